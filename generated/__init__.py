@@ -1,0 +1,1 @@
+"""The generator's output for the catalogue."""

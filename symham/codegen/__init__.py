@@ -1,0 +1,1 @@
+"""Records of expressions in, compiled modules out."""

@@ -1,0 +1,1 @@
+"""The calculus: declarations in, frozen records of named expressions out."""

@@ -1,0 +1,25 @@
+"""The errors that symham raises."""
+
+
+class SymhamError(Exception):
+    """The root of every error that symham raises."""
+
+
+class InputError(SymhamError, ValueError):
+    """An argument has the wrong shape, type or value."""
+
+
+class DeclarationError(InputError):
+    """A chart, bracket, metric, kernel or expression is not what it claims to be."""
+
+
+class FileError(InputError):
+    """A model or data file cannot be read or written."""
+
+
+class LimitError(InputError):
+    """The work asked for is past a stated limit, or past the free memory."""
+
+
+class NumericalError(SymhamError):
+    """A solver or integrator could not reach its accuracy."""

@@ -1,0 +1,1 @@
+"""Fitting: from declarations and data, through the solvers, to a model."""

@@ -1,0 +1,1 @@
+"""Arrays and compiled functions in, arrays out. This layer imports neither SymPy nor Jinja2."""

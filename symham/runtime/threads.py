@@ -1,0 +1,106 @@
+"""The one thread pool, on which `nogil` loops and single-threaded BLAS calls run.
+
+Numba's own threading layers either kill forked children or abort under concurrent callers, and BLAS
+threads spin while ours work. So all parallel work goes through here.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+import numba
+from threadpoolctl import ThreadpoolController
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# In nanoseconds of work. A shorter chunk does not pay for a thread's wake-up; a longer one delays Ctrl-C.
+SHORTEST_CHUNK = 150_000
+LONGEST_CHUNK = 50_000_000
+
+_local = threading.local()
+
+
+def thread_count() -> int:
+    """The cores that this process may use, or `NUMBA_NUM_THREADS`."""
+    return int(numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(thread_count(), "symham", lambda: setattr(_local, "in_pool", True))
+
+
+def parallel_map(task: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """Apply `task` to each item on all cores. Items start in order, and nested calls run serially."""
+    items = list(items)
+    if len(items) < 2 or thread_count() < 2 or getattr(_local, "in_pool", False):
+        return [task(item) for item in items]
+    futures = [_pool().submit(task, item) for item in items]
+    try:
+        return [future.result() for future in futures]
+    except BaseException:
+        wait([future for future in futures if not future.cancel()])
+        raise
+
+
+def chunks(count: int, cost: float) -> list[slice]:
+    """Split `count` items, of about `cost` nanoseconds each, into slices worth a task each."""
+    work = count * cost
+    pieces = max(min(work // SHORTEST_CHUNK, 4 * thread_count()), work // LONGEST_CHUNK, 1)
+    size = max(-(-count // int(pieces)), 1)
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+class _SerialBlas:
+    """Holds BLAS to one thread while any caller needs that. The setting is global to the process."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.holders = 0
+        self.limit: Any = None
+
+    def acquire(self) -> None:
+        with self.lock:
+            if not self.holders:
+                self.limit = _libraries().limit(limits=1, user_api="blas")
+            self.holders += 1
+
+    def release(self) -> None:
+        with self.lock:
+            self.holders -= 1
+            if not self.holders:
+                self.limit.restore_original_limits()
+
+
+@cache
+def _libraries() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  # SciPy's BLAS must be loaded before it can be found.
+
+    return ThreadpoolController()
+
+
+_blas = _SerialBlas()
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Leave the cores to the pool. Also a decorator."""
+    _blas.acquire()
+    try:
+        yield
+    finally:
+        _blas.release()
+
+
+def _forget_threads() -> None:
+    _pool.cache_clear()
+    _blas.lock = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_threads)

@@ -1,0 +1,1 @@
+"""Declarations and proofs. This layer knows SymPy and nothing of generated code."""
