@@ -1,0 +1,55 @@
+"""Replace a file all at once, or not at all."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from symham.errors import FileError
+
+StrPath = str | os.PathLike[str]
+
+
+@contextmanager
+def replacing(path: StrPath) -> Iterator[BinaryIO]:
+    """A binary stream whose content becomes `path` when the block ends without an error.
+
+    A reader, a full disk or a kill finds either the old file or the new one, never a part.
+
+    Raises:
+        FileError: The file cannot be written.
+    """
+    try:
+        if os.path.exists(path) and not os.path.isfile(path):
+            # A rename would destroy a pipe or a device such as /dev/null.
+            with open(path, "wb") as stream:
+                yield stream
+        else:
+            with _draft_of(Path(os.path.realpath(path))) as stream:
+                yield stream
+    except OSError as error:
+        raise FileError(f"Cannot write {os.fspath(path)}: {error.strerror or error}.") from error
+
+
+def write_text(path: StrPath, text: str) -> None:
+    """Replace `path` with `text`, in UTF-8."""
+    with replacing(path) as stream:
+        stream.write(text.encode())
+
+
+@contextmanager
+def _draft_of(target: Path) -> Iterator[BinaryIO]:
+    draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        with open(draft, "xb") as stream:
+            with suppress(FileNotFoundError):
+                shutil.copymode(target, draft)
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
+        os.replace(draft, target)
+    finally:
+        draft.unlink(missing_ok=True)

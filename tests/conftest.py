@@ -1,0 +1,30 @@
+"""Settings for the whole suite."""
+
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+
+
+def pytest_configure(config):
+    """Compile into a temporary cache, which workers and subprocesses inherit, unless one is named."""
+    os.environ["MPLBACKEND"] = "agg"
+    if "SYMHAM_CACHE_DIR" not in os.environ:
+        cache = tempfile.TemporaryDirectory(prefix="symham-tests-")
+        os.environ["SYMHAM_CACHE_DIR"] = cache.name
+        config.add_cleanup(cache.cleanup)
+
+
+@pytest.fixture(scope="session")
+def measured_data():
+    """The folder of measured data sets."""
+    if not os.environ.get("SYMHAM_DATA"):
+        pytest.skip("SYMHAM_DATA does not name the folder of measured data")
+    return Path(os.environ["SYMHAM_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def repository():
+    """The root of the checkout."""
+    return Path(__file__).resolve().parent.parent
