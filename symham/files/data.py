@@ -1,0 +1,148 @@
+"""States, samples and trajectories from CSV, TSV, whitespace tables and .npz archives."""
+
+import re
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from symham.errors import FileError
+from symham.files.archives import read_archive
+from symham.files.atomic import StrPath
+from symham.files.columns import Wanted, no_column
+from symham.files.delimited import read_delimited
+from symham.files.table import Table
+
+RUN = "trajectory"
+ENCODING = "utf-8"
+
+Columns = Mapping[str, object] | None
+
+
+def read_states(
+    path: StrPath,
+    system: Any,
+    columns: Columns = None,
+    *,
+    decimal: str | None = None,
+    encoding: str = ENCODING,
+) -> np.ndarray:
+    """Read states, with one column for each coordinate.
+
+    Args:
+        path: A CSV, TSV or whitespace table with a header, or an `.npz` archive.
+        system: A system, a chart, or a sequence of symbols or names.
+        columns: `{heading in the file: name}`, for columns that the file calls something else.
+        decimal: `"."` or `","`; the other may then part the thousands. By default the numbers decide,
+            and one that could be either is an error.
+        encoding: The text's encoding.
+
+    Returns:
+        An array of shape (n, d), in the order of the coordinates.
+
+    Raises:
+        FileError: A column is missing, or a cell is empty or no number. The message gives line and column.
+    """
+    names = names_of(system)
+    return read_table(path, names, Wanted(names).renamed(columns), decimal, encoding).stacked(names)
+
+
+def read_samples(
+    path: StrPath,
+    system: Any,
+    columns: Columns = None,
+    *,
+    decimal: str | None = None,
+    encoding: str = ENCODING,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Read states and their velocities, whose columns are called `<name>_dot`.
+
+    The arguments are those of `read_states`.
+
+    Returns:
+        `z` and `zdot` for `fit`, each of shape (n, d).
+    """
+    names = names_of(system)
+    table = read_table(path, names, Wanted(names + velocity_names(names)).renamed(columns), decimal, encoding)
+    return table.stacked(names), table.stacked(velocity_names(names))
+
+
+def read_trajectories(
+    path: StrPath,
+    system: Any,
+    columns: Columns = None,
+    *,
+    decimal: str | None = None,
+    encoding: str = ENCODING,
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Read states over time, with a column `t` and, for several runs, a column `trajectory` of labels.
+
+    The arguments are those of `read_states`.
+
+    Returns:
+        One `(t, z)` for each run, of shapes (n,) and (n, d), in the order of first appearance.
+    """
+    names = names_of(system)
+    wanted = Wanted((*names, time_name(names)), optional=(RUN,), labels=(RUN,)).renamed(columns)
+    return trajectories_in(read_table(path, names, wanted, decimal, encoding), names)
+
+
+def names_of(system: Any) -> tuple[str, ...]:
+    """The names of the coordinates."""
+    return tuple(str(getattr(symbol, "name", symbol)) for symbol in getattr(system, "coordinates", system))
+
+
+def velocity_names(names: Sequence[str]) -> tuple[str, ...]:
+    """The columns of the velocities."""
+    return tuple(f"{name}_dot" for name in names)
+
+
+def time_name(names: Sequence[str]) -> str:
+    """The column of the times: `t`, unless that is a coordinate."""
+    return "time" if "t" in names else "t"
+
+
+def read_table(
+    path: StrPath, names: Sequence[str], wanted: Wanted, decimal: str | None, encoding: str
+) -> Table:
+    """The wanted columns of a file of any kind, for a system whose coordinates have these names."""
+    suffix = Path(path).suffix.lower()
+    if suffix in (".xlsx", ".xls", ".ods", ".npy", ".mat", ".parquet", ".gz", ".zip"):
+        raise FileError(f"{path}: {suffix} files are not read. Save the table as CSV, TSV or .npz.")
+    try:
+        if suffix == ".npz":
+            return read_archive(path, wanted, {"z": names, "zdot": velocity_names(names)})
+        table = read_delimited(path, wanted, decimal, encoding)
+    except OSError as error:
+        raise FileError(f"Cannot read {path}: {error.strerror}.") from error
+    _warn_of_degrees(table)
+    return table
+
+
+def trajectories_in(table: Table, names: Sequence[str]) -> list[tuple[np.ndarray, np.ndarray]]:
+    """The runs of a table, each checked to move forward in time."""
+    time = time_name(names)
+    if time not in table.columns:
+        raise FileError(no_column(table.header_place, [time], table.headings))
+    t, z = table.columns[time], table.stacked(names)
+    runs = pd.factorize(table.columns[RUN])[0] if RUN in table.columns else np.zeros(len(t), int)
+    order = np.argsort(runs, kind="stable")
+    same_run = np.diff(runs[order]) == 0
+    for step in np.flatnonzero(same_run & (np.diff(t[order]) <= 0)):
+        before, row = order[step], order[step + 1]
+        raise FileError(
+            f"{table.place(row)}, column {table.heading(time)!r}: the time {t[row]:.10g} is not after "
+            f"{t[before]:.10g}. Sort the rows by time, and label separate runs in a column {RUN!r}."
+        )
+    starts = np.flatnonzero(~same_run) + 1
+    return list(zip(np.split(t[order], starts), np.split(z[order], starts), strict=True))
+
+
+def _warn_of_degrees(table: Table) -> None:
+    for heading in map(table.heading, table.columns):
+        if re.search(r"[\[(]\s*(deg|°(?![CFK]))", heading, re.IGNORECASE):
+            message = f"{table.header_place}: column {heading!r} is in degrees, and units are not converted."
+            warnings.warn(message, stacklevel=4)
