@@ -1,0 +1,59 @@
+"""Templates in, source text out."""
+
+import re
+from functools import cache
+from typing import Any
+
+import jinja2
+
+from symham.codegen.function import function
+from symham.codegen.printer import code, statements
+
+_IMPORT = re.compile(r"^(?:from (\S+) )?import ([\w., ]+|\([\w,\s]+\))\n", re.MULTILINE)
+_TEXT = re.compile(r'""".*?(?<!\\)"""|#[^\n]*', re.DOTALL)
+_GENERATED_CALL = re.compile(r"\b(\w+_[0-9a-f]{16})\.\w+\(")
+_NAME = re.compile(r"(?<![\w.])[A-Za-z_]\w*")
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("symham.templates", ""),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters.update(code=code, function=function, statements=statements)
+    return environment
+
+
+def render(template_name: str, **context: Any) -> str:
+    """The source that a template gives, without the imports that it does not use.
+
+    An import that is there for other modules to use is kept by a comment at the end of its line.
+    """
+    source = _environment().get_template(template_name).render(template_name=template_name, **context)
+    source = _with_generated_imports(_without_unused_imports(source))
+    source = re.sub(r"\n{3,}(?=import |from )", "\n\n", source)
+    return re.sub(r"\n{4,}", "\n\n\n", source).rstrip() + "\n"
+
+
+def _with_generated_imports(source: str) -> str:
+    """Expressions call functions of other generated modules by their full names."""
+    called = sorted(set(_GENERATED_CALL.findall(source)))
+    lines = "".join(line for name in called if (line := f"import {name}\n") not in source)
+    return re.sub(r"^(?=from symham)", lines, source, count=1, flags=re.MULTILINE)
+
+
+def _without_unused_imports(source: str) -> str:
+    used = set(_NAME.findall(_IMPORT.sub("", _TEXT.sub("", source))))
+
+    def prune(statement: re.Match[str]) -> str:
+        module, listed = statement.groups()
+        items = [item.strip() for item in listed.strip("()").split(",") if item.strip()]
+        kept = [item for item in items if item.split()[-1].split(".")[0] in used]
+        origin = f"from {module} " if module else ""
+        return f"{origin}import {', '.join(kept)}\n" if kept else ""
+
+    return _IMPORT.sub(prune, source)

@@ -1,0 +1,104 @@
+"""The decorators that compile a function, and the cache that keeps its machine code between processes.
+
+==================  ===================================================================================
+``@entry``          called from Python, usually with arrays
+``@compiled``       called from compiled code only, which spares compiling a wrapper
+``@inlined``        the same, and always merged into its caller, so that a loop around it can vectorise
+``@summing``        ``@compiled``, and sums may be reordered, without which they do not vectorise
+``@summing_entry``  ``@entry``, likewise
+==================  ===================================================================================
+
+All release the GIL, and divide by zero as NumPy does.
+"""
+
+import pickle
+import re
+import sys
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numba
+from numba.core.caching import NullCache
+from numba.core.compiler import CompileResult
+from numba.core.registry import CPUDispatcher
+from numba.core.serialize import dumps
+
+from symham.runtime.storage import cache_folder, digest, read_sealed, write_sealed
+
+_OWN_MODULE = re.compile(r"symham\..+|\w+_[0-9a-f]{16}")
+_IMPORTED_FROM = re.compile(r"^from ([\w.]+) import", re.MULTILINE)
+
+
+def source_of(module: ModuleType) -> str:
+    """The text of a module, generated or not."""
+    return module.__loader__.get_source(module.__name__)  # type: ignore[union-attr]
+
+
+@cache
+def _fingerprint(name: str) -> str:
+    """A hash of a module and of all that it imports from symham or from generated code."""
+    module = sys.modules[name]
+    source = source_of(module)
+    imported = {value.__name__ for value in vars(module).values() if isinstance(value, ModuleType)}
+    imported.update(_IMPORTED_FROM.findall(source))
+    own = [other for other in sorted(imported) if _OWN_MODULE.fullmatch(other)]
+    return digest(source, *[_fingerprint(other) for other in own if other != "symham.runtime"])
+
+
+class _MachineCode(NullCache):
+    """Stands in for Numba's cache: one sealed file for each signature, named by all that decides its content.
+
+    Numba's own misses changes in the files that a function calls, fails on a damaged file, and numbers its
+    files through an index that processes race for.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.name = f"{function.__module__}.{function.__name__}"
+        self.identity = f"{_fingerprint(function.__module__)} {function.__code__.co_firstlineno}"
+
+    def _path(self, signature: Any, codegen: Any) -> Path:
+        settings = [getattr(numba.config, name) for name in ("OPT", "LOOP_VECTORIZE", "BOUNDSCHECK")]
+        platform = (sys.version, numba.__version__, codegen.magic_tuple(), settings)
+        key = digest(self.identity, str(signature), str(platform))
+        return cache_folder() / "compiled" / f"{self.name}-{key}.nbc"
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        context.refresh()
+        content = read_sealed(self._path(signature, context.codegen()))
+        return content and CompileResult._rebuild(context, *pickle.loads(content))
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        if not result.library.has_dynamic_globals:  # Addresses mean nothing to another process.
+            write_sealed(self._path(signature, result.codegen), dumps(result._reduce()))
+
+
+class _Callee(CPUDispatcher):
+    """A function with no wrapper for Python. Numba would jump to the missing wrapper and crash."""
+
+    def __call__(self, *arguments: Any) -> Any:
+        raise TypeError(
+            f"{self.py_func.__name__} is for compiled callers. To call it from Python, use @entry."
+        )
+
+
+def jit(**options: Any) -> Callable[[Callable[..., Any]], Any]:
+    """A caching decorator, with Numba's `options` on top of those that all our functions share."""
+    options = {"nopython": True, "nogil": True, "error_model": "numpy", "fastmath": {"contract"}} | options
+    kind = _Callee if options.get("no_cpython_wrapper") else CPUDispatcher
+
+    def decorate(function: Callable[..., Any]) -> Any:
+        dispatcher = kind(function, targetoptions=dict(options))
+        dispatcher._cache = _MachineCode(function)
+        return dispatcher
+
+    return decorate
+
+
+entry = jit(no_cfunc_wrapper=True)
+compiled = jit(no_cfunc_wrapper=True, no_cpython_wrapper=True)
+inlined = jit(no_cfunc_wrapper=True, no_cpython_wrapper=True, forceinline=True)
+summing = jit(no_cfunc_wrapper=True, no_cpython_wrapper=True, fastmath={"contract", "reassoc"})
+summing_entry = jit(no_cfunc_wrapper=True, fastmath={"contract", "reassoc"})

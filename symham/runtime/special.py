@@ -1,0 +1,1 @@
+from math import erf, erfc, gamma, lgamma as loggamma

@@ -1,0 +1,1 @@
+from math import acos, asin, atan, atan2, cos, sin, tan
