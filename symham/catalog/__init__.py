@@ -1,0 +1,31 @@
+"""Ready systems, each with an example Hamiltonian and a way to draw states."""
+
+from collections.abc import Callable
+
+from symham.catalog.example import Example, PaperSettings
+from symham.catalog.mechanics import canonical
+from symham.catalog.paper import gaussian_section, rigid_body, spherical_norm, two_vortex, underwater_vehicle
+from symham.errors import InputError
+
+_ENTRIES: tuple[Callable[[], Example], ...] = (
+    rigid_body,
+    underwater_vehicle,
+    gaussian_section,
+    spherical_norm,
+    two_vortex,
+    canonical,
+)
+
+__all__ = ["Example", "PaperSettings", "get", "names"]
+
+
+def names() -> tuple[str, ...]:
+    """The name of every entry."""
+    return tuple(entry.__name__ for entry in _ENTRIES)
+
+
+def get(name: str) -> Example:
+    """The entry of this name, at its default size."""
+    if name not in names():
+        raise InputError(f"The catalogue has no system named {name!r}. It has {', '.join(names())}.")
+    return _ENTRIES[names().index(name)]()

@@ -1,0 +1,88 @@
+"""Differentiation of real expressions, sparse and linear in their size."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+import sympy as sp
+
+Partials = dict[int, sp.Expr]
+
+_LOCALLY_CONSTANT = (sp.sign, sp.Heaviside, sp.floor, sp.ceiling)
+
+
+def derivative(expr: sp.Expr, symbol: sp.Symbol) -> sp.Expr:
+    """The derivative of ``expr``, with every symbol taken as real and jumps ignored."""
+    return gradient(expr, [symbol]).get(0, sp.S.Zero)
+
+
+def gradient(expr: sp.Expr, symbols: Sequence[sp.Symbol]) -> Partials:
+    """The non-zero partial derivatives of ``expr``, keyed by position in ``symbols``."""
+    return gradients([expr], symbols)[0]
+
+
+def gradients(exprs: Iterable[sp.Expr], symbols: Sequence[sp.Symbol]) -> list[Partials]:
+    """The gradient of each expression. Subexpressions that they share are differentiated once."""
+    partials = _Differentiator(symbols)
+    return [dict(sorted(partials(sp.S(expr)).items())) for expr in exprs]
+
+
+class _Differentiator:
+    """The chain rule over an expression graph."""
+
+    def __init__(self, symbols: Sequence[sp.Symbol]) -> None:
+        self._symbols = symbols
+        self._known: dict[sp.Basic, Partials] = {s: {i: sp.S.One} for i, s in enumerate(symbols)}
+
+    def __call__(self, expr: sp.Basic) -> Partials:
+        if expr not in self._known:
+            partials = self._differentiate(expr) if expr.args else {}
+            self._known[expr] = {i: partial for i, partial in partials.items() if partial != 0}
+        return self._known[expr]
+
+    def _differentiate(self, expr: sp.Basic) -> Partials:
+        if isinstance(expr, _LOCALLY_CONSTANT):
+            return {}
+        if isinstance(expr, sp.Piecewise):
+            return self._branches(expr.args)
+        if isinstance(expr, (sp.Max, sp.Min)):
+            return self._branches(expr.rewrite(sp.Piecewise, deep=False).args)
+        if isinstance(expr, (sp.Add, sp.Mul, sp.Pow, sp.Function)):
+            return self._chain(expr)
+        return {i: expr.diff(s) for i, s in enumerate(self._symbols) if expr.has(s)}
+
+    def _chain(self, expr: sp.Expr) -> Partials:
+        terms = defaultdict(list)
+        for position, argument in enumerate(expr.args):
+            if inner := self(argument):
+                outer = _partial(expr, position)
+                for i, partial in inner.items():
+                    terms[i].append(outer * partial)
+        return {i: sp.Add(*summands) for i, summands in terms.items()}
+
+    def _branches(self, branches: Sequence[tuple[sp.Expr, sp.Basic]]) -> Partials:
+        pieces = [(self(value), condition) for value, condition in branches]
+        return {
+            i: sp.Piecewise(*((partials.get(i, 0), condition) for partials, condition in pieces))
+            for i in {i for partials, _ in pieces for i in partials}
+        }
+
+
+def _partial(expr: sp.Expr, position: int) -> sp.Expr:
+    """The derivative of one operation with respect to one of its arguments."""
+    arguments = expr.args
+    if expr.is_Add:
+        return sp.S.One
+    if expr.is_Mul:
+        return sp.Mul(*arguments[:position], *arguments[position + 1 :])
+    if expr.is_Pow:
+        base, exponent = arguments
+        return expr * sp.log(base) if position else exponent * _power(base, exponent - 1)
+    if isinstance(expr, sp.Abs):
+        return sp.sign(arguments[0])
+    if isinstance(expr, sp.Mod):
+        return -sp.floor(arguments[0] / arguments[1]) if position else sp.S.One
+    return expr.fdiff(position + 1)
+
+
+def _power(base: sp.Expr, exponent: sp.Expr) -> sp.Expr:
+    return base if exponent.is_Float and (exponent - 1).is_zero else base**exponent

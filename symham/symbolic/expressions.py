@@ -1,0 +1,156 @@
+"""The door through which users' expressions enter."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+import sympy as sp
+from sympy.logic.boolalg import Boolean
+
+from symham.errors import DeclarationError, LimitError
+from symham.symbolic.calculus import derivative, gradient, gradients
+from symham.symbolic.functions import check_compilable
+
+__all__ = [
+    "as_sequence",
+    "declared",
+    "declared_condition",
+    "declared_symbols",
+    "derivative",
+    "gradient",
+    "gradients",
+    "resolved",
+    "shown",
+    "size",
+]
+
+MAX_SIZE = 200_000
+MAX_DEPTH = 100
+_NOT_REAL = (sp.S.NaN, sp.S.ComplexInfinity, sp.S.ImaginaryUnit)
+
+
+def declared(value: Any, symbols: Iterable[sp.Symbol], what: str, *, compiled: bool = True) -> sp.Expr:
+    """Turn a user's value into an expression in ``symbols``, or refuse it.
+
+    Args:
+        value: A SymPy expression or a number. Strings are never parsed.
+        symbols: The symbols that may appear. Another symbol of the same name stands for one of these.
+        what: How messages name the value, such as ``"the Hamiltonian"``.
+        compiled: Whether code will be generated from it, so that its functions must be compilable.
+    """
+    expr = _converted(value, what)
+    if getattr(expr, "shape", None) == (1, 1):
+        expr = expr[0]
+    if not isinstance(expr, sp.Expr) or expr.is_Matrix:
+        raise DeclarationError(f"Expected a scalar expression for {what}, but got {shown(expr)}.")
+    expr = _checked(expr, symbols, what, compiled)
+    if expr.has(*_NOT_REAL) or (expr.has(sp.oo, -sp.oo) and not expr.has(sp.Piecewise, sp.Integral)):
+        raise DeclarationError(f"Expected {what} to be real and finite, but got {shown(expr)}.")
+    return expr
+
+
+def declared_condition(value: Any, symbols: Iterable[sp.Symbol], what: str) -> Boolean:
+    """Like `declared`, for an inequality or a logical combination of inequalities."""
+    condition = _converted(value, what)
+    if not isinstance(condition, Boolean) or condition.is_Symbol or condition.has(sp.Eq):
+        raise DeclarationError(
+            f"Expected an inequality such as x > 0 for {what}, but got {shown(condition)}."
+        )
+    return _checked(condition, symbols, what, compiled=True)
+
+
+def declared_symbols(values: Any, what: str) -> tuple[sp.Symbol, ...]:
+    """A tuple of symbols with distinct names. A lone symbol is a tuple of one."""
+    symbols = (values,) if isinstance(values, sp.Symbol) else as_sequence(values, what)
+    names = set()
+    for symbol in symbols:
+        if not isinstance(symbol, sp.Symbol) or not symbol.is_commutative or symbol.is_real is False:
+            raise DeclarationError(
+                f"Expected real SymPy symbols for {what}, but got {shown(symbol)}. Make them with sympy.symbols."
+            )
+        if symbol.name in names:
+            raise DeclarationError(f"The name {symbol.name} appears twice in {what}. Give each its own name.")
+        names.add(symbol.name)
+    return symbols
+
+
+def as_sequence(values: Any, what: str) -> tuple[Any, ...]:
+    """The items of an ordered collection, such as a list or a column matrix."""
+    if not isinstance(values, (str, bytes, set, frozenset, Mapping)):
+        try:
+            return tuple(values)
+        except TypeError:
+            pass
+    raise DeclarationError(f"Expected a list or a tuple for {what}, but got {shown(values)}.")
+
+
+def resolved(symbol: Any, symbols: Iterable[sp.Symbol], what: str) -> sp.Symbol:
+    """The one of ``symbols`` that has the name of ``symbol``."""
+    allowed = tuple(symbols)
+    if isinstance(symbol, sp.Symbol) and symbol.name in _by_name(allowed):
+        return _by_name(allowed)[symbol.name]
+    raise DeclarationError(
+        f"Expected one of the symbols ({_listed(allowed)}) in {what}, but got {shown(symbol)}."
+    )
+
+
+def size(expr: sp.Basic) -> int:
+    """The number of nodes that ``expr`` has when written out, found without writing it out."""
+    return _measure(expr, {}, 0)
+
+
+def shown(value: Any, width: int = 200) -> str:
+    """A value as messages show it: cut short if it is long."""
+    text = repr(value)
+    return text if len(text) <= width else text[: width - 3] + "..."
+
+
+def _converted(value: Any, what: str) -> Any:
+    if isinstance(value, (str, bytes)):
+        raise DeclarationError(
+            f"Got the text {shown(value)} for {what}. Text is never parsed: build the expression from SymPy symbols."
+        )
+    if isinstance(value, sp.Poly):
+        return value.as_expr()
+    try:
+        if not isinstance(value, (list, tuple, dict, set, frozenset)):
+            return sp.sympify(value, strict=True)
+    except sp.SympifyError:
+        pass
+    raise DeclarationError(f"Expected a SymPy expression or a number for {what}, but got {shown(value)}.")
+
+
+def _checked(expr: sp.Basic, symbols: Iterable[sp.Symbol], what: str, compiled: bool) -> sp.Basic:
+    if (nodes := size(expr)) > MAX_SIZE:
+        raise LimitError(f"There are {nodes:,} operations in {what}, and the limit is {MAX_SIZE:,}.")
+    if expr.has(sp.Derivative, sp.Sum, sp.Product, sp.Subs):
+        expr = expr.doit()
+    if free := expr.free_symbols:
+        allowed = tuple(symbols)
+        names = _by_name(allowed)
+        if strangers := sorted((s for s in free if not s.is_Symbol or s.name not in names), key=str):
+            raise DeclarationError(
+                f"Undeclared symbol {_listed(strangers)} in {what}: {shown(expr)}. "
+                f"The declared symbols are ({_listed(allowed)}); a constant belongs in `parameters`."
+            )
+        expr = expr.xreplace({s: names[s.name] for s in free if s != names[s.name] and s not in allowed})
+    if compiled:
+        check_compilable(expr, what)
+    return expr
+
+
+def _measure(expr: sp.Basic, sizes: dict[int, int], depth: int) -> int:
+    if depth > MAX_DEPTH:
+        raise LimitError(f"An expression is nested more than {MAX_DEPTH} deep, which is the limit.")
+    if id(expr) not in sizes:
+        sizes[id(expr)] = 1 + sum(_measure(argument, sizes, depth + 1) for argument in expr.args)
+    return sizes[id(expr)]
+
+
+@lru_cache(maxsize=32)
+def _by_name(symbols: tuple[sp.Symbol, ...]) -> dict[str, sp.Symbol]:
+    return {symbol.name: symbol for symbol in symbols}
+
+
+def _listed(symbols: Sequence[sp.Basic]) -> str:
+    return ", ".join([*map(str, symbols[:12]), *(["..."] if len(symbols) > 12 else [])])

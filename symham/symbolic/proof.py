@@ -1,0 +1,126 @@
+"""Deciding whether an expression is identically zero."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+import sympy as sp
+
+from symham.symbolic.expressions import shown
+from symham.symbolic.normal import is_zero, tidy
+from symham.symbolic.numeric import CertainEvaluator, Point, Region, Undefined, exact, sample_points
+
+ROUND_OFF = 1e-13
+_FIRST_LOOK, _LONG_LOOK = 2, 60
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The outcome of an attempted proof. Only a proved verdict is true.
+
+    Attributes:
+        status: ``"proved"``, ``"refuted"`` or ``"undecided"``.
+        residual: An expression that should be zero, if it was not proved to be.
+        witness: For a refutation, values of the symbols at which the residual is not zero.
+        subject: What the residual is, in words.
+    """
+
+    status: Literal["proved", "refuted", "undecided"]
+    residual: sp.Expr | None = None
+    witness: Mapping[sp.Symbol, sp.Expr] | None = field(default=None, hash=False)
+    subject: str = "the residual"
+
+    def __bool__(self) -> bool:
+        return self.status == "proved"
+
+    @property
+    def refuted(self) -> bool:
+        return self.status == "refuted"
+
+    @property
+    def reason(self) -> str:
+        """The residual and the witness, in words."""
+        if self.residual is None:
+            return "every residual is zero"
+        claim = f"{self.subject} is {shown(self.residual)}"
+        if self.witness is None:
+            return f"{claim}, for which neither a proof of zero nor a witness was found"
+        where = ", ".join(f"{s} = {x}" for s, x in self.witness.items() if self.residual.has(s))
+        return f"{claim}, which is not zero" + (f" at {where}" if where else "")
+
+    def __repr__(self) -> str:
+        return "Verdict(proved)" if self else f"Verdict({self.status}: {self.reason})"
+
+    def _repr_latex_(self) -> str:
+        relation = r"\neq" if self.refuted else r"\overset{?}{=}"
+        residual = "" if self else rf":\quad {sp.latex(self.residual)} {relation} 0"
+        return rf"$\text{{{self.status}}}{residual}$"
+
+
+PROVED = Verdict("proved")
+
+
+def vanishes(expr: sp.Expr, chart: Region | None = None, subject: str = "the residual") -> Verdict:
+    """Prove that ``expr`` is zero, or find a point of the chart where it is not.
+
+    A proof is exact algebra. A witness is a rational point at which 60 and 120 digits agree on a value other
+    than zero. A float stands for the fraction that was meant, such as 1/10 for 0.1.
+    """
+    residual = exact(sp.S(expr))
+    if residual == 0:
+        return PROVED
+    witness = _witness(residual, chart, _FIRST_LOOK)
+    if witness is None and is_zero(residual):
+        return PROVED
+    if witness is None:
+        witness = _witness(residual, chart, _LONG_LOOK)
+    return Verdict("undecided" if witness is None else "refuted", tidy(residual), witness, subject)
+
+
+def all_vanish(residuals: Iterable[tuple[str, sp.Expr]], chart: Region | None = None) -> Verdict:
+    """The first refutation among named residuals, or else the first one undecided, or else a proof."""
+    return combined(vanishes(residual, chart, subject) for subject, residual in residuals)
+
+
+def combined(verdicts: Iterable[Verdict]) -> Verdict:
+    """The verdict on several claims together."""
+    worst = PROVED
+    for verdict in verdicts:
+        if verdict.refuted:
+            return verdict
+        worst = worst and verdict
+    return worst
+
+
+def cancels(terms: Iterable[sp.Expr], chart: Region | None, subject: str, *, rounded: bool) -> Verdict:
+    """Whether ``terms`` add up to zero.
+
+    If they were ``rounded``, that is, computed from floats, a sum within round-off of the size of its terms
+    is not refuted.
+    """
+    summands = list(terms)
+    verdict = vanishes(sp.Add(*summands), chart, subject)
+    if verdict.refuted and rounded and _within_round_off(summands, chart):
+        return Verdict("undecided", verdict.residual, None, subject)
+    return verdict
+
+
+def _within_round_off(terms: list[sp.Expr], chart: Region | None) -> bool:
+    for point in sample_points(sp.Tuple(*terms).free_symbols, chart, 6):
+        try:
+            values = list(map(CertainEvaluator(point), terms))
+        except Undefined:
+            continue
+        if abs(sum(values)) > ROUND_OFF * sum(map(abs, values)):
+            return False
+    return True
+
+
+def _witness(expr: sp.Expr, chart: Region | None, tries: int) -> Point | None:
+    for point in sample_points(expr.free_symbols, chart, tries):
+        try:
+            if CertainEvaluator(point)(expr):
+                return point
+        except Undefined:
+            continue
+    return None

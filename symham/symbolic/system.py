@@ -1,0 +1,263 @@
+"""Systems: a chart, a bundle map that turns dh into a vector field, and a metric."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any, Self
+
+import sympy as sp
+
+from symham.errors import DeclarationError
+from symham.symbolic.chart import Chart, as_chart
+from symham.symbolic.expressions import declared, gradient, gradients, resolved, shown
+from symham.symbolic.identities import check_transpose, require_metric, require_poisson
+from symham.symbolic.matrices import (
+    Entries,
+    as_matrix,
+    declared_entries,
+    exact_entries,
+    from_rows,
+    generic_rank,
+    has_floats,
+    nonzero,
+    product,
+    product_terms,
+    transposed,
+)
+from symham.symbolic.numeric import exact
+from symham.symbolic.parameters import Parameters, declared_parameters, parameter_value
+from symham.symbolic.proof import Verdict, cancels, combined
+from symham.symbolic.value import Value
+
+_LARGEST_SHOWN = 12
+
+
+class System(Value):
+    """The dynamics ``z' = M(z) dh``, for any bundle map ``M``.
+
+    Args:
+        chart: A `Chart`, or a sequence of d symbols.
+        bundle_map: The (d, d) matrix ``M``, or a dict ``{(a, b): expr}`` of its non-zero entries.
+        metric: The (d, d) metric in which errors are measured. By default the embedding induces it.
+        parameters: ``{symbol: number}``, or a list of symbols for symbolic work alone.
+    """
+
+    chart: Chart
+    _entries: Entries
+    _metric: Entries | None
+    _parameters: dict[sp.Symbol, float | None]
+
+    def __init__(
+        self,
+        chart: Chart | Sequence[sp.Symbol],
+        bundle_map: Any,
+        metric: Any = None,
+        parameters: Parameters = None,
+    ) -> None:
+        chart = as_chart(chart)
+        self._set(chart=chart, _parameters=declared_parameters(parameters, chart.coordinates))
+        self._set(_entries=self._declared_map(bundle_map), _metric=self._declared_metric(metric))
+        chart.require_periodic(self._entries.values(), "the system's matrix")
+
+    def _declared_map(self, value: Any) -> Entries:
+        return nonzero(declared_entries(value, self.coordinates, self.symbols, "the bundle map"))
+
+    def _declared_metric(self, value: Any) -> Entries | None:
+        if value is not None:
+            metric = nonzero(declared_entries(value, self.coordinates, self.symbols, "the metric"))
+            require_metric(metric, self.chart)
+            return metric
+        if not set(self.coordinates) <= {*self.chart.embedding, *self.chart.periodic} or self.chart.periodic:
+            jacobian = from_rows(gradients(self.chart.embedding, self.coordinates))
+            if (rank := generic_rank(jacobian, self.chart, self.dimension)) < self.dimension:
+                raise DeclarationError(
+                    f"The embedding has rank {rank} in {self.dimension} dimensions, so it induces no metric. "
+                    "Add features, or give `metric`."
+                )
+        return None
+
+    @property
+    def coordinates(self) -> tuple[sp.Symbol, ...]:
+        return self.chart.coordinates
+
+    @property
+    def dimension(self) -> int:
+        return self.chart.dimension
+
+    @property
+    def parameters(self) -> dict[sp.Symbol, float | None]:
+        """The value of each parameter, or ``None`` for one that serves symbolic work alone."""
+        return dict(self._parameters)
+
+    @property
+    def symbols(self) -> tuple[sp.Symbol, ...]:
+        """The coordinates, then the parameters."""
+        return (*self.coordinates, *self._parameters)
+
+    @property
+    def declares_metric(self) -> bool:
+        """Whether the metric was given, as opposed to induced by the embedding."""
+        return self._metric is not None
+
+    @property
+    def entries(self) -> Entries:
+        """The non-zero entries of the bundle map, keyed by row and column."""
+        return dict(self._entries)
+
+    @cached_property
+    def bundle_map(self) -> sp.MatrixBase:
+        """The (d, d) matrix ``M`` of ``z' = M dh``."""
+        return self._square(self._entries)
+
+    @cached_property
+    def B(self) -> sp.MatrixBase:
+        """The (d, d) matrix ``-M``."""
+        return self._square({key: -entry for key, entry in self._entries.items()})
+
+    @cached_property
+    def g(self) -> sp.MatrixBase:
+        """The (d, d) metric."""
+        return self._square(self._metric or self.chart.induced_metric())
+
+    @cached_property
+    def J(self) -> sp.MatrixBase:
+        """The (d, d) compatible structure ``-B g``, for which ``z' = J grad h``."""
+        return self._square(product(self._entries, self.g.todok()))
+
+    @cached_property
+    def rank(self) -> int:
+        """The rank of the bundle map at generic states and parameters."""
+        return generic_rank(
+            self._entries, self.chart, self.dimension - self.dimension % 2 * self.conservative
+        )
+
+    @cached_property
+    def conservative(self) -> bool:
+        """Whether the bundle map is antisymmetric, so that every h is conserved along its own flow."""
+        return not check_transpose(self._entries, -1, self.chart).refuted
+
+    def hamiltonian_vector_field(self, H: sp.Expr) -> sp.ImmutableMatrix:
+        """The (d, 1) vector field ``M dH``."""
+        field = product(self._entries, self._differential(self._declared(H, "the Hamiltonian")))
+        return sp.ImmutableMatrix([field.get((i, 0), 0) for i in range(self.dimension)])
+
+    def check_casimir(self, expr: sp.Expr) -> Verdict:
+        """Prove or refute that ``expr`` is conserved whatever the Hamiltonian."""
+        candidate = self._declared(expr, "the Casimir")
+        rates = product_terms(transposed(self._differential(exact(candidate))), exact_entries(self._entries))
+        claims = {f"its bracket with {self.coordinates[j].name}": terms for (_, j), terms in rates.items()}
+        return self.prove(claims, rounded=candidate.has(sp.Float))
+
+    def check_conserved(self, expr: sp.Expr, H: sp.Expr) -> Verdict:
+        """Prove or refute that ``expr`` is constant along the flow of ``H``."""
+        quantity, energy = (
+            self._declared(expr, "the conserved quantity"),
+            self._declared(H, "the Hamiltonian"),
+        )
+        left, right = (gradient(exact(f), self.coordinates) for f in (quantity, energy))
+        matrix = exact_entries(self._entries)
+        terms = [left[i] * entry * right[j] for (i, j), entry in matrix.items() if i in left and j in right]
+        return self.prove(
+            {"its rate of change": terms}, rounded=quantity.has(sp.Float) or energy.has(sp.Float)
+        )
+
+    def prove(self, claims: Mapping[str, Sequence[sp.Expr]], *, rounded: bool = False) -> Verdict:
+        """Whether each named list of terms adds up to zero on the chart, at this system's parameter values."""
+        rounded = rounded or has_floats(self._entries)
+        return combined(self._prove(subject, terms, rounded) for subject, terms in claims.items())
+
+    def _prove(self, subject: str, terms: Sequence[sp.Expr], rounded: bool) -> Verdict:
+        verdict = cancels(terms, self.chart, subject, rounded=rounded)
+        values = {s: exact(sp.Float(x)) for s, x in self._parameters.items() if x is not None}
+        if verdict or not any(term.has(*values) for term in terms):
+            return verdict
+        inexact = any(value.q > 10**12 for value in values.values())
+        special = cancels(
+            [t.xreplace(values) for t in terms], self.chart, subject, rounded=rounded or inexact
+        )
+        if special.witness is None:
+            return special
+        return Verdict("refuted", verdict.residual, {**special.witness, **values}, subject)
+
+    def with_parameters(self, values: Mapping[sp.Symbol, Any]) -> Self:
+        """The same system with other numbers for some of its parameters. Nothing is derived or compiled again."""
+        if not isinstance(values, Mapping):
+            raise DeclarationError(f"Expected a dict from parameters to numbers, but got {shown(values)}.")
+        given = {resolved(key, self._parameters, "the new parameter values"): x for key, x in values.items()}
+        other = copy.copy(self)
+        other._set(_parameters=self._parameters | {s: parameter_value(s, x) for s, x in given.items()})
+        return other
+
+    def _declared(self, expr: Any, what: str) -> sp.Expr:
+        return declared(expr, self.symbols, what, compiled=False)
+
+    def _differential(self, expr: sp.Expr) -> Entries:
+        return {(i, 0): partial for i, partial in gradient(expr, self.coordinates).items()}
+
+    def _square(self, entries: Entries) -> sp.MatrixBase:
+        return as_matrix(entries, self.dimension, self.dimension)
+
+    def _key(self) -> tuple[Any, ...]:
+        metric = self._metric and tuple(self._metric.items())
+        return self.chart, tuple(self._entries.items()), metric, tuple(self._parameters.items())
+
+    def __repr__(self) -> str:
+        parameters = f", parameters={shown(self._parameters)}" if self._parameters else ""
+        small = self.dimension <= _LARGEST_SHOWN
+        matrix = shown(self.bundle_map.tolist()) if small else f"<{len(self._entries)} non-zero entries>"
+        return f"{type(self).__name__}({self.chart!r}, {matrix}{parameters})"
+
+    def _repr_latex_(self) -> str:
+        if self.dimension > _LARGEST_SHOWN:
+            return rf"$\dot z = M(z)\,\mathrm{{d}}h, \quad z \in \mathbb{{R}}^{{{self.dimension}}}$"
+        state = sp.latex(sp.Matrix(self.coordinates))
+        return (
+            rf"$\frac{{\mathrm{{d}}}}{{\mathrm{{d}}t}} {state} = {sp.latex(self.bundle_map)}\,\mathrm{{d}}h$"
+        )
+
+
+class PoissonSystem(System):
+    """A Poisson manifold, whose Hamiltonian vector fields are ``z' = {z, h}``.
+
+    A bracket that is not antisymmetric or fails the Jacobi identity is refused, with the offending entry.
+
+    Args:
+        chart: A `Chart`, or a sequence of d symbols.
+        bracket: The (d, d) matrix of ``{z_i, z_j}``; a dict ``{(a, b): expr}``, in which ``(b, a)`` may be
+            left out; or a function of two expressions.
+        metric: The (d, d) metric in which errors are measured. By default the embedding induces it.
+        parameters: ``{symbol: number}``, or a list of symbols for symbolic work alone.
+    """
+
+    def __init__(
+        self,
+        chart: Chart | Sequence[sp.Symbol],
+        bracket: Any,
+        metric: Any = None,
+        parameters: Parameters = None,
+    ) -> None:
+        super().__init__(chart, bracket, metric, parameters)
+        require_poisson(self._entries, self.chart)
+        self._set(conservative=True)
+
+    def _declared_map(self, value: Any) -> Entries:
+        if callable(value):
+            value = [[value(a, b) for b in self.coordinates] for a in self.coordinates]
+        entries = declared_entries(value, self.coordinates, self.symbols, "the bracket")
+        if isinstance(value, Mapping):
+            entries = {(j, i): -entry for (i, j), entry in entries.items()} | entries
+        return nonzero(entries)
+
+    @property
+    def bracket(self) -> sp.MatrixBase:
+        """The (d, d) matrix of ``{z_i, z_j}``."""
+        return self.bundle_map
+
+    def poisson_bracket(self, f: sp.Expr, g: sp.Expr) -> sp.Expr:
+        """The expression ``{f, g}``."""
+        left, right = (
+            gradient(self._declared(e, "an argument of the bracket"), self.coordinates) for e in (f, g)
+        )
+        return sp.Add(
+            *(left[i] * p * right[j] for (i, j), p in self._entries.items() if i in left and j in right)
+        )
