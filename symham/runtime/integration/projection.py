@@ -1,0 +1,56 @@
+"""Projection onto the level set of the invariants."""
+
+import math
+from typing import Any
+
+from symham.runtime.integration.addresses import call
+from symham.runtime.integration.flow import Flow, Track
+from symham.runtime.jit import compiled
+from symham.runtime.pointers import at
+
+DEPENDENT = 1e-14  # A gradient that keeps less of its squared length than this lies in the others' span.
+LAST_CORRECTION = 1e-8  # Newton's method leaves the square of this, which is rounding.
+MOST_ITERATIONS = 8
+
+
+@compiled
+def _dot(a: Any, b: Any, count: int) -> float:
+    total = 0.0
+    for i in range(count):
+        total += a[i] * b[i]
+    return total
+
+
+@compiled
+def project(flow: Flow, data: Any, track: Track, z: Any, reach: float) -> None:
+    """Move z to where the invariants have their first values, by the shortest way in allowed errors.
+
+    Gradients are orthogonalised in order. One that is dependent, or that asks for a move of more than `reach`
+    allowed errors, is passed over: next to an equilibrium its residual is rounding, and no drift.
+    """
+    count, stride = flow.dimension - flow.passengers, flow.dimension + 1
+    for _ in range(MOST_ITERATIONS):
+        call(flow.invariants, (z, data, track.invariants))
+        longest = 0.0
+        for k in range(flow.invariant_count):
+            row = at(track.invariants, k * stride)  # The residual, then the gradient.
+            gradient = at(row, 1)
+            row[0] -= track.targets[k]
+            for i in range(count):
+                gradient[i] *= track.allowed[i]
+            whole = _dot(gradient, gradient, count)
+            for j in range(k):
+                earlier = at(track.invariants, j * stride)
+                overlap = _dot(gradient, at(earlier, 1), count)
+                for i in range(count + 1):
+                    row[i] -= overlap * earlier[i]
+            left = _dot(gradient, gradient, count)
+            scale = 1 / math.sqrt(left)
+            usable = left > DEPENDENT * whole and abs(row[0]) * scale <= reach
+            for i in range(count + 1):
+                row[i] = row[i] * scale if usable else 0.0
+            for i in range(count):
+                z[i] -= row[0] * gradient[i] * track.allowed[i]
+            longest = max(longest, abs(row[0]))
+        if longest * flow.tolerance < LAST_CORRECTION:
+            return
