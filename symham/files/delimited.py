@@ -119,12 +119,12 @@ class _Body:
             return
         empty = (cells == "").to_numpy()
         holds_numbers = cells[~empty][:1].astype(str).str.fullmatch(r"[-+\d.,eE ]+").any()
-        for row in np.flatnonzero(empty) if holds_numbers or self.header.delimiter == SPACES else ():
+        for row in np.flatnonzero(empty).tolist() if holds_numbers or self.header.delimiter == SPACES else ():
             count = len(cells_of(self.lines[self.kept[row]], self.header.delimiter))
             if count <= last:
                 raise FileError(
-                    f"{self.place(frame, row)}: the row has {count} of {last + 1} cells and ends before column "
-                    f"{self.header.headings[count]!r}. Complete it, delete it, or start it with #."
+                    f"{self.place(frame, row)}: the row has {count} of {last + 1} cells and ends before "
+                    f"column {self.header.headings[count]!r}. Complete it, delete it, or start it with #."
                 )
 
     def numbers(self, frame: pd.DataFrame, position: int, decimal: str, grouping: bool) -> np.ndarray:
@@ -133,13 +133,13 @@ class _Body:
             values = cells.to_numpy(np.float64)
         else:
             values = np.array([numerals.number_in(str(cell), decimal, grouping) for cell in cells.tolist()])
-        for row in np.flatnonzero(~np.isfinite(values)):
+        for row in np.flatnonzero(~np.isfinite(values)).tolist():
             raise self._bad_cell(frame, row, position, numerals.complaint(str(cells.iloc[row]), decimal))
         return values
 
     def labels(self, frame: pd.DataFrame, position: int) -> np.ndarray:
         labels = frame[position].str.strip().to_numpy(object)
-        for row in np.flatnonzero(labels == ""):
+        for row in np.flatnonzero(labels == "").tolist():
             raise self._bad_cell(frame, row, position, numerals.complaint("", "."))
         return labels
 

@@ -42,8 +42,8 @@ def complaint(cell: str, decimal: str) -> str:
     other = "," if decimal == "." else "."
     if other in cell and any(math.isfinite(number_in(cell, mark, grouping=True)) for mark in ".,"):
         return (
-            f"{cell!r} has a {other!r}, which may mark decimals or thousands. Use one decimal mark throughout, "
-            "or name it with --decimal (in Python, decimal=)."
+            f"{cell!r} has a {other!r}, which may mark decimals or thousands. Use one decimal mark "
+            "throughout, or name it with --decimal (in Python, decimal=)."
         )
     return f"{cell[:40]!r} is not a finite number. Correct it or delete the row."
 

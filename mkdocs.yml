@@ -1,0 +1,61 @@
+site_name: symham
+site_description: A code generator for learning Hamiltonian dynamics on Poisson manifolds
+strict: true
+
+theme:
+  name: material
+  font: false
+  features: [content.code.copy, navigation.sections]
+
+nav:
+  - Start: index.md
+  - Guide:
+      - Declaring a system: declaring.md
+      - Casimirs and symmetries: casimirs.md
+      - Fitting: fitting.md
+      - Trajectories: trajectories.md
+      - Simulation: simulation.md
+      - Using what you know: knowledge.md
+      - Large data: large-data.md
+      - Information geometry: information-geometry.md
+      - Pictures: pictures.md
+      - Command line and files: command-line.md
+  - Background:
+      - Mathematics: mathematics.md
+      - Architecture: architecture.md
+      - Benchmarks: benchmarks.md
+  - Reference: reference.md
+
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+
+markdown_extensions:
+  - admonition
+  - tables
+  - toc:
+      permalink: true
+  - pymdownx.arithmatex:
+      generic: true
+  - pymdownx.highlight
+  - pymdownx.superfences
+
+extra_javascript:
+  - https://cdn.jsdelivr.net/npm/mathjax@3.2.2/es5/tex-mml-chtml.js
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [.]
+          options:
+            heading_level: 3
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+            show_bases: false
+            merge_init_into_class: true
+            members_order: source
+            filters: ["!^_"]
