@@ -1,18 +1,21 @@
 """Turns plain arithmetic into LLVM instructions, for functions that must inline and vectorise.
 
 A `@traced` function runs once for each calling module, on stand-ins that record what is done to them.
-That takes a millisecond where Numba would take a tenth of a second, and leaves no call and no branch.
+That takes a millisecond where Numba would take a tenth of a second, and leaves no call behind.
 """
 
+import inspect
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
+from numba.core import cgutils
+from numba.extending import lower_builtin, type_callable
 
 DOUBLE = ir.DoubleType()
 WORD = ir.IntType(64)
+Formula = TypeVar("Formula", bound=Callable[..., "Real"])
 
 # Numba lends the caller's fast-math flags to any instruction that has none, and `reassoc` would cancel
 # the roundings that these functions rely on.
@@ -64,6 +67,16 @@ class Mask(Traced):
         chosen = self.builder.select(self.value, like.operand(if_true), like.operand(if_false))
         return type(like)(self.builder, chosen)
 
+    def rarely(self, if_true: Callable[[], "Real"], if_false: "Real") -> "Real":
+        """Like `choose`, but scalar code computes the first value only when it is needed."""
+        before = self.builder.block
+        with self.builder.if_then(self.value, likely=False):
+            value, inside = if_true().value, self.builder.block
+        merged = self.builder.phi(DOUBLE)
+        merged.add_incoming(value, inside)
+        merged.add_incoming(if_false.value, before)
+        return Real(self.builder, merged)
+
 
 class Bits(Traced):
     """An unsigned 64-bit integer, whose arithmetic wraps."""
@@ -83,6 +96,18 @@ class Bits(Traced):
     def real(self) -> "Real":
         """The float with these bits."""
         return Real(self.builder, self.builder.bitcast(self.value, DOUBLE))
+
+    def as_real(self) -> "Real":
+        """The same number, below 2^52, as a float. Before AVX-512 no vector instruction does this."""
+        return (self | 0x433 << 52).real - 2.0**52
+
+    def look_up(self, name: str, table: bytes) -> "Bits":
+        """This word of a constant table, which the module holds once under `name`."""
+        module = self.builder.module
+        if name not in module.globals:
+            cgutils.global_constant(module, name, cgutils.make_bytearray(table)).align = 8
+        words = self.builder.bitcast(module.globals[name], WORD.as_pointer())
+        return Bits(self.builder, self.builder.load(self.builder.gep(words, [self.value], inbounds=True)))
 
 
 class Real(Traced):
@@ -121,6 +146,13 @@ class Real(Traced):
         """NaN stays NaN."""
         return (self > bound).choose(bound, self)
 
+    def with_sign_of(self, other: "Real") -> "Real":
+        return self.instruction("copysign", other)
+
+    def head(self, digits: int) -> "Real":
+        """The leading binary digits. Products of short heads are exact, fused or not."""
+        return (self.bits & -(1 << (53 - digits))).real
+
     @property
     def bits(self) -> Bits:
         return Bits(self.builder, self.builder.bitcast(self.value, WORD))
@@ -134,24 +166,36 @@ def polynomial(x: Real, coefficients: Sequence[float]) -> Real:
     return total
 
 
-def traced(formula: Callable[..., Real]) -> Any:
-    """Make a function of floats callable from compiled code. Other formulas call its `.formula`."""
-    count = formula.__code__.co_argcount
+def traced(formula: Formula) -> Formula:
+    """Let compiled code call a formula. Its arguments are floats, or constants where annotated `int`."""
+    parameters = inspect.signature(formula)
+    is_constant = [parameter.annotation is int for parameter in parameters.parameters.values()]
+
+    def typer(*given: Any) -> Any:
+        kinds = [kind if fixed else types.float64 for kind, fixed in zip(given, is_constant, strict=True)]
+        if all(kind == types.float64 or isinstance(kind, types.IntegerLiteral) for kind in kinds):
+            return types.float64(*kinds)
+        return None
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        name = f"symham.{formula.__name__}"
-        function = builder.module.globals.get(name)
-        if function is None:
-            function = ir.Function(builder.module, ir.FunctionType(DOUBLE, [DOUBLE] * count), name)
-            function.linkage = "internal"
-            function.attributes.add("alwaysinline")
-            body = ir.IRBuilder(function.append_basic_block())
-            body.ret(formula(*(Real(body, argument) for argument in function.args)).value)
-        return builder.call(function, arguments)
+        constants = [getattr(kind, "literal_value", None) for kind in signature.args]
+        floats = [value for value, fixed in zip(arguments, is_constant, strict=True) if not fixed]
+        return builder.call(_define(builder.module, formula, constants), floats)
 
-    typed = types.float64(*[types.float64] * count), emit
-    typer: Any = {1: lambda context, x: typed, 2: lambda context, x, y: typed}[count]
-    typer.__name__, typer.__doc__ = formula.__name__, formula.__doc__
-    function = intrinsic(typer)
-    function.formula = formula
-    return function
+    typer.__signature__ = parameters  # type: ignore[attr-defined]
+    type_callable(formula)(lambda context: typer)
+    lower_builtin(formula, *(types.Integer if fixed else types.float64 for fixed in is_constant))(emit)
+    return formula
+
+
+def _define(module: Any, formula: Callable[..., Real], constants: Sequence[int | None]) -> Any:
+    """The formula as a function of the arguments for which `constants` has None."""
+    name = ".".join(["symham", formula.__name__, *(str(value) for value in constants if value is not None)])
+    if name not in module.globals:
+        function = ir.Function(module, ir.FunctionType(DOUBLE, [DOUBLE] * constants.count(None)), name)
+        function.linkage = "internal"
+        function.attributes.add("alwaysinline")
+        builder = ir.IRBuilder(function.append_basic_block())
+        floats = (Real(builder, argument) for argument in function.args)
+        builder.ret(formula(*(next(floats) if value is None else value for value in constants)).value)
+    return module.globals[name]
