@@ -10,7 +10,7 @@ from symham.codegen.function import function
 from symham.codegen.printer import code, statements
 
 _IMPORT = re.compile(r"^(?:from (\S+) )?import ([\w., ]+|\([\w,\s]+\))\n", re.MULTILINE)
-_TEXT = re.compile(r'""".*?(?<!\\)"""|#[^\n]*', re.DOTALL)
+_TEXT = re.compile(r'"""(?:\\.|[^\\])*?"""|#[^\n]*', re.DOTALL)
 _GENERATED_CALL = re.compile(r"\b(\w+_[0-9a-f]{16})\.\w+\(")
 _NAME = re.compile(r"(?<![\w.])[A-Za-z_]\w*")
 

@@ -10,15 +10,14 @@ from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from symham.codegen.graph import Graph, Node
+from symham.codegen.graph import CALL_SIZE, Graph, Node
 
-SMALLEST_ROLLED_ROUTINE = (
-    160  # Nodes and outputs. Below this, straight code compiles at once and runs faster.
-)
+# In nodes and outputs. Below this, straight code compiles at once and runs faster.
+SMALLEST_ROLLED_ROUTINE = 160
 SHORTEST_LOOP = 4
 LONGEST_LOOP = 100_000  # Numba does not cache code that reads a table above a megabyte.
 LONG_SUM = 12
-WORTH_STORING = 12
+WORTH_STORING = CALL_SIZE + 1
 
 # For each operation, operands first: its name, its detail, and its operands. An operand is the position of
 # an earlier operation, or a string for a leaf: "number", the name of an array, or STORED.
@@ -63,6 +62,9 @@ def find_loops(graph: Graph, outputs: Sequence[Node]) -> tuple[list[list[Task]],
         stages[node] = max(add_task(node, part, part is not node) for part in parts)
     for position, node in enumerate(outputs):
         add_task(position, node, False)
+    for tasks in alike.values():
+        if isinstance(tasks[0].target, Node) and not tasks[0].adds:
+            tasks.sort(key=lambda task: task.node.first_leaf)  # Evenly spaced entries need no table.
     loops = [
         tasks[start : start + LONGEST_LOOP]
         for tasks in alike.values()

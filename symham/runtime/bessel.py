@@ -1,4 +1,4 @@
-"""Bessel functions of a real argument, for compiled callers. They iterate, so a loop around them is scalar."""
+"""Bessel functions of a real argument, for compiled callers. A loop around them stays scalar."""
 
 import math
 

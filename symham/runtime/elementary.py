@@ -10,7 +10,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from symham.runtime import series
-from symham.runtime.tracing import Real, polynomial, traced
+from symham.runtime.tracing import Real, long_polynomial, polynomial, traced
 
 # Adding this rounds a float below 2^51 to an integer, which then stands in the low bits of the sum.
 ROUNDER = 1.5 * 2.0**52
@@ -69,22 +69,22 @@ def _reduce_exponent(x: Real, halvings: int) -> tuple[Real, Real]:
     return x - n * LN2_HEAD - n * LN2_TAIL, (rounded.bits << 52).real
 
 
-def _scaled_exp(r: Real, factor: float) -> Real:
-    return polynomial(r, [factor * term for term in (1, 1, *series.EXP)])
+def _twice_exp(r: Real) -> Real:
+    return long_polynomial(r, [2 * term for term in (1, 1, *series.EXP)])
 
 
 @traced
 def exp(x: Real) -> Real:
     """Results below 3.2e-308 are 0: subnormal numbers would slow every later operation."""
     r, scale = _reduce_exponent(x.at_least(-708.4).at_most(710.5), 1)
-    return _scaled_exp(r, 2) * scale
+    return _twice_exp(r) * scale
 
 
 def exp_of_sum(head: Real, tail: Real) -> Real:
     """exp(head + tail), without the error of rounding the sum, for a tail that is the smaller part."""
     x = head + tail
     r, scale = _reduce_exponent(x.at_least(-708.4).at_most(710.5), 1)
-    return _scaled_exp(r + (abs(x) < 711).choose(head - x + tail, 0.0), 2) * scale
+    return _twice_exp(r + (abs(x) < 711).choose(head - x + tail, 0.0)) * scale
 
 
 @traced
@@ -152,7 +152,7 @@ def power(x: Real, y: Real) -> Real:
     magnitude = exp_of_sum(_limit_or(size, y, head), tail)
     odd = ~nearest_integer(0.5 * y).equals(0.5 * y)
     of_negative = nearest_integer(y).equals(y).choose(odd.choose(-magnitude, magnitude), math.nan)
-    return y.equals(0).choose(1.0, (x < 0).choose(of_negative, magnitude))
+    return (y.equals(0) | x.equals(1)).choose(1.0, (x < 0).choose(of_negative, magnitude))
 
 
 def _limit_or(size: Real, y: Real, ordinary: Real) -> Real:
@@ -162,7 +162,7 @@ def _limit_or(size: Real, y: Real, ordinary: Real) -> Real:
 def _half_exp(x: Real) -> Real:
     """exp(x) / 2 for x >= 0, which is finite a little longer than exp(x)."""
     r, scale = _reduce_exponent(x.at_most(711.2), 2)
-    return _scaled_exp(r, 2) * scale
+    return _twice_exp(r) * scale
 
 
 @traced

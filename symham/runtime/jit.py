@@ -28,7 +28,7 @@ from numba.core.serialize import dumps
 
 from symham.runtime.storage import cache_folder, digest, read_sealed, write_sealed
 
-_OWN_MODULE = re.compile(r"symham\..+|\w+_[0-9a-f]{16}")
+OWN_MODULE = re.compile(r"symham\..+|\w+_[0-9a-f]{16}")
 _IMPORTED_FROM = re.compile(r"^from ([\w.]+) import", re.MULTILINE)
 
 
@@ -44,7 +44,7 @@ def _fingerprint(name: str) -> str:
     source = source_of(module)
     imported = {value.__name__ for value in vars(module).values() if isinstance(value, ModuleType)}
     imported.update(_IMPORTED_FROM.findall(source))
-    own = [other for other in sorted(imported) if _OWN_MODULE.fullmatch(other)]
+    own = [other for other in sorted(imported) if OWN_MODULE.fullmatch(other)]
     return digest(source, *[_fingerprint(other) for other in own if other != "symham.runtime"])
 
 
@@ -84,13 +84,17 @@ class _Callee(CPUDispatcher):
         )
 
 
+def _dispatcher(function: Callable[..., Any], options: dict[str, Any]) -> Any:
+    shared = {"nopython": True, "nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
+    kind = _Callee if options.get("no_cpython_wrapper") else CPUDispatcher
+    return kind(function, targetoptions=shared | options)
+
+
 def jit(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     """A caching decorator, with Numba's `options` on top of those that all our functions share."""
-    options = {"nopython": True, "nogil": True, "error_model": "numpy", "fastmath": {"contract"}} | options
-    kind = _Callee if options.get("no_cpython_wrapper") else CPUDispatcher
 
     def decorate(function: Callable[..., Any]) -> Any:
-        dispatcher = kind(function, targetoptions=dict(options))
+        dispatcher = _dispatcher(function, options)
         dispatcher._cache = _MachineCode(function)
         return dispatcher
 

@@ -5,7 +5,7 @@ import math
 from symham.runtime import series
 from symham.runtime.elementary import exp, exp_of_sum, floor, log, log1p, log_times
 from symham.runtime.jit import compiled
-from symham.runtime.tracing import Real, polynomial, traced
+from symham.runtime.tracing import Real, long_polynomial, polynomial, traced
 from symham.runtime.trigonometric import sin_cos_pi
 
 # B_2, B_4, and so on.
@@ -13,7 +13,7 @@ BERNOULLI = (
     *(1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510),
     *(43867 / 798, -174611 / 330, 854513 / 138),
 )
-# After this many steps of its recurrence, the asymptotic series of a polygamma of any order is exact to rounding.
+# After this many steps of its recurrence, the asymptotic series of any polygamma is exact to rounding.
 POLYGAMMA_STEPS = 8
 HALF_LOG_TAU = 0.9189385332046728
 LONGEST_PRODUCT = 1100
@@ -22,7 +22,7 @@ LONGEST_PRODUCT = 1100
 def _erfc_of_size(size: Real) -> Real:
     size = size.at_most(28)
     head = size.head(26)
-    scaled = polynomial((size - 4) / (size + 4), series.ERFC) / (1 + 2 * size)
+    scaled = long_polynomial((size - 4) / (size + 4), series.ERFC) / (1 + 2 * size)
     return scaled * exp_of_sum(-head * head, (head - size) * (head + size))
 
 
@@ -52,7 +52,7 @@ def _descend(x: Real, limit: int) -> tuple[Real, Real]:
     product = (x - 1).at_least(1)
     for step in range(2, limit - 1):
         product *= (x - step).at_least(1)
-    return t * (t - 1) * polynomial(t - 0.5, series.LOGGAMMA), product
+    return t * (t - 1) * long_polynomial(t - 0.5, series.LOGGAMMA), product
 
 
 @traced

@@ -21,6 +21,9 @@ Formula = TypeVar("Formula", bound=Callable[..., "Real"])
 # the roundings that these functions rely on.
 OWN_FLAGS = ("contract",)
 
+# On Intel's AVX-512 processors LLVM fills half a register unless told that a loop is heavy in arithmetic.
+WIDEST_VECTORS = '"prefer-vector-width"="512"'
+
 
 class Traced:
     """A value in the function being built."""
@@ -158,12 +161,18 @@ class Real(Traced):
         return Bits(self.builder, self.builder.bitcast(self.value, WORD))
 
 
-def polynomial(x: Real, coefficients: Sequence[float]) -> Real:
+def polynomial(x: Real, coefficients: Sequence[Any]) -> Real:
     """The sum of coefficients[k] x^k, by Horner's rule."""
     total: Any = coefficients[-1]
     for coefficient in coefficients[-2::-1]:
         total = total * x + coefficient
     return total
+
+
+def long_polynomial(x: Real, coefficients: Sequence[float]) -> Real:
+    """The same in runs of four terms: two more instructions, but far fewer wait for each other."""
+    runs = [polynomial(x, coefficients[start : start + 4]) for start in range(0, len(coefficients), 4)]
+    return polynomial((x * x) * (x * x), runs)
 
 
 def traced(formula: Formula) -> Formula:
@@ -180,6 +189,7 @@ def traced(formula: Formula) -> Formula:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         constants = [getattr(kind, "literal_value", None) for kind in signature.args]
         floats = [value for value, fixed in zip(arguments, is_constant, strict=True) if not fixed]
+        set.add(builder.function.attributes, WIDEST_VECTORS)  # llvmlite's own `add` knows no such attribute.
         return builder.call(_define(builder.module, formula, constants), floats)
 
     typer.__signature__ = parameters  # type: ignore[attr-defined]

@@ -25,7 +25,7 @@ TURNS_PER_RADIAN = int(
 
 @cache
 def _turn_table() -> bytes:
-    """For each exponent, the fraction of a turn in a float's last place: 64 bits, then the rest as a float."""
+    """For each exponent, the fraction of a turn in the last place: 64 bits, then the rest as a float."""
     table = np.zeros(1024, dtype=[("head", np.uint64), ("tail", np.float64)])
     for exponent in range(1024):
         fraction = (TURNS_PER_RADIAN << 128 + exponent + 1 - 52 >> 1152) % 2**128
