@@ -49,7 +49,7 @@ def find_loops(graph: Graph, outputs: Sequence[Node]) -> tuple[list[list[Task]],
     if len(graph.nodes) + len(outputs) < SMALLEST_ROLLED_ROUTINE:
         return [], {}
     stages: dict[Node, int] = {}
-    alike: dict[Hashable, list[Task]] = defaultdict(list)
+    alike: dict[tuple[Any, ...], list[Task]] = defaultdict(list)
 
     def add_task(target: int | Node, node: Node, adds: bool) -> int:
         shape, leaves = _dissect(node, stages)

@@ -32,7 +32,7 @@ class CompiledRoutine:
 
     def __call__(self, *inputs: ArrayLike) -> NDArray[np.float64]:
         """Map inputs of shape (n, length), or (length,) if all rows share one, to (n, outputs)."""
-        arrays = [np.require(values, np.float64, "CAW") for values in inputs]
+        arrays = [np.require(values, np.float64, ("C", "A", "W")) for values in inputs]
         count = next((len(array) for array in arrays if array.ndim == 2), 1)
         arguments: list[object] = []
         for (name, width), array in zip(self.widths.items(), arrays, strict=True):

@@ -24,6 +24,7 @@ import numba
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
 from numba.core.registry import CPUDispatcher
+from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
 from symham.runtime.storage import cache_folder, digest, read_sealed, write_sealed
@@ -66,7 +67,7 @@ class _MachineCode(NullCache):
         return cache_folder() / "compiled" / f"{self.name}-{key}.nbc"
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
+        rtsys.initialize(context)  # Numba would load its whole compiler here, which doubles a warm start.
         content = read_sealed(self._path(signature, context.codegen()))
         return content and CompileResult._rebuild(context, *pickle.loads(content))
 

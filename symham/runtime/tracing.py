@@ -6,7 +6,7 @@ That takes a millisecond where Numba would take a tenth of a second, and leaves 
 
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from llvmlite import ir
 from numba import types
@@ -15,7 +15,6 @@ from numba.extending import lower_builtin, type_callable
 
 DOUBLE = ir.DoubleType()
 WORD = ir.IntType(64)
-Formula = TypeVar("Formula", bound=Callable[..., "Real"])
 
 # Numba lends the caller's fast-math flags to any instruction that has none, and `reassoc` would cancel
 # the roundings that these functions rely on.
@@ -175,7 +174,7 @@ def long_polynomial(x: Real, coefficients: Sequence[float]) -> Real:
     return polynomial((x * x) * (x * x), runs)
 
 
-def traced(formula: Formula) -> Formula:
+def traced(formula: Callable[..., Real]) -> Callable[..., Any]:
     """Let compiled code call a formula. Its arguments are floats, or constants where annotated `int`."""
     parameters = inspect.signature(formula)
     is_constant = [parameter.annotation is int for parameter in parameters.parameters.values()]

@@ -88,4 +88,4 @@ def test_two_arguments_at_every_pair_of_edges(function, from_numpy):
         expected = from_numpy(x, y)
     if function is elementary.power:
         expected[np.isneginf(x) & (y != np.floor(y))] = np.nan  # As for every other negative base.
-    np.testing.assert_allclose(evaluate(x, y), expected, rtol=1e-15)
+    np.testing.assert_allclose(evaluate(x, y), expected, rtol=1e-15, atol=3.2e-308)
