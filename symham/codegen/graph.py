@@ -12,6 +12,7 @@ from sympy.core.relational import Relational
 
 from symham.errors import DeclarationError
 from symham.symbolic.functions import DEFINITIONS, PRIMITIVES, WITH_ORDER, check_compilable
+from symham.symbolic.statistics.quadrature import Quadrature
 
 # Repeated multiplication loses accuracy in proportion to the exponent.
 LARGEST_MULTIPLIED_POWER = 32
@@ -171,6 +172,10 @@ class Graph:
 
     def _function(self, expression: sp.Basic) -> Node:
         kind, arguments = type(expression), expression.args
+        if isinstance(expression, Quadrature):
+            from symham.codegen.quadrature import quadrature_module  # It renders, and so needs this module.
+
+            return self.call(f"{quadrature_module((kind,)).__name__}.integral", *map(self.lower, arguments))
         if kind not in PRIMITIVES or kind in WITH_ORDER:
             check_compilable(expression, "an expression")
         name = PRIMITIVES[kind]

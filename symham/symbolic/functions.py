@@ -9,6 +9,7 @@ from sympy.functions.elementary.piecewise import ExprCondPair
 from sympy.logic.boolalg import BooleanAtom
 
 from symham.errors import DeclarationError
+from symham.symbolic.statistics.quadrature import Quadrature
 
 HIGHEST_ORDER = 100
 
@@ -112,6 +113,8 @@ def uncompilable(expression: sp.Basic) -> Iterator[sp.Basic]:
 
 
 def _is_supported(part: sp.Basic) -> bool:
+    if isinstance(part, Quadrature):
+        return not [*uncompilable(part.factor), *uncompilable(part.measure.log_weight)]
     if isinstance(part, WITH_ORDER):
         order = part.args[0]
         lowest = 0 if isinstance(part, sp.polygamma) else -HIGHEST_ORDER

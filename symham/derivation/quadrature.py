@@ -1,0 +1,61 @@
+"""Integrals that share a weight, as the pointwise functions that their quadrature calls."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import sympy as sp
+
+from symham.derivation.routine import Routine
+from symham.symbolic.statistics.line import on_the_line
+from symham.symbolic.statistics.quadrature import Quadrature
+
+
+@dataclass(frozen=True)
+class Integrands:
+    """What `quadrature.py.jinja` renders.
+
+    Attributes:
+        setup: The kinks, the landmarks, and then all that the others need and the variable does not change.
+        heights: The log weight, and then the logarithm of each component if it is a mixture.
+        last: The last index of a sum, or None for an integral.
+    """
+
+    setup: Routine
+    heights: Routine
+    factors: Routine
+    kinks: int
+    landmarks: int
+    last: float | None
+
+
+def derive_integrands(integrals: Sequence[type[Quadrature]]) -> Integrands:
+    """The integrals must have one measure and the same parameters."""
+    line = on_the_line(integrals[0].measure, tuple(integral.factor for integral in integrals))
+    places = (*line.kinks, *line.landmarks)
+    constants: dict[sp.Expr, sp.Symbol] = {}
+    heights = tuple(_hoisted(expr, line.variable, constants) for expr in (line.log_weight, *line.bumps))
+    factors = tuple(_hoisted(expr, line.variable, constants) for expr in line.factors)
+    inputs = {"t": (line.variable,), "constants": tuple(constants.values())}
+    return Integrands(
+        Routine(
+            "setup", "Kinks, landmarks and constants.", {"a": integrals[0].parameters}, (*places, *constants)
+        ),
+        Routine("heights", "The log weight, and that of each component of a mixture.", inputs, heights),
+        Routine("factors", "What the weight multiplies.", inputs, factors),
+        len(line.kinks),
+        len(line.landmarks),
+        None if line.last is None else float(line.last),
+    )
+
+
+def _hoisted(expr: sp.Basic, t: sp.Symbol, constants: dict[sp.Expr, sp.Symbol]) -> sp.Basic:
+    """`expr` with a symbol for each part that is the same at every node."""
+    if expr == t or not expr.free_symbols:
+        return expr
+    if isinstance(expr, sp.Expr) and not expr.has(t):
+        return constants.setdefault(expr, sp.Symbol(f"c{len(constants)}", real=True))
+    arguments = expr.args
+    if expr.is_Add or expr.is_Mul:
+        fixed, varying = sp.sift(arguments, lambda argument: not argument.has(t), binary=True)
+        arguments = (expr.func(*fixed), *varying)
+    return expr.func(*(_hoisted(argument, t, constants) for argument in arguments))

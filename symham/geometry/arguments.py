@@ -1,0 +1,61 @@
+"""Checks on the arrays that users pass, other than points."""
+
+import numbers
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from symham.errors import InputError
+from symham.states import as_states
+from symham.symbolic.chart import Chart
+
+Rows = tuple[np.ndarray, bool]
+
+
+def as_vectors(values: ArrayLike, chart: Chart, what: str) -> Rows:
+    """Tangent vectors as (n, m) rows, and whether there was a single one. The chart's bounds do not apply."""
+    return as_states(values, chart, what)
+
+
+def as_numbers(values: ArrayLike, what: str) -> np.ndarray:
+    try:
+        array = np.asarray(values, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{what} must be an array of real numbers: {error}.") from error
+    if not np.isfinite(array).all():
+        raise InputError(f"{what} must be finite, but entry {np.argmin(np.isfinite(array))} is not.")
+    return array
+
+
+def as_weights(weights: ArrayLike | None, count: int) -> np.ndarray:
+    """(n,) shares that add up to 1."""
+    if not count:
+        raise InputError("There are no points, so they have no mean.")
+    shares = np.ones(count) if weights is None else as_numbers(weights, "weights")
+    if shares.shape != (count,) or shares.min() < 0 or not shares.any():
+        raise InputError(f"Expected {count} weights, none negative and not all zero, but got {shares}.")
+    return shares / shares.sum()
+
+
+def as_component_count(count: object, most: int, reason: str) -> int:
+    if isinstance(count, bool) or not isinstance(count, numbers.Integral) or not 1 <= int(count) <= most:
+        raise InputError(
+            f"n_components must be a whole number from 1 to {most}, {reason}, but got {count!r}."
+        )
+    return int(count)
+
+
+def paired(first: Rows, second: Rows) -> tuple[np.ndarray, np.ndarray, bool]:
+    """Two arrays with equally many rows, and whether both were single."""
+    (a, a_single), (b, b_single) = first, second
+    if len(a) != len(b):
+        if 1 not in (len(a), len(b)):
+            raise InputError(f"Cannot pair {len(a)} rows with {len(b)}. Give equally many, or a single one.")
+        a, b = (np.array(rows, order="C") for rows in np.broadcast_arrays(a, b))
+    return a, b, a_single and b_single
+
+
+def row_text(what: str, rows: np.ndarray, row: int) -> str:
+    """One row, as messages name it."""
+    values = ", ".join(f"{value:.10g}" for value in rows[row])
+    return f"{what} = ({values})" if len(rows) == 1 else f"{what}[{row}] = ({values})"

@@ -1,0 +1,245 @@
+"""A manifold's geometry as numbers: compiled, batched and checked."""
+
+from functools import cached_property, lru_cache
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import sympy as sp
+from numpy.typing import ArrayLike
+
+from symham.codegen.cache import load_module, source_of
+from symham.codegen.quadrature import quadrature_module
+from symham.codegen.render import render
+from symham.codegen.routines import compile_routine
+from symham.derivation.geodesic import derive_geodesic_equation, derive_metric_jet
+from symham.errors import InputError, NumericalError
+from symham.geometry.arguments import as_numbers, as_vectors, as_weights, paired, row_text
+from symham.runtime.riemannian import curvature
+from symham.runtime.riemannian.axes import displaced, stretch
+from symham.runtime.riemannian.centre import centre_of_mass
+from symham.runtime.riemannian.engine import Engine
+from symham.runtime.riemannian.relaxation import connect
+from symham.states import as_states
+from symham.symbolic.expressions import declared, shown
+from symham.symbolic.manifold import Manifold
+from symham.symbolic.system import System
+from symham.symbolic.value import Value
+
+SPEED_DRIFT = 1e-6
+NANOSECONDS_PER_ENTRY, NANOSECONDS_PER_QUADRATURE = 25, 100_000
+
+
+def geodesics(manifold: Manifold) -> "Geodesics":
+    """Generate and compile the geodesic equation of a `Manifold` or a `Family`."""
+    if not isinstance(manifold, Manifold):
+        raise InputError(f"Expected a Manifold or a Family, but got {shown(manifold)}.")
+    return _geodesics(manifold)
+
+
+class Geodesics(Value):
+    """What `geodesics` returns.
+
+    Points and tangent vectors are in the chart's coordinates, as (m,) or (n, m). Where a method takes two, a
+    single one is paired with each row of the other.
+    """
+
+    manifold: Manifold
+    module: ModuleType
+    _engine: Engine
+
+    def __init__(self, manifold: Manifold) -> None:
+        equation = derive_geodesic_equation(manifold)
+        quadratures = [quadrature_module(group.integrals).__name__ for group in equation.groups]
+        module = load_module(
+            "geodesic", render("geodesic.py.jinja", equation=equation, quadratures=quadratures)
+        )
+        cost = NANOSECONDS_PER_ENTRY * manifold.dimension**2 + NANOSECONDS_PER_QUADRATURE * len(quadratures)
+        self._set(manifold=manifold, module=module, _engine=Engine(module, np.array(equation.axes), cost))
+
+    @property
+    def source(self) -> str:
+        """The generated code."""
+        return source_of(self.module)
+
+    def metric(self, p: ArrayLike) -> np.ndarray:
+        """The metric, (m, m) or (n, m, m)."""
+        points, single = self._points(p, "p")
+        return _answer(self._metric(points, "p"), single)
+
+    def norm(self, p: ArrayLike, v: ArrayLike) -> Any:
+        """The length of the tangent vector v at p."""
+        points, vectors, single = paired(self._points(p, "p"), as_vectors(v, self.manifold.chart, "v"))
+        return _answer(_norms(self._metric(points, "p"), vectors), single)
+
+    def exp(self, p: ArrayLike, v: ArrayLike) -> np.ndarray:
+        """Where the geodesic that leaves p with velocity v is at time 1."""
+        return self.ray(p, v, [1.0])[..., 0, :]
+
+    def ray(self, p: ArrayLike, v: ArrayLike, t: ArrayLike) -> np.ndarray:
+        """``exp(p, t v)`` for each of k times: (k, m) or (n, k, m)."""
+        points, vectors, single = paired(self._points(p, "p"), as_vectors(v, self.manifold.chart, "v"))
+        self._metric(points, "p")
+        slopes = stretch(self._engine.axes, points, points)[2]
+        return _answer(self._follow(points, vectors / slopes, _times(t)), single)
+
+    def log(self, p: ArrayLike, q: ArrayLike) -> np.ndarray:
+        """The velocity at p of the geodesic that reaches q at time 1."""
+        starts, ends, single = paired(self._points(p, "p"), self._points(q, "q"))
+        _, velocities, slopes = self._connect(starts, ends)
+        return _answer(velocities[:, 0] * slopes, single)
+
+    def distance(self, p: ArrayLike, q: ArrayLike) -> Any:
+        """The length of the geodesic from p to q: a number, or (n,)."""
+        starts, ends, single = paired(self._points(p, "p"), self._points(q, "q"))
+        return _answer(self._connect(starts, ends)[0], single)
+
+    def pairwise_distances(self, points: ArrayLike) -> np.ndarray:
+        """The (n, n) distances between (n, m) points."""
+        rows, _ = self._points(points, "points")
+        self._metric(rows, "points")
+        i, j = np.triu_indices(len(rows), 1)
+        distances = np.zeros((len(rows), len(rows)))
+        distances[i, j] = distances[j, i] = self._connect(rows[i], rows[j])[0]
+        return distances
+
+    def curve(self, p: ArrayLike, q: ArrayLike, t: ArrayLike | None = None) -> np.ndarray:
+        """The geodesic with p at time 0 and q at time 1, at k times, by default 50: (k, m) or (n, k, m)."""
+        starts, ends, single = paired(self._points(p, "p"), self._points(q, "q"))
+        times = np.linspace(0, 1, 50) if t is None else _times(t)
+        velocities, axes = self._connect(starts, ends)[1], self._engine.axes
+        ends = np.where(
+            axes[:, 2] > 0, starts + stretch(axes, starts, ends)[1], ends
+        )  # Keep angles continuous.
+        path, early = np.empty((len(starts), len(times), len(axes))), times <= 0.5
+        path[:, early] = self._follow(starts, velocities[:, 0], times[early])
+        path[:, ~early] = self._follow(ends, velocities[:, 1], 1 - times[~early])
+        return _answer(path, single)
+
+    def mean(self, points: ArrayLike, weights: ArrayLike | None = None) -> np.ndarray:
+        """The (m,) Riemannian centre of mass of (n, m) points, with optional (n,) weights."""
+        rows, _ = self._points(points, "points")
+        shares = as_weights(weights, len(rows))
+        self._metric(rows, "points")
+        return centre_of_mass(self._engine, rows, shares)
+
+    def gradient(self, function: sp.Expr, p: ArrayLike) -> np.ndarray:
+        """The gradient field of an expression in the coordinates, (m,) or (n, m)."""
+        return self._ascent(function).vector_field(p)
+
+    def flow(self, function: sp.Expr, p: ArrayLike, t: ArrayLike) -> np.ndarray:
+        """The flow lines of the gradient, from p at ``t[0]``: (len(t), m) or (n, len(t), m)."""
+        return self._ascent(function).simulate(p, t)
+
+    def christoffel(self, p: ArrayLike) -> np.ndarray:
+        """The Christoffel symbols, with the upper index first: (m, m, m) or (n, m, m, m)."""
+        points, single = self._points(p, "p")
+        return _answer(curvature.christoffel(*self._jet(points)[:2]), single)
+
+    def curvature_tensor(self, p: ArrayLike) -> np.ndarray:
+        """The Riemann tensor with lower indices, (m, m, m, m) or (n, m, m, m, m). On a sphere R_0101 > 0."""
+        points, single = self._points(p, "p")
+        return _answer(curvature.riemann(*self._jet(points)), single)
+
+    def sectional_curvature(self, p: ArrayLike, i: int | sp.Symbol = 0, j: int | sp.Symbol = 1) -> Any:
+        """The curvature of the plane of two coordinates: a number, or (n,)."""
+        i, j = self.manifold.plane(i, j)
+        g = self.metric(p)
+        return self.curvature_tensor(p)[..., i, j, i, j] / (g[..., i, i] * g[..., j, j] - g[..., i, j] ** 2)
+
+    def _points(self, values: ArrayLike, what: str) -> tuple[np.ndarray, bool]:
+        return as_states(values, self.manifold.chart, what)
+
+    def _metric(self, points: np.ndarray, what: str) -> np.ndarray:
+        """The metrics, or an error about the first point that is not on the manifold."""
+        metrics, axes = self._engine.metric(points, stretched=False), self._engine.axes
+        bounded = ((points > axes[:, 0]) & (points < axes[:, 1]) | (axes[:, 2] > 0)).all(axis=1)
+        for row in np.flatnonzero(~(bounded & np.isfinite(metrics).all(axis=(1, 2)))):
+            raise InputError(
+                f"{row_text(what, points, row)} lies outside {self.manifold.chart!r}, "
+                "or the metric is not finite and positive definite there."
+            )
+        return metrics
+
+    def _connect(self, starts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        lengths, velocities, slopes = connect(self._engine, starts, ends)
+        for row in np.isnan(lengths).nonzero()[0]:
+            self._metric(starts, "p")
+            self._metric(ends, "q")
+            raise NumericalError(
+                f"No geodesic from {row_text('p', starts, row)} to {row_text('q', ends, row)} converged. "
+                "The shortest path may leave the chart, or pass where the chart is singular."
+            )
+        return lengths, velocities, slopes
+
+    def _follow(self, points: np.ndarray, velocities: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """Geodesics with stretched velocities, at any times. The speed must stay what it was."""
+        engine, m = self._engine, self.manifold.dimension
+        origins = stretch(engine.axes, points, points)[0]
+        speeds = _norms(engine.metric(origins), velocities)
+        gaps = np.zeros((len(points), len(times), m))
+        for sign in (-1, 1):
+            stops, order = np.unique(sign * times[sign * times > 0], return_inverse=True)
+            if not len(stops) or not len(points):
+                continue
+            solution = engine.follow(origins, sign * velocities, np.append(0.0, stops))
+            ends = solution.end_states
+            drift = np.abs(_norms(engine.metric(origins + ends[:, :m]), ends[:, m:]) - speeds)
+            for row in np.flatnonzero(~(solution.finished & (drift <= SPEED_DRIFT * speeds))):
+                last = np.array2string(displaced(engine.axes, points[row], ends[row, :m]), precision=6)
+                raise NumericalError(
+                    f"The geodesic from {row_text('p', points, row)} reaches the edge of the chart, or a "
+                    f"singularity of the metric, by t = {sign * solution.end_times[row]:.6g}, near {last}."
+                )
+            gaps[:, sign * times > 0] = solution.states[:, 1 + order, :m]
+        return displaced(engine.axes, points[:, None], gaps)
+
+    def _jet(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        metrics, m = self._metric(points, "p"), self.manifold.dimension
+        first, second = np.split(self._jet_routine(points), [m**3], axis=1)
+        return metrics, first.reshape(-1, m, m, m), second.reshape(-1, m, m, m, m)
+
+    @cached_property
+    def _jet_routine(self) -> Any:
+        return compile_routine(derive_metric_jet(self.manifold))
+
+    def _ascent(self, function: sp.Expr) -> Any:
+        return _ascent(self.manifold, declared(function, self.manifold.coordinates, "the function"))
+
+    def _key(self) -> tuple[Any, ...]:
+        return (self.manifold,)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return geodesics, (self.manifold,)
+
+    def __repr__(self) -> str:
+        return f"geodesics({self.manifold!r})"
+
+    def _repr_latex_(self) -> str:
+        return self.manifold._repr_latex_()
+
+
+_geodesics = lru_cache(maxsize=64)(Geodesics)
+
+
+@lru_cache(maxsize=64)
+def _ascent(manifold: Manifold, function: sp.Expr) -> Any:
+    """A gradient flow is the system whose bundle map is the inverse metric."""
+    from symham.dynamics import exact
+
+    return exact(System(manifold.chart, manifold.inverse_metric, metric=manifold.g), function)
+
+
+def _times(t: ArrayLike) -> np.ndarray:
+    times = as_numbers(t, "t")
+    if times.ndim != 1:
+        raise InputError(f"t must be a sequence of times, but has shape {times.shape}.")
+    return times
+
+
+def _norms(metrics: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.einsum("nij,ni,nj->n", metrics, vectors, vectors))
+
+
+def _answer(rows: np.ndarray, single: bool) -> Any:
+    return rows[0] if single else rows

@@ -1,0 +1,1 @@
+"""Geodesics between points, and means, for any metric that is given by the address of compiled code."""

@@ -1,0 +1,62 @@
+"""A manifold's compiled functions, applied to arrays on all cores. All is in stretched coordinates."""
+
+from typing import Any
+
+import numpy as np
+
+from symham.runtime.integration.addresses import address
+from symham.runtime.integration.batch import advance_address, integrate
+from symham.runtime.integration.flow import Flow, workspace
+from symham.runtime.integration.solution import Solution
+from symham.runtime.riemannian.shooting import Space, connect_rows, metric_rows
+from symham.runtime.threads import chunks, parallel_map
+
+FIELD_CALLS_PER_PAIR = 1000
+
+
+class Engine:
+    """The bridge from a generated geodesic module to the loops that serve all manifolds.
+
+    Args:
+        module: Has `metric` and `field`.
+        axes: The (m, 3) lower bounds, upper bounds and periods.
+        cost: About how many nanoseconds the field takes.
+    """
+
+    def __init__(self, module: Any, axes: np.ndarray, cost: float) -> None:
+        self.axes, self.cost, self.m = axes, cost, len(axes)
+        self.space = Space(self.m, address(module.metric, 2), address(module.field, 3), advance_address())
+        self.flow = Flow(self.space.field, 2 * self.m, tolerance=1e-13, step=0.05)
+        self.is_stretched = np.isfinite(axes[:, :2]).any(axis=1) & (axes[:, 2] == 0)
+        self._work_size = len(workspace(self.flow))
+
+    def metric(self, points: np.ndarray, stretched: bool = True) -> np.ndarray:
+        """The (n, m, m) metrics at (n, m) points, beginning with NaN where there is none."""
+        out = np.zeros((len(points), self.m, self.m))
+        parallel_map(
+            lambda rows: metric_rows(self.space, self.axes, points[rows], stretched, out[rows]),
+            chunks(len(points), self.cost),
+        )
+        return out
+
+    def shoot(
+        self, origins: np.ndarray, gaps: np.ndarray, guesses: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The (n,) lengths, NaN on failure, and the (n, 2, m) velocities of the ends towards each other."""
+        lengths = np.empty(len(gaps))
+        velocities = np.zeros((len(gaps), 2, self.m)) if guesses is None else guesses.copy()
+
+        def task(rows: slice) -> None:
+            work = np.zeros(self._work_size)
+            connect_rows(
+                self.space, self.axes, origins[rows], gaps[rows], velocities[rows], lengths[rows], work
+            )
+
+        parallel_map(
+            task, chunks(len(gaps), 4 * FIELD_CALLS_PER_PAIR * self.cost) if len(gaps) > 1 else [slice(1)]
+        )
+        return lengths, velocities
+
+    def follow(self, origins: np.ndarray, velocities: np.ndarray, times: np.ndarray) -> Solution:
+        """Geodesics from (n, m) origins. A state is the displacement, and then the velocity."""
+        return integrate(self.flow, origins, np.hstack([np.zeros_like(velocities), velocities]), times)

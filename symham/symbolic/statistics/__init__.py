@@ -1,0 +1,1 @@
+"""Families of distributions, and the sums and integrals behind their metrics and kernels."""
