@@ -31,7 +31,9 @@ def maths_calls(llvm):
 
 
 def is_vectorised(llvm):
-    return bool(re.search(r"= f(mul|add|sub|div|cmp) [\w ]*<\d+ x double>", llvm)) and not maths_calls(llvm)
+    """A vector loop has a scalar copy for its last few items, so about half of the arithmetic is on vectors."""
+    kinds = re.findall(r"= f(?:mul|add|sub|div|cmp) [a-z ]*?(<\d+ x double>|double)", llvm)
+    return kinds.count("double") < 0.65 * len(kinds) and not maths_calls(llvm)
 
 
 def elementwise(function, *constants, arity=1):

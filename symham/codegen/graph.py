@@ -137,12 +137,12 @@ class Graph:
         return self.node("entry", (), self.entries[symbol])
 
     def _product(self, factors: Sequence[sp.Expr]) -> Node:
-        """The coefficient and its sign stay outside, so that 2xy and -xy share xy."""
+        """The coefficient stays outside, so that 2xy and -xy share xy."""
         constants = [factor for factor in factors if factor.is_number]
         product = self.combine("*", [self.lower(factor) for factor in factors if not factor.is_number])
         coefficient = _as_float(sp.Mul(*constants))
         if abs(coefficient) != 1:
-            product = self.node("*", (self.number(abs(coefficient)), product))
+            return self.node("*", (self.number(coefficient), product))
         return self.node("-", (product,)) if coefficient < 0 else product
 
     def _power(self, base: sp.Expr, exponent: sp.Expr) -> Node:

@@ -1,14 +1,27 @@
 import math
+import re
+from functools import cache
 
 import mpmath
 import numpy as np
 import pytest
 import scipy.special
-from machine_code import elementwise, is_vectorised, ulps
+from machine_code import elementwise, is_vectorised, maths_calls, ulps
 
-from symham.runtime import bessel, special
+from symham.runtime import bessel, elementary, special
 
 random = np.random.default_rng(0)
+
+
+@cache
+def vectors_hold_four_floats():
+    return bool(re.search("<[48] x double>", elementwise(elementary.exp)[1]))
+
+
+def assert_inlined(llvm):
+    """With only two lanes, LLVM may prefer to branch around the reflection formula."""
+    assert not maths_calls(llvm)
+    assert is_vectorised(llvm) or not vectors_hold_four_floats()
 
 
 def spread(*intervals, count=60):
@@ -33,7 +46,7 @@ def test_is_accurate_and_vectorises(function, x, edges):
     evaluate, llvm = elementwise(function)
     assert ulps(evaluate(x), getattr(mpmath, function.__name__), x) < 8
     np.testing.assert_array_equal(evaluate([*edges, np.nan]), [*edges.values(), np.nan])
-    assert is_vectorised(llvm)
+    assert_inlined(llvm)
 
 
 def test_factorials_are_exact():
@@ -49,7 +62,7 @@ def test_polygamma(order):
     near_a_root = 4e-15 * math.factorial(order) * 2.0**order * ((x < 0) | (order == 0))
     assert (np.abs(evaluate(x) - exact) <= 4e-16 * (order + 3) * np.abs(exact) + near_a_root).all()
     assert np.isinf(evaluate([0.0])) and np.isnan(evaluate([np.nan]))
-    assert is_vectorised(llvm)
+    assert_inlined(llvm)
 
 
 def test_beta_from_tiny_to_huge_arguments():
