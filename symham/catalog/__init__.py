@@ -3,8 +3,19 @@
 from collections.abc import Callable
 
 from symham.catalog.example import Example, PaperSettings
-from symham.catalog.mechanics import canonical
+from symham.catalog.lattices import fput_chain, toda, toda_chain
+from symham.catalog.mechanics import (
+    canonical,
+    charged_particle,
+    double_pendulum,
+    heavy_top,
+    henon_heiles,
+    lotka_volterra,
+    maxwell_bloch,
+    pendulum,
+)
 from symham.catalog.paper import gaussian_section, rigid_body, spherical_norm, two_vortex, underwater_vehicle
+from symham.catalog.vortices import plane_vortices, sphere_vortices
 from symham.errors import InputError
 
 _ENTRIES: tuple[Callable[[], Example], ...] = (
@@ -14,6 +25,18 @@ _ENTRIES: tuple[Callable[[], Example], ...] = (
     spherical_norm,
     two_vortex,
     canonical,
+    pendulum,
+    double_pendulum,
+    henon_heiles,
+    heavy_top,
+    charged_particle,
+    maxwell_bloch,
+    lotka_volterra,
+    toda,
+    toda_chain,
+    fput_chain,
+    sphere_vortices,
+    plane_vortices,
 )
 
 __all__ = ["Example", "PaperSettings", "get", "names"]

@@ -87,21 +87,34 @@ class Chart(Value):
         """
         return (*(c for s, ends in self._bounds.items() for c in _inequalities(s, *ends)), *self.domain)
 
+    @property
+    def declares_embedding(self) -> bool:
+        """Whether the embedding differs from the default one."""
+        return self.embedding != _embedding(None, self.coordinates, self._periodic)
+
     def induced_metric(self) -> Entries:
         """The non-zero entries of the metric that the embedding induces."""
         jacobian = from_rows(gradients(self.embedding, self.coordinates))
         return nonzero({key: tidy(entry) for key, entry in product(transposed(jacobian), jacobian).items()})
 
+    def is_periodic(self, expr: sp.Expr) -> bool:
+        """False if ``expr`` is shown to change when an angle goes once round."""
+        if not self._periodic:
+            return True
+        value, rounded = exact(expr), expr.has(sp.Float)
+        turns = (value.xreplace({s: s + self._periodic[s]}) for s in expr.free_symbols if s in self._periodic)
+        return not any(
+            cancels([turned, -value], self, "the change", rounded=rounded).refuted for turned in turns
+        )
+
     def require_periodic(self, exprs: Iterable[sp.Expr], what: str) -> None:
         """Refuse expressions that change when an angle goes once round."""
-        for expr in exprs if self._periodic else ():
-            for symbol in sorted(expr.free_symbols & self._periodic.keys(), key=str):
-                period = self._periodic[symbol]
-                change = [exact(expr).xreplace({symbol: symbol + period}), -exact(expr)]
-                if cancels(change, self, "the change", rounded=expr.has(sp.Float)).refuted:
-                    raise DeclarationError(
-                        f"{symbol} has period {period}, but {what} holds {shown(expr)}, which does not."
-                    )
+        for expr in exprs:
+            if not self.is_periodic(expr):
+                periods = {s: period for s, period in self._periodic.items() if expr.has(s)}
+                raise DeclarationError(
+                    f"The periods are {periods}, but {what} holds {shown(expr)}, which lacks them."
+                )
 
     def _key(self) -> tuple[Any, ...]:
         return (
@@ -113,9 +126,8 @@ class Chart(Value):
         )
 
     def __repr__(self) -> str:
-        default = self.embedding == _embedding(None, self.coordinates, self._periodic)
         options = {
-            "embedding": () if default else self.embedding,
+            "embedding": self.embedding if self.declares_embedding else (),
             "periodic": self._periodic,
             "bounds": self._bounds,
             "domain": self.domain,
@@ -130,6 +142,19 @@ class Chart(Value):
 def as_chart(chart: Chart | Sequence[sp.Symbol]) -> Chart:
     """A chart as it is, or the plain chart of a sequence of symbols."""
     return chart if isinstance(chart, Chart) else Chart(chart)
+
+
+def product_chart(charts: Sequence[Chart]) -> Chart:
+    """Charts side by side."""
+    return Chart(
+        [symbol for chart in charts for symbol in chart.coordinates],
+        [f for chart in charts for f in chart.embedding]
+        if any(c.declares_embedding for c in charts)
+        else None,
+        {symbol: period for chart in charts for symbol, period in chart.periodic.items()},
+        {symbol: interval for chart in charts for symbol, interval in chart.bounds.items()},
+        [condition for chart in charts for condition in chart.domain],
+    )
 
 
 def _by_coordinate(values: Any, symbols: tuple[sp.Symbol, ...], what: str) -> dict[sp.Symbol, Any]:

@@ -1,7 +1,7 @@
 """The identities that brackets and metrics must satisfy."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import sympy as sp
 
@@ -13,10 +13,11 @@ from symham.symbolic.matrices import (
     by_row,
     exact_entries,
     has_floats,
-    is_nowhere_positive,
     transposed,
 )
+from symham.symbolic.parameters import at_values
 from symham.symbolic.proof import Verdict, cancels, combined
+from symham.symbolic.ranks import is_nowhere_positive
 
 
 def check_transpose(entries: Entries, sign: int, chart: Chart, pair: str = "({}, {})") -> Verdict:
@@ -34,25 +35,27 @@ def check_transpose(entries: Entries, sign: int, chart: Chart, pair: str = "({},
 
 
 def check_jacobi(bracket: Entries, chart: Chart) -> Verdict:
-    """Whether an antisymmetric matrix satisfies the Jacobi identity. Only non-zero terms are visited."""
-    rounded, names = has_floats(bracket), [symbol.name for symbol in chart.coordinates]
-    return combined(
-        cancels(
-            terms, chart, f"the cyclic sum of {{{names[i]}, {{{names[j]}, {names[k]}}}}}", rounded=rounded
-        )
-        for (i, j, k), terms in sorted(_jacobi_terms(exact_entries(bracket), chart).items())
-    )
+    """Whether an antisymmetric matrix satisfies the Jacobi identity."""
+    return _check_cyclic(bracket, bracket, chart, "the cyclic sum of {{{}, {{{}, {}}}}}")
 
 
-def _jacobi_terms(bracket: Entries, chart: Chart) -> dict[tuple[int, ...], list[sp.Expr]]:
-    upper = {(j, k): entry for (j, k), entry in bracket.items() if j < k}
-    columns, terms = by_row(transposed(bracket)), defaultdict(list)
+def _check_cyclic(directions: Entries, skew: Entries, chart: Chart, triple: str) -> Verdict:
+    """Whether the derivative of entry (j, k) along row i of ``directions`` sums to zero over each cycle of i, j, k.
+
+    Only non-zero terms are visited, so a sparse matrix is quick at any size.
+    """
+    upper = exact_entries({(j, k): entry for (j, k), entry in skew.items() if j < k})
+    columns, terms = by_row(transposed(exact_entries(directions))), defaultdict(list)
     for (j, k), partials in zip(upper, gradients(upper.values(), chart.coordinates), strict=True):
         for m, partial in partials.items():
             for i, entry in columns[m].items():
                 if i not in (j, k):
                     terms[tuple(sorted((i, j, k)))].append(-entry * partial if j < i < k else entry * partial)
-    return terms
+    rounded, z = has_floats(skew), chart.coordinates
+    return combined(
+        cancels(terms[cycle], chart, triple.format(*(z[i].name for i in cycle)), rounded=rounded)
+        for cycle in sorted(terms)
+    )
 
 
 def require_poisson(bracket: Entries, chart: Chart) -> None:
@@ -66,10 +69,23 @@ def require_poisson(bracket: Entries, chart: Chart) -> None:
         )
 
 
-def require_metric(metric: Entries, chart: Chart) -> None:
+def require_metric(
+    metric: Entries, chart: Chart, parameters: Mapping[sp.Symbol, float | None] | None = None
+) -> None:
     """Refuse a matrix that is shown not to be a Riemannian metric."""
     if (verdict := check_transpose(metric, 1, chart, "g({}, {})")).refuted:
         raise DeclarationError(f"The metric is not symmetric: {verdict.reason}.")
-    if is_nowhere_positive(metric, chart, chart.dimension):
+    if is_nowhere_positive(at_values(metric, parameters or {}), chart, chart.dimension):
         raise DeclarationError("The metric must be positive definite, but is so at none of the points tried.")
     chart.require_periodic(metric.values(), "the metric")
+
+
+def require_closed(form: Entries, chart: Chart) -> None:
+    """Refuse a matrix that is shown not to be a closed two-form."""
+    if (verdict := check_transpose(form, -1, chart, "w({}, {})")).refuted:
+        raise DeclarationError(f"The symplectic form is not antisymmetric: {verdict.reason}.")
+    identity = {(i, i): sp.S.One for i in range(chart.dimension)}
+    if (
+        verdict := _check_cyclic(identity, form, chart, "the component ({}, {}, {}) of its derivative")
+    ).refuted:
+        raise DeclarationError(f"The symplectic form is not closed: {verdict.reason}.")

@@ -1,19 +1,17 @@
 """Sparse symbolic matrices, kept as dictionaries of their non-zero entries."""
 
-import decimal
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from decimal import Decimal
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import accumulate
 from typing import Any
 
 import sympy as sp
 
 from symham.errors import DeclarationError
 from symham.symbolic.expressions import as_sequence, declared, resolved, shown
-from symham.symbolic.numeric import DIGITS, CertainEvaluator, Point, Region, Undefined, exact, sample_points
+from symham.symbolic.numeric import exact
 
 Entries = dict[tuple[int, int], sp.Expr]
-Row = dict[int, Decimal]
 
 _LARGEST_DENSE = 64
 
@@ -28,23 +26,19 @@ def as_matrix(entries: Entries, rows: int, columns: int) -> sp.MatrixBase:
 
 
 def declared_entries(
-    value: Any, coordinates: Sequence[sp.Symbol], symbols: Sequence[sp.Symbol], what: str
+    value: Any, coordinates: Sequence[sp.Symbol], symbols: Sequence[sp.Symbol], what: str, mirror: int = 0
 ) -> Entries:
-    """The entries of a square matrix given as a matrix, as rows, or as a dict keyed by pairs of coordinates.
+    """The non-zero entries of a square matrix given as a matrix, as rows, or as a dict keyed by coordinates.
 
-    Zeros are left out, except those that a dict states.
+    Where a dict has ``(a, b)`` and lacks ``(b, a)``, that entry is ``mirror`` times the other.
     """
-    given = (
-        _keyed(value, coordinates, what)
-        if isinstance(value, Mapping)
-        else _tabulated(value, coordinates, what)
-    )
-    return {
-        (i, j): declared(
-            given[i, j], symbols, f"entry ({coordinates[i].name}, {coordinates[j].name}) of {what}"
-        )
-        for i, j in sorted(given)
+    keyed = isinstance(value, Mapping)
+    entries = {
+        (i, j): declared(entry, symbols, f"entry ({coordinates[i].name}, {coordinates[j].name}) of {what}")
+        for (i, j), entry in (_keyed if keyed else _tabulated)(value, coordinates, what).items()
     }
+    mirrored = {(j, i): mirror * entry for (i, j), entry in entries.items()} if keyed else {}
+    return nonzero(mirrored | entries)
 
 
 def _keyed(value: Mapping[Any, Any], coordinates: Sequence[sp.Symbol], what: str) -> dict[Any, Any]:
@@ -121,66 +115,12 @@ def has_floats(entries: Entries) -> bool:
     return any(entry.has(sp.Float) for entry in entries.values())
 
 
-def generic_rank(entries: Entries, region: Region | None, limit: int) -> int:
-    """The rank at a generic point of a region, which is known to be at most ``limit``."""
-    branches = any(
-        entry.has(sp.Piecewise, sp.Abs, sp.sign, sp.Heaviside, sp.Max, sp.Min) for entry in entries.values()
-    )
-    tolerance = Decimal("1e-11" if has_floats(entries) else "1e-40")
-    rank = None
-    for _, rows in sampled(entries, region, 24 if branches else 2):
-        rank = max(rank or 0, len(_pivots(rows, tolerance)))
-        if rank >= limit:
-            break
-    return limit if rank is None else min(rank, limit)
+def difference(left: Entries, right: Entries) -> Entries:
+    return nonzero(left | {key: left.get(key, 0) - entry for key, entry in right.items()})
 
 
-def is_nowhere_positive(entries: Entries, region: Region | None, dimension: int) -> bool:
-    """Whether a symmetric matrix fails to be positive definite at every sampled point."""
-    samples = 0
-    for _, rows in sampled(entries, region, 24):
-        pivots = _pivots([*rows, *[{}] * (dimension - len(rows))], Decimal("1e-40"), on_diagonal=True)
-        if len(pivots) == dimension and min(pivots) > 0:
-            return False
-        samples += 1
-    return samples > 0
-
-
-def sampled(entries: Entries, region: Region | None, count: int) -> Iterator[tuple[Point, list[Row]]]:
-    """Up to ``count`` points at which every entry is defined, each with the matrix's rows there."""
-    symbols = {symbol for entry in entries.values() for symbol in entry.free_symbols}
-    entries = exact_entries(entries)
-    for point in sample_points(symbols, region, 60 + count):
-        value = CertainEvaluator(point)
-        rows: list[Row] = [{} for _ in range(1 + max((i for i, _ in entries), default=-1))]
-        try:
-            for (i, j), entry in entries.items():
-                if number := value(entry):
-                    rows[i][j] = Decimal(str(number))
-        except (Undefined, decimal.InvalidOperation):
-            continue
-        yield point, rows
-        if not (count := count - 1):
-            return
-
-
-def _pivots(rows: list[Row], tolerance: Decimal, on_diagonal: bool = False) -> list[Decimal]:
-    """The pivots of Gaussian elimination. An entry that cancels to within ``tolerance`` is zero."""
-    pivots = []
-    with decimal.localcontext(prec=2 * DIGITS, Emax=decimal.MAX_EMAX, Emin=decimal.MIN_EMIN):
-        for i, row in enumerate(rows):
-            column = i if on_diagonal else max(row, key=lambda j: abs(row[j]), default=-1)
-            if column not in row:
-                continue
-            pivots.append(row.pop(column))
-            for other in rows[i + 1 :]:
-                if column in other:
-                    _subtract(other, other.pop(column) / pivots[-1], row, tolerance)
-    return pivots
-
-
-def _subtract(target: Row, factor: Decimal, row: Row, tolerance: Decimal) -> None:
-    for j, entry in row.items():
-        old = target.pop(j, Decimal(0))
-        if abs(new := old - factor * entry) > tolerance * abs(old):
-            target[j] = new
+def block_diagonal(blocks: Sequence[Entries], sizes: Sequence[int]) -> Entries:
+    starts = accumulate(sizes, initial=0)
+    return {
+        (s + i, s + j): x for block, s in zip(blocks, starts, strict=False) for (i, j), x in block.items()
+    }

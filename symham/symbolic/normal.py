@@ -1,24 +1,112 @@
-"""Normal forms: exact rewritings that turn an identity into a literal zero."""
+"""Normal forms: exact rewritings that turn an identity into a literal zero, or shorten an expression."""
+
+from collections import Counter
+from functools import lru_cache
 
 import sympy as sp
 
+from symham.errors import LimitError
+from symham.symbolic.algebra import Algebra, unknowns
+from symham.symbolic.backstop import within
 from symham.symbolic.expressions import size
+from symham.symbolic.numeric import Region, assuming
+from symham.symbolic.polynomials import Poly, factors
+
+_LARGEST_SIMPLIFIED = 400
+_LARGEST_TIDIED = 3000
+_MOST_PRODUCTS_TIDYING = 3000
+_MOST_BRANCHES = 5
+_SECONDS = 5.0
 
 
-def is_zero(expr: sp.Expr) -> bool:
+def is_zero(expr: sp.Expr, region: Region | None = None) -> bool:
     """Whether ``expr`` can be proved to be zero. False means only that no proof was found."""
-    if sp.expand(sp.together(expr).as_numer_denom()[0]) == 0:
+    if _reduces_to_zero(expr):
         return True
-    return size(expr) < 500 and sp.simplify(expr) == 0
+    informed = expr.xreplace(assuming(sorted(expr.free_symbols, key=sp.default_sort_key), region))
+    return bool(within(_SECONDS, lambda: _is_zero_when_rewritten(informed)))
 
 
-def tidy(expr: sp.Expr) -> sp.Expr:
-    """``expr``, or a shorter form of it if a cheap rewriting finds one."""
-    if not expr.has(sp.Add) or size(expr) > 400:
-        return expr
-    expanded = sp.expand(expr)
-    even = lambda e: e.is_Pow and isinstance(e.base, sp.cos) and e.exp.is_Integer and e.exp > 1  # noqa: E731
-    sines = expanded.replace(
-        even, lambda e: (1 - sp.sin(e.base.args[0]) ** 2) ** (e.exp // 2) * e.base ** (e.exp % 2)
+def _reduces_to_zero(expr: sp.Expr) -> bool:
+    try:
+        return not Algebra([expr]).quotient(expr).numerator
+    except (LimitError, ZeroDivisionError):
+        return False
+
+
+def _is_zero_when_rewritten(expr: sp.Expr) -> bool:
+    if _reduces_to_zero(sp.expand_log(_with_tidy_arguments(expr), factor=False)):
+        return True
+    if 0 < len(expr.atoms(sp.Piecewise)) <= _MOST_BRANCHES:
+        folded = sp.piecewise_fold(expr)
+        if isinstance(folded, sp.Piecewise) and all(_reduces_to_zero(value) for value, _ in folded.args):
+            return True
+    return size(expr) <= _LARGEST_SIMPLIFIED and any(
+        _reduces_to_zero(rewrite(expr)) for rewrite in (sp.expand_func, sp.expand_trig, sp.simplify)
     )
-    return min(expr, expanded, sp.expand(sines), key=size)
+
+
+@lru_cache(maxsize=4096)
+def tidy(expr: sp.Expr) -> sp.Expr:
+    """``expr``, or a shorter form of it if cancelling, factoring or the identities of sines find one."""
+    if not expr.has(sp.Add) or size(expr) > _LARGEST_TIDIED:
+        return expr
+    expr = _with_tidy_arguments(expr)
+    if hidden := unknowns(expr):
+        restored = {symbol: function for function, symbol in hidden.items()}
+        expr = min(expr, _shortest(expr.xreplace(hidden)).xreplace(restored), key=size)
+    return _shortest(expr)
+
+
+def _shortest(expr: sp.Expr) -> sp.Expr:
+    try:
+        return min([expr, *_normal_forms(expr)], key=size)
+    except (LimitError, ZeroDivisionError):
+        return expr
+
+
+def _with_tidy_arguments(expr: sp.Expr) -> sp.Expr:
+    if expr.is_Add or expr.is_Mul or (expr.is_Pow and expr.exp.is_Integer):
+        return expr.func(*map(_with_tidy_arguments, expr.args))
+    if isinstance(expr, (sp.Pow, sp.Function)) and all(isinstance(a, sp.Expr) for a in expr.args):
+        return expr.func(*map(tidy, expr.args))
+    return expr
+
+
+def _normal_forms(expr: sp.Expr) -> list[sp.Expr]:
+    algebra = Algebra([expr], _MOST_PRODUCTS_TIDYING)
+    numerator, denominator = algebra.quotient(expr)
+    if not numerator:
+        return [sp.S.Zero]
+    scale, divisors = sp.S.One, Counter[Poly]()
+    for poly, power in denominator.items():
+        number, powers = _factored(poly)
+        scale /= number**power
+        divisors.update({factor: k * power for factor, k in powers.items()})
+    for divisor in divisors:
+        while divisors[divisor] and not numerator.rem(divisor):
+            numerator, divisors[divisor] = numerator.quo(divisor), divisors[divisor] - 1
+    below = _product(algebra, divisors) / scale
+    number, powers = _factored(numerator)
+    return [algebra.expression(numerator) / below, number * _product(algebra, powers) / below]
+
+
+def _factored(poly: Poly) -> tuple[sp.Expr, Counter[Poly]]:
+    """A number and powers of polynomials with whole coefficients, whose product is ``poly``."""
+    powers = Counter[Poly]()
+    for factor in (f.primitive()[1] for f in factors(poly)):
+        while not poly.rem(factor):
+            poly, powers[factor] = poly.quo(factor), powers[factor] + 1
+    return sp.QQ.to_sympy(poly.LC), powers
+
+
+def _product(algebra: Algebra, powers: Counter[Poly]) -> sp.Expr:
+    """The product as an expression, with ``(sin - 1) (sin + 1)`` written as ``-cos^2`` again."""
+    powers, cosines = powers.copy(), sp.S.One
+    for i in algebra.relations:
+        if isinstance(algebra.meanings[i], sp.cos):
+            sine = algebra.ring.gens[i - 1]
+            pairs = min(powers[sine - 1], powers[sine + 1])
+            powers.subtract({sine - 1: pairs, sine + 1: pairs})
+            cosines *= (-(algebra.meanings[i] ** 2)) ** pairs
+    return sp.Mul(cosines, *(algebra.expression(poly) ** k for poly, k in powers.items()))

@@ -1,5 +1,6 @@
 """High-precision values of expressions at seeded points: the source of witnesses and generic ranks."""
 
+import math
 import random
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
@@ -63,7 +64,8 @@ def _draw(
         whole = 2 * generator.randrange(1, 6) - 1 if symbol.is_odd else generator.randrange(1, 9)
         return sp.Integer((2 * whole if symbol.is_even else whole) * (-1 if upper == 0 else 1))
     if lower.is_finite and upper.is_finite:
-        value = _fraction(lower) + fraction * (_fraction(upper) - _fraction(lower))
+        width = _fraction(upper) - _fraction(lower)
+        value = (_fraction(lower) + fraction * width).limit_denominator(10**4 * math.ceil(1 / width))
     elif lower.is_finite:
         value = _fraction(lower) + 2 * scale * fraction
     elif upper.is_finite:
@@ -79,7 +81,7 @@ def assumed_bounds(symbol: sp.Symbol) -> tuple[sp.Expr, sp.Expr]:
 
 
 def _fraction(number: sp.Expr) -> Fraction:
-    return Fraction(f"{float(number):.12g}")
+    return Fraction(f"{float(number)!r}")
 
 
 @cache
@@ -171,3 +173,26 @@ def _meant(number: sp.Float) -> sp.Rational:
         if abs(candidate - value) <= abs(value) / 2**50:
             return sp.Rational(candidate.numerator, candidate.denominator)
     return sp.Rational(value.numerator, value.denominator)
+
+
+def assuming(symbols: Iterable[sp.Symbol], region: Region | None) -> dict[sp.Symbol, sp.Symbol]:
+    """For each symbol a real stand-in, which also has any sign that the symbol's bounds fix.
+
+    Stand-ins are named by position, so expressions that differ only in their symbols' names become equal.
+    """
+    bounds = region.bounds if region else {}
+    return {
+        s: sp.Symbol(f"z{i:04}", **_known(s, *bounds.get(s, assumed_bounds(s))))
+        for i, s in enumerate(symbols)
+    }
+
+
+def _known(symbol: sp.Symbol, lower: sp.Expr, upper: sp.Expr) -> dict[str, bool]:
+    kind = (
+        "positive"
+        if lower.is_extended_nonnegative
+        else "negative"
+        if upper.is_extended_nonpositive
+        else "real"
+    )
+    return {kind: True, "integer": True} if symbol.is_integer else {kind: True}

@@ -8,6 +8,8 @@ import sympy as sp
 
 from symham.errors import DeclarationError
 from symham.symbolic.expressions import declared, declared_symbols, shown
+from symham.symbolic.matrices import Entries
+from symham.symbolic.numeric import exact
 
 Parameters = Mapping[sp.Symbol, Any] | Sequence[sp.Symbol] | None
 
@@ -36,3 +38,27 @@ def parameter_value(symbol: sp.Symbol, value: Any) -> float | None:
         if getattr(symbol, f"is_{sign}") and not getattr(number, f"is_{sign}"):
             raise DeclarationError(f"{symbol} is declared {sign}, but its value is {shown(value)}.")
     return float(number)
+
+
+def merged_parameters(
+    groups: Iterable[Mapping[sp.Symbol, float | None]], coordinates: Iterable[sp.Symbol]
+) -> dict[sp.Symbol, float | None]:
+    """The parameters of several declarations together. One that they share must have one value."""
+    merged: dict[sp.Symbol, float | None] = {}
+    for symbol, value in (item for group in groups for item in group.items()):
+        if merged.setdefault(symbol, value) != value:
+            raise DeclarationError(
+                f"{symbol} is given two values, {merged[symbol]} and {value}. Rename one of them."
+            )
+    return declared_parameters(merged, coordinates)
+
+
+def exact_values(parameters: Mapping[sp.Symbol, float | None]) -> dict[sp.Symbol, sp.Rational]:
+    """The parameters that have values, each with the fraction that its value stands for."""
+    return {symbol: exact(sp.Float(value)) for symbol, value in parameters.items() if value is not None}
+
+
+def at_values(entries: Entries, parameters: Mapping[sp.Symbol, float | None]) -> Entries:
+    """A matrix with values put in for the parameters that have them."""
+    values = exact_values(parameters)
+    return {key: entry.xreplace(values) for key, entry in entries.items()}

@@ -70,7 +70,7 @@ def vanishes(expr: sp.Expr, chart: Region | None = None, subject: str = "the res
     if residual == 0:
         return PROVED
     witness = _witness(residual, chart, _FIRST_LOOK)
-    if witness is None and is_zero(residual):
+    if witness is None and is_zero(residual, chart):
         return PROVED
     if witness is None:
         witness = _witness(residual, chart, _LONG_LOOK)

@@ -8,6 +8,8 @@ from typing import Any, Self
 import sympy as sp
 
 from symham.errors import DeclarationError
+from symham.symbolic.casimirs import Casimirs, find_casimirs
+from symham.symbolic.changes import ChartChange
 from symham.symbolic.chart import Chart, as_chart
 from symham.symbolic.expressions import declared, gradient, gradients, resolved, shown
 from symham.symbolic.identities import check_transpose, require_metric, require_poisson
@@ -17,16 +19,16 @@ from symham.symbolic.matrices import (
     declared_entries,
     exact_entries,
     from_rows,
-    generic_rank,
     has_floats,
-    nonzero,
     product,
     product_terms,
     transposed,
 )
+from symham.symbolic.normal import tidy
 from symham.symbolic.numeric import exact
-from symham.symbolic.parameters import Parameters, declared_parameters, parameter_value
+from symham.symbolic.parameters import Parameters, declared_parameters, exact_values, parameter_value
 from symham.symbolic.proof import Verdict, cancels, combined
+from symham.symbolic.ranks import generic_rank
 from symham.symbolic.value import Value
 
 _LARGEST_SHOWN = 12
@@ -46,6 +48,8 @@ class System(Value):
     _entries: Entries
     _metric: Entries | None
     _parameters: dict[sp.Symbol, float | None]
+    _stated_casimirs: tuple[sp.Expr, ...] = ()
+    _origins: tuple[tuple["System", Mapping[sp.Symbol, sp.Expr]], ...] = ()
 
     def __init__(
         self,
@@ -59,15 +63,25 @@ class System(Value):
         self._set(_entries=self._declared_map(bundle_map), _metric=self._declared_metric(metric))
         chart.require_periodic(self._entries.values(), "the system's matrix")
 
+    @classmethod
+    def _assembled(
+        cls, chart: Chart, entries: Entries, metric: Entries | None, parameters: Parameters, **attributes: Any
+    ) -> Self:
+        """A system from parts that are valid by construction, so that nothing is proved again."""
+        system = object.__new__(cls)
+        values = declared_parameters(parameters, chart.coordinates)
+        system._set(chart=chart, _entries=entries, _metric=metric, _parameters=values, **attributes)
+        return system
+
     def _declared_map(self, value: Any) -> Entries:
-        return nonzero(declared_entries(value, self.coordinates, self.symbols, "the bundle map"))
+        return declared_entries(value, self.coordinates, self.symbols, "the bundle map")
 
     def _declared_metric(self, value: Any) -> Entries | None:
         if value is not None:
-            metric = nonzero(declared_entries(value, self.coordinates, self.symbols, "the metric"))
-            require_metric(metric, self.chart)
+            metric = declared_entries(value, self.coordinates, self.symbols, "the metric", mirror=1)
+            require_metric(metric, self.chart, self._parameters)
             return metric
-        if not set(self.coordinates) <= {*self.chart.embedding, *self.chart.periodic} or self.chart.periodic:
+        if self.chart.declares_embedding:
             jacobian = from_rows(gradients(self.chart.embedding, self.coordinates))
             if (rank := generic_rank(jacobian, self.chart, self.dimension)) < self.dimension:
                 raise DeclarationError(
@@ -141,6 +155,22 @@ class System(Value):
         field = product(self._entries, self._differential(self._declared(H, "the Hamiltonian")))
         return sp.ImmutableMatrix([field.get((i, 0), 0) for i in range(self.dimension)])
 
+    def casimirs(self) -> Casimirs:
+        """Functionally independent functions that every Hamiltonian conserves, each one proved.
+
+        The search is bounded, and ``.complete`` says whether it found all ``dimension - rank`` of them.
+        """
+        return self._casimirs
+
+    @cached_property
+    def _casimirs(self) -> Casimirs:
+        return find_casimirs(self._entries, self.chart, self.rank, self._casimir_guesses())
+
+    def _casimir_guesses(self) -> list[sp.Expr]:
+        """What the way in which this system was built says about its Casimirs."""
+        carried = (f.xreplace(change) for origin, change in self._origins for f in origin.casimirs())
+        return [*self._stated_casimirs, *map(tidy, carried)]
+
     def check_casimir(self, expr: sp.Expr) -> Verdict:
         """Prove or refute that ``expr`` is conserved whatever the Hamiltonian."""
         candidate = self._declared(expr, "the Casimir")
@@ -168,7 +198,7 @@ class System(Value):
 
     def _prove(self, subject: str, terms: Sequence[sp.Expr], rounded: bool) -> Verdict:
         verdict = cancels(terms, self.chart, subject, rounded=rounded)
-        values = {s: exact(sp.Float(x)) for s, x in self._parameters.items() if x is not None}
+        values = exact_values(self._parameters)
         if verdict or not any(term.has(*values) for term in terms):
             return verdict
         inexact = any(value.q > 10**12 for value in values.values())
@@ -187,6 +217,25 @@ class System(Value):
         other = copy.copy(self)
         other._set(_parameters=self._parameters | {s: parameter_value(s, x) for s, x in given.items()})
         return other
+
+    def in_chart(self, chart: Chart | Sequence[sp.Symbol], old_coordinates: Any) -> "System":
+        """The same system in another chart, with its metric, its embedding and its inequalities carried along.
+
+        Args:
+            chart: The new chart. One of fewer dimensions must cover a submanifold that no flow leaves.
+            old_coordinates: Each old coordinate as an expression in the new ones, in order or as a dict.
+        """
+        change = ChartChange(self.chart, as_chart(chart), old_coordinates, tuple(self._parameters))
+        entries, new = change.bundle_map(self._entries), change.chart()
+        new.require_periodic(entries.values(), "the system's matrix in the new chart")
+        induced = not self.declares_metric and new.embedding == tuple(
+            map(change.function, self.chart.embedding)
+        )
+        metric = None if induced else change.metric(self.g.todok())
+        kind = PoissonSystem if isinstance(self, PoissonSystem) else System
+        return kind._assembled(
+            new, entries, metric, self._parameters, _origins=((self, change.substitution),)
+        )
 
     def _declared(self, expr: Any, what: str) -> sp.Expr:
         return declared(expr, self.symbols, what, compiled=False)
@@ -229,6 +278,8 @@ class PoissonSystem(System):
         parameters: ``{symbol: number}``, or a list of symbols for symbolic work alone.
     """
 
+    conservative = True
+
     def __init__(
         self,
         chart: Chart | Sequence[sp.Symbol],
@@ -238,15 +289,11 @@ class PoissonSystem(System):
     ) -> None:
         super().__init__(chart, bracket, metric, parameters)
         require_poisson(self._entries, self.chart)
-        self._set(conservative=True)
 
     def _declared_map(self, value: Any) -> Entries:
         if callable(value):
             value = [[value(a, b) for b in self.coordinates] for a in self.coordinates]
-        entries = declared_entries(value, self.coordinates, self.symbols, "the bracket")
-        if isinstance(value, Mapping):
-            entries = {(j, i): -entry for (i, j), entry in entries.items()} | entries
-        return nonzero(entries)
+        return declared_entries(value, self.coordinates, self.symbols, "the bracket", mirror=-1)
 
     @property
     def bracket(self) -> sp.MatrixBase:
@@ -261,3 +308,11 @@ class PoissonSystem(System):
         return sp.Add(
             *(left[i] * p * right[j] for (i, j), p in self._entries.items() if i in left and j in right)
         )
+
+
+def declared_system(value: Any) -> System:
+    """A system as it is. Anything else is refused."""
+    if not isinstance(value, System):
+        remedy = " Use its `.system`." if hasattr(value, "system") else ""
+        raise DeclarationError(f"Expected a System or a PoissonSystem, but got {shown(value)}.{remedy}")
+    return value

@@ -1,0 +1,35 @@
+"""A limit on time, for SymPy calls whose cost no bound on size can promise."""
+
+import ctypes
+import threading
+from collections.abc import Callable
+from typing import TypeVar
+
+Result = TypeVar("Result")
+
+
+def within(seconds: float, work: Callable[[], Result]) -> Result | None:
+    """The result of ``work``, or ``None`` if it had to be interrupted. Unlike a signal, this works in any thread."""
+
+    class Expired(BaseException):
+        """Passes through the ``except Exception`` clauses of the interrupted code."""
+
+    thread, lock, running = ctypes.c_ulong(threading.get_ident()), threading.Lock(), True
+
+    def interrupt() -> None:
+        with lock:
+            if running:
+                ctypes.pythonapi.PyThreadState_SetAsyncExc(thread, ctypes.py_object(Expired))
+
+    timer = threading.Timer(seconds, interrupt)
+    timer.daemon = True
+    try:
+        try:
+            timer.start()
+            return work()
+        finally:
+            with lock:
+                running = False
+            timer.cancel()
+    except Expired:
+        return None

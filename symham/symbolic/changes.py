@@ -1,0 +1,109 @@
+"""Changes of chart."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import sympy as sp
+
+from symham.errors import DeclarationError
+from symham.symbolic.chart import Chart
+from symham.symbolic.expressions import as_sequence, declared, gradients, resolved
+from symham.symbolic.inverse import inverse, tidy_product
+from symham.symbolic.matrices import Entries, difference, from_rows, nonzero, product, transposed
+from symham.symbolic.normal import tidy
+from symham.symbolic.numeric import exact
+from symham.symbolic.proof import all_vanish
+
+
+class ChartChange:
+    """The map from a new chart into an old one. A new chart of fewer dimensions covers a submanifold.
+
+    Args:
+        old: The chart that things are given in.
+        new: The chart that they are wanted in.
+        old_coordinates: Each old coordinate as an expression in the new ones, in order or as a dict. A dict
+            may leave out those that both charts have.
+        parameters: Further symbols that those expressions may hold.
+    """
+
+    def __init__(self, old: Chart, new: Chart, old_coordinates: Any, parameters: Sequence[sp.Symbol]) -> None:
+        if new.dimension > old.dimension:
+            raise DeclarationError(
+                f"The new chart has {new.dimension} coordinates, more than the old {old.dimension}."
+            )
+        self._old, self._new = old, new
+        self.substitution = declared_map(
+            old_coordinates, old, (*new.coordinates, *parameters), "the old coordinates"
+        )
+        self._jacobian = _tidied(from_rows(gradients(self.substitution.values(), new.coordinates)))
+
+    def function(self, expr: sp.Expr) -> sp.Expr:
+        """A function of the old coordinates, in the new ones."""
+        return tidy(expr.xreplace(self.substitution))
+
+    def chart(self) -> Chart:
+        """The new chart with the old one's inequalities, and with its embedding unless it declares its own."""
+        new, mine = self._new, set(self._new.coordinates)
+        features = [self.function(feature) for feature in self._old.embedding]
+        carries = not new.declares_embedding and all(feature.free_symbols <= mine for feature in features)
+        conditions = [
+            c.func(*(side.xreplace(self.substitution) for side in c.args)) for c in self._old.conditions
+        ]
+        domain = dict.fromkeys([*new.domain, *(c for c in conditions if c.free_symbols <= mine)])
+        return Chart(
+            new.coordinates, features if carries else new.embedding, new.periodic, new.bounds, list(domain)
+        )
+
+    def metric(self, entries: Entries) -> Entries:
+        """The pull-back of a tensor with two lower indices."""
+        return tidy_product(transposed(self._jacobian), self._substituted(entries), self._jacobian)
+
+    def bundle_map(self, entries: Entries) -> Entries:
+        """A tensor with two upper indices, in the new chart. It must be tangent to what the chart covers."""
+        old, back = self._substituted(entries), self.left_inverse()
+        new = tidy_product(back, old, transposed(back))
+        if self._new.dimension < self._old.dimension:
+            z, lost = (
+                self._old.coordinates,
+                difference(old, product(product(self._jacobian, new), transposed(self._jacobian))),
+            )
+            verdict = all_vanish(
+                ((f"the part of entry ({z[i]}, {z[j]}) across it", x) for (i, j), x in lost.items()),
+                self._new,
+            )
+            if verdict.refuted:
+                raise DeclarationError(
+                    f"The flows leave the submanifold that the new chart covers: {verdict.reason}."
+                )
+        return new
+
+    def left_inverse(self) -> Entries:
+        """The matrix that turns the old components of a tangent vector into the new ones."""
+        n, what, across = (
+            self._new.dimension,
+            "the Jacobian of the change of chart",
+            transposed(self._jacobian),
+        )
+        if n == self._old.dimension:
+            return inverse(self._jacobian, n, self._new, what)
+        return tidy_product(inverse(tidy_product(across, self._jacobian), n, self._new, what), across)
+
+    def _substituted(self, entries: Entries) -> Entries:
+        return _tidied({key: entry.xreplace(self.substitution) for key, entry in entries.items()})
+
+
+def declared_map(
+    value: Any, chart: Chart, symbols: Sequence[sp.Symbol], what: str
+) -> dict[sp.Symbol, sp.Expr]:
+    """An expression in ``symbols`` for each coordinate, from a sequence, or from a dict of those that change."""
+    if isinstance(value, Mapping):
+        given = {resolved(key, chart.coordinates, what): expr for key, expr in value.items()}
+        value = [given.get(symbol, symbol) for symbol in chart.coordinates]
+    exprs = as_sequence(value, what)
+    if len(exprs) != chart.dimension:
+        raise DeclarationError(f"Expected {chart.dimension} expressions for {what}, but got {len(exprs)}.")
+    return {s: declared(expr, symbols, what) for s, expr in zip(chart.coordinates, exprs, strict=True)}
+
+
+def _tidied(entries: Entries) -> Entries:
+    return nonzero({key: tidy(exact(entry)) for key, entry in entries.items()})
