@@ -23,8 +23,7 @@ def toda_chain(n: int = 8) -> Example:
 def fput_chain(n: int = 8, alpha: float = 0.25, beta: float = 1) -> Example:
     """A Fermi-Pasta-Ulam-Tsingou ring of n unit masses, with potential ``V(r)``.
 
-    ``V = r^2/2 + alpha r^3/3 + beta r^4/4``. Each site is
-    a stretch ``r = q[i+1] - q[i]`` and a momentum.
+    ``V = r^2/2 + alpha r^3/3 + beta r^4/4``. Each site is a stretch ``r = q[i+1] - q[i]`` and a momentum.
     """
     cubic, quartic = declared(alpha, (), "alpha") / 3, declared(beta, (), "beta") / 4
     return _ring("fput_chain", n, lambda r: r**2 / 2 + cubic * r**3 + quartic * r**4)

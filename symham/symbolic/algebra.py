@@ -114,14 +114,18 @@ class Algebra:
 
     def _survey(self, expr: sp.Expr, seen: set[sp.Expr]) -> None:
         if expr in seen or expr.is_Rational:
-            return None
+            return
         seen.add(expr)
         if expr.func in _REWRITINGS:
-            return self._survey(_REWRITINGS[expr.func](*expr.args), seen)
-        if expr.is_Add or expr.is_Mul or (expr.is_Pow and expr.exp.is_Integer):
+            self._survey(_REWRITINGS[expr.func](*expr.args), seen)
+        elif expr.is_Add or expr.is_Mul or (expr.is_Pow and expr.exp.is_Integer):
             for argument in expr.args:
                 self._survey(argument, seen)
-            return None
+        else:
+            self._register(expr, seen)
+
+    def _register(self, expr: sp.Expr, seen: set[sp.Expr]) -> None:
+        """Refine the unit of each family of ``expr``, so that every multiple of it is whole."""
         for family, multiple in _families(expr):
             if family[0] == "root":
                 self._survey(family[1], seen)

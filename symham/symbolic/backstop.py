@@ -9,7 +9,7 @@ Result = TypeVar("Result")
 
 
 def within(seconds: float, work: Callable[[], Result]) -> Result | None:
-    """The result of ``work``, or ``None`` if it had to be interrupted. Unlike a signal, this works in any thread."""
+    """The result of ``work``, or ``None`` if it was interrupted. Unlike a signal, it works in any thread."""
 
     class Expired(BaseException):
         """Passes through the ``except Exception`` clauses of the interrupted code."""

@@ -50,7 +50,7 @@ def lie_poisson(
     metric: Any = None,
     parameters: Parameters = None,
 ) -> PoissonSystem:
-    """The bracket ``{z_i, z_j} = sign * sum_k c_ijk z_k`` of a Lie algebra with ``[e_i, e_j] = sum_k c_ijk e_k``.
+    """The bracket ``{z_i, z_j} = sign * sum_k c_ijk z_k`` where ``[e_i, e_j] = sum_k c_ijk e_k``.
 
     Args:
         chart: One coordinate for each element of the basis.

@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 import sympy as sp
+from sympy.core.relational import Relational
 
 Partials = dict[int, sp.Expr]
 
-_LOCALLY_CONSTANT = (sp.sign, sp.Heaviside, sp.floor, sp.ceiling)
+_LOCALLY_CONSTANT = (sp.sign, sp.Heaviside, sp.floor, sp.ceiling, sp.im)
 
 
 def derivative(expr: sp.Expr, symbol: sp.Symbol) -> sp.Expr:
@@ -24,6 +25,12 @@ def gradients(exprs: Iterable[sp.Expr], symbols: Sequence[sp.Symbol]) -> list[Pa
     """The gradient of each expression. Subexpressions that they share are differentiated once."""
     partials = _Differentiator(symbols)
     return [dict(sorted(partials(sp.S(expr)).items())) for expr in exprs]
+
+
+def switches(expr: sp.Expr) -> list[sp.Expr]:
+    """The expressions at some of whose levels ``expr`` may jump."""
+    steps = expr.atoms(sp.sign, sp.Heaviside, sp.floor, sp.ceiling, sp.frac, sp.Mod)
+    return [*(step.args[0] for step in steps), *(c.lhs - c.rhs for c in expr.atoms(Relational))]
 
 
 class _Differentiator:
@@ -44,6 +51,10 @@ class _Differentiator:
             return {}
         if isinstance(expr, sp.Piecewise):
             return self._branches(expr.args)
+        if expr.is_Pow and isinstance(expr.base, sp.Abs) and expr.exp.is_even:
+            return self(expr.base.args[0] ** expr.exp)  # There is no kink, so leave no sign(0) behind.
+        if isinstance(expr, (sp.re, sp.conjugate, sp.UnevaluatedExpr)):
+            return self(expr.args[0])
         if isinstance(expr, (sp.Max, sp.Min)):
             return self._branches(expr.rewrite(sp.Piecewise, deep=False).args)
         if isinstance(expr, (sp.Add, sp.Mul, sp.Pow, sp.Function)):
@@ -79,6 +90,8 @@ def _partial(expr: sp.Expr, position: int) -> sp.Expr:
         return expr * sp.log(base) if position else exponent * _power(base, exponent - 1)
     if isinstance(expr, sp.Abs):
         return sp.sign(arguments[0])
+    if isinstance(expr, sp.frac):
+        return sp.S.One
     if isinstance(expr, sp.Mod):
         return -sp.floor(arguments[0] / arguments[1]) if position else sp.S.One
     return expr.fdiff(position + 1)

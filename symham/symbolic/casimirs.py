@@ -11,6 +11,7 @@ from sympy.utilities.iterables import connected_components
 
 from symham.errors import LimitError
 from symham.symbolic.backstop import within
+from symham.symbolic.calculus import switches
 from symham.symbolic.chart import Chart
 from symham.symbolic.expressions import gradient
 from symham.symbolic.functions import uncompilable
@@ -29,12 +30,12 @@ MAX_DEGREE = 8
 MAX_TERMS = 4000
 SECONDS = 30.0
 _FEW_TERMS = 500
-_JUMPING = (sp.atan, sp.atan2, sp.acot, sp.sign, sp.Heaviside, sp.Piecewise, sp.floor)
+_ANGLES = (sp.atan, sp.atan2, sp.acot)
 
 
 @dataclass(frozen=True, eq=False)
 class Casimirs(Sequence[sp.Expr]):
-    """Functionally independent Casimirs, each one proved. They compare equal to a list of the same expressions.
+    """Functionally independent Casimirs, each one proved. They equal a list of the same expressions.
 
     Attributes:
         expected: How many a complete set has: the dimension less the rank.
@@ -76,7 +77,7 @@ class Casimirs(Sequence[sp.Expr]):
 
 
 def find_casimirs(matrix: Entries, chart: Chart, rank: int, guesses: Sequence[sp.Expr] = ()) -> Casimirs:
-    """The functions that every column of ``matrix`` leaves constant. ``guesses`` are tried before any search."""
+    """The functions that every column of ``matrix`` leaves constant. ``guesses`` are tried first."""
     if rank == chart.dimension:
         return Casimirs((), 0)
     return _find(tuple(exact_entries(matrix).items()), chart, rank, tuple(guesses))
@@ -95,7 +96,7 @@ def _find(items: tuple[Any, ...], chart: Chart, rank: int, guesses: tuple[sp.Exp
 
     finished = within(SECONDS, search)
     functions = tuple(found[: len(z) - rank])
-    continuous = tuple(f for f in functions if not f.has(*_JUMPING) and chart.is_periodic(f))
+    continuous = tuple(f for f in functions if not f.has(*_ANGLES) and chart.is_periodic(f))
     return Casimirs(functions, len(z) - rank, continuous, timed_out=not finished)
 
 
@@ -175,7 +176,7 @@ class _Collection:
                     if candidate in self._guesses
                     else presentable(candidate, self._z, self._matrix.values())
                 )
-                if not any(uncompilable(function)):
+                if not any(uncompilable(function)) and not switches(function):
                     differentials.append(new)
                     self.functions.append(function)
 

@@ -42,7 +42,7 @@ class ChartChange:
         return tidy(expr.xreplace(self.substitution))
 
     def chart(self) -> Chart:
-        """The new chart with the old one's inequalities, and with its embedding unless it declares its own."""
+        """The new chart with the old one's inequalities, and its embedding unless the new one has its own."""
         new, mine = self._new, set(self._new.coordinates)
         features = [self.function(feature) for feature in self._old.embedding]
         carries = not new.declares_embedding and all(feature.free_symbols <= mine for feature in features)
@@ -95,7 +95,7 @@ class ChartChange:
 def declared_map(
     value: Any, chart: Chart, symbols: Sequence[sp.Symbol], what: str
 ) -> dict[sp.Symbol, sp.Expr]:
-    """An expression in ``symbols`` for each coordinate, from a sequence, or from a dict of those that change."""
+    """An expression for each coordinate, from a sequence or from a dict of those that change."""
     if isinstance(value, Mapping):
         given = {resolved(key, chart.coordinates, what): expr for key, expr in value.items()}
         value = [given.get(symbol, symbol) for symbol in chart.coordinates]

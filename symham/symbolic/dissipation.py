@@ -29,8 +29,8 @@ def dissipative(system: System, friction: Any, parameters: Parameters = None) ->
 
     Args:
         system: The conservative part ``P``. Its chart, metric and parameters are kept.
-        friction: The symmetric, positive semidefinite (d, d) matrix ``R``, or a dict ``{(a, b): expr}`` of its
-            entries, in which ``(b, a)`` may be left out.
+        friction: The symmetric, positive semidefinite (d, d) matrix ``R``, or a dict ``{(a, b): expr}`` of
+            its entries, in which ``(b, a)`` may be left out.
         parameters: Further parameters, such as coefficients of friction.
     """
     chart, z = declared_system(system).chart, system.coordinates

@@ -8,6 +8,7 @@ import sympy as sp
 from sympy.logic.boolalg import Boolean
 
 from symham.errors import DeclarationError, LimitError
+from symham.symbolic.backstop import within
 from symham.symbolic.calculus import derivative, gradient, gradients
 from symham.symbolic.functions import check_compilable
 
@@ -26,6 +27,7 @@ __all__ = [
 
 MAX_SIZE = 200_000
 MAX_DEPTH = 100
+_SECONDS_TO_EVALUATE = 5
 _NOT_REAL = (sp.S.NaN, sp.S.ComplexInfinity, sp.S.ImaginaryUnit)
 
 
@@ -66,7 +68,7 @@ def declared_symbols(values: Any, what: str) -> tuple[sp.Symbol, ...]:
     for symbol in symbols:
         if not isinstance(symbol, sp.Symbol) or not symbol.is_commutative or symbol.is_real is False:
             raise DeclarationError(
-                f"Expected real SymPy symbols for {what}, but got {shown(symbol)}. Make them with sympy.symbols."
+                f"Expected real symbols for {what}, but got {shown(symbol)}. Make them with sympy.symbols."
             )
         if symbol.name in names:
             raise DeclarationError(f"The name {symbol.name} appears twice in {what}. Give each its own name.")
@@ -85,10 +87,11 @@ def as_sequence(values: Any, what: str) -> tuple[Any, ...]:
 
 
 def resolved(symbol: Any, symbols: Iterable[sp.Symbol], what: str) -> sp.Symbol:
-    """The one of ``symbols`` that has the name of ``symbol``."""
+    """The one of ``symbols`` that has the name of ``symbol``, which may be just that name."""
     allowed = tuple(symbols)
-    if isinstance(symbol, sp.Symbol) and symbol.name in _by_name(allowed):
-        return _by_name(allowed)[symbol.name]
+    name = symbol.name if isinstance(symbol, sp.Symbol) else symbol
+    if isinstance(name, str) and name in _by_name(allowed):
+        return _by_name(allowed)[name]
     raise DeclarationError(
         f"Expected one of the symbols ({_listed(allowed)}) in {what}, but got {shown(symbol)}."
     )
@@ -108,7 +111,7 @@ def shown(value: Any, width: int = 200) -> str:
 def _converted(value: Any, what: str) -> Any:
     if isinstance(value, (str, bytes)):
         raise DeclarationError(
-            f"Got the text {shown(value)} for {what}. Text is never parsed: build the expression from SymPy symbols."
+            f"Got the text {shown(value)} for {what}. Text is never parsed: build it from SymPy symbols."
         )
     if isinstance(value, sp.Poly):
         return value.as_expr()
@@ -124,7 +127,11 @@ def _checked(expr: sp.Basic, symbols: Iterable[sp.Symbol], what: str, compiled: 
     if (nodes := size(expr)) > MAX_SIZE:
         raise LimitError(f"There are {nodes:,} operations in {what}, and the limit is {MAX_SIZE:,}.")
     if expr.has(sp.Derivative, sp.Sum, sp.Product, sp.Subs):
-        expr = expr.doit()
+        expr = within(_SECONDS_TO_EVALUATE, expr.doit)
+        if expr is None:
+            raise LimitError(
+                f"A sum or a derivative in {what} took over {_SECONDS_TO_EVALUATE} s to write out."
+            )
     if free := expr.free_symbols:
         allowed = tuple(symbols)
         names = _by_name(allowed)

@@ -40,7 +40,7 @@ def check_jacobi(bracket: Entries, chart: Chart) -> Verdict:
 
 
 def _check_cyclic(directions: Entries, skew: Entries, chart: Chart, triple: str) -> Verdict:
-    """Whether the derivative of entry (j, k) along row i of ``directions`` sums to zero over each cycle of i, j, k.
+    """Whether the derivative of entry (j, k) along row i of ``directions`` has cyclic sum zero.
 
     Only non-zero terms are visited, so a sparse matrix is quick at any size.
     """

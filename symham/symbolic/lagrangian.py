@@ -43,7 +43,7 @@ class LagrangianSystem(PoissonSystem):
 
     @cached_property
     def energy(self) -> sp.Expr:
-        """The Hamiltonian without its potential. It is the kinetic energy, if that is quadratic in the velocities."""
+        """The Hamiltonian without its potential. For a quadratic kinetic energy, the two are equal."""
         action = sp.Add(*(v * p for v, p in zip(self.velocities, self.momenta, strict=True)))
         return self.kinetic_energy + tidy(action - 2 * self.kinetic_energy)
 

@@ -6,7 +6,7 @@ from functools import lru_cache
 import sympy as sp
 
 from symham.errors import LimitError
-from symham.symbolic.algebra import Algebra, unknowns
+from symham.symbolic.algebra import MAX_PRODUCTS, Algebra, unknowns
 from symham.symbolic.backstop import within
 from symham.symbolic.expressions import size
 from symham.symbolic.numeric import Region, assuming
@@ -21,28 +21,29 @@ _SECONDS = 5.0
 
 def is_zero(expr: sp.Expr, region: Region | None = None) -> bool:
     """Whether ``expr`` can be proved to be zero. False means only that no proof was found."""
-    if _reduces_to_zero(expr):
+    if reduces_to_zero(expr):
         return True
     informed = expr.xreplace(assuming(sorted(expr.free_symbols, key=sp.default_sort_key), region))
     return bool(within(_SECONDS, lambda: _is_zero_when_rewritten(informed)))
 
 
-def _reduces_to_zero(expr: sp.Expr) -> bool:
+def reduces_to_zero(expr: sp.Expr, most_products: int = MAX_PRODUCTS) -> bool:
+    """Whether ``expr`` is zero as a quotient of polynomials, found within so many products of terms."""
     try:
-        return not Algebra([expr]).quotient(expr).numerator
+        return not Algebra([expr], most_products).quotient(expr).numerator
     except (LimitError, ZeroDivisionError):
         return False
 
 
 def _is_zero_when_rewritten(expr: sp.Expr) -> bool:
-    if _reduces_to_zero(sp.expand_log(_with_tidy_arguments(expr), factor=False)):
+    if reduces_to_zero(sp.expand_log(_with_tidy_arguments(expr), factor=False)):
         return True
     if 0 < len(expr.atoms(sp.Piecewise)) <= _MOST_BRANCHES:
         folded = sp.piecewise_fold(expr)
-        if isinstance(folded, sp.Piecewise) and all(_reduces_to_zero(value) for value, _ in folded.args):
+        if isinstance(folded, sp.Piecewise) and all(reduces_to_zero(value) for value, _ in folded.args):
             return True
     return size(expr) <= _LARGEST_SIMPLIFIED and any(
-        _reduces_to_zero(rewrite(expr)) for rewrite in (sp.expand_func, sp.expand_trig, sp.simplify)
+        reduces_to_zero(rewrite(expr)) for rewrite in (sp.expand_func, sp.expand_trig, sp.simplify)
     )
 
 

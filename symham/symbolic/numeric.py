@@ -64,7 +64,7 @@ def _draw(
         whole = 2 * generator.randrange(1, 6) - 1 if symbol.is_odd else generator.randrange(1, 9)
         return sp.Integer((2 * whole if symbol.is_even else whole) * (-1 if upper == 0 else 1))
     if lower.is_finite and upper.is_finite:
-        width = _fraction(upper) - _fraction(lower)
+        width = (_fraction(upper) - _fraction(lower)) * min(scale, 1)
         value = (_fraction(lower) + fraction * width).limit_denominator(10**4 * math.ceil(1 / width))
     elif lower.is_finite:
         value = _fraction(lower) + 2 * scale * fraction

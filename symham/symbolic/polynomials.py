@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import lru_cache, reduce
 from itertools import compress
+from typing import TypeAlias
 
 import sympy as sp
 from sympy.polys.rings import PolyElement, PolyRing
 
-Poly = PolyElement
+Poly: TypeAlias = PolyElement
 
 _HIGHEST_DEGREE = 24
 _LARGEST_FACTORED = 1000

@@ -1,17 +1,18 @@
 """Deciding whether an expression is identically zero."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
 import sympy as sp
 
 from symham.symbolic.expressions import shown
-from symham.symbolic.normal import is_zero, tidy
+from symham.symbolic.normal import is_zero, reduces_to_zero, tidy
 from symham.symbolic.numeric import CertainEvaluator, Point, Region, Undefined, exact, sample_points
 
 ROUND_OFF = 1e-13
-_FIRST_LOOK, _LONG_LOOK = 2, 60
+_FIRST_LOOK, _SHORT_LOOK, _LONG_LOOK = 2, 12, 60
+_QUICK_PRODUCTS = 5000
 
 
 @dataclass(frozen=True)
@@ -60,21 +61,28 @@ class Verdict:
 PROVED = Verdict("proved")
 
 
-def vanishes(expr: sp.Expr, chart: Region | None = None, subject: str = "the residual") -> Verdict:
+def vanishes(
+    expr: sp.Expr, chart: Region | None = None, subject: str = "the residual", *, thorough: bool = True
+) -> Verdict:
     """Prove that ``expr`` is zero, or find a point of the chart where it is not.
 
     A proof is exact algebra. A witness is a rational point at which 60 and 120 digits agree on a value other
-    than zero. A float stands for the fraction that was meant, such as 1/10 for 0.1.
+    than zero. A float stands for the fraction that was meant, such as 1/10 for 0.1. Where only a refutation
+    matters, ``thorough=False`` gives up on a proof sooner.
     """
     residual = exact(sp.S(expr))
     if residual == 0:
         return PROVED
     witness = _witness(residual, chart, _FIRST_LOOK)
-    if witness is None and is_zero(residual, chart):
+    if witness is None and (
+        is_zero(residual, chart) if thorough else reduces_to_zero(residual, _QUICK_PRODUCTS)
+    ):
         return PROVED
     if witness is None:
-        witness = _witness(residual, chart, _LONG_LOOK)
-    return Verdict("undecided" if witness is None else "refuted", tidy(residual), witness, subject)
+        witness = _witness(residual, chart, _LONG_LOOK if thorough else _SHORT_LOOK)
+    if witness is None:
+        return Verdict("undecided", residual, None, subject)
+    return Verdict("refuted", tidy(residual), witness, subject)
 
 
 def all_vanish(residuals: Iterable[tuple[str, sp.Expr]], chart: Region | None = None) -> Verdict:
@@ -92,17 +100,35 @@ def combined(verdicts: Iterable[Verdict]) -> Verdict:
     return worst
 
 
-def cancels(terms: Iterable[sp.Expr], chart: Region | None, subject: str, *, rounded: bool) -> Verdict:
+def cancels(
+    terms: Iterable[sp.Expr], chart: Region | None, subject: str, *, rounded: bool, thorough: bool = False
+) -> Verdict:
     """Whether ``terms`` add up to zero.
 
     If they were ``rounded``, that is, computed from floats, a sum within round-off of the size of its terms
     is not refuted.
     """
     summands = list(terms)
-    verdict = vanishes(sp.Add(*summands), chart, subject)
+    verdict = vanishes(sp.Add(*summands), chart, subject, thorough=thorough)
     if verdict.refuted and rounded and _within_round_off(summands, chart):
         return Verdict("undecided", verdict.residual, None, subject)
     return verdict
+
+
+def cancels_at(
+    values: Point, terms: Sequence[sp.Expr], chart: Region, subject: str, rounded: bool
+) -> Verdict:
+    """Whether ``terms`` add up to zero whatever the parameters, or else at their ``values``."""
+    general = cancels(terms, chart, subject, rounded=rounded, thorough=True)
+    if general or not any(term.has(*values) for term in terms):
+        return general
+    rounded = rounded or any(value.q > 10**12 for value in values.values())
+    special = cancels(
+        [term.xreplace(values) for term in terms], chart, subject, rounded=rounded, thorough=True
+    )
+    if special.witness is None:
+        return special
+    return Verdict("refuted", general.residual, {**special.witness, **values}, subject)
 
 
 def _within_round_off(terms: list[sp.Expr], chart: Region | None) -> bool:

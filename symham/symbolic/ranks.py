@@ -16,7 +16,7 @@ _EXACT, _ROUNDED = Decimal("1e-40"), Decimal("1e-11")
 
 
 def generic_rank(entries: Entries, region: Region | None, limit: int) -> int:
-    """The rank at a generic point of a region, known to be at most ``limit``, and taken as that if in doubt."""
+    """The rank at a generic point of a region, at most ``limit``, and taken as that if in doubt."""
     rank = _rank(entries, region, limit)
     return limit if rank is None else rank
 

@@ -122,7 +122,7 @@ class Symmetry(Value):
         return generating_invariants(chart, degree, self._fields(), self._exact_maps())
 
     def momentum_map(self) -> list[sp.Expr]:
-        """For each generator a function of which it is the Hamiltonian vector field, proved. Casimirs may be added."""
+        """For each generator, a function of which it is proved to be the Hamiltonian vector field."""
         return [self._momentum(k) for k in range(len(self.generators))]
 
     def _momentum(self, k: int) -> sp.Expr:

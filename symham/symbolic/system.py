@@ -1,13 +1,14 @@
 """Systems: a chart, a bundle map that turns dh into a vector field, and a metric."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Self
 
 import sympy as sp
 
 from symham.errors import DeclarationError
+from symham.symbolic.calculus import switches
 from symham.symbolic.casimirs import Casimirs, find_casimirs
 from symham.symbolic.changes import ChartChange
 from symham.symbolic.chart import Chart, as_chart
@@ -27,7 +28,7 @@ from symham.symbolic.matrices import (
 from symham.symbolic.normal import tidy
 from symham.symbolic.numeric import exact
 from symham.symbolic.parameters import Parameters, declared_parameters, exact_values, parameter_value
-from symham.symbolic.proof import Verdict, cancels, combined
+from symham.symbolic.proof import Verdict, cancels, cancels_at, combined
 from symham.symbolic.ranks import generic_rank
 from symham.symbolic.value import Value
 
@@ -173,44 +174,36 @@ class System(Value):
 
     def check_casimir(self, expr: sp.Expr) -> Verdict:
         """Prove or refute that ``expr`` is conserved whatever the Hamiltonian."""
-        candidate = self._declared(expr, "the Casimir")
-        rates = product_terms(transposed(self._differential(exact(candidate))), exact_entries(self._entries))
-        claims = {f"its bracket with {self.coordinates[j].name}": terms for (_, j), terms in rates.items()}
-        return self.prove(claims, rounded=candidate.has(sp.Float))
+        names = [f"its bracket with {symbol.name}" for symbol in self.coordinates]
+        return self._check_constant(self._declared(expr, "the Casimir"), exact_entries(self._entries), names)
 
     def check_conserved(self, expr: sp.Expr, H: sp.Expr) -> Verdict:
         """Prove or refute that ``expr`` is constant along the flow of ``H``."""
-        quantity, energy = (
-            self._declared(expr, "the conserved quantity"),
-            self._declared(H, "the Hamiltonian"),
-        )
-        left, right = (gradient(exact(f), self.coordinates) for f in (quantity, energy))
-        matrix = exact_entries(self._entries)
-        terms = [left[i] * entry * right[j] for (i, j), entry in matrix.items() if i in left and j in right]
-        return self.prove(
-            {"its rate of change": terms}, rounded=quantity.has(sp.Float) or energy.has(sp.Float)
-        )
+        quantity, energy = self._declared(expr, "the quantity"), self._declared(H, "the Hamiltonian")
+        field = product(exact_entries(self._entries), self._differential(exact(energy)))
+        return self._check_constant(quantity, field, ["its rate of change"], energy.has(sp.Float))
+
+    def _check_constant(
+        self, expr: sp.Expr, fields: Entries, names: list[str], rounded: bool = False
+    ) -> Verdict:
+        rates = product_terms(transposed(self._differential(exact(expr))), fields)
+        claims = {names[j]: terms for (_, j), terms in rates.items()}
+        verdict = self.prove(claims, rounded=rounded or expr.has(sp.Float))
+        # Derivatives do not see jumps, so a proof must also show that no flow crosses one.
+        for switch in switches(expr) if verdict else ():
+            if not self._check_constant(switch, fields, names, rounded):
+                return Verdict("undecided", expr, None, "a function with jumps")
+        return verdict
 
     def prove(self, claims: Mapping[str, Sequence[sp.Expr]], *, rounded: bool = False) -> Verdict:
-        """Whether each named list of terms adds up to zero on the chart, at this system's parameter values."""
-        rounded = rounded or has_floats(self._entries)
-        return combined(self._prove(subject, terms, rounded) for subject, terms in claims.items())
-
-    def _prove(self, subject: str, terms: Sequence[sp.Expr], rounded: bool) -> Verdict:
-        verdict = cancels(terms, self.chart, subject, rounded=rounded)
-        values = exact_values(self._parameters)
-        if verdict or not any(term.has(*values) for term in terms):
-            return verdict
-        inexact = any(value.q > 10**12 for value in values.values())
-        special = cancels(
-            [t.xreplace(values) for t in terms], self.chart, subject, rounded=rounded or inexact
+        """Whether each named list of terms adds up to zero on the chart, at the parameters' values."""
+        rounded, values = rounded or has_floats(self._entries), exact_values(self._parameters)
+        return combined(
+            cancels_at(values, terms, self.chart, name, rounded) for name, terms in claims.items()
         )
-        if special.witness is None:
-            return special
-        return Verdict("refuted", verdict.residual, {**special.witness, **values}, subject)
 
     def with_parameters(self, values: Mapping[sp.Symbol, Any]) -> Self:
-        """The same system with other numbers for some of its parameters. Nothing is derived or compiled again."""
+        """The same system with other numbers for some of its parameters. Nothing is compiled again."""
         if not isinstance(values, Mapping):
             raise DeclarationError(f"Expected a dict from parameters to numbers, but got {shown(values)}.")
         given = {resolved(key, self._parameters, "the new parameter values"): x for key, x in values.items()}
@@ -219,7 +212,7 @@ class System(Value):
         return other
 
     def in_chart(self, chart: Chart | Sequence[sp.Symbol], old_coordinates: Any) -> "System":
-        """The same system in another chart, with its metric, its embedding and its inequalities carried along.
+        """The same system in another chart, with its metric, embedding and inequalities carried along.
 
         Args:
             chart: The new chart. One of fewer dimensions must cover a submanifold that no flow leaves.
@@ -292,8 +285,20 @@ class PoissonSystem(System):
 
     def _declared_map(self, value: Any) -> Entries:
         if callable(value):
-            value = [[value(a, b) for b in self.coordinates] for a in self.coordinates]
+            value = self._tabulated(value)
         return declared_entries(value, self.coordinates, self.symbols, "the bracket", mirror=-1)
+
+    def _tabulated(self, bracket: Callable[[sp.Expr, sp.Expr], sp.Expr]) -> list[list[sp.Expr]]:
+        """The matrix of a function of two expressions, which it stands for only if that is a derivation."""
+        z = self.coordinates
+        table = [[bracket(a, b) for b in z] for a in z]
+        for i, a in enumerate(z):
+            b = z[i - 1]
+            square, single = (self._declared(x, "the bracket") for x in (bracket(a**2, b), table[i][i - 1]))
+            subject, terms = f"{{{a}^2, {b}}} - 2 {a} {{{a}, {b}}}", [square, -2 * a * single]
+            if (verdict := cancels(terms, self.chart, subject, rounded=single.has(sp.Float))).refuted:
+                raise DeclarationError(f"The bracket is not a derivation: {verdict.reason}.")
+        return table
 
     @property
     def bracket(self) -> sp.MatrixBase:

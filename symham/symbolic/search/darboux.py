@@ -1,4 +1,4 @@
-"""Darboux polynomials: those that divide their own rate of change, so that their logarithms have polynomial rates."""
+"""Darboux polynomials: they divide their own rates of change, so their logarithms have polynomial rates."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -43,7 +43,7 @@ class Darboux:
                     self.logarithms[factor] = rates
 
     def search(self, degree: int) -> None:
-        """Add the common eigenvectors of the fields, real or in conjugate pairs, among polynomials of a degree."""
+        """Add the common eigenvectors of the fields, real or in conjugate pairs, up to a degree."""
         if self.fields.count(degree) > MAX_MONOMIALS:
             return
         space = PolynomialSpace(self.fields, degree)
@@ -71,7 +71,9 @@ class Darboux:
         turning = {j: below * (u * dv.get(j, zero) - v * du.get(j, zero)) for j in du | dv}
         if norm and (known < len(self.logarithms) or fields.degree(u) == 1):
             meanings = dict(zip(fields.ring.symbols, fields.algebra.meanings, strict=True))
-            angle = _angle(*map(fields.algebra.expression, (u, v)), squared_speed.xreplace(meanings))
+            angle = _angle(
+                fields.algebra.expression(u), fields.algebra.expression(v), squared_speed.xreplace(meanings)
+            )
             self._keep_angle(angle, {j: rate for j, rate in turning.items() if rate}, norm)
 
     def _keep_angle(self, angle: sp.Expr, turning: Rates, norm: Poly) -> None:

@@ -14,14 +14,14 @@ MAX_DIMENSION, MAX_SYMBOLIC_DIMENSION = 40, 20
 
 
 class Eigenspace(NamedTuple):
-    """Rows that span it and, for conjugate eigenvalues, an operator T with the b and c of ``T^2 + b T + c = 0``."""
+    """Rows that span it and, for conjugate eigenvalues, the T, b and c of ``T^2 + b T + c = 0``."""
 
     basis: DomainMatrix
     rotation: tuple[DomainMatrix, Any, Any] | None = None
 
 
 class PolynomialSpace:
-    """The polynomials up to a degree as row vectors, and the fields as matrices that act on them from the right."""
+    """The polynomials up to a degree as row vectors, and the fields as matrices acting from the right."""
 
     def __init__(self, fields: Fields, degree: int) -> None:
         self._fields = fields

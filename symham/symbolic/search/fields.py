@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import combinations_with_replacement, compress, product
+from itertools import combinations_with_replacement, compress, islice, product
 
 import sympy as sp
 
@@ -13,15 +13,16 @@ from symham.symbolic.expressions import gradients
 from symham.symbolic.matrices import Entries, by_row, from_rows
 from symham.symbolic.matrices import product as matrix_product
 from symham.symbolic.polynomials import Poly, primitive, total
-from symham.symbolic.search.relations import Relations, free_constants
+from symham.symbolic.search.relations import Relations
 
 Rates = dict[int, Poly]
 
 _MOST_ALGEBRAIC_CONSTANTS = 3
+_HIGHEST_ROOT = 4
 
 
 class Fields:
-    """The columns of a matrix as vector fields, each rescaled to be polynomial in the generators of an algebra.
+    """The columns of a matrix as vector fields, each rescaled to be polynomial in some generators.
 
     Rescaling a field does not change the functions that it leaves constant.
 
@@ -33,7 +34,7 @@ class Fields:
     def __init__(self, matrix: Entries, coordinates: Sequence[sp.Symbol]) -> None:
         self.matrix, self.coordinates = matrix, coordinates
         self.algebra, rates = _closed_algebra(matrix, coordinates)
-        self.ring = self.algebra.ring
+        self.ring, moving = self.algebra.ring, set(coordinates)
         self._rates: dict[int, Rates] = defaultdict(dict)
         for j, column in by_row({(j, i): rate for (i, j), rate in rates.items()}).items():
             numerators, _ = self.algebra.cleared([self.algebra.quotient(rate) for rate in column.values()])
@@ -41,10 +42,13 @@ class Fields:
                 if rate:
                     self._rates[i][j] = rate
         self.variables = sorted(self._rates)
-        self.parameters = free_constants(self.algebra, set(coordinates))
-        self._algebraic = [i for i in self.algebra.relations if i not in self._rates][
-            :_MOST_ALGEBRAIC_CONSTANTS
-        ]
+        # A constant such as sqrt(3) multiplies monomials, so that its relation is used. Others are unknowns.
+        roots = (
+            i for i in self.algebra.relations if i not in self._rates and self._order(i) <= _HIGHEST_ROOT
+        )
+        self._algebraic = list(islice(roots, _MOST_ALGEBRAIC_CONSTANTS))
+        constants = (i for i, f in enumerate(self.algebra.meanings) if f.free_symbols.isdisjoint(moving))
+        self.parameters = [i for i in constants if i not in self._algebraic]
 
     def __call__(self, poly: Poly) -> Rates:
         """The non-zero rates of change of a polynomial, keyed by field."""

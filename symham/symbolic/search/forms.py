@@ -1,7 +1,7 @@
 """Writing a conserved function as a person would. Any function of it is conserved too."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from functools import reduce
 
 import sympy as sp
@@ -16,20 +16,20 @@ _LARGEST_RESCALED = 300
 
 
 def presentable(
-    constant: sp.Expr, coordinates: Collection[sp.Symbol], given: Iterable[sp.Expr] = ()
+    constant: sp.Expr, coordinates: Sequence[sp.Symbol], given: Iterable[sp.Expr] = ()
 ) -> sp.Expr:
-    """A simple function of ``constant``, real wherever it is finite and the expressions ``given`` are real."""
+    """A simple function of ``constant``, real wherever it is finite and those ``given`` are real."""
     rest, logarithms = _split(constant, coordinates)
     if rest == 0 and (product := _product(logarithms)) is not None:
         return product
     rest = _without_signs(min(rest, TR10i(rest), key=size) if rest.has(sp.sin) else rest)
     total = sp.Add(rest, *(weight * sp.log(base) for base, weight in logarithms.items()))
-    result = scaled(_without_constant_factor(total, coordinates))
+    result = scaled(_without_constant_factor(total, coordinates), coordinates)
     new = result.atoms(sp.log).difference(*(expr.atoms(sp.log) for expr in given))
     return result.xreplace({f: sp.log(sp.Abs(f.args[0])) for f in new if not f.args[0].is_nonnegative})
 
 
-def _without_constant_factor(expr: sp.Expr, coordinates: Collection[sp.Symbol]) -> sp.Expr:
+def _without_constant_factor(expr: sp.Expr, coordinates: Sequence[sp.Symbol]) -> sp.Expr:
     if size(expr) > _LARGEST_RESCALED:
         return expr
     weights, parts = zip(
@@ -52,16 +52,20 @@ def _without_signs(expr: sp.Expr) -> sp.Expr:
     return expr
 
 
-def is_monomial(constant: sp.Expr, coordinates: Collection[sp.Symbol]) -> bool:
+def is_monomial(constant: sp.Expr, coordinates: Sequence[sp.Symbol]) -> bool:
     """Whether ``constant`` is the logarithm of a product of whole, positive powers."""
     rest, logarithms = _split(constant, coordinates)
     weights = list(logarithms.values())
     return rest == 0 and all((weight / weights[0]).is_positive and weight.is_Rational for weight in weights)
 
 
-def scaled(expr: sp.Expr) -> sp.Expr:
-    """A multiple of a sum with small coefficients, most of them positive."""
-    numbers, parts = zip(*(term.as_coeff_Mul(rational=True) for term in expr.as_ordered_terms()), strict=True)
+def scaled(expr: sp.Expr, coordinates: Sequence[sp.Symbol]) -> sp.Expr:
+    """A multiple of a sum with small coefficients, most of them positive, or else the first coordinate's."""
+    order = {symbol: i for i, symbol in enumerate(coordinates)}
+    terms = sorted(
+        sp.Add.make_args(expr), key=lambda term: sorted(order[s] for s in term.free_symbols if s in order)
+    )
+    numbers, parts = zip(*(term.as_coeff_Mul(rational=True) for term in terms), strict=True)
     return sp.Add(*(number * part for number, part in zip(_normalised(numbers), parts, strict=True)))
 
 
@@ -72,7 +76,7 @@ def _normalised(numbers: Collection[sp.Rational]) -> list[sp.Rational]:
     return [number / (unit * sp.sign(balance)) for number in numbers] if unit else list(numbers)
 
 
-def _split(constant: sp.Expr, coordinates: Collection[sp.Symbol]) -> tuple[sp.Expr, dict[sp.Expr, sp.Expr]]:
+def _split(constant: sp.Expr, coordinates: Sequence[sp.Symbol]) -> tuple[sp.Expr, dict[sp.Expr, sp.Expr]]:
     """What is left of a sum, and the constant weight of each of its logarithms."""
     logarithms: dict[sp.Expr, sp.Expr] = defaultdict(lambda: sp.S.Zero)
     rest, varying = [], set(coordinates)

@@ -38,7 +38,7 @@ def potentials(fields: Fields) -> Iterator[sp.Expr]:
 
 
 def potential(form: OneForm, coordinates: Sequence[sp.Symbol]) -> sp.Expr | None:
-    """A function whose differential is a closed one-form, if the integrals are elementary. It is not checked."""
+    """A candidate for the potential of a closed one-form, if its integrals are elementary."""
     found = sp.S.Zero
     for i in sorted(form, key=lambda i: size(form[i])):
         integral = _integral(tidy(form[i] - derivative(found, coordinates[i])), coordinates[i])

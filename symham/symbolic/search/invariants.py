@@ -59,7 +59,7 @@ def unchanged(
     for relation in linear_relations(vectors, chart.coordinates):
         invariant = sp.Add(*(c * monomials[i] for i, c in relation.items()))
         if invariant != 0:
-            yield degrees[max(relation)], scaled(invariant)
+            yield degrees[max(relation)], scaled(invariant, chart.coordinates)
 
 
 def generating_invariants(chart: Chart, degree: int, fields: Entries, maps: Sequence[Map]) -> list[sp.Expr]:

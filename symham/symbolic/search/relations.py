@@ -44,7 +44,7 @@ class Relations:
         self._steps = 0
 
     def add(self, vector: Vector) -> dict[int, Poly] | None:
-        """The coefficients, keyed by order of arrival, of a vanishing combination that ends with ``vector``."""
+        """The coefficients, by order of arrival, of a vanishing combination that ends with ``vector``."""
         support = self.depends_on(vector)
         return self._solve(support) if support else None
 
