@@ -13,20 +13,27 @@ _HOMES = {
     "symbolic.proof": "Verdict",
     "symbolic.brackets": "hat",
     "symbolic.lagrangian": "lagrangian_system",
+    "symbolic.casimirs": "Casimirs",
+    "symbolic.symmetry": "Symmetry",
     "symbolic.kernel": "Kernel",
     "symbolic.manifold": "Manifold",
     "symbolic.family": "Family",
     "derivation.gram": "derive",
-    "dynamics": "exact",
+    "dynamics": "Dynamics exact",
     "model": "Model",
     "learning.solver": "Solver generate fit",
+    "learning.problem": "Schedule",
+    "learning.fitting": "UndeterminedWarning",
     "learning.validation": "cross_validate",
+    "learning.convergence_study": "convergence",
+    "simulation": "ExtrapolationWarning IntegrationError",
+    "files.data": "read_states read_samples read_trajectories",
     "trajectories": "fit_trajectories",
     "files.models": "load",
     "geometry": "geodesics tangent_pca kernel_pca",
 }
 _NAMES = {name: home for home, names in _HOMES.items() for name in names.split()}
-_MODULES = ("brackets", "catalog", "families", "kernels", "plot")
+_MODULES = ("brackets", "catalog", "families", "kernels", "plot", "symmetries")
 
 __all__ = [*_NAMES, *_MODULES]
 

@@ -35,8 +35,13 @@ def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(thread_count(), "symham", lambda: setattr(_local, "in_pool", True))
 
 
-def parallel_map(task: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """Apply `task` to each item on all cores. Items start in order, and nested calls run serially."""
+def parallel_map(
+    task: Callable[[Item], Result], items: Iterable[Item], abort: threading.Event | None = None
+) -> list[Result]:
+    """Apply `task` to each item on all cores. Items start in order, and nested calls run serially.
+
+    After an error or an interrupt no further task starts, and `abort` is set for those that are running.
+    """
     items = list(items)
     if len(items) < 2 or thread_count() < 2 or getattr(_local, "in_pool", False):
         return [task(item) for item in items]
@@ -44,6 +49,8 @@ def parallel_map(task: Callable[[Item], Result], items: Iterable[Item]) -> list[
     try:
         return [future.result() for future in futures]
     except BaseException:
+        if abort:
+            abort.set()
         wait([future for future in futures if not future.cancel()])
         raise
 

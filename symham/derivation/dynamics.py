@@ -1,0 +1,146 @@
+"""What a model computes at one state, apart from its sums over centres."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import sympy as sp
+
+from symham.derivation.routine import Routine
+from symham.symbolic.calculus import gradient, gradients
+from symham.symbolic.chart import Chart
+from symham.symbolic.kernel_parts import Part
+from symham.symbolic.matrices import Entries, from_rows, product, transposed
+
+Items = tuple[tuple[tuple[int, int], sp.Expr], ...]
+
+
+@dataclass(frozen=True)
+class Form:
+    """Everything about some dynamics but its numbers. Code is generated once for each form.
+
+    The field is M dh plus the forces, and h is ``known`` plus each part's function at each of its sites.
+    """
+
+    chart: Chart
+    parameters: tuple[sp.Symbol, ...]
+    bundle_map: Items
+    parts: tuple[Part, ...]
+    known: sp.Expr
+    forces: tuple[tuple[sp.Expr, ...], ...]
+
+    @cached_property
+    def features(self) -> tuple[sp.Expr, ...]:
+        """Those of every site of every part, one after the other."""
+        return tuple(feature for part in self.parts for site in part.sites for feature in site)
+
+    @cached_property
+    def theta(self) -> tuple[sp.Symbol, ...]:
+        """The parameters, then a coefficient for each force."""
+        return self.parameters + _dummies("beta", len(self.forces))
+
+    def routine(
+        self, name: str, summary: str, outputs: Iterable[sp.Basic], **inputs: tuple[sp.Symbol, ...]
+    ) -> Routine:
+        """A routine of the state z, of theta and of further inputs."""
+        arguments = {"z": self.chart.coordinates, "theta": self.theta, **inputs}
+        return Routine(name, summary, arguments, tuple(outputs))
+
+
+@dataclass(frozen=True)
+class Stages:
+    """The routines of a field, in the order in which they run. The kernel's gradient comes after ``features``."""
+
+    features: Routine
+    pullback: Routine
+    flow: Routine
+
+
+def stages(form: Form) -> Stages:
+    coordinates = form.chart.coordinates
+    slopes, dh = _dummies("slope", len(form.features)), _dummies("dh", len(coordinates))
+    differential = _applied(transposed(_feature_jacobian(form)), slopes, len(coordinates))
+    for i, partial in gradient(form.known, coordinates).items():
+        differential[i] += partial
+    velocity = _applied(dict(form.bundle_map), dh, len(coordinates))
+    for coefficient, force in zip(form.theta[len(form.parameters) :], form.forces, strict=True):
+        velocity = [v + coefficient * component for v, component in zip(velocity, force, strict=True)]
+    return Stages(
+        form.routine("features", "The features of every site.", form.features),
+        form.routine(
+            "pullback", "dh, from the kernel part's gradient in the features.", differential, slopes=slopes
+        ),
+        form.routine("flow", "The vector field, from dh.", velocity, dh=dh),
+    )
+
+
+def known_energy(form: Form) -> Routine:
+    return form.routine("known_energy", "The known part of the Hamiltonian.", [form.known])
+
+
+def conditions(chart: Chart) -> Routine:
+    """The chart's conditions. They are built on plain symbols, since SymPy takes x > 0 for granted if x is positive."""
+    plain = _dummies("z", chart.dimension)
+    rule = dict(zip(chart.coordinates, plain, strict=True))
+    renamed = tuple(condition.xreplace(rule) for condition in chart.conditions)
+    return Routine("conditions", "1 for each condition of the chart that holds.", {"z": plain}, renamed)
+
+
+def tangent(routine: Routine) -> Routine:
+    """The routine's derivative along a change of each of its inputs, which follow them as arguments."""
+    symbols = [symbol for vector in routine.inputs.values() for symbol in vector]
+    changes = {f"d{name}": _dummies(f"d{name}", len(vector)) for name, vector in routine.inputs.items()}
+    rates = [symbol for vector in changes.values() for symbol in vector]
+    outputs = _applied(from_rows(gradients(routine.outputs, symbols)), rates, len(routine.outputs))
+    summary = f"The derivative of `{routine.name}` along a change of its arguments."
+    return Routine(f"{routine.name}_tangent", summary, {**routine.inputs, **changes}, tuple(outputs))
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """What a fit needs at each sample: a routine of the features, then of the entries of two sparse matrices.
+
+    Attributes:
+        frame: The positions in A = M Dphi^T, which turns the gradient in the features into the field.
+        metric: The positions in g.
+    """
+
+    routine: Routine
+    frame: tuple[tuple[int, int], ...]
+    metric: tuple[tuple[int, int], ...]
+
+
+def geometry(form: Form, metric: Items) -> Geometry:
+    frame = product(dict(form.bundle_map), transposed(_feature_jacobian(form)))
+    outputs = [*form.features, *frame.values(), *dict(metric).values()]
+    routine = form.routine(
+        "geometry", "The features, then the entries of M Dphi^T, then those of g.", outputs
+    )
+    return Geometry(routine, tuple(frame), tuple(dict(metric)))
+
+
+def drift(form: Form) -> Routine:
+    """The field of the known part, then each force."""
+    coordinates = form.chart.coordinates
+    partials = gradient(form.known, coordinates)
+    known = _applied(dict(form.bundle_map), defaultdict(int, partials), len(coordinates))
+    outputs = [component for field in [known, *form.forces] for component in field]
+    return form.routine("drift", "The field of the known part, then each force.", outputs)
+
+
+def _feature_jacobian(form: Form) -> Entries:
+    return from_rows(gradients(form.features, form.chart.coordinates))
+
+
+def _applied(
+    matrix: Entries, vector: Sequence[sp.Expr] | Mapping[int, sp.Expr], length: int
+) -> list[sp.Expr]:
+    terms: list[list[sp.Expr]] = [[] for _ in range(length)]
+    for (i, j), entry in matrix.items():
+        terms[i].append(entry * vector[j])
+    return [sp.Add(*row) for row in terms]
+
+
+def _dummies(name: str, count: int) -> tuple[sp.Symbol, ...]:
+    return tuple(sp.Dummy(f"{name}{k}", real=True) for k in range(count))

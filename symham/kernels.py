@@ -1,0 +1,168 @@
+"""The built-in kernels. Each is one formula, from which the rest is derived as for a kernel that users type.
+
+With features u and v, r is the length of (u - v) / l. The length scale l is one number, or one for each
+feature, or ``None``, which a fit tunes.
+"""
+
+import numbers
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import sympy as sp
+
+from symham.errors import DeclarationError
+from symham.symbolic.expressions import as_sequence, shown
+from symham.symbolic.kernel import Kernel, positive_number
+from symham.symbolic.kernel_parts import Scope, Site, Term, numbered
+
+__all__ = ["Gaussian", "InverseMultiquadric", "Matern32", "Matern52", "Polynomial", "RationalQuadratic"]
+
+LengthScale = float | Sequence[float] | None
+MAX_DEGREE = 50
+
+
+class BuiltIn(Kernel):
+    """A function of one sum over the features, each divided by its length scale."""
+
+    length_scale: Any
+
+    def __post_init__(self) -> None:
+        scale = self.length_scale
+        if isinstance(scale, (numbers.Number, str, sp.Expr)) or getattr(scale, "shape", None) == ():
+            scale = positive_number(scale.item() if hasattr(scale, "item") else scale, "the length scale")
+        elif scale is not None:
+            scale = tuple(
+                positive_number(x, "a length scale") for x in as_sequence(scale, "the length scale")
+            )
+        self.__dict__["length_scale"] = scale
+
+    def _summand(self, u: sp.Expr, v: sp.Expr) -> sp.Expr:
+        return (u - v) ** 2
+
+    def _formula(self, total: sp.Expr, scope: Scope | None) -> sp.Expr:
+        raise NotImplementedError
+
+    def _scales(self, width: int) -> tuple[float | None, ...]:
+        """One for each feature, or one for all."""
+        if self.length_scale is None:
+            return (None,) * width
+        return self.length_scale if isinstance(self.length_scale, tuple) else (self.length_scale,)
+
+    def _terms(self, features: Site, scope: Scope) -> list[Term]:
+        width, name = len(features), scope.name("l")
+        if isinstance(self.length_scale, tuple) and len(self.length_scale) != width:
+            raise DeclarationError(
+                f"{self} has {len(self.length_scale)} length scales, but gets {width} features: {shown(features)}."
+            )
+        scales = [scope.setting(name, scale) for scale in self._scales(width)]
+        summands = list(map(self._summand, numbered("u", width), numbered("v", width)))
+        if len(scales) < width:
+            return [Term((features,), self._formula(sp.Add(*summands) / scales[0] ** 2, scope))]
+        total = sp.Add(*(summand / scale**2 for summand, scale in zip(summands, scales, strict=True)))
+        return [Term((features,), self._formula(total, scope), {scale: k for k, scale in enumerate(scales)})]
+
+    def _filled(self, values: Iterator[float], width: int) -> Kernel:
+        scales = tuple(next(values) for _ in self._scales(width))
+        lone = len(scales) == 1 and not isinstance(self.length_scale, tuple)
+        return replace(self, length_scale=scales[0] if lone else scales)  # type: ignore[type-var]
+
+    def __repr__(self) -> str:
+        given = (f"{f.name}={_brief(getattr(self, f.name))}" for f in fields(self))  # type: ignore[arg-type]
+        return f"{type(self).__name__}({', '.join(given)})"
+
+    def _latex(self) -> str:
+        return sp.latex(self._formula(sp.Symbol("r", positive=True) ** 2, None))
+
+
+def _brief(value: Any) -> str:
+    if isinstance(value, tuple):
+        return f"({', '.join([*map(_brief, value[:9]), *['...'] * (len(value) > 9)])})"
+    return f"{value:.6g}" if isinstance(value, float) else repr(value)
+
+
+@dataclass(frozen=True, repr=False)
+class Gaussian(BuiltIn):
+    """exp(-r^2), the default kernel. Its length scale is sqrt(2) times scikit-learn's."""
+
+    length_scale: LengthScale = None
+
+    def _formula(self, total: sp.Expr, scope: Scope | None) -> sp.Expr:
+        return sp.exp(-total)
+
+
+@dataclass(frozen=True, repr=False)
+class Matern32(BuiltIn):
+    """(1 + sqrt(3) r) exp(-sqrt(3) r), for Hamiltonians with one derivative."""
+
+    length_scale: LengthScale = None
+
+    def _formula(self, total: sp.Expr, scope: Scope | None) -> sp.Expr:
+        rho = sp.sqrt(3) * sp.sqrt(total)
+        return (1 + rho) * sp.exp(-rho)
+
+
+@dataclass(frozen=True, repr=False)
+class Matern52(BuiltIn):
+    """(1 + sqrt(5) r + 5 r^2 / 3) exp(-sqrt(5) r), for Hamiltonians with two derivatives."""
+
+    length_scale: LengthScale = None
+
+    def _formula(self, total: sp.Expr, scope: Scope | None) -> sp.Expr:
+        rho = sp.sqrt(5) * sp.sqrt(total)
+        return (1 + rho + rho**2 / 3) * sp.exp(-rho)
+
+
+@dataclass(frozen=True, repr=False)
+class InverseMultiquadric(BuiltIn):
+    """(1 + r^2)^(-1/2)."""
+
+    length_scale: LengthScale = None
+
+    def _formula(self, total: sp.Expr, scope: Scope | None) -> sp.Expr:
+        return 1 / sp.sqrt(1 + total)
+
+
+@dataclass(frozen=True, repr=False)
+class RationalQuadratic(BuiltIn):
+    """(1 + r^2 / (2 alpha))^-alpha. A fit tunes ``alpha`` if it is ``None``."""
+
+    length_scale: LengthScale = None
+    alpha: float | None = 1.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.alpha is not None:
+            self.__dict__["alpha"] = positive_number(self.alpha, "alpha")
+
+    def _formula(self, total: sp.Expr, scope: Scope | None) -> sp.Expr:
+        alpha = scope.setting(scope.name("alpha"), self.alpha) if scope else sp.Symbol("alpha")
+        return (1 + total / (2 * alpha)) ** -alpha
+
+    def _filled(self, values: Iterator[float], width: int) -> Kernel:
+        return replace(super()._filled(values, width), alpha=next(values))  # type: ignore[type-var]
+
+
+@dataclass(frozen=True, repr=False)
+class Polynomial(BuiltIn):
+    """(1 + u.v / l^2)^degree, whose functions are the polynomials up to that degree."""
+
+    degree: int
+    length_scale: LengthScale = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not isinstance(self.degree, numbers.Integral) or not 1 <= self.degree <= MAX_DEGREE:
+            raise DeclarationError(
+                f"The degree must be a whole number from 1 to {MAX_DEGREE}, but got {shown(self.degree)}."
+            )
+        self.__dict__["degree"] = int(self.degree)
+
+    def _summand(self, u: sp.Expr, v: sp.Expr) -> sp.Expr:
+        return u * v
+
+    def _formula(self, total: sp.Expr, scope: Scope | None) -> sp.Expr:
+        return (1 + total) ** self.degree
+
+    def _latex(self) -> str:
+        return rf"\left(1 + u \cdot v / l^2\right)^{{{self.degree}}}"

@@ -1,0 +1,179 @@
+"""The two kinds of data that a fit takes. Both are linear in the vector field, and both become observations."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+import sympy as sp
+from scipy.sparse import csr_array
+
+from symham.dynamics import Dynamics
+from symham.errors import InputError
+from symham.learning.frames import Frames, check_states, free_columns
+from symham.runtime.functionals import Array, Indices
+from symham.runtime.solving.observations import Observations
+from symham.runtime.solving.sources import LocalSource, Source, seeded_choice
+from symham.runtime.states import as_numbers
+from symham.states import as_states
+
+Selection = Indices | slice
+
+
+class Evidence:
+    """Data in independent groups, which can be sampled, streamed and held out.
+
+    Attributes:
+        states: The (n, d) states at which the field is needed.
+    """
+
+    states: Array
+
+    @property
+    def groups(self) -> int:
+        raise NotImplementedError
+
+    @property
+    def count(self) -> float:
+        """The N by which the squared error is divided."""
+        raise NotImplementedError
+
+    def take(self, groups: Selection) -> Self:
+        raise NotImplementedError
+
+    def observations(self, dynamics: Dynamics, estimated: Sequence[sp.Symbol] = ()) -> Observations:
+        """What is left to the kernel and the forces, and to small changes of the ``estimated`` parameters."""
+        raise NotImplementedError
+
+    def misfit(self, dynamics: Dynamics, field: Array) -> Array:
+        """The whitened residuals of an (n, d) field at the states. Their squares add up to the error."""
+        raise NotImplementedError
+
+    def residuals(self, dynamics: Dynamics) -> Array:
+        return self.misfit(dynamics, dynamics.vector_field(self.states))
+
+    def source(self, dynamics: Dynamics, estimated: Sequence[sp.Symbol] = ()) -> Source:
+        return LocalSource(self.groups, partial(self._observe, dynamics, estimated))
+
+    def at_most(self, groups: int) -> Self:
+        """A seeded random sample."""
+        return self if self.groups <= groups else self.take(seeded_choice(self.groups, groups / self.groups))
+
+    def _observe(self, dynamics: Dynamics, estimated: Sequence[sp.Symbol], groups: Selection) -> Observations:
+        return self.take(groups).observations(dynamics, estimated)
+
+
+@dataclass(frozen=True, eq=False)
+class Samples(Evidence):
+    """Velocities at states. The error is the sum of weight times |scales * misfit|^2, in the system's metric.
+
+    Attributes:
+        states: (n, d).
+        velocities: (n, d).
+        weights: (n,), or ``None`` for ones.
+        scales: (d,), or ``None`` for ones.
+    """
+
+    states: Array
+    velocities: Array
+    weights: Array | None = None
+    scales: Array | None = None
+
+    @classmethod
+    def checked(cls, dynamics: Dynamics, z: Any, zdot: Any, weights: Any = None) -> "Samples":
+        """A private copy of users' arrays, without the samples of weight zero."""
+        chart = dynamics.system.chart
+        (states, _), (velocities, _) = as_states(z, chart, "z"), as_states(zdot, chart, "zdot", "_dot")
+        if len(states) != len(velocities):
+            raise InputError(
+                f"z and zdot must have a row for each sample, but have {len(states)} and {len(velocities)}."
+            )
+        check_states(dynamics, states)
+        if weights is None:
+            return cls(states.copy(), velocities.copy())
+        if (weights := as_numbers(weights, "weights")).shape != (len(states),):
+            raise InputError(
+                f"weights must have shape ({len(states)},), one for each sample, not {weights.shape}."
+            )
+        if not (valid := np.isfinite(weights) & (weights >= 0)).all():
+            row = valid.argmin()
+            raise InputError(f"weights must be finite and not negative, but row {row} has {weights[row]}.")
+        return cls(states, velocities, weights).take(np.flatnonzero(weights))
+
+    @property
+    def groups(self) -> int:
+        return len(self.states)
+
+    @property
+    def count(self) -> float:
+        return len(self.states) if self.weights is None else float(self.weights.sum())
+
+    def take(self, groups: Selection) -> "Samples":
+        weights = None if self.weights is None else self.weights[groups]
+        return Samples(self.states[groups], self.velocities[groups], weights, self.scales)
+
+    def joined(self, other: "Samples") -> "Samples":
+        both = (self, other)
+        weights = np.concatenate([np.ones(s.groups) if s.weights is None else s.weights for s in both])
+        states, velocities = np.vstack([s.states for s in both]), np.vstack([s.velocities for s in both])
+        return Samples(states, velocities, None if (weights == 1).all() else weights, self.scales)
+
+    def observations(self, dynamics: Dynamics, estimated: Sequence[sp.Symbol] = ()) -> Observations:
+        frames, columns = Frames(dynamics, self.states), free_columns(dynamics, self.states, estimated)
+        columns[:, :, -1] += self.velocities
+        whitening = frames.whitening(self.scales, self.weights)
+        if frames.is_plain:
+            return frames.reduced(whitening, columns)
+        return frames.mixed(whitening.matrix(), whitening(columns).reshape(-1, columns.shape[2]))
+
+    def misfit(self, dynamics: Dynamics, field: Array) -> Array:
+        whitening = Frames(dynamics, self.states).whitening(self.scales, self.weights)
+        return whitening((self.velocities - field)[:, :, None])[:, :, 0]
+
+
+@dataclass(frozen=True, eq=False)
+class Integrals(Evidence):
+    """Weighted sums of the field over several states, such as its integrals along stretches of trajectory.
+
+    The error is |values - weights @ field|^2, so rows must have been whitened: uncorrelated, with noise of one size.
+
+    Attributes:
+        states: (n, d) nodes.
+        weights: Sparse (rows, n * d), on the field's components, node by node.
+        values: (rows,).
+        boundaries: (groups + 1,): the row at which each group starts, and last the number of rows.
+    """
+
+    states: Array
+    weights: csr_array
+    values: Array
+    boundaries: Indices
+
+    @property
+    def groups(self) -> int:
+        return len(self.boundaries) - 1
+
+    @property
+    def count(self) -> float:
+        return len(self.values) / self.states.shape[1]
+
+    def take(self, groups: Selection) -> "Integrals":
+        starts, sizes = self.boundaries[:-1][groups], np.diff(self.boundaries)[groups]
+        boundaries = np.append(0, np.cumsum(sizes))
+        rows = np.repeat(starts - boundaries[:-1], sizes) + np.arange(boundaries[-1])
+        weights, d = self.weights[rows], self.states.shape[1]
+        used = np.zeros(len(self.states), bool)
+        used[nodes := weights.indices // d] = True
+        columns = (np.cumsum(used) - 1)[nodes] * d + weights.indices % d
+        weights = csr_array((weights.data, columns, weights.indptr), shape=(len(rows), used.sum() * d))
+        return Integrals(self.states[used], weights, self.values[rows], boundaries)
+
+    def observations(self, dynamics: Dynamics, estimated: Sequence[sp.Symbol] = ()) -> Observations:
+        columns = free_columns(dynamics, self.states, estimated)
+        targets = self.weights @ columns.reshape(-1, columns.shape[2])
+        targets[:, -1] += self.values
+        return Frames(dynamics, self.states).mixed(self.weights, targets)
+
+    def misfit(self, dynamics: Dynamics, field: Array) -> Array:
+        return self.values - self.weights @ field.ravel()

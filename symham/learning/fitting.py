@@ -1,0 +1,159 @@
+"""A fit from start to end: weigh the components, tune, solve, and estimate constants."""
+
+import warnings
+from dataclasses import dataclass, replace
+
+import numpy as np
+import sympy as sp
+
+from symham.dynamics import Dynamics
+from symham.errors import InputError
+from symham.learning.estimation import Identifiability, Step, identifiability, settled, without_kernel_part
+from symham.learning.evidence import Evidence, Samples
+from symham.learning.noise import scales_from_residuals, scales_from_spread
+from symham.learning.problem import Problem
+from symham.learning.tuning import Knobs, Tuned, has_unknowns, tuned, widened
+from symham.model import Model
+from symham.runtime.solving.sources import Source
+from symham.runtime.threads import serial_blas
+
+_REWEIGHTINGS = 2
+_MOST_STATES = 20_000  # For the spread of the features.
+_ROUGH_GROUPS = 20_000
+
+
+class UndeterminedWarning(UserWarning):
+    """The data cannot determine a parameter or a force's coefficient."""
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """A fit in progress. Each stage gives a new one, so data that depend on the fit can be renewed in between.
+
+    Attributes:
+        problem: What is asked.
+        dynamics: The current answer, which can always be evaluated.
+        knobs: The kernel's settings to tune.
+        tuning: The last search's outcome, if there was one.
+        known: Which constants the data determine, once that was found out.
+        step: The last solve.
+    """
+
+    problem: Problem
+    dynamics: Dynamics
+    knobs: Knobs
+    tuning: Tuned | None = None
+    known: Identifiability | None = None
+    step: Step | None = None
+
+    @classmethod
+    def begun(cls, problem: Problem, evidence: Evidence) -> "Fit":
+        """With the known part alone, at the guesses."""
+        blank, states = problem.blank, evidence.states
+        knobs = Knobs.of(
+            blank, states[:: len(states) // _MOST_STATES + 1] if has_unknowns(blank) else states[:1]
+        )
+        if blank.kernel and has_unknowns(blank):
+            blank = replace(
+                blank, kernel=blank.kernel.with_settings(blank.system.chart, knobs.settings(knobs.start))
+            )
+        return cls(problem, without_kernel_part(blank), knobs)
+
+    @property
+    def free(self) -> tuple[sp.Symbol, ...]:
+        """The parameters that steps may move."""
+        return tuple(s for s in self.problem.estimated if not (self.known and s in self.known.held))
+
+    def shift(self, evidence: Evidence) -> float:
+        """Ridge times N."""
+        ridge = self.problem.ridge_for(evidence.count)
+        return ridge * evidence.count if ridge else self.tuning.shift if self.tuning else 0.0
+
+    def tuned(self, evidence: Evidence, afresh: bool = False, widely: bool = False) -> "Fit":
+        """Tune what was left open: from where the last search ended, unless ``afresh``.
+
+        The search uses a small sample, unless ``widely``. The dynamics become the fit to that sample.
+        """
+        problem, dynamics = self.problem, self.dynamics
+        if dynamics.kernel is None or (problem.ridge is not None and not self.knobs.groups):
+            return self
+        blank, source = replace(dynamics, kernel=problem.blank.kernel), self._source(evidence)
+        shift = None if problem.ridge is None else self.shift(evidence)
+        outcome = tuned(blank, self.knobs, source, shift, None if afresh else self.tuning)
+        if widely:
+            outcome = widened(blank, self.knobs, source, shift, outcome)
+        return replace(self, dynamics=outcome.dynamics, tuning=outcome)
+
+    def stepped(self, evidence: Evidence, method: str | None = None) -> "Fit":
+        """One linear solve, and so one undamped Gauss-Newton step. `Step.result` can take a shorter one."""
+        step = Step.taken(
+            self.dynamics, evidence, self.free, self.shift(evidence), method or self.problem.method
+        )
+        return replace(self, step=step)
+
+    def solved(self, evidence: Evidence, method: str | None = None) -> "Fit":
+        """Solve, until the estimates settle if there are any."""
+        step = settled(
+            self.dynamics, evidence, self.free, self.shift(evidence), method or self.problem.method
+        )
+        return replace(self, dynamics=step.result(), step=step)
+
+    def examined(self, evidence: Evidence) -> "Fit":
+        """Find out which constants the data can determine. The kernel part and the forces must be roughly right."""
+        if not self.problem.estimated and not self.dynamics.forces:
+            return self
+        loops = self.dynamics.loops_for(self.knobs.settings(self.knobs.start))
+        return replace(self, known=identifiability(self.dynamics, evidence, self.problem.estimated, loops))
+
+    def model(self, evidence: Evidence, **extras: object) -> Model:
+        """The model of the last solve."""
+        step, dynamics, estimated = self.step, self.dynamics, self.problem.estimated
+        assert step is not None
+        forces = range(len(dynamics.forces))
+        errors = dict(zip([*forces, *step.free], map(float, step.errors()), strict=True))
+        flags = zip([*forces, *estimated], self.known.undetermined if self.known else (), strict=False)
+        errors |= {name: np.inf for name, undetermined in flags if undetermined}
+        model = Model(
+            **dynamics.__getstate__(),
+            ridge=self.problem.ridge_for(evidence.count) or self.shift(evidence) / evidence.count or None,
+            method=step.solution.method,
+            samples=evidence,
+            variance=step.solution.variance,
+            parameter_errors={symbol: errors[symbol] for symbol in estimated},
+            force_errors=tuple(errors[k] for k in forces),
+            held=tuple(symbol for symbol in estimated if symbol not in step.free),
+            **extras,  # type: ignore[arg-type]
+        )
+        if names := model.undetermined:
+            message = f"The data cannot determine {', '.join(map(str, names))}: the rest of the model can make up for"
+            warnings.warn(
+                f"{message} any change. Standard errors are infinite.", UndeterminedWarning, stacklevel=4
+            )
+        return model.keeping(step.solution.factor)
+
+    def _source(self, evidence: Evidence) -> Source:
+        return evidence.source(self.dynamics, self.free)
+
+
+@serial_blas()
+def learned(problem: Problem, samples: Samples) -> tuple[Fit, Samples]:
+    """The fit to velocities, and the samples with the component weights that it used."""
+    if not samples.groups:
+        raise InputError("There are no samples to fit.")
+    fit = Fit.begun(problem, samples)
+    reweighs = problem.ridge is None and not problem.blank.system.declares_metric and samples.scales is None
+    if reweighs:
+        samples = replace(samples, scales=(first := scales_from_spread(fit.dynamics, samples)))
+    if problem.estimated:
+        # Parameters beside a kernel part or in a force have no effect until those are there.
+        held = replace(fit, known=Identifiability((), frozenset(problem.estimated))).tuned(samples)
+        rough = held.solved(samples.at_most(_ROUGH_GROUPS), "auto").examined(samples)
+        fit = replace(rough, tuning=None)
+    for round_ in range(_REWEIGHTINGS if reweighs or problem.estimated else 0):
+        fit = fit.tuned(samples, afresh=bool(problem.estimated))
+        if problem.estimated or fit.tuning is None:
+            fit = fit.solved(samples.at_most(_ROUGH_GROUPS), "auto")
+        if reweighs and (fit.tuning is None or 2 * fit.tuning.rank < samples.states.size or round_ == 0):
+            samples = replace(samples, scales=scales_from_residuals(fit.dynamics, samples, first))
+    fit = fit.tuned(samples, widely=True).solved(samples)
+    return (fit if problem.estimated else fit.examined(samples)), samples

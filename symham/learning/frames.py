@@ -1,0 +1,218 @@
+"""The per-sample part of a fit: features, frames and the metric, and the observations that they make."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import sympy as sp
+from scipy.sparse import bsr_array, csr_array, diags_array, eye_array
+
+from symham.codegen.routines import CompiledRoutine, compile_routine
+from symham.derivation import dynamics as derivation
+from symham.derivation.dynamics import Form, Items
+from symham.dynamics import Dynamics
+from symham.errors import InputError
+from symham.runtime.functionals import Array, Functionals, Indices
+from symham.runtime.leaves import ranges
+from symham.runtime.solving.observations import Observations
+from symham.runtime.states import singular_state
+from symham.symbolic.chart import Chart
+
+_CHECKED_AT_ONCE = 2**20
+
+
+@lru_cache(maxsize=64)
+def geometry_routine(form: Form, metric: Items) -> tuple[CompiledRoutine, Indices, Indices]:
+    geometry = derivation.geometry(form, metric)
+    frame, metric_entries = (
+        np.array(keys, np.intp).reshape(-1, 2).T for keys in (geometry.frame, geometry.metric)
+    )
+    return compile_routine(geometry.routine), frame, metric_entries
+
+
+@lru_cache(maxsize=64)
+def _drift_routine(form: Form) -> CompiledRoutine:
+    return compile_routine(derivation.drift(form))
+
+
+@lru_cache(maxsize=64)
+def _conditions_routine(chart: Chart) -> CompiledRoutine:
+    return compile_routine(derivation.conditions(chart))
+
+
+def _finite(values: Array, states: Array, first_row: int = 0) -> Array:
+    if not np.isfinite(values).all():
+        raise singular_state(states, int(np.argwhere(~np.isfinite(values))[0, 0]), first_row)
+    return values
+
+
+def check_states(dynamics: Dynamics, states: Array) -> None:
+    """Refuse, by its row, a state outside the chart or one at which the system is singular."""
+    chart, step = dynamics.system.chart, _CHECKED_AT_ONCE // dynamics.system.dimension**2 + 64
+    for start in range(0, len(states), step):
+        some = states[start : start + step]
+        if chart.conditions and not (inside := _conditions_routine(chart)(some).all(axis=1)).all():
+            raise singular_state(some, int(inside.argmin()), start)
+        Frames(dynamics, some, start).whitening(None)
+        drift(dynamics, some, start)
+
+
+def drift(dynamics: Dynamics, states: Array, first_row: int = 0) -> Array:
+    """(n, d, 1 + forces): the field of the known part, then each force."""
+    if dynamics.known == 0 and not dynamics.forces:
+        return np.zeros((*states.shape, 1))
+    values = _finite(_drift_routine(dynamics.form)(states, dynamics.theta), states, first_row)
+    return values.reshape(len(states), -1, states.shape[1]).transpose(0, 2, 1)
+
+
+def free_columns(dynamics: Dynamics, states: Array, estimated: Sequence[sp.Symbol]) -> Array:
+    """(n, d, p + 1): the fields that get free coefficients, forces before parameters, and last minus the known field."""
+    fields = drift(dynamics, states)
+    sensitivities = [dynamics.sensitivity(states, estimated)] if estimated else []
+    return np.concatenate([fields[:, :, 1:], *sensitivities, -fields[:, :, :1]], axis=2)
+
+
+@dataclass(frozen=True, eq=False)
+class Whitening:
+    """At each state, the W for which |W x| is the weighted norm of x: (n, d) diagonals, or (n, d, d)."""
+
+    factors: Array
+
+    def __call__(self, columns: Array) -> Array:
+        """Apply it to (n, d, k) columns."""
+        return self.factors[:, :, None] * columns if self.factors.ndim == 2 else self.factors @ columns
+
+    def matrix(self) -> csr_array:
+        if self.factors.ndim == 2:
+            return diags_array(self.factors.ravel(), format="csr")
+        return block_diagonal(self.factors)
+
+
+def block_diagonal(blocks: Array) -> csr_array:
+    count, rows, columns = blocks.shape
+    layout = np.arange(count), np.arange(count + 1)
+    return csr_array(bsr_array((blocks, *layout), shape=(count * rows, count * columns)))
+
+
+class Frames:
+    """At some states: the features of each site, the frame that turns their gradient into a field, and the metric."""
+
+    def __init__(self, dynamics: Dynamics, states: Array, first_row: int = 0) -> None:
+        self.parts, self.states, self.first_row = dynamics.layout.parts, states, first_row
+        routine, self._frame_entries, self._metric_entries = geometry_routine(
+            dynamics.form, dynamics.metric_entries
+        )
+        values = _finite(routine(states, dynamics.theta), states, first_row)
+        ends = np.cumsum([len(dynamics.form.features), self._frame_entries.shape[1]])
+        self._features, self._frame, self._metric = np.split(values, ends, axis=1)
+        self._starts = np.cumsum([0, *(len(part.sites) * part.formula.width for part in self.parts)])
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether each component of a velocity is one derivative at one point."""
+        return len(self.parts) == 1 and len(self.parts[0].sites) == 1
+
+    def points(self, part: int) -> Array:
+        """(n * sites, m) features."""
+        return self._features[:, self._starts[part] : self._starts[part + 1]].reshape(
+            -1, self.parts[part].formula.width
+        )
+
+    def metric(self) -> Array:
+        """(n, d, d)."""
+        count, d = self.states.shape
+        metric = np.zeros((count, d, d))
+        metric[:, *self._metric_entries] = self._metric
+        return metric
+
+    def metric_diagonal(self) -> Array:
+        """(n, d)."""
+        return self._metric[:, np.equal(*self._metric_entries)]
+
+    def whitening(self, scales: Array | None, weights: Array | None = None) -> Whitening:
+        """That of the metric, with each component scaled and each state weighted."""
+        rows, columns = self._metric_entries
+        if len(rows) == self.states.shape[1] and np.array_equal(rows, columns):
+            self._require_positive(self._metric.min(axis=1))
+            factors = np.sqrt(self._metric)
+        else:
+            try:
+                factors = np.linalg.cholesky(self.metric(), upper=True)
+            except np.linalg.LinAlgError:
+                least = np.linalg.eigvalsh(self.metric())[:, 0]
+                self._require_positive(np.where(least == least.min(), 0, 1))
+        if weights is not None:
+            factors = (factors.T * np.sqrt(weights)).T
+        return Whitening(factors if scales is None else factors * scales)
+
+    def _require_positive(self, values: Array) -> None:
+        if not (values > 0).all():
+            row = int((values > 0).argmin())
+            raise InputError(
+                f"The metric is not positive definite at the state {self.states[row].tolist()} in row {self.first_row + row}."
+            )
+
+    def dense(self, part: int) -> Array:
+        """The (n, d, sites * m) frames of a part."""
+        (rows, columns), values, width = self._entries(part)
+        frames = np.zeros((*self.states.shape, width))
+        frames[:, rows, columns] = values
+        return frames
+
+    def _entries(self, part: int) -> tuple[tuple[Indices, Indices], Array, int]:
+        (rows, columns), (start, stop) = self._frame_entries, self._starts[part : part + 2]
+        own = (start <= columns) & (columns < stop)
+        return (rows[own], columns[own] - start), self._frame[:, own], stop - start
+
+    def _sparse(self, part: int) -> csr_array:
+        """The frames of a part along one diagonal."""
+        (rows, columns), values, width = self._entries(part)
+        count, d = self.states.shape
+        indices = (columns + width * np.arange(count)[:, None]).ravel()
+        pointers = np.append(0, np.cumsum(np.tile(np.bincount(rows, minlength=d), count)))
+        return csr_array((values.ravel(), indices, pointers), shape=(count * d, count * width))
+
+    def reduced(self, whitening: Whitening, columns: Array) -> Observations:
+        """The observations of velocities under a plain kernel, rotated so that there are r for each state, not d."""
+        frames, columns = whitening(self.dense(0)), whitening(columns)
+        atoms, targets, unreached = frames, columns, columns[:0]
+        if (bases := ranges(frames)).shape[1] < frames.shape[1]:
+            atoms, targets = bases @ frames, bases @ columns
+            if columns.shape[2] > 1:  # What lies off the leaves says nothing of h, but it does of forces.
+                unreached = _off_range(columns - bases.transpose(0, 2, 1) @ targets, bases.shape[1])
+        width = columns.shape[2]
+        functionals = Functionals(self.points(0), atoms)
+        return Observations((functionals,), None, targets.reshape(-1, width), unreached.reshape(-1, width))
+
+    def mixed(self, weights: csr_array, targets: Array) -> Observations:
+        """The observations ``weights @ field``, where the field's components run state by state."""
+        if not self.parts:
+            return Observations((), (), targets, targets[:0])
+        atoms, mixings = zip(*(self._atoms(part, weights) for part in range(len(self.parts))), strict=True)
+        return Observations(atoms, mixings, targets, targets[:0])
+
+    def components(self, columns: Array) -> Observations:
+        """Each component of each state's velocity, as it is."""
+        targets = columns.reshape(-1, columns.shape[2])
+        if self.is_plain:
+            return Observations((Functionals(self.points(0), self.dense(0)),), None, targets, targets[:0])
+        return self.mixed(eye_array(len(targets), format="csr"), targets)
+
+    def _atoms(self, part: int, weights: csr_array) -> tuple[Functionals, csr_array]:
+        points, d = self.points(part), self.states.shape[1]
+        if len(self.parts[part].sites) > 1:
+            units = np.broadcast_to(np.eye(points.shape[1]), (len(points), points.shape[1], points.shape[1]))
+            return Functionals(points, units), weights @ self._sparse(part)
+        # Components are brought to the size at which they count, before a rotation adds them up.
+        sizes = np.sqrt(np.bincount(weights.indices % d, weights.data**2, d))
+        sizes = np.where(sizes > 0, sizes / sizes.max(), 1)[:, None]
+        bases = ranges(frames := sizes * self.dense(part))
+        return Functionals(points, bases @ frames), weights @ block_diagonal(bases.transpose(0, 2, 1) / sizes)
+
+
+def _off_range(columns: Array, rank: int) -> Array:
+    """Rows with the same products as (n, d, k) columns that have only d - rank free components at each state."""
+    count, d, width = columns.shape
+    triangle = np.linalg.qr(columns.reshape(-1, width), mode="r")
+    return np.vstack([triangle, np.zeros((max(count * (d - rank) - len(triangle), 0), width))])

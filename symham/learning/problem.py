@@ -1,0 +1,140 @@
+"""What a fit is asked to find, checked once for every kind of data."""
+
+import numbers
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import sympy as sp
+
+from symham.dynamics import Dynamics, checked_system
+from symham.errors import DeclarationError, InputError
+from symham.kernels import Gaussian
+from symham.runtime.solving.methods import checked_method
+from symham.symbolic.expressions import as_sequence, declared, declared_symbols, shown
+from symham.symbolic.kernel import Kernel, positive_number
+from symham.symbolic.parameters import declared_parameters
+from symham.symbolic.system import System
+
+KernelChoice = Kernel | Literal[False] | None
+Ridge = float | Callable[[float], float] | None
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """The ridge c N^-alpha, for N samples."""
+
+    c: float
+    alpha: float = 0.4
+
+    def __post_init__(self) -> None:
+        positive_number(self.c, "the schedule's c")
+        if not isinstance(self.alpha, numbers.Real):
+            raise InputError(f"Expected a number for the schedule's alpha, but got {shown(self.alpha)}.")
+
+    def __call__(self, samples: float) -> float:
+        return self.c * samples**-self.alpha
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Everything about a fit but its data.
+
+    Attributes:
+        blank: The system, the known part, the kernel and the forces, with guesses for the parameters and no centres.
+        estimated: The parameters to fit.
+        ridge: A number, a function of N, or ``None`` to tune it.
+        method: The solver.
+    """
+
+    blank: Dynamics
+    estimated: tuple[sp.Symbol, ...]
+    ridge: Ridge
+    method: str
+
+    @classmethod
+    def declared(
+        cls,
+        system: System,
+        kernel: KernelChoice = None,
+        ridge: Ridge = None,
+        method: str = "auto",
+        forces: Sequence[Sequence[sp.Expr]] = (),
+        known: sp.Expr | None = None,
+        estimate: Mapping[sp.Symbol, float] | None = None,
+    ) -> "Problem":
+        """From the arguments that users give to a fit."""
+        system, constants, estimated = _with_guesses(checked_system(system), estimate)
+        symbols = (*system.symbols, *constants)
+        blank = Dynamics(
+            system,
+            declared(0 if known is None else known, symbols, "the known part"),
+            checked_kernel(kernel),
+            forces=(fields := _forces(forces, system, symbols)),
+            force_coefficients=np.zeros(len(fields)),
+            constants=constants,
+        )
+        if blank.kernel is None and blank.known == 0 and not blank.forces:
+            raise InputError("With kernel=False there is nothing to fit. Give `known` or `forces`.")
+        if ridge is not None and not callable(ridge):
+            ridge = positive_number(ridge, "the ridge")
+        _require_used(estimated, blank)
+        return cls(blank, estimated, ridge, checked_method(method))
+
+    def ridge_for(self, count: float) -> float | None:
+        return positive_number(self.ridge(count), "the ridge") if callable(self.ridge) else self.ridge
+
+
+def checked_kernel(kernel: Any) -> Kernel | None:
+    if kernel is not None and kernel is not False and not isinstance(kernel, Kernel):
+        hint = f" Call it, as in {kernel.__name__}()." if isinstance(kernel, type) else ""
+        raise InputError(f"Expected a kernel, such as kernels.Gaussian(), but got {shown(kernel, 80)}.{hint}")
+    return Gaussian() if kernel is None else kernel or None
+
+
+def _with_guesses(
+    system: System, estimate: Any
+) -> tuple[System, dict[sp.Symbol, float], tuple[sp.Symbol, ...]]:
+    """The system at the guesses, the guesses of symbols that it does not declare, and all that are estimated."""
+    if estimate is None:
+        return system, {}, ()
+    if not isinstance(estimate, Mapping) or None in estimate.values():
+        raise InputError(
+            f"`estimate` must be a dict from symbols to first guesses, but got {shown(estimate)}."
+        )
+    own = {symbol.name: symbol for symbol in system.parameters}
+    symbols = tuple(own.get(symbol.name, symbol) for symbol in declared_symbols(list(estimate), "`estimate`"))
+    guesses: Any = declared_parameters(dict(zip(symbols, estimate.values(), strict=True)), system.coordinates)
+    constants = {symbol: guess for symbol, guess in guesses.items() if symbol.name not in own}
+    return (
+        system.with_parameters({s: x for s, x in guesses.items() if s not in constants}),
+        constants,
+        symbols,
+    )
+
+
+def _forces(forces: Any, system: System, symbols: Sequence[sp.Symbol]) -> tuple[tuple[sp.Expr, ...], ...]:
+    fields = []
+    for number, force in enumerate(as_sequence(() if forces is None else forces, "the forces")):
+        what = f"force {number} (`forces` is a list of vector fields)"
+        if len(components := as_sequence(force, what)) != system.dimension:
+            raise DeclarationError(
+                f"Expected {system.dimension} components for {what}, but got {len(components)}."
+            )
+        fields.append(tuple(declared(component, symbols, f"force {number}") for component in components))
+    return tuple(fields)
+
+
+def _require_used(estimated: Sequence[sp.Symbol], blank: Dynamics) -> None:
+    form = blank.form
+    pieces = [
+        form.known,
+        *form.features,
+        *dict(form.bundle_map).values(),
+        *(c for f in form.forces for c in f),
+    ]
+    if unused := [symbol.name for symbol in estimated if not any(piece.has(symbol) for piece in pieces)]:
+        raise DeclarationError(
+            f"Cannot estimate {', '.join(unused)}, on which neither the system, `known` nor the forces depend."
+        )

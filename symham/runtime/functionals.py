@@ -1,0 +1,156 @@
+"""Linear functionals on a kernel's functions, and the compiled loops that pair them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from symham.runtime.threads import chunks, parallel_map
+
+Array = NDArray[np.float64]
+Indices = NDArray[np.intp]
+
+# Columns to a tile: a multiple of every vector width, and no power of two, whose strides collide in the cache.
+TILE = 144
+LANES = 8
+
+
+def contiguous(array: Any) -> Array:
+    """The one kind of array that compiled loops are given, so that each is compiled once."""
+    return np.require(array, np.float64, "CAWE")
+
+
+@dataclass(frozen=True, eq=False)
+class Functionals:
+    """Derivatives along r directions at each of n points, numbered point by point; or the values there.
+
+    With one direction a point, they also stand for the function that is the sum of their representers.
+
+    Attributes:
+        points: (n, m) features.
+        directions: (n, r, m).
+        order: 1 for derivatives. 0 for values, whose directions are (n, 1, m) zeros.
+    """
+
+    points: Array
+    directions: Array
+    order: int = 1
+
+    def __post_init__(self) -> None:
+        self.__dict__.update(points=contiguous(self.points), directions=contiguous(self.directions))
+
+    @classmethod
+    def values(cls, points: Array) -> "Functionals":
+        return cls(points, np.zeros((len(points), 1, points.shape[1])), order=0)
+
+    @classmethod
+    def joined(cls, sets: Sequence["Functionals"]) -> "Functionals":
+        """Sets with equally many directions a point, one after the other."""
+        points, directions = [s.points for s in sets], [s.directions for s in sets]
+        return cls(np.concatenate(points), np.concatenate(directions), sets[0].order)
+
+    def __len__(self) -> int:
+        return len(self.points) * self.per_point
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "tiles"}
+
+    @property
+    def per_point(self) -> int:
+        return self.directions.shape[1]
+
+    @property
+    def width(self) -> int:
+        return self.points.shape[1]
+
+    def take(self, indices: Indices) -> "Functionals":
+        """Some of the functionals, each with a point of its own."""
+        directions = self.directions.reshape(-1, 1, self.width)
+        return Functionals(self.points[indices // self.per_point], directions[indices], self.order)
+
+    def combined(self, coefficients: Array) -> "Functionals":
+        """A combination of derivatives, as one direction at each point."""
+        weights = coefficients.reshape(len(self.points), 1, self.per_point)
+        return Functionals(self.points, weights @ self.directions)
+
+    @property
+    def padded_length(self) -> int:
+        """A length to sum over that leaves no scalar remainder. The padding has zero directions."""
+        return -(-len(self) // LANES) * LANES
+
+    @cached_property
+    def tiles(self) -> Array:
+        """The functionals as columns: (tiles, 2m, TILE), points before directions."""
+        count, width = len(self), self.width
+        flat = np.zeros((-(-count // TILE) * TILE, 2 * width))
+        flat[:count, :width] = np.repeat(self.points, self.per_point, axis=0)
+        flat[count:, :width] = self.points[-1] if count else 0
+        flat[:count, width:] = self.directions.reshape(count, width)
+        return contiguous(flat.reshape(-1, TILE, 2 * width).transpose(0, 2, 1))
+
+
+@dataclass(frozen=True, eq=False)
+class PairLoops:
+    """One part's kernel, with numbers for its settings.
+
+    Attributes:
+        modules: Gives the generated module for a purpose. It can be pickled, so workers generate their own.
+        settings: The formula's settings.
+    """
+
+    modules: Callable[[Any], ModuleType]
+    settings: Array
+
+    def block(
+        self, rows: Functionals, columns: Functionals, out: Array, first: tuple[int, int] = (0, 0)
+    ) -> Array:
+        """Fill a contiguous array with the inner products of representers, on one thread.
+
+        The block starts at row and column ``first``, and that column must start a tile. Rows are values or
+        derivatives, and columns are at least of the rows' order.
+        """
+        purpose, name = [("values", "value"), ("slopes", "slope"), ("derivatives", "mixed")][
+            rows.order + columns.order
+        ]
+        loop = getattr(self.modules(purpose), f"{name}_block")
+        loop(rows.points, rows.directions, first[0], columns.tiles[first[1] // TILE :], self.settings, out)
+        return out
+
+    def matrix(self, rows: Functionals, columns: Functionals) -> Array:
+        """All the inner products of two sets, on all cores."""
+        if rows.order > columns.order:
+            return self.matrix(columns, rows).T
+        out = np.empty((len(rows), len(columns)))
+        pieces = chunks(len(rows), len(columns) * self.cost(rows))
+        parallel_map(lambda piece: self.block(rows, columns, out[piece], (piece.start, 0)), pieces)
+        return out
+
+    def diagonal(self, rows: Functionals) -> Array:
+        """Each representer's squared norm."""
+        loop = (
+            self.modules("derivatives").mixed_diagonal
+            if rows.order
+            else self.modules("values").value_diagonal
+        )
+        out = np.empty(len(rows))
+        loop(rows.points, rows.directions, self.settings, np.empty(2 * rows.width * TILE), out)
+        return out
+
+    def applied(self, rows: Functionals, function: Functionals) -> Array:
+        """Derivatives of the function that a set stands for. Each pair of points is visited once."""
+        loop, tiles, total = self.modules("derivatives").gradient_rows, function.tiles, function.padded_length
+        gradients = np.empty_like(rows.points)
+        pieces = chunks(len(gradients), total * self.cost(rows))
+        parallel_map(
+            lambda piece: loop(rows.points[piece], tiles, total, self.settings, gradients[piece]), pieces
+        )
+        return (rows.directions @ gradients[:, :, None]).ravel()
+
+    @staticmethod
+    def cost(functionals: Functionals) -> float:
+        """About how many nanoseconds a pair takes on one core."""
+        return 0.8 + 0.25 * functionals.width

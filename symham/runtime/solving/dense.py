@@ -1,0 +1,117 @@
+"""The dense solver: a Cholesky factor, in single precision and refined where the conditioning allows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from symham.runtime import memory
+from symham.runtime.functionals import Array
+from symham.runtime.solving.blas import FLOPS, potrf, trsm
+from symham.runtime.solving.cholesky import Cholesky, cholesky, cholesky_bytes
+from symham.runtime.solving.conjugate import conjugate_gradients
+from symham.runtime.solving.observations import Gram, RidgeError
+from symham.runtime.solving.reduced import Factorisation
+from symham.runtime.solving.solution import Solution, free_coefficients
+from symham.runtime.threads import chunks, parallel_map
+
+_TOLERANCE = 1e-11
+_MOST_REFINEMENTS = 40
+_SMALLEST_SINGLE = 700
+
+
+def precision(rows: int, scale: float, shift: float) -> type:
+    """Single precision serves if its rounding errors, which add up like sqrt(rows), stay well below the shift."""
+    single = rows >= _SMALLEST_SINGLE and shift > 10 * np.finfo(np.float32).eps * scale * np.sqrt(rows)
+    return np.float32 if single else np.float64
+
+
+def dense_cost(gram: Gram, shift: float) -> float:
+    """About how many nanoseconds one core takes, or infinity if the factor does not fit in memory."""
+    dtype = precision(len(gram), gram.scale, shift)
+    flops = len(gram) ** 3 / 3 * np.dtype(dtype).itemsize / 8
+    return gram.entries_cost + flops / FLOPS if memory.fits(cholesky_bytes(len(gram), dtype)) else np.inf
+
+
+def require_room(rows: int, dtype: type) -> None:
+    what = f"The dense factor for {rows:,} unknowns, whose whole matrix is {8 * rows**2 / 1e9:,.0f} GB,"
+    memory.require(cholesky_bytes(rows, dtype), what, 'Use method="auto", "lowrank" or "iterative".')
+
+
+def dense(gram: Gram, shift: float) -> Solution:
+    if precision(len(gram), gram.scale, shift) is np.float32:
+        require_room(len(gram), np.float32)
+        if solution := refined(gram, shift, cholesky(gram, shift, np.float32)):
+            return solution
+    factor = exact_factor(gram, shift)
+    return dual_solution(gram, shift, factor.solve(gram.observations.targets), "dense", factor)
+
+
+def exact_factor(gram: Gram, shift: float) -> Cholesky:
+    require_room(len(gram), np.float64)
+    if factor := cholesky(gram, shift, np.float64):
+        return factor
+    diagnose(gram)
+    raise RidgeError
+
+
+def diagnose(gram: Gram) -> None:
+    """Raise if a failure is the kernel's fault: pivoting soon meets the negative directions of an indefinite one."""
+    factorisation = Factorisation(gram)
+    while not factorisation.exhausted and factorisation.rank < 1000:
+        factorisation.step()
+
+
+def refined(gram: Gram, shift: float, factor: "Cholesky | Bordered | None") -> Solution | None:
+    """The solution by conjugate gradients, if a nearby matrix's factor gets them there quickly."""
+    duals = conjugate_gradients(gram, shift, factor.solve, _TOLERANCE, _MOST_REFINEMENTS) if factor else None
+    return None if duals is None else dual_solution(gram, shift, duals, "dense", factor)
+
+
+def dual_solution(gram: Gram, shift: float, duals: Array, method: str, factor: object = None) -> Solution:
+    """From (G + shift I)^-1 times the targets."""
+    targets, unreached = gram.observations.targets, gram.observations.unreached
+    outside, inside = unreached.T @ unreached, shift * targets.T @ duals
+    normal, squares = (inside + inside.T) / 2 + outside, targets.T @ targets + outside
+    expansions = gram.expansions(duals @ np.append(-free_coefficients(normal, squares), 1))
+    return Solution(expansions, normal, squares, len(targets) + len(unreached), method, factor)
+
+
+@dataclass(frozen=True, eq=False)
+class Bordered:
+    """The inverse of [[A, B], [B^T, C]] from that of A, at a cost in proportion to the new rows.
+
+    Attributes:
+        carried: A^-1 B.
+        triangle: The Cholesky factor of C - B^T A^-1 B.
+    """
+
+    inner: "Cholesky | Bordered"
+    carried: Array
+    triangle: Array
+
+    @classmethod
+    def of(cls, inner: "Cholesky | Bordered", gram: Gram, shift: float) -> "Bordered | None":
+        old, order = len(inner), len(gram)
+
+        def border(rows: slice) -> tuple[Array, Array]:
+            block = gram.block(slice(old + rows.start, old + rows.stop), slice(0, order))
+            return block, inner.solve(block[:, :old].T)
+
+        pieces = parallel_map(border, chunks(order - old, old**2 / FLOPS / 50))
+        block, carried = np.vstack([piece[0] for piece in pieces]), np.hstack([piece[1] for piece in pieces])
+        triangle = block[:, old:] - block[:, :old] @ carried + shift * np.eye(order - old)
+        return cls(inner, carried, triangle) if potrf(triangle) else None
+
+    def __len__(self) -> int:
+        return len(self.inner) + len(self.triangle)
+
+    @property
+    def nbytes(self) -> int:
+        return self.inner.nbytes + self.carried.nbytes + self.triangle.nbytes
+
+    def solve(self, columns: Array) -> Array:
+        top = columns[: len(self.inner)]
+        bottom = columns[len(top) :] - self.carried.T @ top
+        trsm(self.triangle, bottom)
+        trsm(self.triangle, bottom, transposed=True)
+        return np.vstack([self.inner.solve(top) - self.carried @ bottom, bottom])

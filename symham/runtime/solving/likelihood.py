@@ -1,0 +1,97 @@
+"""The marginal likelihood of the observations, with h drawn from the kernel and both amplitudes at their best.
+
+One pivoted factorisation serves every shift.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from symham.runtime.solving.observations import Gram, RidgeError
+from symham.runtime.solving.reduced import Factorisation, Moments, Regularised
+from symham.runtime.solving.solution import least_objective
+
+# The powers of ten, relative to the Gram diagonal, between which shifts are tried.
+LEAST_SHIFT, GREATEST_SHIFT = -14.0, 8.0
+# Scores this close are not told apart by the data.
+INDIFFERENCE = 0.5
+_CHEAP_RANK = 150
+
+
+@dataclass(frozen=True, eq=False)
+class Likelihood:
+    """Minus twice the log likelihood of a kernel setting, as ``score``, at its best shift or at a given one."""
+
+    score: float
+    factorisation: Factorisation
+    problem: Regularised
+
+    @property
+    def level(self) -> float:
+        """The shift's power of ten, relative to the Gram diagonal."""
+        return float(np.log10(self.problem.shift / self.factorisation.gram.scale))
+
+
+def likelihood(gram: Gram, shift: float | None, level: float) -> Likelihood | None:
+    """Pivot until what is missed no longer affects the score. ``level`` is a guess of the best shift's."""
+    if not gram.scale > 0:
+        return None
+    factorisation = Factorisation(gram)
+    target = gram.scale * 10**level if shift is None else shift
+    while True:
+        while not factorisation.exhausted and factorisation.remaining > INDIFFERENCE * target:
+            factorisation.step()
+        moments = factorisation.moments()
+        # What the pivots miss is charged as in a variational bound, which keeps the shift above it.
+        missed = 0.0 if factorisation.exhausted else factorisation.remaining
+        if shift is None:
+            level = _best_level(moments, missed, gram.scale, level)
+        best = gram.scale * 10**level if shift is None else shift
+        if missed <= 2 * INDIFFERENCE * best:
+            score, problem = _scored(moments, missed, best)
+            return problem and Likelihood(score, factorisation, problem)
+        target = best / max(missed / best, 2) ** 2
+
+
+def _scored(moments: Moments, missed: float, shift: float) -> tuple[float, Regularised | None]:
+    try:
+        problem = moments.regularised(shift)
+    except RidgeError:
+        return np.inf, None
+    complexity = 2 * np.log(problem.triangle.diagonal() / np.sqrt(shift)).sum()
+    misfit = moments.rows * np.log(least_objective(problem.normal, moments.squares))
+    return float(misfit + complexity + missed / shift), problem
+
+
+def _best_level(moments: Moments, missed: float, scale: float, guess: float) -> float:
+    """The largest level whose score is nearly the best."""
+
+    @cache
+    def score(level: float) -> float:
+        return _scored(moments, missed, scale * 10**level)[0]
+
+    start = round(guess * 2) / 2
+    if moments.rank <= _CHEAP_RANK:
+        start = min([start, *np.arange(LEAST_SHIFT, GREATEST_SHIFT, 3)], key=score)
+    best = level = descended(score, start, 1.0, 0.25, (LEAST_SHIFT, GREATEST_SHIFT))
+    while level < GREATEST_SHIFT and score(level + 0.25) < score(best) + INDIFFERENCE:
+        level += 0.25
+    return level
+
+
+def descended(
+    score: Callable[[float], float], start: float, step: float, resolution: float, bounds: tuple[float, float]
+) -> float:
+    """Walk downhill, halving the step at each minimum. The score should remember its values."""
+    here, direction = min(max(start, bounds[0]), bounds[1]), 1
+    while step >= resolution:
+        for direction in (direction, -direction):  # noqa: B020
+            there = here + direction * step
+            if bounds[0] <= there <= bounds[1] and score(there) < score(here) - 0.02:
+                here = there
+                break
+        else:
+            step /= 2
+    return here

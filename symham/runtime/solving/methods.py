@@ -1,0 +1,103 @@
+"""The choice of a solver."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from symham.errors import InputError, LimitError
+from symham.runtime import memory
+from symham.runtime.functionals import PairLoops
+from symham.runtime.solving.blas import FLOPS
+from symham.runtime.solving.dense import dense, dense_cost, precision, require_room
+from symham.runtime.solving.iterative import iterative
+from symham.runtime.solving.lowrank import MAX_RANK, lowrank
+from symham.runtime.solving.observations import Gram
+from symham.runtime.solving.solution import Solution
+from symham.runtime.solving.sources import Source
+
+METHODS = ("auto", "dense", "lowrank", "iterative")
+
+MAX_ITERATIVE_PAIRS = 1e11  # A step then takes about a minute.
+_ALWAYS_DENSE = 500
+# Below this share of the diagonal, only a factor that reveals the rank is sure to exist.
+_SMALLEST_DENSE_SHIFT = 1e-12
+_TYPICAL_STEPS = 40
+
+
+def checked_method(method: str) -> str:
+    if not isinstance(method, str) or method not in METHODS:
+        raise InputError(f"The method must be one of {', '.join(map(repr, METHODS))}, not {method!r}.")
+    return method
+
+
+def solve(source: Source, loops: Sequence[PairLoops], shift: float, method: str) -> Solution:
+    """Minimise |residual|^2 + shift |h|^2. Every method reaches the same minimiser, or raises."""
+    if not loops:
+        return _least_squares(source)
+    if method == "auto":
+        return _fastest(source, loops, shift)
+    if method == "lowrank":
+        return _by_lowrank(source, loops, shift)
+    probe, share = _probe(source, loops)
+    if method == "dense":
+        require_room(source.rows, precision(source.rows, probe.scale, shift))
+        return dense(_whole(source, loops), shift)
+    if (pairs := _pairs(probe, share)) > MAX_ITERATIVE_PAIRS:
+        raise LimitError(
+            f"An iterative step would visit {pairs:.1e} pairs of points, and the limit is "
+            f'{MAX_ITERATIVE_PAIRS:.0e}. Use method="auto" or "lowrank".'
+        )
+    solution = iterative(_whole(source, loops), shift)
+    assert solution is not None
+    return solution
+
+
+def _fastest(source: Source, loops: Sequence[PairLoops], shift: float) -> Solution:
+    probe, share = _probe(source, loops)
+    if shift < _SMALLEST_DENSE_SHIFT * probe.scale or _pairs(probe, share) > MAX_ITERATIVE_PAIRS:
+        return _by_lowrank(source, loops, shift)
+    if source.size <= _ALWAYS_DENSE:
+        return dense(_whole(source, loops), shift)
+    flops = source.rows**3 / 3 * np.dtype(precision(source.rows, probe.scale, shift)).itemsize / 8
+    rival = min(
+        probe.entries_cost / share**2 + flops / FLOPS, 2 * _TYPICAL_STEPS * probe.product_cost / share**2
+    )
+    if reduction := lowrank(
+        source, loops, shift, min(np.sqrt(rival * FLOPS / (2.5 * source.size)), _most_rank())
+    ):
+        return reduction.solution(shift)
+    gram = _whole(source, loops)
+    return iterative(gram, shift, budget=dense_cost(gram, shift)) or dense(gram, shift)
+
+
+def _by_lowrank(source: Source, loops: Sequence[PairLoops], shift: float) -> Solution:
+    if reduction := lowrank(source, loops, shift, most := MAX_RANK if source.size < 2000 else _most_rank()):
+        return reduction.solution(shift)
+    raise LimitError(
+        f"The kernel matrix needs a rank above {most:,.0f}, which is the limit here. "
+        'Use a larger ridge, a smoother kernel or fewer samples, or method="iterative".'
+    )
+
+
+def _least_squares(source: Source) -> Solution:
+    observations, _ = source.sample(1)
+    rows = np.vstack([observations.targets, observations.unreached])
+    return Solution((), rows.T @ rows, rows.T @ rows, len(rows), "dense")
+
+
+def _most_rank() -> float:
+    """Choosing the pivots takes about ten times the square of the rank in floats."""
+    return MAX_RANK if memory.fits(80 * MAX_RANK**2) else np.sqrt(memory.free_bytes() / 80)
+
+
+def _probe(source: Source, loops: Sequence[PairLoops]) -> tuple[Gram, float]:
+    observations, share = source.sample(1 if source.size < 20_000 else 500 / source.size)
+    return Gram(observations, loops), share
+
+
+def _pairs(probe: Gram, share: float) -> float:
+    return sum((len(atoms.points) / share) ** 2 for atoms in probe.observations.atoms)
+
+
+def _whole(source: Source, loops: Sequence[PairLoops]) -> Gram:
+    return Gram(source.sample(1)[0], loops)

@@ -1,0 +1,146 @@
+"""What solvers see of data: observed functionals, and their Gram matrix as an operator."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.sparse import csr_array, eye_array
+
+from symham.errors import DeclarationError, NumericalError
+from symham.runtime.functionals import Array, Functionals, PairLoops
+
+_BLOCK_ENTRIES = 2**20
+
+
+@dataclass(frozen=True, eq=False)
+class Observations:
+    """Rows with noise of one size. Each observes a weighted sum of atoms, which are derivatives at points.
+
+    A velocity is one atom. A stretch of trajectory, or a sum over sites, is several.
+
+    Attributes:
+        atoms: Those of each part of the kernel.
+        mixing: For each part, the (rows, atoms) weights. ``None`` if there is one part, whose atoms are the rows.
+        targets: (rows, p + 1): p columns that get free coefficients, and last the observed values.
+        unreached: More such rows, which no kernel function can affect.
+    """
+
+    atoms: tuple[Functionals, ...]
+    mixing: tuple[csr_array, ...] | None
+    targets: Array
+    unreached: Array
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    @cached_property
+    def importance(self) -> list[Array]:
+        """How much of the trace each atom's squared norm accounts for, part by part."""
+        if self.mixing is None:
+            return [np.ones(len(self))]
+        return [np.bincount(c.indices, c.data**2, c.shape[1]).astype(float) for c in self.mixing]
+
+    def used(self, part: int, rows: slice) -> tuple[csr_array, Functionals]:
+        """The atoms of one part that some rows observe, and their weights."""
+        if self.mixing is None:
+            return eye_array(rows.stop - rows.start, format="csr"), self.atoms[0].take(
+                np.arange(len(self))[rows]
+            )
+        mixing = self.mixing[part][rows]
+        used = np.unique(mixing.indices)
+        return mixing[:, used], self.atoms[part].take(used)
+
+    def mixed(self, values: Sequence[Array]) -> Array:
+        """Turn each part's (atoms, k) values into (rows, k), and set them side by side."""
+        if self.mixing is None:
+            return values[0]
+        columns = [mixing @ part for mixing, part in zip(self.mixing, values, strict=True)]
+        return columns[0] if len(columns) == 1 else np.hstack([np.empty((len(self), 0)), *columns])
+
+
+@dataclass(frozen=True, eq=False)
+class Gram:
+    """The matrix of inner products of the observations' representers, which is never formed here."""
+
+    observations: Observations
+    loops: Sequence[PairLoops]
+
+    def __len__(self) -> int:
+        return len(self.observations)
+
+    @cached_property
+    def diagonals(self) -> list[Array]:
+        """The squared norm of each atom, part by part."""
+        diagonals = [
+            loops.diagonal(atoms) for loops, atoms in zip(self.loops, self.observations.atoms, strict=True)
+        ]
+        if not all(np.isfinite(diagonal).all() for diagonal in diagonals):
+            raise NumericalError("The kernel's mixed derivative is not finite at some of the samples.")
+        return diagonals
+
+    @cached_property
+    def scale(self) -> float:
+        """The typical size of a diagonal entry, and so of rounding errors in the others."""
+        parts = zip(self.observations.importance, self.diagonals, strict=True)
+        return float(sum(weights @ np.abs(diagonal) for weights, diagonal in parts)) / max(len(self), 1)
+
+    @property
+    def entries_cost(self) -> float:
+        """About how many nanoseconds one core takes for one triangle."""
+        return sum(len(atoms) ** 2 * PairLoops.cost(atoms) / 2 for atoms in self.observations.atoms)
+
+    @property
+    def product_cost(self) -> float:
+        return sum(len(atoms.points) ** 2 * PairLoops.cost(atoms) for atoms in self.observations.atoms) + 1e5
+
+    def block(self, rows: slice, columns: slice) -> Array:
+        """A block, on one thread. Its first column must start a tile."""
+        return inner_products(self.loops, self.observations, rows, self.observations, columns)
+
+    def expansions(self, coefficients: Array) -> tuple[Functionals, ...]:
+        """Each part of the function that is this combination of the representers."""
+        atoms, mixings = self.observations.atoms, self.observations.mixing
+        if mixings is None:
+            return (atoms[0].combined(coefficients),)
+        return tuple(
+            part.combined(coefficients @ mixing) for part, mixing in zip(atoms, mixings, strict=True)
+        )
+
+    def product(self, coefficients: Array) -> Array:
+        parts = zip(self.loops, self.observations.atoms, self.expansions(coefficients), strict=True)
+        values = [loops.applied(atoms, function)[:, None] for loops, atoms, function in parts]
+        return self.observations.mixed(values).sum(axis=1)
+
+
+def inner_products(
+    loops: Sequence[PairLoops], left: Observations, rows: slice, right: Observations, columns: slice
+) -> Array:
+    """Those between the representers of some rows of two sets of observations."""
+    shape = rows.stop - rows.start, columns.stop - columns.start
+    if left.mixing is None and right.mixing is None:
+        return loops[0].block(left.atoms[0], right.atoms[0], np.empty(shape), (rows.start, columns.start))
+    out = np.zeros(shape)
+    for part, kernel in enumerate(loops):
+        (before, row_atoms), (after, column_atoms) = left.used(part, rows), right.used(part, columns)
+        step = _BLOCK_ENTRIES // (len(column_atoms) + 1) + 1
+        for start in range(0, len(row_atoms), step):
+            inner = np.empty((min(step, len(row_atoms) - start), len(column_atoms)))
+            kernel.block(row_atoms, column_atoms, inner, (start, 0))
+            out += (after @ (before[:, start : start + step] @ inner).T).T
+    return out
+
+
+def indefinite_kernel() -> DeclarationError:
+    return DeclarationError(
+        "The kernel is indefinite: its Gram matrix on these samples has a negative eigenvalue, far beyond "
+        "rounding. A kernel must be positive definite."
+    )
+
+
+class RidgeError(NumericalError, ValueError):
+    """The ridge is lost in the rounding errors of the Gram matrix."""
+
+    def __init__(self, message: str = "") -> None:
+        default = "The ridge is too small to factor: it is lost in the Gram matrix's rounding errors."
+        super().__init__(message or f"{default} Give a larger ridge, or leave it out to have it tuned.")

@@ -1,0 +1,130 @@
+"""Data as solvers draw on it: a sample for choosing pivots, and a stream for the sums over all rows."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from operator import add
+from typing import Protocol
+
+import numpy as np
+
+from symham.runtime.functionals import Array, Functionals, Indices, PairLoops
+from symham.runtime.progress import progress
+from symham.runtime.solving.observations import Gram, Observations
+from symham.runtime.solving.reduced import Basis, Moments
+from symham.runtime.threads import parallel_map, thread_count
+
+_CHUNK_ENTRIES = 2**20
+_WORST_OF_CHUNK, _WORST_OF_ALL = 48, 4000
+
+
+@dataclass(frozen=True, eq=False)
+class Pass:
+    """The outcome of streaming some rows past a basis.
+
+    Attributes:
+        worst: For each part, the atoms that the basis covers least, with their importance and what remains of each.
+    """
+
+    moments: Moments
+    worst: tuple[tuple[Functionals, Array, Array], ...]
+
+    @classmethod
+    def over(cls, gram: Gram, basis: Basis) -> "Pass":
+        observations = gram.observations
+        values = basis.values(gram.loops, observations.atoms)
+        worst, remaining = [], 0.0
+        for atoms, weights, diagonal, part in zip(
+            observations.atoms, observations.importance, gram.diagonals, values, strict=True
+        ):
+            residual = weights * (diagonal - np.einsum("ij,ij->i", part, part))
+            remaining += residual.sum()
+            worst.append(_largest(atoms, weights, residual, _WORST_OF_CHUNK))
+        moments = Moments.of(observations.mixed(values), observations, gram.scale * len(gram), remaining)
+        return cls(moments, tuple(worst))
+
+    def __add__(self, other: "Pass") -> "Pass":
+        worst = (
+            _largest(
+                Functionals.joined([a[0], b[0]]), np.append(a[1], b[1]), np.append(a[2], b[2]), _WORST_OF_ALL
+            )
+            for a, b in zip(self.worst, other.worst, strict=True)
+        )
+        return Pass(self.moments + other.moments, tuple(worst))
+
+
+def _largest(
+    atoms: Functionals, weights: Array, residual: Array, count: int
+) -> tuple[Functionals, Array, Array]:
+    kept = np.argpartition(residual, -count)[-count:] if len(residual) > count else np.arange(len(residual))
+    return atoms.take(kept), weights[kept], residual[kept]
+
+
+class Source(Protocol):
+    """Observations that may be too many to hold at once."""
+
+    @property
+    def size(self) -> int:
+        """About how many atoms there are."""
+
+    @property
+    def rows(self) -> int:
+        """About how many rows there are."""
+
+    def sample(self, share: float) -> tuple[Observations, float]:
+        """The observations of a seeded random share of the data, and the share that it really is."""
+
+    def streamed(self, loops: Sequence[PairLoops], basis: Basis) -> Pass: ...
+
+
+def seeded_choice(count: int, share: float) -> Indices:
+    """A share of the numbers below ``count``, in order."""
+    size = min(max(round(share * count), 1), count)
+    return np.sort(np.random.default_rng(0).choice(count, size, replace=False))
+
+
+@dataclass(frozen=True, eq=False)
+class LocalSource:
+    """Data in this process, as ``count`` independent groups, any of which ``observe`` turns into observations."""
+
+    count: int
+    observe: Callable[[Indices | slice], Observations]
+
+    @cached_property
+    def _probe(self) -> tuple[Observations, float]:
+        return self.sample(1 if self.count <= 8 else 8 / self.count)
+
+    @cached_property
+    def _whole(self) -> Observations:
+        return self.observe(slice(0, self.count))
+
+    @property
+    def size(self) -> int:
+        return round(sum(map(len, self._probe[0].atoms)) / self._probe[1])
+
+    @property
+    def rows(self) -> int:
+        return round(len(self._probe[0]) / self._probe[1])
+
+    def sample(self, share: float) -> tuple[Observations, float]:
+        if round(share * self.count) >= self.count:
+            return self._whole, 1.0
+        groups = seeded_choice(self.count, share)
+        return self.observe(groups), len(groups) / self.count
+
+    def streamed(self, loops: Sequence[PairLoops], basis: Basis) -> Pass:
+        atoms = min(max(_CHUNK_ENTRIES // max(len(basis), 1), 512), self.size / thread_count())
+        step = max(-int(-atoms * self.count // max(self.size, 1)), 1)
+        pieces = [slice(start, min(start + step, self.count)) for start in range(0, self.count, step)]
+        # Sums are taken in a fixed order, a wave at a time, so that they repeat exactly and few are alive at once.
+        wave, total = thread_count() * (8 if len(basis) < 1000 else 1), None
+        with progress("Streaming", len(pieces)) as bar:
+            for start in range(0, len(pieces), wave):
+                passes = parallel_map(
+                    lambda piece: Pass.over(Gram(self.observe(piece), loops), basis),
+                    pieces[start : start + wave],
+                )
+                total = reduce(add, passes if total is None else [*passes, total])
+                bar.update(len(passes))
+        assert total is not None
+        return total

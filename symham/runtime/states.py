@@ -1,0 +1,96 @@
+"""Checks on the arrays that users give, and the checked evaluation of compiled loops over their rows."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from symham.errors import InputError
+from symham.runtime.threads import chunks, parallel_map
+
+
+def as_numbers(values: Any, what: str) -> NDArray[np.float64]:
+    """A writable C array of floats. Text, complex numbers and masked entries are refused, not converted."""
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind in "fiubO" and not np.ma.is_masked(values):
+            plain = array.dtype == np.float64 and array.flags.carray
+            return array if plain else np.array(array, np.float64, order="C")
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{what} must be an array of real numbers: {error}") from None
+    found = "masked entries" if np.ma.is_masked(values) else f"values of type {array.dtype}"
+    raise InputError(f"{what} must be an array of real numbers, but it has {found}.")
+
+
+def checked_states(
+    values: Any, names: Sequence[str], what: str, suffix: str = ""
+) -> tuple[NDArray[np.float64], bool]:
+    """Finite rows of shape (n, d), and whether a single (d,) row was given.
+
+    A data frame is matched by column name: each name with ``suffix``, or else each name.
+    """
+    if type(values) is not np.ndarray:
+        values = by_name(values, names, what, suffix)
+    array = as_numbers(values, what)
+    if array.ndim not in (1, 2) or array.shape[-1] != len(names):
+        d = len(names)
+        raise InputError(
+            f"{what} must have shape (n, {d}) or ({d},), for {_listed(names)}, not {array.shape}."
+        )
+    rows = array.reshape(-1, len(names))
+    if not np.isfinite(rows).all():
+        row, column = np.argwhere(~np.isfinite(rows))[0]
+        raise InputError(f"{what} must be finite, but row {row} has {rows[row, column]} for {names[column]}.")
+    return rows, array.ndim == 1
+
+
+def by_name(table: Any, names: Sequence[str], what: str, suffix: str = "") -> Any:
+    """The named columns of a data frame, or the named entries of one of its rows. Other things pass."""
+    labels = getattr(table, "columns", table.keys() if hasattr(table, "keys") else None)
+    if labels is None or all(isinstance(label, (int, np.integer)) for label in labels):
+        return table
+    found = {str(label): label for label in labels}
+    wanted = [name + suffix for name in names] if any(name + suffix in found for name in names) else names
+    if missing := [name for name in wanted if name not in found]:
+        raise InputError(f"{what} has no column {_listed(missing)}. Its columns are {_listed(list(found))}.")
+    return np.stack([as_numbers(table[found[name]], f"Column {name} of {what}") for name in wanted], axis=-1)
+
+
+def evaluated(
+    loop: Callable[..., int],
+    states: NDArray[np.float64],
+    arguments: tuple[Any, ...],
+    shape: tuple[int, ...],
+    cost: float,
+) -> NDArray[np.float64]:
+    """The result, of the given shape for each state, of a loop that returns its first bad row or -1.
+
+    ``cost`` is in nanoseconds a state.
+    """
+    out = np.empty((len(states), *shape))
+
+    def run(piece: slice) -> None:
+        if (row := loop(states[piece], *arguments, out[piece])) >= 0:
+            raise singular_state(states, piece.start + row)
+
+    if len(states) == 1:
+        run(slice(0, 1))
+    else:
+        parallel_map(run, chunks(len(states), cost))
+    return out
+
+
+class SingularStateError(InputError):
+    """A state is outside the chart, or the system is singular there."""
+
+
+def singular_state(states: NDArray[np.float64], row: int, first_row: int = 0) -> SingularStateError:
+    state = _listed([repr(float(x)) for x in states[row]])
+    return SingularStateError(
+        f"The state ({state}) in row {first_row + row} is outside the chart, or the system is singular there."
+    )
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join([*names[:12], *["..."] * (len(names) > 12)])
