@@ -7,7 +7,6 @@ A node is a list. It starts with its kind, and an operation goes on with the ind
 from collections.abc import Sequence
 from typing import Any
 
-import mpmath
 import sympy as sp
 from mpmath.libmp import from_man_exp
 from sympy.functions.elementary.piecewise import ExprCondPair
@@ -15,17 +14,36 @@ from sympy.functions.elementary.piecewise import ExprCondPair
 from symham.errors import FileError, LimitError
 from symham.files.growth import Growth, check_bits, growth_of
 from symham.symbolic.functions import DEFINITIONS, PRIMITIVES
+from symham.symbolic.statistics.measure import Measure
+from symham.symbolic.statistics.quadrature import Quadrature, applied
 
 MAX_NODES = 500_000
 MAX_NAME_LENGTH = 1000
 
 Node = list[Any]
 
+
+def _quadrature(*parts: Any, evaluate: bool = True) -> sp.Expr:
+    """An integral with no closed form. Its own symbols appear in generated code, so their names are fixed."""
+    variable, log_weight, lower, upper, discrete, factor, *rest = parts
+    parameters, arguments = tuple(rest[: len(rest) // 2]), tuple(rest[len(rest) // 2 :])
+    names = ["x", *(f"a{index}" for index in range(len(arguments)))]
+    own = (variable, *parameters)
+    if [type(symbol) is sp.Symbol and symbol.name for symbol in own] != names or not (
+        lower + upper
+    ).is_number:
+        raise ValueError("an integral is malformed")
+    if not log_weight.free_symbols | factor.free_symbols <= set(own):
+        raise ValueError("an integral has a symbol that is not there")
+    return applied(Measure(variable, log_weight, lower, upper, bool(discrete)), factor, parameters, arguments)
+
+
 _STRUCTURE = (sp.Add, sp.Mul, sp.Pow, sp.Piecewise, ExprCondPair, sp.And, sp.Or, sp.Not, sp.Xor)
 _RELATIONS = (sp.Eq, sp.Ne, sp.Lt, sp.Le, sp.Gt, sp.Ge)
 _OPERATIONS: dict[str, Any] = {
     kind.__name__: kind for kind in (*_STRUCTURE, *_RELATIONS, *PRIMITIVES, *DEFINITIONS)
 }
+_OPERATIONS["Quadrature"] = _quadrature
 _CONSTANTS = {
     type(constant).__name__: constant
     for constant in (
@@ -72,6 +90,11 @@ class ExpressionWriter:
             return [kind]
         if _OPERATIONS.get(kind) is type(expression):
             return [kind, *map(self.add, expression.args)]
+        if isinstance(expression, Quadrature):
+            measure = expression.measure
+            head = (measure.variable, measure.log_weight, measure.lower, measure.upper, measure.discrete)
+            parts = (*map(sp.S, head), expression.factor, *expression.parameters, *expression.args)
+            return ["Quadrature", *map(self.add, parts)]
         if getattr(expression, "is_number", False) and (value := expression.evalf(30)).is_Float:
             return self._node(value)  # A constant such as zeta(3) is compiled as its value too.
         raise FileError(f"A model file cannot hold {kind}, as in {expression}.")
@@ -121,7 +144,7 @@ def _atom(kind: str, content: list[Any]) -> sp.Basic:
             return sp.Rational(_integer(numerator), _integer(denominator))
         case "Float", [str(digits), int(exponent), int(precision)] if precision > 0:
             check_bits(max(abs(exponent), precision))
-            return sp.Float(mpmath.mp.make_mpf(from_man_exp(_integer(digits), exponent)), precision=precision)
+            return sp.Float._new(from_man_exp(_integer(digits), exponent, precision), precision, zero=False)
         case _, [] if kind in _CONSTANTS:
             return _CONSTANTS[kind]
     raise ValueError(f"{str(kind)[:40]!r} is unknown or malformed")

@@ -1,0 +1,111 @@
+"""Check that the parts of a model read from a file fit each other. Compiled code checks no index."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from symham.codegen.dynamics import MAX_FEATURES
+from symham.dynamics import checked_system
+from symham.errors import LimitError
+from symham.learning.evidence import Evidence, Integrals, Samples
+from symham.model import Model
+from symham.runtime.functionals import Functionals
+from symham.runtime.solving.lowrank import Reduction
+from symham.symbolic.expressions import declared
+from symham.symbolic.kernel import Kernel, OnSites, Product, Sum
+from symham.symbolic.parameters import declared_parameters
+
+
+def check_model(model: Model) -> None:
+    """Raise a `ValueError` that names the first part that does not fit."""
+    _check_declaration(model)
+    _check_report(model)
+    widths, dimension = [part.formula.width for part in model.layout.parts], model.system.dimension
+    _check_functionals(model.expansions, widths, "the centres")
+    if model.samples is not None:
+        _check_evidence(model.samples, dimension)
+    if model.reduction is not None:
+        _check_reduction(model.reduction, widths, len(model.forces) + len(model.free) + 1)
+    for states in model.states or ():
+        _check_array(states, (None, dimension), "a trajectory's states")
+    _require(bool(np.isfinite(model.data).all()), "the parameters")
+
+
+def _check_declaration(model: Model) -> None:
+    system = checked_system(model.system)
+    declared_parameters(model.constants, system.symbols)
+    _require(all(len(force) == system.dimension for force in model.forces), "the forces")
+    for expression in (model.known, model.casimir_correction, *(c for force in model.forces for c in force)):
+        _require(declared(expression, model.symbols, "the model") == expression, "the symbols")
+    if model.kernel is not None and _site_count(model.kernel) > MAX_FEATURES:
+        raise LimitError(f"Its kernel has over {MAX_FEATURES:,} sites, which is the limit.")
+
+
+def _site_count(kernel: Kernel) -> int:
+    """A bound that is found without listing the sites, which multiply."""
+    if isinstance(kernel, Sum):
+        return _site_count(kernel.left) + _site_count(kernel.right)
+    if isinstance(kernel, Product):
+        return _site_count(kernel.left) * _site_count(kernel.right)
+    inner = getattr(kernel, "kernel", None)
+    return (len(kernel.sites) if isinstance(kernel, OnSites) else 1) * (_site_count(inner) if inner else 1)
+
+
+def _check_report(model: Model) -> None:
+    _check_array(model.force_coefficients, (len(model.forces),), "the forces' coefficients")
+    _require(len(model.force_errors) in (0, len(model.forces)), "the forces' errors")
+    _require(set(model.held) <= set(model.parameter_errors) <= set(model.parameters), "the estimates")
+    _require(model.method.isidentifier() and model.method.isascii(), "the method")
+    sizes = (model.ridge, model.count, *(model.floors or ()))
+    _require(
+        all(0 <= size < np.inf for size in sizes if size is not None), "the ridge, the count or the floors"
+    )
+
+
+def _check_functionals(sets: Sequence[Functionals], widths: Sequence[int], what: str) -> None:
+    _require(len(sets) == len(widths), what)
+    for functionals, width in zip(sets, widths, strict=True):
+        _check_array(functionals.points, (None, width), what)
+        _check_array(functionals.directions, (len(functionals.points), 1, width), what)
+        _require(functionals.order == 1, what)
+
+
+def _check_evidence(evidence: Evidence, dimension: int) -> None:
+    _check_array(evidence.states, (None, dimension), "the samples")
+    _require((count := len(evidence.states)) > 0, "the samples")
+    if isinstance(evidence, Samples):
+        _check_array(evidence.velocities, (count, dimension), "the velocities")
+        for factors, length in ((evidence.weights, count), (evidence.scales, dimension)):
+            if factors is not None:
+                _check_array(factors, (length,), "the weights")
+                _require(bool((factors > 0).all()), "the weights")
+    if isinstance(evidence, Integrals):
+        _check_array(evidence.values, (None,), "the integrals")
+        _check_array(evidence.weights.data, (None,), "the integrals")
+        _check_array(ends := evidence.boundaries, (None,), "the integrals")
+        rows = len(evidence.values)
+        _require(evidence.weights.shape == (rows, count * dimension), "the integrals")
+        _require(
+            len(ends) > 1 and (ends[0], ends[-1]) == (0, rows) and all(np.diff(ends) >= 0), "the integrals"
+        )
+
+
+def _check_reduction(reduction: Reduction, widths: Sequence[int], targets: int) -> None:
+    basis, moments, what = reduction.basis, reduction.moments, "the reduced statistics"
+    _check_functionals(basis.pivots, widths, what)
+    _require(len(basis.triangles) == len(widths) and moments.rank == len(basis) and moments.rows > 0, what)
+    for pivots, triangle in zip(basis.pivots, basis.triangles, strict=True):
+        _check_array(triangle, (len(pivots),) * 2, what)
+    _check_array(moments.matrix, (len(basis) + targets,) * 2, what)
+
+
+def _check_array(array: np.ndarray, shape: tuple[int | None, ...], what: str) -> None:
+    fits = array.ndim == len(shape) and all(
+        want in (None, n) for want, n in zip(shape, array.shape, strict=True)
+    )
+    _require(fits and bool(np.isfinite(array).all()), what)
+
+
+def _require(holds: bool, what: str) -> None:
+    if not holds:
+        raise ValueError(f"{what} do not fit the rest of the model")
