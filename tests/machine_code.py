@@ -8,6 +8,7 @@ import numpy as np
 
 # Anything but these is a call into the C library, or becomes one on some processor.
 INSTRUCTIONS = re.compile(r"llvm\.(fabs|sqrt|copysign|fmuladd|vector\.reduce|masked|m(in|ax)(num|imum))\b")
+ARITHMETIC = r"= f(?:mul|add|sub|div|cmp) [a-z ]*"
 
 LOOP = """
 def loop(xs, ys, out):
@@ -30,10 +31,27 @@ def maths_calls(llvm):
     return {name for name in called if not INSTRUCTIONS.match(name) and not name.startswith("Py")}
 
 
+def scalar_loops(llvm):
+    """The inner loops that compute with floats and are neither vector loops nor their leftover steps."""
+    tags = re.findall(r'^(!\d+) = !{!"llvm.loop.isvectorized", i32 1}', llvm, re.MULTILINE)
+    vectorised = {
+        loop
+        for loop, fields in re.findall(r"^(!\d+) = distinct !{(.*)}", llvm, re.MULTILINE)
+        if set(tags) & set(fields.split(", "))
+    }
+    return [
+        label
+        for label, body in re.findall(r"^([\w.]+):.*\n((?:  .*\n)+)", llvm, re.MULTILINE)
+        if re.search(rf"label %{re.escape(label)}(,|\n)", body)
+        and re.search(ARITHMETIC + "double", body)
+        and not label.endswith((".prol", ".epil"))  # The odd steps of an unrolled loop, itself checked.
+        and not vectorised & set(re.findall(r"!llvm.loop (!\d+)", body))
+    ]
+
+
 def is_vectorised(llvm):
-    """A vector loop has a scalar copy for its last few items, so about half of the arithmetic is on vectors."""
-    kinds = re.findall(r"= f(?:mul|add|sub|div|cmp) [a-z ]*?(<\d+ x double>|double)", llvm)
-    return kinds.count("double") < 0.65 * len(kinds) and not maths_calls(llvm)
+    has_vectors = re.search(ARITHMETIC + r"<\d+ x double>", llvm)
+    return bool(has_vectors) and not scalar_loops(llvm) and not maths_calls(llvm)
 
 
 def elementwise(function, *constants, arity=1):

@@ -1,18 +1,37 @@
 """Templates in, source text out."""
 
 import re
+import sys
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import jinja2
+from jinja2.bccache import Bucket
 
 from symham.codegen.function import function
 from symham.codegen.printer import code, statements
+from symham.runtime import storage
 
+_OPTIONS: dict[str, Any] = {"trim_blocks": True, "lstrip_blocks": True, "keep_trailing_newline": True}
 _IMPORT = re.compile(r"^(?:from (\S+) )?import ([\w., ]+|\([\w,\s]+\))\n", re.MULTILINE)
 _TEXT = re.compile(r'"""(?:\\.|[^\\])*?"""|#[^\n]*', re.DOTALL)
 _GENERATED_CALL = re.compile(r"\b(\w+_[0-9a-f]{16})\.\w+\(")
 _NAME = re.compile(r"(?<![\w.])[A-Za-z_]\w*")
+
+
+class _CompiledTemplates(jinja2.BytecodeCache):
+    """Parsing the templates would take a warm process longer than rendering them."""
+
+    def _path(self, bucket: Bucket) -> Path:
+        key = storage.digest(bucket.key, bucket.checksum, str(_OPTIONS), jinja2.__version__, sys.version)
+        return storage.cache_folder() / "templates" / key
+
+    def load_bytecode(self, bucket: Bucket) -> None:
+        bucket.bytecode_from_string(storage.read_sealed(self._path(bucket)) or b"")
+
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        storage.write_sealed(self._path(bucket), bucket.bytecode_to_string())
 
 
 @cache
@@ -20,9 +39,8 @@ def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("symham.templates", ""),
         undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
+        bytecode_cache=_CompiledTemplates(),
+        **_OPTIONS,
     )
     environment.filters.update(code=code, function=function, statements=statements)
     return environment

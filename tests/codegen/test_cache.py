@@ -8,9 +8,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import jinja2
 import pytest
 import sympy as sp
 
+from symham.codegen import render
 from symham.codegen.cache import load_module, source_of
 from symham.codegen.routines import compile_routine
 from symham.derivation.routine import Routine
@@ -146,3 +148,19 @@ def test_polygamma_typed_on_standard_input_is_not_recompiled_after_a_restart():
             [sys.executable], input=SCRIPT, env=environment, capture_output=True, text=True, check=True
         )
         assert json.loads(run.stdout) == [pytest.approx(float(sp.pi**2 / 6 + 1), rel=1e-15), misses]
+
+
+def slope_with_template(text):
+    render._environment.cache_clear()
+    environment = render._environment()
+    environment.loader = jinja2.ChoiceLoader(
+        [jinja2.DictLoader({"routines.py.jinja": text}), environment.loader]
+    )
+    return slope(2)
+
+
+def test_a_changed_template_changes_the_code(repository):
+    original = (repository / "templates" / "routines.py.jinja").read_text()
+    changed = original.replace("        )\n", "        )\n    out[0, 0] *= 10\n")
+    results = [in_new_processes(slope_with_template, text)[0] for text in (original, changed, original)]
+    assert results == [(2, True), (20, True), (2, False)]
