@@ -18,11 +18,11 @@ from symham.runtime.integration.flow import (
     Track,
     accept,
     allow_errors,
-    combine,
     evaluate,
 )
 from symham.runtime.integration.projection import project
 from symham.runtime.integration.tableaus import DENSE, ERRORS, SLOPES, STAGES
+from symham.runtime.integration.vectors import combine
 from symham.runtime.jit import compiled
 from symham.runtime.pointers import at, scratch
 

@@ -4,20 +4,16 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
 from symham.runtime.integration.addresses import call, holds
 from symham.runtime.integration.tableaus import SLOPES
+from symham.runtime.integration.vectors import LANES
 from symham.runtime.jit import compiled, entry
-from symham.runtime.pointers import POINTER, at
+from symham.runtime.pointers import at
 
 EPSILON = 2.220446049250313e-16
 TINY = 1e-300
 NOISE_SHARE = 1e-3  # Of the tolerance, on the largest component.
-LANES = 4  # Vectors are padded with zeros to a multiple of this length.
 
 # The status of a trajectory.
 NEW, RUNNING, FINISHED, OUTSIDE_CHART, NOT_FINITE, STEP_VANISHED, NOT_CONVERGED, STALLED = range(8)
@@ -164,40 +160,3 @@ def accept(flow: Flow, track: Track, step: float, elapsed: float) -> None:
         track.state[i] = track.trial[i]
         track.low[i] = min(track.low[i], track.trial[i])
         track.high[i] = max(track.high[i], track.trial[i])
-
-
-@intrinsic
-def combine(
-    context: Any, out: Any, base: Any, factor: Any, weights: Any, count: Any, rows: Any, width: Any
-) -> Any:
-    """out = base + factor * (the sum of `count` weighted rows).
-
-    Written in vector instructions, since LLVM's own vector loops only start far above the usual dimensions.
-    """
-    block = ir.VectorType(ir.DoubleType(), LANES)
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        out, base, factor, weights, count, rows, width = arguments
-
-        def block_at(vector: Any, index: Any) -> Any:
-            return builder.bitcast(builder.gep(vector, [index]), block.as_pointer())
-
-        def add_product(total: Any, number: Any, values: Any) -> Any:
-            numbers = block(None)
-            for lane in range(LANES):
-                numbers = builder.insert_element(numbers, number, cgutils.int32_t(lane))
-            return builder.fadd(total, builder.fmul(numbers, values, flags=["contract"]), flags=["contract"])
-
-        total = cgutils.alloca_once(builder, block)
-        with cgutils.for_range_slice(builder, width.type(0), width, width.type(LANES)) as (column, _):
-            builder.store(block(None), total)
-            with cgutils.for_range(builder, count) as row:
-                weight = builder.load(builder.gep(weights, [row.index]))
-                values = builder.load(
-                    block_at(rows, builder.add(builder.mul(row.index, width), column)), align=8
-                )
-                builder.store(add_product(builder.load(total), weight, values), total)
-            result = add_product(builder.load(block_at(base, column), align=8), factor, builder.load(total))
-            builder.store(result, block_at(out, column), align=8)
-
-    return types.none(POINTER, POINTER, types.float64, POINTER, types.intp, POINTER, types.intp), emit

@@ -14,16 +14,17 @@ from symham.runtime.integration.flow import (
     Track,
     accept,
     allow_errors,
-    combine,
     evaluate,
 )
 from symham.runtime.integration.projection import project
 from symham.runtime.integration.tableaus import GAUSS, MOST_GAUSS_STAGES
+from symham.runtime.integration.vectors import combine
 from symham.runtime.jit import compiled
 from symham.runtime.pointers import at
 
 MOST_ITERATIONS = 200
 PATIENCE = 2  # Iterations in which no component improves, after which the rest is rounding.
+SLACK = 1e3  # How far above the usual rounding noise an iteration may come to rest.
 RELATIVE_REACH = 0.5  # How far a projection may move a component, relative to its range.
 
 
@@ -71,7 +72,7 @@ def gauss_step(flow: Flow, data: Any, track: Track, direction: float, wanted: fl
             combine(
                 track.trial, track.state, h, at(rows, stages * MOST_GAUSS_STAGES), stages, track.slopes, width
             )
-            if largest_change <= allow_errors(flow, track) and (idle or not flow.passengers):
+            if largest_change <= SLACK * allow_errors(flow, track) and (idle or not flow.passengers):
                 break
             if idle > 4 * PATIENCE:
                 return NOT_CONVERGED

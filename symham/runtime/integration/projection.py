@@ -10,6 +10,7 @@ from symham.runtime.pointers import at
 
 DEPENDENT = 1e-14  # A gradient that keeps less of its squared length than this lies in the others' span.
 LAST_CORRECTION = 1e-8  # Newton's method leaves the square of this, which is rounding.
+MOST_CURVATURE = 1e3  # A correction of more than this times the square of the last one chases noise.
 MOST_ITERATIONS = 8
 
 
@@ -45,12 +46,13 @@ def project(flow: Flow, data: Any, track: Track, z: Any, reach: float) -> None:
                 for i in range(count + 1):
                     row[i] -= overlap * earlier[i]
             left = _dot(gradient, gradient, count)
-            scale = 1 / math.sqrt(left)
-            usable = left > DEPENDENT * whole and abs(row[0]) * scale <= reach
-            for i in range(count + 1):
-                row[i] = row[i] * scale if usable else 0.0
+            scale, independent = 1 / math.sqrt(left), left > DEPENDENT * whole
+            row[0] = row[0] * scale if independent and abs(row[0]) * scale <= reach else 0.0
+            for i in range(count):
+                gradient[i] = gradient[i] * scale if independent else 0.0
             for i in range(count):
                 z[i] -= row[0] * gradient[i] * track.allowed[i]
             longest = max(longest, abs(row[0]))
         if longest * flow.tolerance < LAST_CORRECTION:
             return
+        reach = min(reach, MOST_CURVATURE * longest**2 * flow.tolerance)

@@ -20,7 +20,7 @@ REASONS = {
     NOT_FINITE: "the vector field is not finite there",
     STEP_VANISHED: "no step converged, however short, so the solution blows up or meets a singularity",
     NOT_CONVERGED: "the implicit step did not converge, so take a shorter `step`",
-    STALLED: "its steps are too short to get there, so the field is stiff or jumps, or the time is vast",
+    STALLED: "its steps are too short for the time asked, as when a field is stiff, jumps or blows up",
 }
 
 
