@@ -1,6 +1,7 @@
 """Changes of chart."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import sympy as sp
@@ -12,7 +13,7 @@ from symham.symbolic.inverse import inverse, tidy_product
 from symham.symbolic.matrices import Entries, difference, from_rows, nonzero, product, transposed
 from symham.symbolic.normal import tidy
 from symham.symbolic.numeric import exact
-from symham.symbolic.proof import all_vanish
+from symham.symbolic.proof import cancels
 
 
 class ChartChange:
@@ -41,15 +42,32 @@ class ChartChange:
         """A function of the old coordinates, in the new ones."""
         return tidy(expr.xreplace(self.substitution))
 
-    def chart(self) -> Chart:
-        """The new chart with the old one's inequalities, and its embedding unless the new one has its own."""
+    def vector_field(self, components: Sequence[sp.Expr]) -> tuple[sp.Expr, ...]:
+        """A vector field in the new chart. It must be tangent to what the chart covers."""
+        old = self._substituted({(i, 0): component for i, component in enumerate(components)})
+        new = tidy_product(self._left_inverse, old)
+        self._require_tangent(old, product(self._jacobian, new))
+        return tuple(new.get((i, 0), sp.S.Zero) for i in range(self._new.dimension))
+
+    def keeps_features(self, chart: Chart) -> bool:
+        """Whether a chart in the new coordinates gives each state the features that the old chart does."""
+        old = [feature.xreplace(self.substitution) for feature in self._old.embedding]
+        return len(old) == len(chart.embedding) and not any(
+            cancels([exact(a), -exact(b)], chart, "a change", rounded=(a - b).has(sp.Float)).refuted
+            for a, b in zip(old, chart.embedding, strict=True)
+        )
+
+    def chart(self, keep_domain: bool) -> Chart:
+        """The new chart, with the old embedding unless it has its own, and perhaps the old inequalities."""
         new, mine = self._new, set(self._new.coordinates)
         features = [self.function(feature) for feature in self._old.embedding]
         carries = not new.declares_embedding and all(feature.free_symbols <= mine for feature in features)
         conditions = [
             c.func(*(side.xreplace(self.substitution) for side in c.args)) for c in self._old.conditions
         ]
-        domain = dict.fromkeys([*new.domain, *(c for c in conditions if c.free_symbols <= mine)])
+        domain = dict.fromkeys(
+            [*new.domain, *(c for c in conditions if keep_domain and c.free_symbols <= mine)]
+        )
         return Chart(
             new.coordinates, features if carries else new.embedding, new.periodic, new.bounds, list(domain)
         )
@@ -60,24 +78,23 @@ class ChartChange:
 
     def bundle_map(self, entries: Entries) -> Entries:
         """A tensor with two upper indices, in the new chart. It must be tangent to what the chart covers."""
-        old, back = self._substituted(entries), self.left_inverse()
-        new = tidy_product(back, old, transposed(back))
-        if self._new.dimension < self._old.dimension:
-            z, lost = (
-                self._old.coordinates,
-                difference(old, product(product(self._jacobian, new), transposed(self._jacobian))),
-            )
-            verdict = all_vanish(
-                ((f"the part of entry ({z[i]}, {z[j]}) across it", x) for (i, j), x in lost.items()),
-                self._new,
-            )
-            if verdict.refuted:
+        old = self._substituted(entries)
+        new = tidy_product(self._left_inverse, old, transposed(self._left_inverse))
+        self._require_tangent(old, product(product(self._jacobian, new), transposed(self._jacobian)))
+        return new
+
+    def _require_tangent(self, old: Entries, restored: Entries) -> None:
+        for (i, _), lost in (
+            difference(old, restored).items() if self._new.dimension < self._old.dimension else ()
+        ):
+            subject = f"what is lost of the rate of {self._old.coordinates[i]}"
+            if (verdict := cancels([lost], self._new, subject, rounded=False)).refuted:
                 raise DeclarationError(
                     f"The flows leave the submanifold that the new chart covers: {verdict.reason}."
                 )
-        return new
 
-    def left_inverse(self) -> Entries:
+    @cached_property
+    def _left_inverse(self) -> Entries:
         """The matrix that turns the old components of a tangent vector into the new ones."""
         n, what, across = (
             self._new.dimension,

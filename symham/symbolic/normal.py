@@ -1,12 +1,14 @@
 """Normal forms: exact rewritings that turn an identity into a literal zero, or shorten an expression."""
 
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
 
 import sympy as sp
 
 from symham.errors import LimitError
-from symham.symbolic.algebra import MAX_PRODUCTS, Algebra, unknowns
+from symham.symbolic.algebra import MAX_PRODUCTS, Algebra, Quotient, unknowns
 from symham.symbolic.backstop import within
 from symham.symbolic.expressions import size
 from symham.symbolic.numeric import Region, assuming
@@ -60,10 +62,10 @@ def tidy(expr: sp.Expr) -> sp.Expr:
 
 
 def _shortest(expr: sp.Expr) -> sp.Expr:
-    try:
-        return min([expr, *_normal_forms(expr)], key=size)
-    except (LimitError, ZeroDivisionError):
-        return expr
+    with suppress(LimitError, ZeroDivisionError):
+        for form in _normal_forms(expr):
+            expr = min(expr, form, key=size)
+    return expr
 
 
 def _with_tidy_arguments(expr: sp.Expr) -> sp.Expr:
@@ -74,9 +76,30 @@ def _with_tidy_arguments(expr: sp.Expr) -> sp.Expr:
     return expr
 
 
-def _normal_forms(expr: sp.Expr) -> list[sp.Expr]:
+def _normal_forms(expr: sp.Expr) -> Iterator[sp.Expr]:
     algebra = Algebra([expr], _MOST_PRODUCTS_TIDYING)
-    numerator, denominator = algebra.quotient(expr)
+    quotient = algebra.quotient(expr)
+    yield from _cancelled(algebra, *quotient)
+    if (rationalised := _rationalised(algebra, *quotient)) != quotient:
+        yield from _cancelled(algebra, *rationalised)
+
+
+def _rationalised(algebra: Algebra, numerator: Poly, denominator: Counter[Poly]) -> Quotient:
+    """With no cosine or square root in the denominator, where the relations could hide a common factor."""
+    for i in reversed([i for i, (order, _) in algebra.relations.items() if order == 2]):
+        generator, divisors = algebra.ring.gens[i], Counter[Poly]()
+        for poly, power in denominator.items():
+            conjugate = poly.compose(generator, -generator) if poly.degree(i) > 0 else algebra.ring.one
+            numerator = algebra.times(numerator, algebra.power(conjugate, power))
+            divisors[algebra.times(poly, conjugate)] += power
+        denominator = divisors
+    if not all(denominator):
+        raise ZeroDivisionError
+    return Quotient(numerator, denominator)
+
+
+def _cancelled(algebra: Algebra, numerator: Poly, denominator: Counter[Poly]) -> list[sp.Expr]:
+    """A quotient without common factors, its numerator expanded and factored."""
     if not numerator:
         return [sp.S.Zero]
     scale, divisors = sp.S.One, Counter[Poly]()

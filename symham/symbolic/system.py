@@ -211,19 +211,20 @@ class System(Value):
         other._set(_parameters=self._parameters | {s: parameter_value(s, x) for s, x in given.items()})
         return other
 
-    def in_chart(self, chart: Chart | Sequence[sp.Symbol], old_coordinates: Any) -> "System":
+    def in_chart(
+        self, chart: Chart | Sequence[sp.Symbol], old_coordinates: Any, *, keep_domain: bool = True
+    ) -> "System":
         """The same system in another chart, with its metric, embedding and inequalities carried along.
 
         Args:
             chart: The new chart. One of fewer dimensions must cover a submanifold that no flow leaves.
             old_coordinates: Each old coordinate as an expression in the new ones, in order or as a dict.
+            keep_domain: Whether the old chart's inequalities still hold. Drop them to reach its poles.
         """
         change = ChartChange(self.chart, as_chart(chart), old_coordinates, tuple(self._parameters))
-        entries, new = change.bundle_map(self._entries), change.chart()
+        entries, new = change.bundle_map(self._entries), change.chart(keep_domain)
         new.require_periodic(entries.values(), "the system's matrix in the new chart")
-        induced = not self.declares_metric and new.embedding == tuple(
-            map(change.function, self.chart.embedding)
-        )
+        induced = not self.declares_metric and change.keeps_features(new)
         metric = None if induced else change.metric(self.g.todok())
         kind = PoissonSystem if isinstance(self, PoissonSystem) else System
         return kind._assembled(

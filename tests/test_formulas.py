@@ -1,0 +1,117 @@
+import numpy as np
+import pytest
+import sympy as sp
+
+import symham as sh
+from symham.formulas import FormulaWarning, fit_formula
+from symham.kernels import Gaussian
+
+HENON = sh.catalog.henon_heiles()
+
+
+def observed(example, count, noise=0.0, seed=0):
+    z, system = example.sample(count, seed), example.system
+    field = sp.lambdify(system.coordinates, list(system.hamiltonian_vector_field(example.hamiltonian)))
+    zdot = np.column_stack(field(*z.T))
+    return z, zdot + noise * zdot.std() * np.random.default_rng(seed + 100).normal(size=zdot.shape)
+
+
+def assert_same_terms(found, expected, rel):
+    found, expected = (expr.as_coefficients_dict() for expr in (found, expected))
+    assert found.keys() == expected.keys()
+    assert [float(found[term]) for term in expected] == pytest.approx(
+        list(map(float, expected.values())), rel=rel
+    )
+
+
+@pytest.fixture(scope="module")
+def henon_model():
+    return sh.fit(HENON.system, *observed(HENON, 500, noise=0.01))
+
+
+def test_henon_heiles_has_exactly_its_six_terms_at_one_percent_noise(henon_model):
+    assert_same_terms(henon_model.formula(), HENON.hamiltonian, rel=0.01)
+
+
+@pytest.mark.parametrize("seed", range(1, 5))
+def test_a_poorly_tuned_model_gives_the_same_terms(seed):
+    model = sh.fit(HENON.system, *observed(HENON, 150, 0.01, seed), Gaussian(1.5), ridge=1e-4)
+    assert_same_terms(model.formula(), HENON.hamiltonian, rel=0.02)
+
+
+def test_the_report_is_honest(henon_model):
+    found = fit_formula(henon_model)
+    assert found.data_error == pytest.approx(0.01, rel=0.1)
+    z = henon_model.samples.states
+    field = sp.lambdify(
+        HENON.system.coordinates, list(HENON.system.hamiltonian_vector_field(found.expression))
+    )
+    distance = np.linalg.norm(np.column_stack(field(*z.T)) - henon_model.vector_field(z))
+    assert found.error == pytest.approx(distance / np.linalg.norm(henon_model.vector_field(z)), rel=0.1)
+    for term, value in HENON.hamiltonian.as_coefficients_dict().items():
+        assert abs(found.coefficients[term] - value) < 4 * found.standard_errors[term] < 0.01
+    assert "6 terms" in repr(found)
+
+
+def test_a_formula_that_misses_warns(henon_model):
+    with pytest.warns(FormulaWarning, match="from the model's"):
+        assert len(henon_model.formula(degree=2).args) == 4
+
+
+def test_data_far_from_the_origin():
+    z = HENON.sample(200) + 3
+    zdot = sh.exact(HENON.system, HENON.hamiltonian).vector_field(z)
+    assert_same_terms(
+        sh.fit(HENON.system, z, zdot, Gaussian(3.0), 1e-9).formula(), HENON.hamiltonian, rel=1e-7
+    )
+
+
+def test_casimirs_are_removed():
+    body = sh.catalog.rigid_body()
+    z, zdot = observed(body, 200)
+    model = sh.fit(body.system, z, zdot, Gaussian(2.5), ridge=1e-6)
+    formula = model.formula()
+    assert len(formula.args) == 2
+    assert body.system.check_casimir(sp.nsimplify(formula) - body.hamiltonian)
+    assert model.aligned(z[:5], np.arange(5)).formula() == formula
+
+
+def test_a_periodic_angle_a_known_part_and_friction():
+    pendulum = sh.catalog.pendulum()
+    theta, p = pendulum.system.coordinates
+    z, zdot = observed(pendulum, 200, noise=0.01)
+    zdot[:, 1] -= 0.2 * z[:, 1]
+    kernel = Gaussian(2.0).on([sp.cos(theta), sp.sin(theta)])
+    model = sh.fit(pendulum.system, z, zdot, kernel, ridge=1e-6, known=p**2 / 2, forces=[(0, -p)])
+    assert_same_terms(model.formula(), pendulum.hamiltonian, rel=0.01)
+    assert_same_terms(model.formula([sp.cos(2 * theta), sp.cos(theta), p**4]), pendulum.hamiltonian, rel=0.01)
+
+
+def test_positive_features_have_logarithms():
+    species = sh.catalog.lotka_volterra()
+    model = sh.fit(species.system, *observed(species, 100, noise=0.01), Gaussian(1.0), ridge=1e-6)
+    assert_same_terms(model.formula(), species.hamiltonian, rel=0.01)
+    polynomial = fit_formula(model, [z**k for z in species.system.coordinates for k in range(1, 8)])
+    assert polynomial.data_error < 0.03  # Rounding must not spoil terms that nearly cancel.
+
+
+def test_one_law_for_all_sites():
+    chain = sh.catalog.toda_chain(4)
+    model = sh.fit(chain.system, *observed(chain, 60), Gaussian(2.0).summed_over(chain.sites), ridge=1e-8)
+    found = fit_formula(model, lambda r, p: [r**2, sp.exp(r), sp.exp(-r), p, p**2, r * p])
+    r, p = chain.sites[0]
+    assert found.coefficients == pytest.approx({sp.exp(-r): 1, p**2: 0.5})
+    assert chain.system.check_casimir(sp.nsimplify(found.expression) - chain.hamiltonian)
+    taylor = fit_formula(model).coefficients
+    assert [taylor[r**2], taylor[r**3], taylor[p**2]] == pytest.approx([1 / 2, -1 / 6, 1 / 2], abs=0.005)
+
+
+def test_refusals(henon_model):
+    with pytest.raises(sh.DeclarationError, match="never parsed"):
+        henon_model.formula(["q1**2"])
+    with pytest.raises(sh.LimitError, match="1,000"):
+        henon_model.formula(degree=12)
+    with pytest.raises(sh.InputError, match="max_terms"):
+        henon_model.formula(max_terms=0)
+    with pytest.raises(sh.InputError, match="not finite"):
+        henon_model.formula([sp.sqrt(HENON.system.coordinates[0])])
