@@ -1,1 +1,41 @@
-"""The command line."""
+"""The command line. Each command is a module with `run(options)`, imported only when it is asked for."""
+
+import json
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Any
+
+from symham.cli.parser import parse
+from symham.errors import InputError, SymhamError
+
+FAILED, MISTAKEN, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command, and return its exit status."""
+    options = parse(sys.argv[1:] if arguments is None else arguments)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            status = import_module(f"symham.cli.{options.command}").run(options)
+            sys.stdout.flush()
+        return status or 0
+    except BrokenPipeError:
+        # The reader has had enough, as `head` does. Python's last flush must find somewhere to write.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return PIPE_CLOSED
+    except (SymhamError, OSError, MemoryError) as error:
+        message = str(error) or "There is not enough memory."
+        print(
+            json.dumps({"error": message}) if options.json else f"symham: error: {message}", file=sys.stderr
+        )
+        return MISTAKEN if isinstance(error, InputError) else FAILED
+    except KeyboardInterrupt:
+        return INTERRUPTED
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    print(f"symham: warning: {message}", file=sys.stderr)

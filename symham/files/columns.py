@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from symham.errors import FileError, InputError
 
@@ -16,15 +16,16 @@ def without_unit(heading: str) -> str:
 
 
 def _loosely(name: str) -> str:
-    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", name).casefold())
+    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", name).casefold().lstrip("'"))
 
 
 # From strict to loose. A heading that one round claims is out of the later ones, so `q` and `Q` stay apart.
-_ROUNDS: tuple[tuple[Callable[[str], str], Callable[[str], str]], ...] = (
+_ROUNDS: tuple[tuple[Callable[[str], str | None], Callable[[str], str]], ...] = (
     (str, str),
     (str, without_unit),
     (_loosely, _loosely),
     (_loosely, lambda heading: _loosely(without_unit(heading))),
+    ({"t": "time"}.get, lambda heading: _loosely(without_unit(heading))),
 )
 
 
@@ -35,12 +36,14 @@ class Wanted:
     Attributes:
         required: Names that the file must have.
         optional: Names that it may have.
+        enough: Optional names that, if all are there, make the other optional ones needless.
         labels: Those among them that hold text, not numbers.
         aliases: For a wanted name, the heading that the user says it has in the file.
     """
 
     required: tuple[str, ...]
     optional: tuple[str, ...] = ()
+    enough: tuple[str, ...] = ()
     labels: tuple[str, ...] = ()
     aliases: Mapping[str, str] = field(default_factory=dict)
 
@@ -60,7 +63,7 @@ class Wanted:
             if name in aliases:
                 raise InputError(f"Both {aliases[name]!r} and {heading!r} are mapped to {name}; keep one.")
             aliases[name] = heading
-        return Wanted(self.required, self.optional, self.labels, aliases)
+        return replace(self, aliases=aliases)
 
     def candidates(self, headings: Sequence[str]) -> dict[str, list[int]]:
         """For each wanted name that occurs, the positions of the headings that fit it best."""
@@ -68,7 +71,7 @@ class Wanted:
         free = dict(enumerate(headings))
         for names in (tuple(self.aliases), self.names):
             for spell_name, spell_heading in _ROUNDS:
-                positions: dict[str, list[int]] = {}
+                positions: dict[str | None, list[int]] = {}
                 for position, heading in free.items():
                     positions.setdefault(spell_heading(heading), []).append(position)
                 for name in names:
@@ -87,6 +90,8 @@ class Wanted:
         found = self.candidates(headings)
         if missing := self.missing(found):
             raise FileError(no_column(place, [self._heading(name) for name in missing], headings))
+        if self.enough and all(name in found for name in self.enough):
+            found = {name: found[name] for name in self.required + self.enough}
         owners: dict[int, str] = {}
         for name, hits in found.items():
             if len(hits) > 1:

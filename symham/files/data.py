@@ -47,7 +47,7 @@ def read_states(
         FileError: A column is missing, or a cell is empty or no number. The message gives line and column.
     """
     names = names_of(system)
-    return read_table(path, names, Wanted(names).renamed(columns), decimal, encoding).stacked(names)
+    return state_table(path, names, columns, decimal, encoding).stacked(names)
 
 
 def read_samples(
@@ -80,19 +80,24 @@ def read_trajectories(
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     """Read states over time, with a column `t` and, for several runs, a column `trajectory` of labels.
 
-    The arguments are those of `read_states`.
+    The arguments are those of `read_states`. For a `lagrangian_system`, the positions alone are enough.
 
     Returns:
         One `(t, z)` for each run, of shapes (n,) and (n, d), in the order of first appearance.
     """
-    names = names_of(system)
-    wanted = Wanted((*names, time_name(names)), optional=(RUN,), labels=(RUN,)).renamed(columns)
-    return trajectories_in(read_table(path, names, wanted, decimal, encoding), names)
+    names, measured = names_of(system), measured_names(system)
+    wanted = Wanted((*measured, time_name(names)), (*names[len(measured) :], RUN), labels=(RUN,))
+    return trajectories_in(read_table(path, names, wanted.renamed(columns), decimal, encoding), system)
 
 
 def names_of(system: Any) -> tuple[str, ...]:
     """The names of the coordinates."""
     return tuple(str(getattr(symbol, "name", symbol)) for symbol in getattr(system, "coordinates", system))
+
+
+def measured_names(system: Any) -> tuple[str, ...]:
+    """The coordinates that a trajectory cannot do without: the positions, if the others are their rates."""
+    return names_of(getattr(system, "positions", system))
 
 
 def velocity_names(names: Sequence[str]) -> tuple[str, ...]:
@@ -103,6 +108,13 @@ def velocity_names(names: Sequence[str]) -> tuple[str, ...]:
 def time_name(names: Sequence[str]) -> str:
     """The column of the times: `t`, unless that is a coordinate."""
     return "time" if "t" in names else "t"
+
+
+def state_table(
+    path: StrPath, names: tuple[str, ...], columns: Columns, decimal: str | None, encoding: str
+) -> Table:
+    """The table behind `read_states`."""
+    return read_table(path, names, Wanted(names).renamed(columns), decimal, encoding)
 
 
 def read_table(
@@ -122,12 +134,14 @@ def read_table(
     return table
 
 
-def trajectories_in(table: Table, names: Sequence[str]) -> list[tuple[np.ndarray, np.ndarray]]:
+def trajectories_in(table: Table, system: Any) -> list[tuple[np.ndarray, np.ndarray]]:
     """The runs of a table, each checked to move forward in time."""
+    names, measured = names_of(system), measured_names(system)
+    missing = [name for name in names if name not in table.columns]
+    if 0 < len(missing) < len(names) - len(measured):
+        raise FileError(no_column(table.header_place, missing, table.headings))
     time = time_name(names)
-    if time not in table.columns:
-        raise FileError(no_column(table.header_place, [time], table.headings))
-    t, z = table.columns[time], table.stacked(names)
+    t, z = table.columns[time], table.stacked(measured if missing else names)
     runs = pd.factorize(table.columns[RUN])[0] if RUN in table.columns else np.zeros(len(t), int)
     order = np.argsort(runs, kind="stable")
     same_run = np.diff(runs[order]) == 0

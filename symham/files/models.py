@@ -91,8 +91,8 @@ def _manifest_of(text: np.ndarray, name: str) -> dict[str, Any]:
     manifest = json.loads(text.tobytes())
     if manifest["format"] > FORMAT:
         raise FileError(
-            f"{name} is in format {manifest['format']}, from symham {str(manifest.get('symham'))[:20]!r}, and "
-            f"this is {symham.__version__}, which reads formats up to {FORMAT}. Upgrade symham."
+            f"{name} is in format {manifest['format']}, from symham {str(manifest.get('symham'))[:20]!r}, "
+            f"and this is {symham.__version__}, which reads formats up to {FORMAT}. Upgrade symham."
         )
     if manifest["format"] != FORMAT:
         raise ValueError("its format is unknown")

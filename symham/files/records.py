@@ -38,7 +38,7 @@ class Record(NamedTuple):
 
 
 def record_for(value: object) -> tuple[str, Record] | None:
-    """The name and the record of a value's class. A user's own kind of system is saved as the kind it extends."""
+    """The name and the record of a value's class. A user's subclass of a system is saved as its base."""
     kinds = type(value).__mro__ if isinstance(value, System | Chart) else [type(value)]
     return next(
         ((name, record) for kind in kinds for name, record in RECORDS.items() if record.kind is kind), None
@@ -77,7 +77,7 @@ def _conforms(value: Any, annotation: Any) -> bool:
         kinds = arguments[:1] * len(value) if origin is Sequence or arguments[-1] is ... else arguments
         return len(kinds) == len(value) and all(map(_conforms, value, kinds))
     if origin in (dict, Mapping):
-        return isinstance(value, dict) and all(_conforms(item, tuple[*arguments]) for item in value.items())
+        return isinstance(value, dict) and all(all(map(_conforms, item, arguments)) for item in value.items())
     if origin is np.ndarray:
         return isinstance(value, np.ndarray) and value.dtype == typing.get_args(arguments[1])[0]
     return annotation is Any or isinstance(value, int | float if annotation is float else annotation)

@@ -24,6 +24,9 @@ class Table:
     header_place: str
     place: Callable[[int], str]
 
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values())))
+
     def has(self, names: Sequence[str]) -> bool:
         return all(name in self.columns for name in names)
 

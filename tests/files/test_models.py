@@ -294,7 +294,7 @@ def test_a_changed_byte_is_noticed_or_harmless(full, tmp_path):
     ("handler", "status"), [("SIG_IGN", 1), ("SIG_DFL", -signal.SIGXFSZ)], ids=["full", "killed"]
 )
 def test_a_save_cut_short_leaves_the_old_file_whole(full, tmp_path, handler, status):
-    """Past the limit on a file's size a write fails as on a full disk, or the process dies in the middle of it."""
+    """Past the limit on a file's size a write fails as on a full disk, or kills the process."""
     full.save(path := tmp_path / "model")
     old = path.read_bytes()
     program = (

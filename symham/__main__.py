@@ -1,0 +1,7 @@
+"""`python -m symham`."""
+
+import sys
+
+from symham.cli import main
+
+sys.exit(main())

@@ -1,0 +1,117 @@
+"""`symham demo`: declare, generate, fit, and measure the error on fresh states."""
+
+import time
+from argparse import Namespace
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import symham as sh
+from symham.catalog import Example
+from symham.cli.inputs import catalogue_name, new_values, no_such_system
+from symham.cli.outputs import check_output, report
+from symham.dynamics import Dynamics
+from symham.errors import InputError
+from symham.files.atomic import replacing
+from symham.learning.evidence import Samples
+from symham.model import Model
+from symham.runtime import memory
+from symham.symbolic.expressions import shown
+
+SAMPLES = 500
+FRESH_STATES = 5000
+FORMATS = ("png", "pdf", "svg")
+
+
+def run(options: Namespace) -> None:
+    if options.list:
+        return report(options, "\n".join(sh.catalog.names()), {"names": sh.catalog.names()})
+    if (name := catalogue_name(options.name)) is None:
+        raise no_such_system(options.name)
+    figure = None if options.no_figure else _figure_path(options.output, name)
+    example = sh.catalog.get(name)
+    example = replace(
+        example, system=example.system.with_parameters(new_values(options.set, example.system.parameters))
+    )
+    truth, random = sh.exact(example.system, example.hamiltonian), np.random.default_rng(options.seed)
+    samples = options.samples or (example.paper.samples if example.paper else SAMPLES)
+    settings = _settings(example, samples, options.paper)
+    memory.require(64 * samples * example.system.dimension, f"A fit to {samples:,} samples", "Ask for fewer.")
+    z, fresh = example.sample(samples, random), example.sample(FRESH_STATES, random)
+    zdot = truth.vector_field(z) + options.noise * random.normal(size=z.shape)
+
+    start = time.perf_counter()
+    model = sh.fit(example.system, z, zdot, **settings)
+    seconds = time.perf_counter() - start
+
+    facts = {"system": name, "samples": samples, "noise": options.noise, "seconds": seconds, "figure": figure}
+    facts |= {
+        "kernel": model.kernel,
+        "ridge": model.ridge,
+        "method": model.method,
+        **_errors(model, truth, fresh),
+    }
+    if figure:
+        _draw(model, truth, z, figure)
+    return report(options, _text(example, facts), facts)
+
+
+def _figure_path(output: str | None, name: str) -> str:
+    """The file that was asked for, or one that does not exist yet."""
+    if output is None:
+        paths = (f"{name}-{k}.png" if k > 1 else f"{name}.png" for k in count(1))
+        return next(path for path in paths if not Path(path).exists())
+    check_output(output)
+    if Path(output).suffix[1:].lower() not in FORMATS:
+        raise InputError(
+            f"The figure {output} must end in one of {', '.join(f'.{kind}' for kind in FORMATS)}."
+        )
+    return output
+
+
+def _settings(example: Example, samples: int, paper: bool) -> dict[str, Any]:
+    if not paper:
+        return {"kernel": sh.kernels.Gaussian().summed_over(example.sites)} if example.sites else {}
+    if example.paper is None:
+        raise InputError(f"--paper: {example.name} is not one of the paper's five experiments.")
+    return {"kernel": sh.kernels.Gaussian(example.paper.length_scale), "ridge": example.paper.ridge(samples)}
+
+
+def _errors(model: Model, truth: Dynamics, z: np.ndarray) -> dict[str, float]:
+    true = Samples(z, truth.vector_field(z))
+    misses, sizes = ((true.misfit(truth, field) ** 2).sum(axis=1) for field in (model.vector_field(z), 0 * z))
+    return {"error": np.sqrt(misses.sum() / sizes.sum()), "median_error": np.sqrt(np.median(misses / sizes))}
+
+
+def _draw(model: Model, truth: Dynamics, z: np.ndarray, path: str) -> None:
+    """A slice through the first sample, in the first pair of coordinates that the bracket couples."""
+    from matplotlib.figure import Figure
+
+    over = {model.system.coordinates[k]: (z[:, k].min(), z[:, k].max()) for k in min(model.system.entries)}
+    aligned = model.aligned(z[:SAMPLES], truth.hamiltonian(z[:SAMPLES]))
+    figure = Figure(figsize=(13, 3.7), layout="constrained")
+    left, middle, right = figure.subplots(1, 3)
+    sh.plot.hamiltonian(truth, over, z[0], ax=left).set_title("true")
+    sh.plot.hamiltonian(aligned, over, z[0], ax=middle).set_title("learned, with Casimirs aligned")
+    sh.plot.field_error(model, truth, over, z[0], ax=right).set_title("error")
+    with replacing(path) as stream:
+        figure.savefig(stream, format=Path(path).suffix[1:].lower(), dpi=130)
+
+
+def _text(example: Example, facts: dict[str, Any]) -> str:
+    system = example.system
+    lines = {
+        "System": f"{example.name}, in {shown(system.coordinates, 70)}, of rank {system.rank}",
+        "True H": shown(example.hamiltonian, 90),
+        "Data": f"{facts['samples']:,} velocities, "
+        + (f"with noise {facts['noise']:g}" if facts["noise"] else "exact"),
+        "Fit": f"{facts['method']}, {facts['seconds']:.2f} s (a first run also compiles)",
+        "Kernel": f"{facts['kernel']}, ridge {facts['ridge']:.3g}",
+        "Error": f"{facts['error']:.2e} (relative RMS of the field, on {FRESH_STATES:,} fresh states)",
+        "Median": f"{facts['median_error']:.2e} (of the relative error at each state)",
+        "Figure": facts["figure"],
+    }
+    return "\n".join(f"{key:<8}{text}" for key, text in lines.items() if text)

@@ -1,0 +1,12 @@
+"""`symham export`."""
+
+from argparse import Namespace
+
+from symham.cli.inputs import dynamics_of
+from symham.cli.outputs import check_output, write_source
+from symham.exporting import exported_source
+
+
+def run(options: Namespace) -> None:
+    check_output(options.output, options.model)
+    write_source(options, exported_source(dynamics_of(options)))

@@ -1,0 +1,93 @@
+"""`symham fit`."""
+
+from argparse import Namespace
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import sympy as sp
+
+import symham as sh
+from symham.cli.inputs import declaration, kernel_of, placing_errors, reading
+from symham.cli.notation import formula, formulas, number
+from symham.cli.outputs import check_output, note, plain, report
+from symham.errors import FileError, InputError
+from symham.files import data
+from symham.files.columns import Wanted, listed, no_column
+from symham.files.table import Table
+from symham.model import Model
+from symham.symbolic.lagrangian import LagrangianSystem
+from symham.symbolic.system import System
+
+
+def run(options: Namespace) -> None:
+    check_output(options.output, options.system, options.data)
+    if options.output == "-":
+        raise InputError("A model cannot go to standard output. Name a file with -o.")
+    names = declaration(options.system, options.set)
+    settings = _settings(options, names)
+    model = _fitted(names["system"], options, settings)
+    text, facts = str(model), plain(vars(model.summary))
+    if options.output:
+        model.save(options.output)
+    else:
+        note("the model was not saved; -o MODEL saves it.")
+    report(options, text, facts | {"output": options.output})
+
+
+def _settings(options: Namespace, names: Mapping[str, Any]) -> dict[str, Any]:
+    """The arguments of the fit: from the options, or else as the declaration's file defines them."""
+    system = names["system"]
+    estimate = names.get("estimate")
+    if options.estimate:
+        own = {symbol.name: symbol for symbol in system.parameters}
+        estimate = {
+            own.get(name, sp.Symbol(name)): number(guess, "--estimate") for name, guess in options.estimate
+        }
+    symbols = [*system.symbols, *(estimate if isinstance(estimate, Mapping) else ())]
+    return {
+        "kernel": kernel_of(options, names, symbols),
+        "ridge": options.ridge,
+        "method": options.method,
+        "known": formula(options.known, symbols, "--known") if options.known else names.get("known"),
+        "forces": [_force(text, system, symbols) for text in options.force] or names.get("forces", ()),
+        "estimate": estimate,
+    }
+
+
+def _force(text: str, system: System, symbols: Sequence[sp.Symbol]) -> Any:
+    components = formulas(text, symbols, "--force")
+    if isinstance(system, LagrangianSystem) and len(components) == len(system.positions):
+        return system.force(components)
+    if len(components) != system.dimension:
+        raise InputError(
+            f"--force {text!r} must have one component for each of {listed(data.names_of(system))}."
+        )
+    return components
+
+
+def _fitted(system: System, options: Namespace, settings: Mapping[str, Any]) -> Model:
+    """A fit to velocities if the file has them all, and otherwise to trajectories."""
+    names, measured, read = data.names_of(system), data.measured_names(system), reading(options)
+    velocities, clock = data.velocity_names(names), (data.time_name(names), data.RUN)
+    optional = tuple(name for name in dict.fromkeys((*names, *velocities, *clock)) if name not in measured)
+    wanted = Wanted(measured, optional, enough=names + velocities, labels=(data.RUN,)).renamed(
+        read["columns"]
+    )
+    table = data.read_table(options.data, names, wanted, read["decimal"], read["encoding"])
+    if table.has(names + velocities):
+        _say_what_is_used(table, names + velocities, "velocity samples")
+        with placing_errors(table):
+            return sh.fit(system, table.stacked(names), table.stacked(velocities), **settings)
+    if not table.has(clock[:1]):
+        missing = [name for name in names + velocities if name not in table.columns]
+        lacking = missing if len(missing) < len(names) else clock[:1]
+        needs = f"A fit needs the velocities {listed(velocities)}, or the times {clock[0]!r}."
+        raise FileError(f"{no_column(table.header_place, lacking, table.headings)} {needs}")
+    runs = data.trajectories_in(table, system)
+    _say_what_is_used(table, names + clock, f"states in {len(runs):,} run{'s' * (len(runs) > 1)}")
+    return sh.fit_trajectories(system, runs, **settings)
+
+
+def _say_what_is_used(table: Table, used: Sequence[str], kind: str) -> None:
+    unused = table.unused(used)
+    note(f"read {len(table):,} {kind}" + (f"; left out the columns {listed(unused)}." if unused else "."))

@@ -1,0 +1,25 @@
+"""`symham predict`."""
+
+from argparse import Namespace
+
+from symham.cli.inputs import dynamics_of, placing_errors, reading
+from symham.cli.outputs import check_output, unused_name, write_table
+from symham.errors import InputError
+from symham.files.data import names_of, state_table, velocity_names
+from symham.model import Model
+
+
+def run(options: Namespace) -> None:
+    check_output(options.output, options.model, options.data)
+    dynamics = dynamics_of(options)
+    names = names_of(dynamics.system)
+    table = state_table(options.data, names, **reading(options))
+    z, headings = table.stacked(names), [*names, *velocity_names(names), unused_name("hamiltonian", names)]
+    with placing_errors(table):
+        columns = [*z.T, *dynamics.vector_field(z).T, dynamics.hamiltonian(z)]
+    if options.std:
+        if not isinstance(dynamics, Model):
+            raise InputError(f"--std needs a fitted model, and {options.model} is exact.")
+        headings += [f"{name}_std" for name in velocity_names(names)]
+        columns += [*dynamics.vector_field_std(z).T]
+    write_table(options, headings, columns)
