@@ -1,0 +1,137 @@
+"""Heat maps on a slice: Hamiltonians, and the errors of learned ones."""
+
+from typing import Any
+
+import numpy as np
+import sympy as sp
+from matplotlib.axes import Axes
+
+from symham.dynamics import Dynamics, exact
+from symham.errors import InputError
+from symham.learning.evidence import Samples
+from symham.plot.axes import axes_or_new, colour_bar, colour_scale, label
+from symham.plot.slices import At, Function, Over, Slice
+
+RESOLUTION = 120
+
+
+def hamiltonian(
+    dynamics: Dynamics,
+    over: Over = None,
+    at: At = None,
+    *,
+    resolution: int = RESOLUTION,
+    ax: Axes | None = None,
+) -> Axes:
+    """A Hamiltonian on a slice, as a heat map with level lines, or as a surface if `ax` is three-dimensional.
+
+    Args:
+        dynamics: A model, or what `exact` returns.
+        over: Two coordinates, or `{coordinate: (low, high)}` for two. By default the first two, over their
+            bounds or the span of the data.
+        at: The other coordinates, as `{coordinate: value}` or as a whole state. By default each is in the
+            middle of its range.
+        resolution: Points along each side.
+        ax: The axes to draw on.
+    """
+    grid = Slice(dynamics, over, at, resolution)
+    return _draw(grid, grid.values(dynamics.hamiltonian), "Hamiltonian", ax, lines=True)
+
+
+def hamiltonian_error(
+    model: Dynamics,
+    truth: Dynamics | sp.Expr,
+    over: Over = None,
+    at: At = None,
+    *,
+    shift: bool = True,
+    resolution: int = RESOLUTION,
+    ax: Axes | None = None,
+) -> Axes:
+    """The absolute error of a learned Hamiltonian on a slice.
+
+    `truth` is the true Hamiltonian, compiled or as an expression. With `shift`, the median difference on the
+    slice is removed, since no data fix a constant; `model.aligned` removes other Casimirs. The other
+    arguments are those of `hamiltonian`.
+    """
+    grid, true = Slice(model, over, at, resolution), _compiled(truth, model)
+    difference = grid.values(lambda z: model.hamiltonian(z) - true.hamiltonian(z))
+    error = np.abs(difference - shift * np.nanmedian(difference))
+    return _draw(grid, error, "absolute error of the Hamiltonian", ax, colours="magma")
+
+
+def field_error(
+    model: Dynamics,
+    truth: Dynamics | sp.Expr,
+    over: Over = None,
+    at: At = None,
+    *,
+    log: bool = True,
+    resolution: int = RESOLUTION,
+    ax: Axes | None = None,
+) -> Axes:
+    """The squared error of a learned vector field on a slice, in the system's metric.
+
+    `truth` is the true Hamiltonian, compiled or as an expression, and `log` makes the colours logarithmic.
+    The other arguments are those of `hamiltonian`.
+    """
+    grid, true = Slice(model, over, at, resolution), _compiled(truth, model)
+    misfit = grid.values(lambda z: Samples(z, true.vector_field(z)).misfit(true, model.vector_field(z)))
+    error = (misfit**2).sum(axis=-1)
+    return _draw(grid, error, "squared error of the field", ax, log=log, colours="magma")
+
+
+def heat_map(
+    function: Function,
+    system: Any,
+    over: Over = None,
+    at: At = None,
+    *,
+    label: str = "value",
+    log: bool = False,
+    resolution: int = RESOLUTION,
+    ax: Axes | None = None,
+) -> Axes:
+    """Any function from (n, d) states to (n,) values, on a slice of a system or of a model's system.
+
+    `label` names the colour bar. The other arguments are those of `hamiltonian`.
+    """
+    grid = Slice(system, over, at, resolution)
+    return _draw(grid, grid.values(function), label, ax, log=log)
+
+
+def _compiled(truth: Dynamics | sp.Expr, model: Dynamics) -> Dynamics:
+    return truth if isinstance(truth, Dynamics) else exact(model.system, truth)
+
+
+def _draw(
+    grid: Slice,
+    values: np.ndarray,
+    text: str,
+    ax: Axes | None,
+    *,
+    log: bool = False,
+    lines: bool = False,
+    colours: str = "viridis",
+) -> Axes:
+    if values.ndim != 2:
+        raise InputError(
+            f"A heat map needs one number for each state, but got arrays of shape {values.shape[2:]}."
+        )
+    axes, scale = axes_or_new(ax), colour_scale(values, log)
+    if axes.name == "3d":
+        surface = axes.plot_surface(
+            *np.meshgrid(grid.x, grid.y), values, cmap=colours, norm=scale, linewidth=0
+        )
+        colour_bar(axes, surface, text, shrink=0.7, pad=0.12)
+    else:
+        colour_bar(
+            axes, axes.pcolormesh(grid.x, grid.y, values, cmap=colours, norm=scale, rasterized=True), text
+        )
+        if lines and np.nanmax(values) > np.nanmin(values):
+            axes.contour(
+                grid.x, grid.y, values, 10, colors="white", linewidths=0.5, linestyles="-", alpha=0.6
+            )
+    axes.locator_params(nbins=4 if axes.name == "3d" else 6)
+    axes.set(xlabel=label(grid.symbols[0]), ylabel=label(grid.symbols[1]))
+    return axes

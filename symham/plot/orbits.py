@@ -1,0 +1,161 @@
+"""Pictures of motion: phase portraits, forecasts and the drift of invariants."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import sympy as sp
+from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
+
+from symham.dynamics import Dynamics, exact
+from symham.errors import InputError
+from symham.plot.axes import LONGEST_LABEL, axes_or_new, colour_bar, colour_scale, label, legend_above, plain
+from symham.plot.slices import At, Coordinate, Over, Slice, position_of, samples_of
+from symham.states import as_states
+
+MOST_MARKERS = 1500
+MOST_CURVES = 6
+SMOOTH = 600
+
+
+def phase_portrait(
+    dynamics: Dynamics,
+    over: Over = None,
+    at: At = None,
+    *,
+    data: bool = True,
+    uncertainty: bool = True,
+    resolution: int = 60,
+    ax: Axes | None = None,
+) -> Axes:
+    """Streamlines of two components of the vector field.
+
+    With `data`, a model's samples are projected onto the slice. With `uncertainty`, the background shows the
+    posterior standard deviation of the two components together. The other arguments
+    are those of `hamiltonian`.
+    """
+    grid, axes = Slice(dynamics, over, at, resolution), axes_or_new(ax)
+    deviation = getattr(dynamics, "vector_field_std", None)
+    if uncertainty and deviation:
+        spread = np.linalg.norm(grid.values(deviation)[..., grid.positions], axis=-1)
+        scale = colour_scale(spread, log=True)
+        mesh = axes.pcolormesh(grid.x, grid.y, spread, cmap="Oranges", norm=scale, rasterized=True)
+        colour_bar(axes, mesh, "standard deviation of the field")
+    u, v = np.moveaxis(grid.values(dynamics.vector_field)[..., grid.positions], -1, 0)
+    axes.streamplot(grid.x, grid.y, u, v, color="0.25", linewidth=0.7, arrowsize=0.8)
+    if data and (states := samples_of(dynamics)) is not None:
+        x, y = _thinned(states)[:, grid.positions].T
+        axes.plot(x, y, ".", color="tab:blue", markersize=_marker_size(len(x)), label="samples")
+        legend_above(axes)
+    axes.set(
+        xlim=grid.x[[0, -1]],
+        ylim=grid.y[[0, -1]],
+        xlabel=label(grid.symbols[0]),
+        ylabel=label(grid.symbols[1]),
+    )
+    return axes
+
+
+def forecast(
+    dynamics: Dynamics,
+    t: ArrayLike,
+    z: ArrayLike,
+    coordinates: Sequence[Coordinate] | Coordinate | None = None,
+    *,
+    start: ArrayLike | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """A forecast, as lines, against measurements, as dots.
+
+    Args:
+        dynamics: A model, or what `exact` returns.
+        t: The (m,) times of the measurements.
+        z: The (m, d) measured states.
+        coordinates: Those to show. By default the first six.
+        start: The (d,) state at `t[0]`, by default the first measurement.
+        ax: The axes to draw on.
+    """
+    chart = dynamics.system.chart
+    times, measured = _run(dynamics, t, z)
+    chosen = (
+        [coordinates]
+        if isinstance(coordinates, Coordinate)
+        else coordinates or chart.coordinates[:MOST_CURVES]
+    )
+    positions = [position_of(coordinate, dynamics) for coordinate in chosen]
+    fine = np.linspace(times[0], times[-1], max(SMOOTH, min(len(times), 10 * SMOOTH)))
+    predicted = dynamics.simulate(measured[0] if start is None else start, fine)
+    axes = axes_or_new(ax)
+    for position in positions:
+        symbol, values = chart.coordinates[position], measured[:, position]
+        if symbol in chart.periodic:  # Forecasts are not wrapped.
+            values = np.unwrap(values, period=float(chart.periodic[symbol]))
+        [line] = axes.plot(fine, predicted[:, position], linewidth=1.2, label=label(symbol))
+        x, y = _thinned(np.column_stack([times, values]), MOST_MARKERS // 6).T
+        axes.plot(x, y, ".", color=line.get_color(), markersize=_marker_size(len(x)), alpha=0.7)
+    axes.plot([], [], ".", color="0.4", label="measured")
+    axes.set(xlabel="time", ylabel=label(chart.coordinates[positions[0]]) if len(positions) == 1 else "state")
+    legend_above(axes)
+    return axes
+
+
+def drift(
+    dynamics: Dynamics,
+    t: ArrayLike,
+    z: ArrayLike,
+    invariants: Mapping[str, sp.Expr] | Sequence[sp.Expr] | None = None,
+    *,
+    ax: Axes | None = None,
+) -> Axes:
+    """How far the energy and other invariants have moved from their first values, relatively.
+
+    Args:
+        dynamics: A model, or what `exact` returns.
+        t: The (m,) times.
+        z: The (m, d) states, from `simulate` or from anywhere else.
+        invariants: Expressions, or `{label: expression}`. By default the system's Casimirs.
+        ax: The axes to draw on.
+    """
+    times, states = _run(dynamics, t, z)
+    if invariants is None:
+        invariants = dynamics.system.casimirs().continuous[:MOST_CURVES]
+    if isinstance(invariants, Mapping):
+        named = {plain(name): expression for name, expression in invariants.items()}
+    else:
+        named = {
+            _short_label(expression, number): expression for number, expression in enumerate(invariants, 1)
+        }
+    axes = axes_or_new(ax)
+    for name, quantity in {
+        "energy": dynamics,
+        **{n: exact(dynamics.system, e) for n, e in named.items()},
+    }.items():
+        values = quantity.hamiltonian(states)
+        change = np.maximum.accumulate(np.abs(values - values[0])) / (np.abs(values).max() or 1)
+        axes.semilogy(times, np.maximum(change, np.finfo(float).eps / 2), label=name)
+    axes.set(xlabel="time", ylabel="largest relative drift so far")
+    legend_above(axes)
+    return axes
+
+
+def _short_label(expression: sp.Expr, number: int) -> str:
+    text = label(expression)
+    return text if len(text) <= LONGEST_LABEL // 2 else f"invariant {number}"
+
+
+def _run(dynamics: Dynamics, t: Any, z: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    times, (states, _) = np.asarray(t, float), as_states(z, dynamics.system.chart, "z")
+    if times.shape != (len(states),) or len(times) < 2:
+        raise InputError(
+            f"`t` needs a time for each of {len(states)} states, at least two, but has shape {times.shape}."
+        )
+    return times, states
+
+
+def _thinned(rows: np.ndarray, most: int = MOST_MARKERS) -> np.ndarray:
+    return rows[:: -(-len(rows) // most)]
+
+
+def _marker_size(count: int) -> float:
+    return 7 if count < 100 else 3.5
