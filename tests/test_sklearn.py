@@ -1,0 +1,49 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
+
+import symham as sh
+from symham.sklearn import HamiltonianRegressor
+
+BODY = sh.catalog.rigid_body()
+
+
+@pytest.fixture(scope="module")
+def samples():
+    z = BODY.sample(100)
+    return z, sh.exact(BODY.system, BODY.hamiltonian).vector_field(z)
+
+
+def test_a_clone_is_unfitted_and_fits_as_the_library_does(samples):
+    z, zdot = samples
+    regressor = clone(HamiltonianRegressor(BODY.system, sh.kernels.Gaussian(2.5), 1e-6).fit(z, zdot))
+    with pytest.raises(NotFittedError):
+        regressor.predict(z)
+    weights = 1 + z[:, 0] ** 2
+    copy = pickle.loads(pickle.dumps(regressor.fit(z, zdot, sample_weight=weights)))
+    model = sh.fit(BODY.system, z, zdot, sh.kernels.Gaussian(2.5), 1e-6, weights=weights)
+    assert_array_equal(copy.predict(z), model.vector_field(z))
+    assert_allclose(regressor.predict(z, return_std=True)[1], model.vector_field_std(z))
+
+
+def test_a_grid_search_agrees_with_the_closed_form(samples):
+    grid = {"length_scale": [0.7, 2.0], "ridge": [1e-5, 1e-2]}
+    search = GridSearchCV(
+        HamiltonianRegressor(BODY.system), grid, scoring="neg_mean_squared_error", cv=KFold(4)
+    )
+    scores = -3 * search.fit(*samples).cv_results_["mean_test_score"].reshape(2, 2)
+    closed = sh.cross_validate(BODY.system, *samples, *grid.values(), folds=np.arange(100) // 25)
+    assert_allclose(scores, closed.scores, rtol=1e-3)
+    assert search.best_estimator_.model_.kernel == sh.kernels.Gaussian(2.0)
+
+
+def test_data_frames_are_scored_by_column_name(samples):
+    z, zdot = (pd.DataFrame(x[:, ::-1], columns=["Pi3", "Pi2", "Pi1"]) for x in samples)
+    regressor = HamiltonianRegressor(BODY.system, ridge=1e-9, length_scale=3.0)
+    assert cross_val_score(regressor, z, zdot.add_suffix("_dot"), cv=3).min() > 0.999
