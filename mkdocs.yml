@@ -11,17 +11,21 @@ nav:
   - Start: index.md
   - Guide:
       - Declaring a system: declaring.md
+      - The catalogue: catalogue.md
       - Casimirs and symmetries: casimirs.md
       - Fitting: fitting.md
       - Trajectories: trajectories.md
       - Simulation: simulation.md
+      - Reading a formula: formulas.md
       - Using what you know: knowledge.md
       - Large data: large-data.md
       - Information geometry: information-geometry.md
       - Pictures: pictures.md
       - Command line and files: command-line.md
+      - scikit-learn: scikit-learn.md
   - Background:
       - Mathematics: mathematics.md
+      - Compilation and the cache: compilation.md
       - Architecture: architecture.md
       - Benchmarks: benchmarks.md
   - Reference: reference.md

@@ -1,4 +1,4 @@
-"""Imports point one way: errors <- symbolic <- derivation <- codegen, with runtime apart and the rest on top."""
+"""Imports point one way: errors <- symbolic <- derivation <- codegen, with runtime apart."""
 
 import ast
 import pkgutil
