@@ -25,7 +25,7 @@ _HOMES = {
     "learning.problem": "Schedule",
     "learning.fitting": "UndeterminedWarning",
     "learning.validation": "cross_validate",
-    "learning.convergence_study": "convergence",
+    "learning.convergence_study": "convergence field_error",
     "simulation": "ExtrapolationWarning IntegrationError",
     "files.data": "read_states read_samples read_trajectories",
     "trajectories": "fit_trajectories",

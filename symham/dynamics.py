@@ -119,6 +119,10 @@ class Dynamics:
         return (*self.system.symbols, *self.constants)
 
     @property
+    def force_names(self) -> list[str]:
+        return [f"force {k}" for k in range(len(self.forces))]
+
+    @property
     def rounding_floor(self) -> float:
         """The relative rounding noise of the field, beyond that of any arithmetic."""
         return 0.0

@@ -7,13 +7,14 @@ feature, or ``None``, which a fit tunes.
 import numbers
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from typing import Any
 
 import sympy as sp
 
 from symham.errors import DeclarationError
 from symham.symbolic.expressions import as_sequence, shown
-from symham.symbolic.kernel import Kernel, positive_number
+from symham.symbolic.kernel import Kernel, Typed, positive_number
 from symham.symbolic.kernel_parts import Scope, Site, Term, numbered
 
 __all__ = ["Gaussian", "InverseMultiquadric", "Matern32", "Matern52", "Polynomial", "RationalQuadratic"]
@@ -166,3 +167,26 @@ class Polynomial(BuiltIn):
 
     def _latex(self) -> str:
         return rf"\left(1 + u \cdot v / l^2\right)^{{{self.degree}}}"
+
+
+def with_length_scale(kernel: Kernel, length_scale: Any) -> Kernel:
+    """The kernel with this length scale wherever it has none, or else in place of those that it has.
+
+    Of a typed kernel, the length scale is its one parameter that is ``None``, or else its only parameter.
+    """
+
+    def filled(piece: Kernel, replacing: bool) -> Kernel | None:
+        if isinstance(piece, BuiltIn) and (replacing or piece.length_scale is None):
+            return replace(piece, length_scale=length_scale)  # type: ignore[type-var]
+        if isinstance(piece, Typed):
+            names = [symbol for symbol, value in piece.parameters.items() if replacing or value is None]
+            if len(names) == 1:
+                values = piece.parameters | {names[0]: positive_number(length_scale, "the length scale")}
+                return piece._filled(iter(values.values()), 0)
+        return None
+
+    for replacing in (False, True):
+        change = partial(filled, replacing=replacing)
+        if any(map(change, kernel.pieces())):
+            return kernel.mapped(change)
+    raise DeclarationError(f"{kernel} has no length scale. Leave the parameter that is one as None.")

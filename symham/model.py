@@ -131,10 +131,7 @@ class Model(Dynamics):
     @property
     def undetermined(self) -> tuple[sp.Symbol | str, ...]:
         """The parameters, and the forces by number, that the data cannot determine."""
-        errors = {
-            **self.parameter_errors,
-            **{f"force {k}": error for k, error in enumerate(self.force_errors)},
-        }
+        errors = {**self.parameter_errors, **dict(zip(self.force_names, self.force_errors, strict=False))}
         return tuple(name for name, error in errors.items() if error == math.inf)
 
     @property

@@ -14,6 +14,7 @@ from symham.codegen.render import render
 from symham.derivation import dynamics
 from symham.derivation.dynamics import Form, Stages
 from symham.errors import LimitError
+from symham.runtime.alignment import aligned
 from symham.runtime.functionals import Array, Functionals
 
 MAX_FEATURES = 16_384  # Over all sites. They live on a thread's stack.
@@ -63,9 +64,7 @@ def packed(theta: Array, settings: Sequence[Array], expansions: Sequence[Functio
     for values, expansion in zip(settings, expansions, strict=True):
         pieces += [[start, expansion.padded_length], values]
         start += expansion.tiles.size
-    memory = np.empty(start + 8)
-    aligned = memory[-memory.ctypes.data // 8 % 8 :][:start]
-    return np.concatenate([*pieces, np.zeros(padding), *(e.tiles.ravel() for e in expansions)], out=aligned)
+    return aligned(*pieces, np.zeros(padding), *(expansion.tiles.ravel() for expansion in expansions))
 
 
 def _sizes(form: Form) -> dict[str, Any]:

@@ -1,7 +1,9 @@
 """Fits constants on which the field depends in any way, by Gauss-Newton steps around the linear solver."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
+from typing import Any
 
 import numpy as np
 import sympy as sp
@@ -61,6 +63,20 @@ class Step:
         solution = self.solution
         return np.sqrt(solution.variance * inverse_information(solution.normal, solution.squares).diagonal())
 
+    def report(
+        self, estimated: Iterable[sp.Symbol], undetermined: Collection[sp.Symbol | str]
+    ) -> dict[str, Any]:
+        """The fields of a model that say how it was solved and how certain it is."""
+        forces = self.around.force_names
+        errors = dict(zip([*forces, *self.free], self.errors().tolist(), strict=True))
+        errors |= dict.fromkeys(undetermined, np.inf)
+        return {
+            "method": self.solution.method,
+            "variance": self.solution.variance,
+            "parameter_errors": {symbol: errors[symbol] for symbol in estimated},
+            "force_errors": tuple(errors[name] for name in forces),
+        }
+
     def is_settled(self) -> bool:
         values = np.array([self.around.parameters[symbol] for symbol in self.free])
         tolerance = np.maximum(_SETTLED * self.errors()[len(self.around.forces) :], 1e-10 * np.abs(values))
@@ -110,11 +126,11 @@ class Identifiability:
     """Which free coefficients the data determine, whatever the noise.
 
     Attributes:
-        undetermined: For each force and then each parameter, whether a change of it can be made up for.
+        undetermined: The forces and the parameters for a change of which the rest can make up.
         held: The fewest parameters that must keep their guesses for the others to have one best value.
     """
 
-    undetermined: tuple[bool, ...]
+    undetermined: tuple[sp.Symbol | str, ...]
     held: frozenset[sp.Symbol]
 
 
@@ -139,11 +155,11 @@ def identifiability(
         span = np.linalg.qr(factorisation.values())[0]
         columns[: len(span)] -= span @ (span.T @ columns[: len(span)])
         null = _null_directions(columns, _ABSORBED)
-    undetermined = np.linalg.norm(null, axis=0) > 0.02
+    undetermined = compress([*dynamics.force_names, *estimated], np.linalg.norm(null, axis=0) > 0.02)
     among_parameters = null[:, len(dynamics.forces) :]
     count = np.linalg.matrix_rank(among_parameters, tol=0.02) if among_parameters.size else 0
     order = qr(among_parameters, pivoting=True, mode="r")[1] if count else []
-    return Identifiability(tuple(map(bool, undetermined)), frozenset(estimated[k] for k in order[:count]))
+    return Identifiability(tuple(undetermined), frozenset(estimated[k] for k in order[:count]))
 
 
 def _null_directions(columns: Array, threshold: float) -> Array:

@@ -14,7 +14,7 @@ from symham.errors import InputError
 from symham.learning.frames import Frames, check_states, free_columns
 from symham.runtime.functionals import Array, Indices
 from symham.runtime.solving.observations import Observations
-from symham.runtime.solving.sources import LocalSource, Source, seeded_choice
+from symham.runtime.solving.sources import LocalSource, Source, spread_choice
 from symham.runtime.states import as_numbers
 from symham.states import as_states
 
@@ -57,8 +57,8 @@ class Evidence:
         return LocalSource(self.groups, partial(self._observe, dynamics, estimated))
 
     def at_most(self, groups: int) -> Self:
-        """A seeded random sample."""
-        return self if self.groups <= groups else self.take(seeded_choice(self.groups, groups / self.groups))
+        """A fixed, well spread sample, in this process."""
+        return self.take(spread_choice(self.groups, groups) if groups < self.groups else slice(None))
 
     def _observe(self, dynamics: Dynamics, estimated: Sequence[sp.Symbol], groups: Selection) -> Observations:
         return self.take(groups).observations(dynamics, estimated)
@@ -113,10 +113,10 @@ class Samples(Evidence):
         weights = None if self.weights is None else self.weights[groups]
         return Samples(self.states[groups], self.velocities[groups], weights, self.scales)
 
-    def joined(self, other: "Samples") -> "Samples":
-        both = (self, other)
-        weights = np.concatenate([np.ones(s.groups) if s.weights is None else s.weights for s in both])
-        states, velocities = np.vstack([s.states for s in both]), np.vstack([s.velocities for s in both])
+    def joined(self, *others: "Samples") -> "Samples":
+        sets = (self, *others)
+        weights = np.concatenate([np.ones(s.groups) if s.weights is None else s.weights for s in sets])
+        states, velocities = np.vstack([s.states for s in sets]), np.vstack([s.velocities for s in sets])
         return Samples(states, velocities, None if (weights == 1).all() else weights, self.scales)
 
     def observations(self, dynamics: Dynamics, estimated: Sequence[sp.Symbol] = ()) -> Observations:

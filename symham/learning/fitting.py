@@ -3,7 +3,6 @@
 import warnings
 from dataclasses import dataclass, replace
 
-import numpy as np
 import sympy as sp
 
 from symham.dynamics import Dynamics
@@ -18,7 +17,7 @@ from symham.runtime.solving.sources import Source
 from symham.runtime.threads import serial_blas
 
 _REWEIGHTINGS = 2
-_MOST_STATES = 20_000  # For the spread of the features.
+_SPREAD_GROUPS = 5000  # For the spread of the features.
 _ROUGH_GROUPS = 20_000
 
 
@@ -49,10 +48,8 @@ class Fit:
     @classmethod
     def begun(cls, problem: Problem, evidence: Evidence) -> "Fit":
         """With the known part alone, at the guesses."""
-        blank, states = problem.blank, evidence.states
-        knobs = Knobs.of(
-            blank, states[:: len(states) // _MOST_STATES + 1] if has_unknowns(blank) else states[:1]
-        )
+        blank = problem.blank
+        knobs = Knobs.of(blank, evidence.at_most(_SPREAD_GROUPS if has_unknowns(blank) else 1).states)
         if blank.kernel and has_unknowns(blank):
             blank = replace(
                 blank, kernel=blank.kernel.with_settings(blank.system.chart, knobs.settings(knobs.start))
@@ -109,18 +106,11 @@ class Fit:
         """The model of the last solve."""
         step, dynamics, estimated = self.step, self.dynamics, self.problem.estimated
         assert step is not None
-        forces = range(len(dynamics.forces))
-        errors = dict(zip([*forces, *step.free], map(float, step.errors()), strict=True))
-        flags = zip([*forces, *estimated], self.known.undetermined if self.known else (), strict=False)
-        errors |= {name: np.inf for name, undetermined in flags if undetermined}
         model = Model(
             **dynamics.__getstate__(),
+            **step.report(estimated, self.known.undetermined if self.known else ()),
             ridge=self.problem.ridge_for(evidence.count) or self.shift(evidence) / evidence.count or None,
-            method=step.solution.method,
             samples=evidence,
-            variance=step.solution.variance,
-            parameter_errors={symbol: errors[symbol] for symbol in estimated},
-            force_errors=tuple(errors[k] for k in forces),
             held=tuple(symbol for symbol in estimated if symbol not in step.free),
             **extras,  # type: ignore[arg-type]
         )
@@ -153,7 +143,9 @@ def learned(problem: Problem, samples: Samples) -> tuple[Fit, Samples]:
         fit = fit.tuned(samples, afresh=bool(problem.estimated))
         if problem.estimated or fit.tuning is None:
             fit = fit.solved(samples.at_most(_ROUGH_GROUPS), "auto")
-        if reweighs and (fit.tuning is None or 2 * fit.tuning.rank < samples.states.size or round_ == 0):
+        if reweighs and (
+            fit.tuning is None or 2 * fit.tuning.rank < samples.groups * len(first) or round_ == 0
+        ):
             samples = replace(samples, scales=scales_from_residuals(fit.dynamics, samples, first))
     fit = fit.tuned(samples, widely=True).solved(samples)
     return (fit if problem.estimated else fit.examined(samples)), samples

@@ -180,10 +180,14 @@ class Frames:
         if (bases := ranges(frames)).shape[1] < frames.shape[1]:
             atoms, targets = bases @ frames, bases @ columns
             if columns.shape[2] > 1:  # What lies off the leaves says nothing of h, but it does of forces.
-                unreached = _off_range(columns - bases.transpose(0, 2, 1) @ targets, bases.shape[1])
+                unreached = _condensed(_outside(bases, columns), bases.shape[1])
         width = columns.shape[2]
         functionals = Functionals(self.points(0), atoms)
         return Observations((functionals,), None, targets.reshape(-1, width), unreached.reshape(-1, width))
+
+    def out_of_reach(self, whitening: Whitening, columns: Array) -> Array:
+        """The part of (n, d, k) columns, whitened, that no function of a plain kernel can give."""
+        return _outside(ranges(whitening(self.dense(0))), whitening(columns))
 
     def mixed(self, weights: csr_array, targets: Array) -> Observations:
         """The observations ``weights @ field``, where the field's components run state by state."""
@@ -211,7 +215,11 @@ class Frames:
         return Functionals(points, bases @ frames), weights @ block_diagonal(bases.transpose(0, 2, 1) / sizes)
 
 
-def _off_range(columns: Array, rank: int) -> Array:
+def _outside(bases: Array, columns: Array) -> Array:
+    return columns - bases.transpose(0, 2, 1) @ (bases @ columns)
+
+
+def _condensed(columns: Array, rank: int) -> Array:
     """Rows with the same products as (n, d, k) columns that have only d - rank free components at each state."""
     count, d, width = columns.shape
     triangle = np.linalg.qr(columns.reshape(-1, width), mode="r")

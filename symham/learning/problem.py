@@ -13,7 +13,7 @@ from symham.errors import DeclarationError, InputError
 from symham.kernels import Gaussian
 from symham.runtime.solving.methods import checked_method
 from symham.symbolic.expressions import as_sequence, declared, declared_symbols, shown
-from symham.symbolic.kernel import Kernel, positive_number
+from symham.symbolic.kernel import Kernel, declared_kernel, positive_number
 from symham.symbolic.parameters import declared_parameters
 from symham.symbolic.system import System
 
@@ -87,10 +87,7 @@ class Problem:
 
 
 def checked_kernel(kernel: Any) -> Kernel | None:
-    if kernel is not None and kernel is not False and not isinstance(kernel, Kernel):
-        hint = f" Call it, as in {kernel.__name__}()." if isinstance(kernel, type) else ""
-        raise InputError(f"Expected a kernel, such as kernels.Gaussian(), but got {shown(kernel, 80)}.{hint}")
-    return Gaussian() if kernel is None else kernel or None
+    return Gaussian() if kernel is None else None if kernel is False else declared_kernel(kernel)
 
 
 def _with_guesses(

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from symham.runtime.alignment import aligned
 from symham.runtime.threads import chunks, parallel_map
 
 Array = NDArray[np.float64]
@@ -90,7 +91,9 @@ class Functionals:
         flat[:count, :width] = np.repeat(self.points, self.per_point, axis=0)
         flat[count:, :width] = self.points[-1] if count else 0
         flat[:count, width:] = self.directions.reshape(count, width)
-        return contiguous(flat.reshape(-1, TILE, 2 * width).transpose(0, 2, 1))
+        return aligned(flat.reshape(-1, TILE, 2 * width).transpose(0, 2, 1).ravel()).reshape(
+            -1, 2 * width, TILE
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -47,14 +47,21 @@ def checked_states(
 
 def by_name(table: Any, names: Sequence[str], what: str, suffix: str = "") -> Any:
     """The named columns of a data frame, or the named entries of one of its rows. Other things pass."""
+    if (labels := matched_labels(table, names, what, suffix)) is None:
+        return table
+    return np.stack([as_numbers(table[label], f"Column {label} of {what}") for label in labels], axis=-1)
+
+
+def matched_labels(table: Any, names: Sequence[str], what: str, suffix: str = "") -> list[Any] | None:
+    """The label of the column for each name, or ``None`` if the table names no columns."""
     labels = getattr(table, "columns", table.keys() if hasattr(table, "keys") else None)
     if labels is None or all(isinstance(label, (int, np.integer)) for label in labels):
-        return table
+        return None
     found = {str(label): label for label in labels}
     wanted = [name + suffix for name in names] if any(name + suffix in found for name in names) else names
     if missing := [name for name in wanted if name not in found]:
         raise InputError(f"{what} has no column {_listed(missing)}. Its columns are {_listed(list(found))}.")
-    return np.stack([as_numbers(table[found[name]], f"Column {name} of {what}") for name in wanted], axis=-1)
+    return [found[name] for name in wanted]
 
 
 def evaluated(

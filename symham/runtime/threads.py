@@ -35,6 +35,10 @@ def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(thread_count(), "symham", lambda: setattr(_local, "in_pool", True))
 
 
+if hasattr(os, "register_at_fork"):  # A forked child has none of its parent's threads.
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
 def parallel_map(
     task: Callable[[Item], Result], items: Iterable[Item], abort: threading.Event | None = None
 ) -> list[Result]:
@@ -59,7 +63,10 @@ def chunks(count: int, cost: float) -> list[slice]:
     """Split `count` items, of about `cost` nanoseconds each, into slices worth a task each."""
     work = count * cost
     pieces = max(min(work // SHORTEST_CHUNK, 4 * thread_count()), work // LONGEST_CHUNK, 1)
-    size = max(-(-count // int(pieces)), 1)
+    return slices(count, max(-(-count // int(pieces)), 1))
+
+
+def slices(count: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
@@ -104,10 +111,5 @@ def serial_blas() -> Iterator[None]:
         _blas.release()
 
 
-def _forget_threads() -> None:
-    _pool.cache_clear()
-    _blas.lock = threading.Lock()
-
-
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_threads)
+    os.register_at_fork(after_in_child=lambda: setattr(_blas, "lock", threading.Lock()))

@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
@@ -107,6 +107,21 @@ class Kernel:
             for right in site_values(part, "v", at_y)
         ))  # fmt: skip
 
+    def pieces(self) -> Iterator["Kernel"]:
+        """The kernel and all that it is composed of."""
+        yield self
+        for value in vars(self).values():
+            yield from value.pieces() if isinstance(value, Kernel) else ()
+
+    def mapped(self, change: Callable[["Kernel"], "Kernel | None"]) -> "Kernel":
+        """The kernel with each outermost piece for which ``change`` gives a kernel replaced by that."""
+        if changed := change(self):
+            return changed
+        pieces = {
+            name: value.mapped(change) for name, value in vars(self).items() if isinstance(value, Kernel)
+        }
+        return replace(self, **pieces) if pieces else self  # type: ignore[type-var]
+
     def _terms(self, features: Site, scope: Scope) -> list[Term]:
         raise NotImplementedError
 
@@ -145,6 +160,16 @@ def site_values(
     return [
         {s: feature.xreplace(point) for s, feature in zip(symbols, site, strict=True)} for site in part.sites
     ]
+
+
+def declared_kernel(value: Any) -> Kernel:
+    """A kernel as it is. Anything else is refused."""
+    if not isinstance(value, Kernel):
+        remedy = f" Call it, as in {value.__name__}()." if isinstance(value, type) else ""
+        raise DeclarationError(
+            f"Expected a kernel, such as kernels.Gaussian(), but got {shown(value, 80)}.{remedy}"
+        )
+    return value
 
 
 def positive_number(value: Any, what: str) -> float:

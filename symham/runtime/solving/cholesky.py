@@ -30,7 +30,7 @@ def cholesky_bytes(order: int, dtype: Any) -> float:
 
 @dataclass(frozen=True, eq=False)
 class Cholesky:
-    """L, for which (G + shift I) / scale = L L^T. Each panel runs from the diagonal to the last row."""
+    """L, for which G + shift I = L L^T, divided by sqrt(scale). Each panel runs from the diagonal down."""
 
     panels: list[Matrix]
     scale: float
@@ -42,32 +42,30 @@ class Cholesky:
     def nbytes(self) -> int:
         return sum(panel.nbytes for panel in self.panels)
 
-    @property
-    def log_determinant(self) -> float:
-        diagonal = np.concatenate([panel.diagonal() for panel in self.panels], dtype=float)
-        return float(2 * np.log(diagonal).sum() + len(self) * np.log(self.scale))
+    def forward(self, columns: Array) -> Array:
+        """L^-1 times an (order, k) matrix, to the factor's precision."""
+        x, sizes, pieces = self._prepared(columns)
+        for corner, below, rest in pieces:
+            trsm(corner, rest[: len(corner)])
+            rest[len(corner) :] -= below @ rest[: len(corner)]
+        return x * sizes
 
-    def whitened(self, columns: Array) -> Array:
-        """W^T, such that W W^T = columns^T (G + shift I)^-1 columns."""
-        return self._substituted(columns, backwards=False) / np.sqrt(self.scale)
+    def backward(self, columns: Array) -> Array:
+        """L^-T times an (order, k) matrix."""
+        x, sizes, pieces = self._prepared(columns)
+        for corner, below, rest in reversed(pieces):
+            rest[: len(corner)] -= below.T @ rest[len(corner) :]
+            trsm(corner, rest[: len(corner)], transposed=True)
+        return x * sizes
 
-    def solve(self, columns: Array) -> Array:
-        """(G + shift I)^-1 times an (order, k) matrix, to the factor's precision."""
-        return self._substituted(columns, backwards=True) / self.scale
-
-    def _substituted(self, columns: Array, backwards: bool) -> Array:
-        sizes = np.abs(columns).max(axis=0) + np.finfo(float).tiny  # Single precision has a narrow range.
+    def _prepared(self, columns: Array) -> tuple[Matrix, Array, list[tuple[Matrix, Matrix, Matrix]]]:
+        """A copy within single precision's range, what undoes its scaling, and what each panel works on."""
+        sizes = np.abs(columns).max(axis=0) + np.finfo(float).tiny
         x = np.array(columns / sizes, self.panels[0].dtype, order="C")
         pieces = [
             (panel[: panel.shape[1]], panel[panel.shape[1] :], x[-len(panel) :]) for panel in self.panels
         ]
-        for corner, below, rest in pieces:
-            trsm(corner, rest[: len(corner)])
-            rest[len(corner) :] -= below @ rest[: len(corner)]
-        for corner, below, rest in reversed(pieces if backwards else []):
-            rest[: len(corner)] -= below.T @ rest[len(corner) :]
-            trsm(corner, rest[: len(corner)], transposed=True)
-        return x * sizes
+        return x, sizes / np.sqrt(self.scale), pieces
 
 
 def cholesky(gram: Gram, shift: float, dtype: Any) -> Cholesky | None:

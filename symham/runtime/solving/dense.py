@@ -5,14 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from symham.runtime import memory
-from symham.runtime.functionals import Array
+from symham.runtime.functionals import TILE, Array
 from symham.runtime.solving.blas import FLOPS, potrf, trsm
 from symham.runtime.solving.cholesky import Cholesky, cholesky, cholesky_bytes
 from symham.runtime.solving.conjugate import conjugate_gradients
 from symham.runtime.solving.observations import Gram, RidgeError
 from symham.runtime.solving.reduced import Factorisation
 from symham.runtime.solving.solution import Solution, free_coefficients
-from symham.runtime.threads import chunks, parallel_map
+from symham.runtime.threads import parallel_map, slices, thread_count
 
 _TOLERANCE = 1e-11
 _MOST_REFINEMENTS = 40
@@ -43,7 +43,9 @@ def dense(gram: Gram, shift: float) -> Solution:
         if solution := refined(gram, shift, cholesky(gram, shift, np.float32)):
             return solution
     factor = exact_factor(gram, shift)
-    return dual_solution(gram, shift, factor.solve(gram.observations.targets), "dense", factor)
+    return dual_solution(
+        gram, shift, factor.backward(factor.forward(gram.observations.targets)), "dense", factor
+    )
 
 
 def exact_factor(gram: Gram, shift: float) -> Cholesky:
@@ -63,7 +65,11 @@ def diagnose(gram: Gram) -> None:
 
 def refined(gram: Gram, shift: float, factor: "Cholesky | Bordered | None") -> Solution | None:
     """The solution by conjugate gradients, if a nearby matrix's factor gets them there quickly."""
-    duals = conjugate_gradients(gram, shift, factor.solve, _TOLERANCE, _MOST_REFINEMENTS) if factor else None
+    if factor is None:
+        return None
+    duals = conjugate_gradients(
+        gram, shift, lambda x: factor.backward(factor.forward(x)), _TOLERANCE, _MOST_REFINEMENTS
+    )
     return None if duals is None else dual_solution(gram, shift, duals, "dense", factor)
 
 
@@ -78,40 +84,40 @@ def dual_solution(gram: Gram, shift: float, duals: Array, method: str, factor: o
 
 @dataclass(frozen=True, eq=False)
 class Bordered:
-    """The inverse of [[A, B], [B^T, C]] from that of A, at a cost in proportion to the new rows.
-
-    Attributes:
-        carried: A^-1 B.
-        triangle: The Cholesky factor of C - B^T A^-1 B.
-    """
+    """The factor [[L, 0], [W^T, T]] of a matrix with more rows than L covers, at a cost in proportion to those."""
 
     inner: "Cholesky | Bordered"
-    carried: Array
+    border: Array
     triangle: Array
 
     @classmethod
     def of(cls, inner: "Cholesky | Bordered", gram: Gram, shift: float) -> "Bordered | None":
         old, order = len(inner), len(gram)
 
-        def border(rows: slice) -> tuple[Array, Array]:
-            block = gram.block(slice(old + rows.start, old + rows.stop), slice(0, order))
-            return block, inner.solve(block[:, :old].T)
+        def rows(new: slice) -> tuple[Array, Array]:
+            block = gram.block(slice(old + new.start, old + new.stop), slice(0, order))
+            return inner.forward(block[:, :old].T), block[:, old:]
 
-        pieces = parallel_map(border, chunks(order - old, old**2 / FLOPS / 50))
-        block, carried = np.vstack([piece[0] for piece in pieces]), np.hstack([piece[1] for piece in pieces])
-        triangle = block[:, old:] - block[:, :old] @ carried + shift * np.eye(order - old)
-        return cls(inner, carried, triangle) if potrf(triangle) else None
+        step = min(-(-(order - old) // thread_count()), 4 * TILE)
+        borders, corners = zip(*parallel_map(rows, slices(order - old, step)), strict=True)
+        border = np.hstack(borders)
+        triangle = np.vstack(corners) - border.T @ border + shift * np.eye(order - old)
+        return cls(inner, border, triangle) if potrf(triangle) else None
 
     def __len__(self) -> int:
         return len(self.inner) + len(self.triangle)
 
     @property
     def nbytes(self) -> int:
-        return self.inner.nbytes + self.carried.nbytes + self.triangle.nbytes
+        return self.inner.nbytes + self.border.nbytes + self.triangle.nbytes
 
-    def solve(self, columns: Array) -> Array:
-        top = columns[: len(self.inner)]
-        bottom = columns[len(top) :] - self.carried.T @ top
+    def forward(self, columns: Array) -> Array:
+        top = self.inner.forward(columns[: len(self.inner)])
+        bottom = columns[len(top) :] - self.border.T @ top
         trsm(self.triangle, bottom)
+        return np.vstack([top, bottom])
+
+    def backward(self, columns: Array) -> Array:
+        top, bottom = columns[: len(self.inner)], columns[len(self.inner) :].copy()
         trsm(self.triangle, bottom, transposed=True)
-        return np.vstack([self.inner.solve(top) - self.carried @ bottom, bottom])
+        return np.vstack([self.inner.backward(top - self.border @ bottom), bottom])

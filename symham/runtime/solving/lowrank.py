@@ -9,7 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from symham.errors import NumericalError
+from symham.errors import LimitError, NumericalError
+from symham.runtime import memory
 from symham.runtime.functionals import Functionals, PairLoops
 from symham.runtime.progress import progress
 from symham.runtime.solving.observations import Gram, RidgeError
@@ -42,16 +43,33 @@ class Reduction:
         expansions = self.basis.expansions(problem.weights())
         return Solution(expansions, problem.normal, moments.squares, moments.rows, "lowrank", self)
 
-    def covers(self, shift: float) -> bool:
+    def covers(self, shift: float, slack: float = 1) -> bool:
         """Whether its solution is the estimator's."""
         moments = self.moments
-        negligible = moments.remaining <= 4 * ROUNDING * moments.trace
-        return negligible or moments.remaining <= allowance(moments.regularised(shift))
+        negligible = moments.remaining <= 4 * slack * ROUNDING * moments.trace
+        return negligible or moments.remaining <= slack * allowance(moments.regularised(shift))
 
 
 def allowance(problem: Regularised) -> float:
     """How much of the trace may remain. Error bars need it below the shift, however small the residual."""
     return problem.shift * min(TOLERANCE / max(problem.misfit(), 1e-12), 0.1)
+
+
+def most_rank() -> float:
+    """Choosing the pivots takes about ten times the square of the rank in floats."""
+    return MAX_RANK if memory.fits(80 * MAX_RANK**2) else float(np.sqrt(memory.free_bytes() / 80))
+
+
+def by_lowrank(source: Source, loops: Sequence[PairLoops], shift: float) -> Reduction:
+    """The reduced problem, whatever its rank. Without a kernel it is ordinary least squares."""
+    if not loops:
+        return Reduction(nothing := Basis((), ()), source.streamed(loops, nothing).moments)
+    if reduction := lowrank(source, loops, shift, most := MAX_RANK if source.size < 2000 else most_rank()):
+        return reduction
+    raise LimitError(
+        f"The kernel matrix needs a rank above {most:,.0f}, which is the limit here. "
+        'Use a larger ridge, a smoother kernel or fewer samples, or method="iterative".'
+    )
 
 
 def lowrank(

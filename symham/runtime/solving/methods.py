@@ -5,12 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from symham.errors import InputError, LimitError
-from symham.runtime import memory
 from symham.runtime.functionals import PairLoops
 from symham.runtime.solving.blas import FLOPS
 from symham.runtime.solving.dense import dense, dense_cost, precision, require_room
 from symham.runtime.solving.iterative import iterative
-from symham.runtime.solving.lowrank import MAX_RANK, lowrank
+from symham.runtime.solving.lowrank import by_lowrank, lowrank, most_rank
 from symham.runtime.solving.observations import Gram
 from symham.runtime.solving.solution import Solution
 from symham.runtime.solving.sources import Source
@@ -32,12 +31,10 @@ def checked_method(method: str) -> str:
 
 def solve(source: Source, loops: Sequence[PairLoops], shift: float, method: str) -> Solution:
     """Minimise |residual|^2 + shift |h|^2. Every method reaches the same minimiser, or raises."""
-    if not loops:
-        return _least_squares(source)
+    if method == "lowrank" or not loops:
+        return by_lowrank(source, loops, shift).solution(shift)
     if method == "auto":
         return _fastest(source, loops, shift)
-    if method == "lowrank":
-        return _by_lowrank(source, loops, shift)
     probe, share = _probe(source, loops)
     if method == "dense":
         require_room(source.rows, precision(source.rows, probe.scale, shift))
@@ -55,7 +52,7 @@ def solve(source: Source, loops: Sequence[PairLoops], shift: float, method: str)
 def _fastest(source: Source, loops: Sequence[PairLoops], shift: float) -> Solution:
     probe, share = _probe(source, loops)
     if shift < _SMALLEST_DENSE_SHIFT * probe.scale or _pairs(probe, share) > MAX_ITERATIVE_PAIRS:
-        return _by_lowrank(source, loops, shift)
+        return by_lowrank(source, loops, shift).solution(shift)
     if source.size <= _ALWAYS_DENSE:
         return dense(_whole(source, loops), shift)
     flops = source.rows**3 / 3 * np.dtype(precision(source.rows, probe.scale, shift)).itemsize / 8
@@ -63,31 +60,11 @@ def _fastest(source: Source, loops: Sequence[PairLoops], shift: float) -> Soluti
         probe.entries_cost / share**2 + flops / FLOPS, 2 * _TYPICAL_STEPS * probe.product_cost / share**2
     )
     if reduction := lowrank(
-        source, loops, shift, min(np.sqrt(rival * FLOPS / (2.5 * source.size)), _most_rank())
+        source, loops, shift, min(np.sqrt(rival * FLOPS / (2.5 * source.size)), most_rank())
     ):
         return reduction.solution(shift)
     gram = _whole(source, loops)
     return iterative(gram, shift, budget=dense_cost(gram, shift)) or dense(gram, shift)
-
-
-def _by_lowrank(source: Source, loops: Sequence[PairLoops], shift: float) -> Solution:
-    if reduction := lowrank(source, loops, shift, most := MAX_RANK if source.size < 2000 else _most_rank()):
-        return reduction.solution(shift)
-    raise LimitError(
-        f"The kernel matrix needs a rank above {most:,.0f}, which is the limit here. "
-        'Use a larger ridge, a smoother kernel or fewer samples, or method="iterative".'
-    )
-
-
-def _least_squares(source: Source) -> Solution:
-    observations, _ = source.sample(1)
-    rows = np.vstack([observations.targets, observations.unreached])
-    return Solution((), rows.T @ rows, rows.T @ rows, len(rows), "dense")
-
-
-def _most_rank() -> float:
-    """Choosing the pivots takes about ten times the square of the rank in floats."""
-    return MAX_RANK if memory.fits(80 * MAX_RANK**2) else np.sqrt(memory.free_bytes() / 80)
 
 
 def _probe(source: Source, loops: Sequence[PairLoops]) -> tuple[Gram, float]:

@@ -46,7 +46,7 @@ class Basis:
         """Each part of a combination of the basis functions, with one centre for each distinct point."""
         expansions = []
         pieces = np.split(weights.copy(), np.cumsum([len(pivots) for pivots in self.pivots])[:-1])
-        for pivots, triangle, piece in zip(self.pivots, self.triangles, pieces, strict=True):
+        for pivots, triangle, piece in zip(self.pivots, self.triangles, pieces, strict=False):
             trsm(triangle, piece[:, None], transposed=True)
             centres, places = np.unique(pivots.points, axis=0, return_inverse=True)
             directions = np.zeros((len(centres), 1, pivots.width))

@@ -1,5 +1,7 @@
 """Data as solvers draw on it: a sample for choosing pivots, and a stream for the sums over all rows."""
 
+import itertools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
@@ -12,8 +14,9 @@ from symham.runtime.functionals import Array, Functionals, Indices, PairLoops
 from symham.runtime.progress import progress
 from symham.runtime.solving.observations import Gram, Observations
 from symham.runtime.solving.reduced import Basis, Moments
-from symham.runtime.threads import parallel_map, thread_count
+from symham.runtime.threads import parallel_map, slices, thread_count
 
+_GOLDEN = (math.sqrt(5) - 1) / 2
 _CHUNK_ENTRIES = 2**20
 _WORST_OF_CHUNK, _WORST_OF_ALL = 48, 4000
 
@@ -72,15 +75,15 @@ class Source(Protocol):
         """About how many rows there are."""
 
     def sample(self, share: float) -> tuple[Observations, float]:
-        """The observations of a seeded random share of the data, and the share that it really is."""
+        """The observations of a fixed, well spread share of the data, and the share that it really is."""
 
     def streamed(self, loops: Sequence[PairLoops], basis: Basis) -> Pass: ...
 
 
-def seeded_choice(count: int, share: float) -> Indices:
-    """A share of the numbers below ``count``, in order."""
-    size = min(max(round(share * count), 1), count)
-    return np.sort(np.random.default_rng(0).choice(count, size, replace=False))
+def spread_choice(count: int, size: int) -> Indices:
+    """Some of the numbers below ``count``, in order, spread evenly but with no period. Smaller choices lie within larger."""
+    stride = next(k for k in itertools.count(round(_GOLDEN * count)) if math.gcd(k, count) == 1)
+    return np.sort(np.arange(size) * stride % count)
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,13 +112,14 @@ class LocalSource:
     def sample(self, share: float) -> tuple[Observations, float]:
         if round(share * self.count) >= self.count:
             return self._whole, 1.0
-        groups = seeded_choice(self.count, share)
+        groups = spread_choice(self.count, max(round(share * self.count), 1))
         return self.observe(groups), len(groups) / self.count
 
     def streamed(self, loops: Sequence[PairLoops], basis: Basis) -> Pass:
-        atoms = min(max(_CHUNK_ENTRIES // max(len(basis), 1), 512), self.size / thread_count())
-        step = max(-int(-atoms * self.count // max(self.size, 1)), 1)
-        pieces = [slice(start, min(start + step, self.count)) for start in range(0, self.count, step)]
+        size = max(self.size, self.rows)
+        atoms = min(max(_CHUNK_ENTRIES // max(len(basis), 16), 512), max(size / thread_count(), 512))
+        step = max(-int(-atoms * self.count // size), 1)
+        pieces = slices(self.count, step)
         # Sums are taken in a fixed order, a wave at a time, so that they repeat exactly and few are alive at once.
         wave, total = thread_count() * (8 if len(basis) < 1000 else 1), None
         with progress("Streaming", len(pieces)) as bar:

@@ -1,0 +1,152 @@
+"""Fits Dask arrays. A sample comes to the client for tuning and pivots; sums over all rows stay on the workers.
+
+Tasks are pure, so Dask repeats those of a lost worker. Workers generate the code that they need themselves.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial, reduce
+from operator import add
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+import sympy as sp
+
+from symham.dynamics import Dynamics
+from symham.errors import InputError
+from symham.learning.evidence import Evidence, Samples, Selection
+from symham.learning.fitting import learned
+from symham.learning.problem import Problem
+from symham.model import Model
+from symham.runtime.functionals import Array, Indices, PairLoops
+from symham.runtime.solving.reduced import Basis
+from symham.runtime.solving.sources import LocalSource, Pass, Source
+from symham.runtime.states import matched_labels
+from symham.runtime.threads import serial_blas
+
+_KEPT_SAMPLES = 5000
+_FAN_IN = 8
+
+
+def fit_on_cluster(problem: Problem, z: Any, zdot: Any, weights: Any) -> Model:
+    if problem.method not in ("auto", "lowrank"):
+        raise InputError(
+            f'Dask arrays are fitted by the "lowrank" method. For {problem.method!r}, compute them first.'
+        )
+    scattered = Scattered.checked(problem.blank, z, zdot, weights)
+    fit, scattered = learned(replace(problem, method="lowrank"), scattered)
+    assert fit.step is not None
+    model = fit.model(scattered, reduction=fit.step.solution.factor, count=scattered.count)
+    return replace(model, samples=scattered.at_most(_KEPT_SAMPLES))
+
+
+@dataclass(frozen=True, eq=False)
+class Scattered(Evidence):
+    """Velocity samples in blocks on the workers.
+
+    Attributes:
+        blocks: A delayed `Samples` for each block.
+        starts: The number of samples before each block, and last that of all.
+        total: The sum of their weights.
+        scales: The weight of each component.
+        gathered: The largest sample that has come to the client so far, with its rows. Smaller ones lie within it.
+    """
+
+    blocks: list[Any]
+    starts: Indices
+    total: float
+    scales: Array | None = None
+    gathered: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def checked(cls, blank: Dynamics, z: Any, zdot: Any, weights: Any) -> "Scattered":
+        names = [symbol.name for symbol in blank.system.coordinates]
+        arrays = [_as_array(z, names, ""), _as_array(zdot, names, "_dot")]
+        arrays += [] if weights is None else [_as_array(weights, (), "")]
+        shape = arrays[0].shape
+        if len(shape) != 2 or [array.shape for array in arrays] != [shape, shape, shape[:1]][: len(arrays)]:
+            raise InputError(
+                f"z and zdot must have one shape (n, d), and weights (n,), not {[a.shape for a in arrays]}."
+            )
+        sizes = arrays[0].chunks[0]
+        pieces = [array.rechunk((sizes, -1)[: array.ndim]).to_delayed().ravel() for array in arrays]
+        shared, firsts = dask.delayed(blank, traverse=False), np.cumsum([0, *sizes])
+        blocks = [
+            dask.delayed(_checked)(shared, *block) for block in zip(firsts.tolist(), *pieces, strict=False)
+        ]
+        groups, counts = np.array(dask.compute(*[(block.groups, block.count) for block in blocks])).T
+        return cls(blocks, np.cumsum([0, *groups], dtype=np.intp), float(counts.sum()))
+
+    @property
+    def groups(self) -> int:
+        return int(self.starts[-1])
+
+    @property
+    def count(self) -> float:
+        return self.total
+
+    def take(self, groups: Selection) -> Samples:  # type: ignore[override]
+        rows = np.arange(*groups.indices(self.groups)) if isinstance(groups, slice) else groups
+        if not np.isin(rows, self.gathered.get("rows", ())).all():
+            shares = zip(
+                self.blocks,
+                self.starts,
+                np.split(rows, np.searchsorted(rows, self.starts[1:-1])),
+                strict=False,
+            )
+            pieces = dask.compute(*[block.take(own - start) for block, start, own in shares if len(own)])
+            self.gathered.update(rows=rows, samples=pieces[0].joined(*pieces[1:]))
+        return replace(
+            self.gathered["samples"].take(np.searchsorted(self.gathered["rows"], rows)), scales=self.scales
+        )
+
+    def source(self, dynamics: Dynamics, estimated: Sequence[sp.Symbol] = ()) -> Source:
+        observe = partial(self._observe, dynamics, estimated)
+        return _ClusterSource(self.groups, observe, self, partial(_passed, dynamics, estimated, self.scales))
+
+
+@dataclass(frozen=True, eq=False)
+class _ClusterSource(LocalSource):
+    scattered: Scattered
+    passed: Any
+
+    def streamed(self, loops: Sequence[PairLoops], basis: Basis) -> Pass:
+        task = dask.delayed(partial(self.passed, loops, basis), traverse=False)
+        blocks = zip(self.scattered.blocks, np.diff(self.scattered.starts), strict=True)
+        sums = [dask.delayed(_applied)(task, block) for block, size in blocks if size]
+        while len(sums) > 1:
+            sums = [dask.delayed(reduce)(add, sums[k : k + _FAN_IN]) for k in range(0, len(sums), _FAN_IN)]
+        return sums[0].compute()
+
+
+def _as_array(values: Any, names: Sequence[str], suffix: str) -> Any:
+    """A Dask array with known chunks, from an array or a data frame, lazy or not."""
+    if names and (labels := matched_labels(values, names, "The data frame", suffix)):
+        values = values[labels]
+    array = values.to_dask_array(lengths=True) if hasattr(values, "to_dask_array") else da.asarray(values)
+    return array.compute_chunk_sizes() if np.isnan(array.size) else array
+
+
+def _checked(blank: Dynamics, first_row: int, *arrays: Array) -> Samples:
+    try:
+        return Samples.checked(blank, *arrays)
+    except InputError as error:
+        raise InputError(f"In the block that starts at row {first_row:,}: {error}") from None
+
+
+def _applied(task: Any, samples: Samples) -> Pass:
+    return task(samples)
+
+
+@serial_blas()
+def _passed(
+    dynamics: Dynamics,
+    estimated: Sequence[sp.Symbol],
+    scales: Array | None,
+    loops: Sequence[PairLoops],
+    basis: Basis,
+    samples: Samples,
+) -> Pass:
+    return replace(samples, scales=scales).source(dynamics, estimated).streamed(loops, basis)

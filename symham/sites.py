@@ -1,0 +1,97 @@
+"""The local laws that `Kernel.summed_over` learns: reading them, and moving them to another system."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import sympy as sp
+from numpy.typing import ArrayLike
+
+from symham.dynamics import Dynamics
+from symham.errors import DeclarationError, InputError
+from symham.learning.problem import Problem
+from symham.model import Model
+from symham.symbolic.expressions import shown
+from symham.symbolic.kernel import Kernel, OnSites
+from symham.symbolic.kernel_parts import numbered
+from symham.symbolic.system import PoissonSystem, System
+
+
+def site_energy(model: Model, features: ArrayLike, part: int = 0) -> Any:
+    """One part's local function at (m,) or (n, m) values of a site's features.
+
+    Data fix it only up to what adds a Casimir to h: a constant, and on a ring often a linear term.
+    """
+    parts = model.layout.parts
+    if part not in range(len(parts)):
+        raise InputError(f"The kernel has {len(parts)} parts, numbered from 0, so there is no part {part!r}.")
+    formula = parts[part].formula
+    u, v = numbered("u", formula.width), numbered("v", formula.width)
+    kernel = Kernel(
+        formula.expression, u, v, dict(zip(formula.settings, model.loops[part].settings, strict=True))
+    )
+    return Dynamics(PoissonSystem(u, {}), kernel=kernel, expansions=(model.expansions[part],)).hamiltonian(
+        features
+    )
+
+
+def moved_to(
+    model: Model,
+    system: System,
+    *sites: Sequence[Sequence[sp.Expr]],
+    known: sp.Expr | None = None,
+    forces: Sequence[Sequence[sp.Expr]] = (),
+) -> Model:
+    """A model's local laws on another system. It has no samples there, and so no error bars.
+
+    Args:
+        model: A model whose kernel is made of sums over sites.
+        system: The other system. Those of its parameters that the model estimated take their estimates.
+        *sites: Its sites, for each `Kernel.summed_over` in the kernel, from left to right.
+        known: Its known part. Needed if the model has one.
+        forces: Its forces, one for each of the model's, whose coefficients they take.
+    """
+    if (known is None and model.known != model.casimir_correction) or len(forces) != len(model.forces):
+        raise InputError(
+            f"The model has the known part {shown(model.known, 60)} and {len(model.forces)} forces, which are "
+            "written in its own coordinates. Give them for the new system, as `known` and `forces`."
+        )
+    blank = Problem.declared(
+        system,
+        _with_sites(model.kernel, sites),
+        forces=forces,
+        known=None if known is None else known.xreplace(model.constants),
+    ).blank
+    if [part.formula for part in blank.layout.parts] != [part.formula for part in model.layout.parts]:
+        raise DeclarationError("The new sites must have the same features as the old, and be more than one.")
+    estimates = {s.name: model.parameters[s] for s in model.parameter_errors}
+    blank = blank.with_values({s: estimates[s.name] for s in blank.parameters if s.name in estimates})
+    fitted = replace(blank, expansions=model.expansions, force_coefficients=model.force_coefficients)
+    growth = np.sqrt(len(blank.form.features) / len(model.form.features))
+    floors = model.rounding_floor, model.energy_floor * growth
+    return Model(
+        **fitted.__getstate__(),
+        ridge=model.ridge,
+        method=model.method,
+        force_errors=model.force_errors,
+        floors=floors,
+    )
+
+
+def _with_sites(kernel: Kernel | None, sites: Sequence[Any]) -> Kernel:
+    pending = list(sites)
+
+    def moved(piece: Kernel) -> Kernel | None:
+        if not isinstance(piece, OnSites):
+            return None
+        if not pending:
+            raise InputError(f"Give the new sites of {piece} too.")
+        return piece.kernel.summed_over(pending.pop(0))
+
+    result = kernel and kernel.mapped(moved)
+    if pending or result is None or not sites:
+        raise InputError(
+            f"Expected sites for each summed_over in the kernel {kernel}, but got {len(sites)} lists."
+        )
+    return result
