@@ -15,7 +15,7 @@ _INTRODUCTION = f"""\
 # Generated code
 
 These are the modules that run for the catalogue's systems. `{COMMAND}` writes them, and this page.
-Each is named by a hash of its text, so an edited file is ignored, and systems share the modules that they have in common.
+Each is named by a hash of its text. An edited file is ignored, and systems share what they have in common.
 
 | system | modules for | files |
 | --- | --- | --- |
@@ -36,7 +36,8 @@ def modules_of(example: catalog.Example) -> dict[str, tuple[ModuleType, ...]]:
 
 def expected_files() -> dict[str, str]:
     """The name and the text of every file that the generator owns."""
-    files, rows = {}, []
+    files: dict[str, str] = {}
+    rows = []
     for name in catalog.names():
         for purpose, modules in modules_of(catalog.get(name)).items():
             sources = {f"{module.__name__}.py": source_of(module) for module in modules}

@@ -75,6 +75,9 @@ class Block:
 
 
 def _is_trivial(node: Node) -> bool:
+    """A leaf, its negative, or a constant denominator."""
+    if node.operation == "/":
+        return node.operands[0].operation == "number"
     return not node.operands or (node.operation == "-" and not node.operands[0].operands)
 
 

@@ -175,14 +175,26 @@ class Graph:
         if isinstance(expression, Quadrature):
             from symham.codegen.quadrature import quadrature_module  # It renders, and so needs this module.
 
-            return self.call(f"{quadrature_module((kind,)).__name__}.integral", *map(self.lower, arguments))
+            module = quadrature_module((expression.func,))
+            return self.call(f"{module.__name__}.integral", *map(self.lower, arguments))
         if kind not in PRIMITIVES or kind in WITH_ORDER:
             check_compilable(expression, "an expression")
         name = PRIMITIVES[kind]
         if kind in WITH_ORDER:
             return self.node("call", (self.lower(arguments[1]),), f"{name}({arguments[0]}, ")
+        if kind is sp.floor:
+            return self.call(name, self._quotient(*arguments))
         operands = [self.lower(argument) for argument in arguments]
         return self._pairwise(name, operands) if kind in (sp.Min, sp.Max) else self.call(name, *operands)
+
+    def _quotient(self, expression: sp.Expr) -> Node:
+        """With a true division by a constant denominator: 49 times the float 1/49 is just below 1."""
+        content, rest = expression.as_content_primitive()
+        if not content.is_Rational or content.q == 1:
+            return self.lower(expression)
+        return self.node(
+            "*", (self.lower(content.p * rest), self.node("/", (self.number(float(content.q)),)))
+        )
 
     def _pairwise(self, function: str, operands: Sequence[Node]) -> Node:
         if len(operands) == 1:

@@ -27,6 +27,7 @@ from numba.core.registry import CPUDispatcher
 from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
+from symham.errors import InputError
 from symham.runtime.storage import cache_folder, digest, read_sealed, write_sealed
 
 OWN_MODULE = re.compile(r"symham\..+|\w+_[0-9a-f]{16}")
@@ -93,10 +94,13 @@ def _dispatcher(function: Callable[..., Any], options: dict[str, Any]) -> Any:
 
 def jit(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     """A caching decorator, with Numba's `options` on top of those that all our functions share."""
+    if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+        raise InputError("symham's code runs only when compiled. Unset NUMBA_DISABLE_JIT.")
 
     def decorate(function: Callable[..., Any]) -> Any:
         dispatcher = _dispatcher(function, options)
-        dispatcher._cache = _MachineCode(function)
+        if function.__closure__ is None:  # What a closure captures is not in its source.
+            dispatcher._cache = _MachineCode(function)
         return dispatcher
 
     return decorate

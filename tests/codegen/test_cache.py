@@ -16,6 +16,7 @@ from symham.codegen import render
 from symham.codegen.cache import load_module, source_of
 from symham.codegen.routines import compile_routine
 from symham.derivation.routine import Routine
+from symham.errors import InputError
 from symham.runtime import jit, storage
 
 pytestmark = [
@@ -121,6 +122,25 @@ def test_machine_code_depends_on_what_a_module_calls_and_on_nothing_else():
     in_new_processes(slope, 2)
     edited = "symham.runtime.pointers", "symham.runtime.special"
     assert [in_new_processes(slope_after_editing, module)[0][1] for module in edited] == [True, False]
+
+
+CLOSURES = """
+from symham.runtime.jit import entry
+
+def scaling(factor):
+    return entry(lambda x: factor * x)
+"""
+
+
+def test_closures_with_one_source_keep_their_own_values():
+    scaling = load_module("closures", CLOSURES).scaling
+    assert [scaling(factor)(1.0) for factor in (2, 3)] == [2, 3]
+
+
+def test_a_disabled_compiler_is_named_as_the_cause(monkeypatch):
+    monkeypatch.setattr("numba.config.DISABLE_JIT", True)
+    with pytest.raises(InputError, match="Unset NUMBA_DISABLE_JIT"):
+        jit.jit()
 
 
 def test_modules_are_named_by_their_content():

@@ -62,6 +62,11 @@ def test_printing_keeps_the_meaning():
     assert f([2, 1])[0].tolist() == expected
 
 
+def test_steps_fall_exactly_on_multiples():
+    f = compiled([sp.Mod(q, 49), sp.floor(q / 49), sp.ceiling(-q / 49), sp.floor((p + 1) / 49)])
+    assert f([[49, 48], [48, 47]]).tolist() == [[0, 1, -1, 1], [48, 0, 0, 0]]
+
+
 def test_floats_that_differ_in_the_last_bit_give_different_code():
     assert compiled([sp.Float(0.1 + 0.2) * q]).module is not compiled([sp.Float(0.3) * q]).module
 
