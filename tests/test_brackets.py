@@ -36,6 +36,14 @@ def test_the_casimirs_of_matrices_are_the_coefficients_of_the_characteristic_pol
     )
 
 
+def test_a_casimir_of_degree_six_in_eleven_dimensions():
+    shears = [unit(4, i, j) for i in range(3) for j in range(4) if i != j]
+    stretches = [unit(4, 0, 0) - unit(4, k, k) for k in (1, 2)]
+    system = brackets.lie_poisson(sp.symbols("s:11"), basis=shears + stretches)
+    (casimir,) = system.casimirs()
+    assert sp.total_degree(casimir) == 6 and system.check_casimir(casimir)
+
+
 def test_a_symplectic_form_gives_its_inverse():
     assert brackets.from_symplectic_form([x, y], [[0, 1], [-1, 0]]) == brackets.canonical([x, y])
     sphere = brackets.from_symplectic_form([x, y], {(x, y): a * sp.sin(x)}, parameters=[a])

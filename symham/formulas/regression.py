@@ -57,8 +57,8 @@ class Formula:
     def __repr__(self) -> str:
         return (
             f"H = {shown(self.expression, 600)}\n"
-            f"{len(self.coefficients)} terms, {self.error:.2g} from the model "
-            f"and {self.data_error:.2g} from the data. The model is {self.model_data_error:.2g} from the data."
+            f"{len(self.coefficients)} terms, {self.error:.2g} from the model and {self.data_error:.2g} "
+            f"from the data, which the model misses by {self.model_data_error:.2g}."
         )
 
     def _repr_latex_(self) -> str:

@@ -1,13 +1,14 @@
 """Finding the Casimirs of a bundle map."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 
 import sympy as sp
-from sympy.utilities.iterables import connected_components
+from sympy.utilities.iterables import connected_components, uniq
 
 from symham.errors import LimitError
 from symham.symbolic.backstop import within
@@ -90,8 +91,13 @@ def _find(items: tuple[Any, ...], chart: Chart, rank: int, guesses: tuple[sp.Exp
     found = [z[i] for i in range(len(z)) if i not in moved]
 
     def search() -> bool:
-        for rows, block in _blocks(matrix, z):
-            _search_block(block, [z[i] for i in rows], chart, guesses, found)
+        searched: dict[_Block, list[sp.Expr]] = {}
+        for rows, entries in _blocks(matrix, z):
+            block, named = _anonymous(entries, [z[i] for i in rows], chart, guesses)
+            known, searched[block] = searched.get(block), []
+            for function in _casimirs_of(block) if known is None else known:
+                searched[block].append(function)
+                found.append(_with_plain_logarithms(function.xreplace(named)))
         return True
 
     finished = within(SECONDS, search)
@@ -120,23 +126,26 @@ def _blocks(matrix: Entries, z: Sequence[sp.Symbol]) -> Iterator[tuple[list[int]
         yield list(rows), {(rows[i], columns[j]): entry for (i, j), entry in block.items()}
 
 
-def _search_block(
-    block: Entries, z: list[sp.Symbol], chart: Chart, guesses: Sequence[sp.Expr], found: list[sp.Expr]
-) -> None:
-    """Search with anonymous symbols and at unit scale, so that like blocks are searched once."""
-    others = {s for expr in (*block.values(), *guesses) for s in expr.free_symbols}.difference(z)
-    mine = [guess for guess in guesses if guess.has(*z)]
-    anonymous = assuming([*z, *sorted(others, key=sp.default_sort_key)], chart)
-    named = {new: old for old, new in anonymous.items()}
-    scale = next(iter(block.values())).as_coeff_Mul()[0]
-    items = tuple((key, (entry / scale).xreplace(anonymous)) for key, entry in block.items())
-    collection = _collection(
-        items, tuple(named)[: len(z)], tuple(guess.xreplace(anonymous) for guess in mine)
+class _Block(NamedTuple):
+    entries: tuple[tuple[tuple[int, int], sp.Expr], ...]
+    coordinates: tuple[sp.Symbol, ...]
+    guesses: tuple[sp.Expr, ...]
+
+
+def _anonymous(
+    entries: Entries, z: list[sp.Symbol], chart: Chart, guesses: Sequence[sp.Expr]
+) -> tuple[_Block, dict[sp.Symbol, sp.Symbol]]:
+    """A block at unit scale in numbered symbols, so that like blocks are equal, and its true symbols."""
+    own = [guess for guess in guesses if not guess.free_symbols.isdisjoint(z)]
+    others = {s for expr in (*entries.values(), *own) for s in expr.free_symbols}.difference(z)
+    numbered = assuming([*z, *sorted(others, key=sp.default_sort_key)], chart)
+    scale = next(iter(entries.values())).as_coeff_Mul()[0]
+    block = _Block(
+        tuple((key, (entry / scale).xreplace(numbered)) for key, entry in entries.items()),
+        tuple(numbered[symbol] for symbol in z),
+        tuple(guess.xreplace(numbered) for guess in own),
     )
-    try:
-        collection.complete()
-    finally:
-        found.extend(_with_plain_logarithms(f.xreplace(named)) for f in collection.functions)
+    return block, {new: old for old, new in numbered.items()}
 
 
 def _with_plain_logarithms(expr: sp.Expr) -> sp.Expr:
@@ -147,54 +156,25 @@ def _with_plain_logarithms(expr: sp.Expr) -> sp.Expr:
     return expr.xreplace({f: sp.log(f.args[0].args[0] ** 2) / 2 for f in moduli})
 
 
-class _Collection:
-    """The independent Casimirs of one block."""
-
-    def __init__(
-        self, items: tuple[Any, ...], z: tuple[sp.Symbol, ...], guesses: tuple[sp.Expr, ...]
-    ) -> None:
-        self._matrix, self._z, self._guesses = dict(items), z, guesses
-        self.functions: list[sp.Expr] = []
-        self._searched = False
-
-    def complete(self) -> None:
-        if not self._searched:
-            missing = len(self._z) - generic_rank(self._matrix, None, len(self._z))
-            self.functions = []
-            with suppress(LimitError, ZeroDivisionError):
-                self._collect(missing)
-            self._searched = True
-
-    def _collect(self, wanted: int) -> None:
-        differentials: list[dict[int, sp.Expr]] = []
-        candidates = _distinct(self._guesses, _candidates(self._matrix, self._z))
-        while len(differentials) < wanted and (candidate := next(candidates, None)) is not None:
-            new = gradient(candidate, self._z)
-            if are_independent([*differentials, new]) and self._proves(new):
-                function = (
-                    candidate
-                    if candidate in self._guesses
-                    else presentable(candidate, self._z, self._matrix.values())
-                )
-                if not any(uncompilable(function)) and not switches(function):
-                    differentials.append(new)
-                    self.functions.append(function)
-
-    def _proves(self, differential: dict[int, sp.Expr]) -> bool:
-        return bool(
-            all_vanish(("a rate", rate) for rate in product(from_rows([differential]), self._matrix).values())
-        )
-
-
-_collection = lru_cache(maxsize=256)(_Collection)
-
-
-def _distinct(*sources: Iterable[sp.Expr]) -> Iterator[sp.Expr]:
-    seen = set()
-    for candidate in (candidate for source in sources for candidate in source):
-        if candidate not in seen:
-            seen.add(candidate)
-            yield candidate
+def _casimirs_of(block: _Block) -> Iterator[sp.Expr]:
+    """The candidates that are proved and independent of those before, until there can be no more."""
+    matrix, z = dict(block.entries), block.coordinates
+    wanted, differentials = len(z) - generic_rank(matrix, None, len(z)), list[dict[int, sp.Expr]]()
+    with suppress(LimitError, ZeroDivisionError):
+        for candidate in uniq(chain(block.guesses, _candidates(matrix, z))) if wanted else ():
+            differential = gradient(candidate, z)
+            if not are_independent([*differentials, differential]):
+                continue
+            if not all_vanish(
+                ("a rate", rate) for rate in product(from_rows([differential]), matrix).values()
+            ):
+                continue
+            function = candidate if candidate in block.guesses else presentable(candidate, z, matrix.values())
+            if not any(uncompilable(function)) and not switches(function):
+                yield function
+                differentials.append(differential)
+                if len(differentials) == wanted:
+                    return
 
 
 def _candidates(matrix: Entries, z: Sequence[sp.Symbol]) -> Iterator[sp.Expr]:

@@ -16,20 +16,24 @@ from symham.symbolic.matrices import (
     transposed,
 )
 from symham.symbolic.parameters import at_values
-from symham.symbolic.proof import Verdict, cancels, combined
+from symham.symbolic.proof import Verdict, cancels, coefficients, combined
 from symham.symbolic.ranks import is_nowhere_positive
+
+# What arithmetic in floats leaves where a zero belongs, relative to the largest coefficient.
+_DUST = 1e-14
 
 
 def check_transpose(entries: Entries, sign: int, chart: Chart, pair: str = "({}, {})") -> Verdict:
     """Whether a matrix equals ``sign`` times its transpose. ``pair`` is how to write an entry."""
     rounded, matrix, zero = has_floats(entries), exact_entries(entries), sp.S.Zero
+    dust = _DUST * _largest(entries) if rounded else 0
 
     def verdicts() -> Iterator[Verdict]:
         for i, j in sorted({(min(key), max(key)) for key in matrix}):
             a, b = chart.coordinates[i].name, chart.coordinates[j].name
             subject = f"{pair.format(a, b)} {'-' if sign > 0 else '+'} {pair.format(b, a)}"
             terms = [matrix.get((i, j), zero), -sign * matrix.get((j, i), zero)]
-            yield cancels(terms, chart, subject, rounded=rounded)
+            yield cancels(terms, chart, subject, rounded=rounded, dust=dust)
 
     return combined(verdicts())
 
@@ -52,10 +56,15 @@ def _check_cyclic(directions: Entries, skew: Entries, chart: Chart, triple: str)
                 if i not in (j, k):
                     terms[tuple(sorted((i, j, k)))].append(-entry * partial if j < i < k else entry * partial)
     rounded, z = has_floats(skew), chart.coordinates
+    dust = _DUST * _largest(skew) * _largest(directions) if rounded else 0
     return combined(
-        cancels(terms[cycle], chart, triple.format(*(z[i].name for i in cycle)), rounded=rounded)
+        cancels(terms[cycle], chart, triple.format(*(z[i].name for i in cycle)), rounded=rounded, dust=dust)
         for cycle in sorted(terms)
     )
+
+
+def _largest(entries: Entries) -> float:
+    return max(size for entry in entries.values() for size in coefficients(entry))
 
 
 def require_poisson(bracket: Entries, chart: Chart) -> None:

@@ -101,14 +101,22 @@ def combined(verdicts: Iterable[Verdict]) -> Verdict:
 
 
 def cancels(
-    terms: Iterable[sp.Expr], chart: Region | None, subject: str, *, rounded: bool, thorough: bool = False
+    terms: Iterable[sp.Expr],
+    chart: Region | None,
+    subject: str,
+    *,
+    rounded: bool,
+    dust: float = 0,
+    thorough: bool = False,
 ) -> Verdict:
     """Whether ``terms`` add up to zero.
 
     If they were ``rounded``, that is, computed from floats, a sum within round-off of the size of its terms
-    is not refuted.
+    is not refuted, and nor is one whose coefficients are all below ``dust``.
     """
     summands = list(terms)
+    if dust and max(coefficients(sp.Add(*summands))) <= dust:
+        return Verdict("undecided", sp.Add(*summands), None, subject)
     verdict = vanishes(sp.Add(*summands), chart, subject, thorough=thorough)
     if verdict.refuted and rounded and _within_round_off(summands, chart):
         return Verdict("undecided", verdict.residual, None, subject)
@@ -129,6 +137,11 @@ def cancels_at(
     if special.witness is None:
         return special
     return Verdict("refuted", general.residual, {**special.witness, **values}, subject)
+
+
+def coefficients(expr: sp.Expr) -> list[float]:
+    """The size of the number in front of each term, once products are multiplied out."""
+    return [abs(float(term.as_coeff_Mul()[0])) for term in sp.Add.make_args(sp.expand_mul(expr))]
 
 
 def _within_round_off(terms: list[sp.Expr], chart: Region | None) -> bool:

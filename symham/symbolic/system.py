@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -26,7 +27,7 @@ from symham.symbolic.matrices import (
     transposed,
 )
 from symham.symbolic.normal import tidy
-from symham.symbolic.numeric import exact
+from symham.symbolic.numeric import exact, sample_points
 from symham.symbolic.parameters import Parameters, declared_parameters, exact_values, parameter_value
 from symham.symbolic.proof import Verdict, cancels, cancels_at, combined
 from symham.symbolic.ranks import generic_rank
@@ -198,9 +199,14 @@ class System(Value):
     def prove(self, claims: Mapping[str, Sequence[sp.Expr]], *, rounded: bool = False) -> Verdict:
         """Whether each named list of terms adds up to zero on the chart, at the parameters' values."""
         rounded, values = rounded or has_floats(self._entries), exact_values(self._parameters)
-        return combined(
+        verdict = combined(
             cancels_at(values, terms, self.chart, name, rounded) for name, terms in claims.items()
         )
+        if verdict.witness is None:
+            return verdict
+        # Parameters that the residual lacks get values too, so that the witness fits any expression.
+        others = next(sample_points(self._parameters, None, 1))
+        return replace(verdict, witness={**others, **values, **verdict.witness})
 
     def with_parameters(self, values: Mapping[sp.Symbol, Any]) -> Self:
         """The same system with other numbers for some of its parameters. Nothing is compiled again."""

@@ -37,7 +37,7 @@ def test_known_brackets(name):
         assert verdict.status == "refuted"
         assert verdict.residual.subs(verdict.witness).evalf(30) != 0
         rates = sp.Matrix([other]).jacobian(system.coordinates) * system.bracket
-        assert rates.subs(dict.fromkeys([a, b], 1) | verdict.witness).evalf(30).norm() > 1e-20
+        assert rates.subs(verdict.witness).evalf(30).norm() > 1e-20
 
 
 @pytest.mark.parametrize(

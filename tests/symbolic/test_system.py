@@ -60,6 +60,14 @@ def test_round_off_in_floats_is_not_refused():
     assert system.check_casimir(state.dot(state)).refuted
 
 
+def test_round_off_where_a_zero_belongs_is_not_refused():
+    top = sh.catalog.heavy_top().system
+    turn = np.kron(np.eye(2), Rotation.from_rotvec([0.3, -0.5, 0.9]).as_matrix())
+    slices = np.array([top.bracket.diff(s) for s in top.coordinates], float)
+    turned = np.einsum("ck,ai,bj,kij->abc", turn, turn, turn, slices)  # The same bracket, plus dust.
+    assert sh.PoissonSystem(top.chart, turned @ np.array(top.coordinates)).rank == 4
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

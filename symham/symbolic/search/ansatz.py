@@ -15,6 +15,7 @@ MAX_DARBOUX_DEGREE = 3
 MAX_DENOMINATORS = 24
 MAX_DENOMINATOR_DEGREE = 4
 MAX_NUMERATOR_TERMS = 260
+_SIFTED_A_TERM = 40
 
 
 class Polynomials:
@@ -28,9 +29,12 @@ class Polynomials:
     def up_to(self, degree: int, terms: int) -> Iterator[sp.Expr]:
         """Those up to a degree, as long as there are no more than ``terms`` monomials to try."""
         fields = self._fields
-        while self._degree < degree and fields.count(self._degree + 1) <= terms:
+        while self._degree < degree and fields.count(self._degree + 1) <= _SIFTED_A_TERM * terms:
+            monomials = list(islice(fields.neutral_monomials(self._degree + 1), terms + 1))
+            if len(self._monomials) + len(monomials) > terms:
+                return
             self._degree += 1
-            for monomial in fields.monomials(self._degree):
+            for monomial in monomials:
                 self._monomials.append(monomial)
                 if relation := self._relations.add(fields(monomial)):
                     found = total((c * self._monomials[i] for i, c in relation.items()), fields.ring)

@@ -10,7 +10,7 @@ from symham.symbolic.polynomials import Poly, factors, primitive
 from symham.symbolic.search.eigenspaces import PolynomialSpace
 from symham.symbolic.search.fields import Fields, Rates
 
-MAX_MONOMIALS = 300
+MAX_MONOMIALS = 1000
 
 
 class Darboux:

@@ -2,7 +2,8 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from itertools import combinations_with_replacement, compress, islice, product
 
 import sympy as sp
@@ -19,6 +20,7 @@ Rates = dict[int, Poly]
 
 _MOST_ALGEBRAIC_CONSTANTS = 3
 _HIGHEST_ROOT = 4
+_BITS_A_WEIGHT = 16
 
 
 class Fields:
@@ -72,8 +74,30 @@ class Fields:
 
     def monomials(self, degree: int) -> Iterator[Poly]:
         """The monomials of one degree that no relation reduces, also times constants such as sqrt(3)."""
+        return self._monomials(combinations_with_replacement(self.variables, degree))
+
+    def neutral_monomials(self, degree: int) -> Iterator[Poly]:
+        """Those unchanged by each field that only rescales the variables. A constant holds no others."""
+        weights = self._weights
+        choices = combinations_with_replacement(self.variables, degree)
+        return self._monomials(chosen for chosen in choices if not sum(map(weights.__getitem__, chosen)))
+
+    @cached_property
+    def _weights(self) -> dict[int, int]:
+        """For each variable, its rates under the rescaling fields, packed into one whole number."""
+        weights = dict.fromkeys(self.variables, 0)
+        for j, column in by_row(
+            {(j, i): x for i, rates in self._rates.items() for j, x in rates.items()}
+        ).items():
+            if all(len(rate) == 1 and rate.LM == self.ring.gens[i].LM for i, rate in column.items()):
+                weights |= {
+                    i: weights[i] + (int(rate.LC) << _BITS_A_WEIGHT * j) for i, rate in column.items()
+                }
+        return weights
+
+    def _monomials(self, choices: Iterable[tuple[int, ...]]) -> Iterator[Poly]:
         constants = list(product(*(range(self._order(i)) for i in self._algebraic)))
-        for chosen, powers in product(combinations_with_replacement(self.variables, degree), constants):
+        for chosen, powers in ((chosen, powers) for chosen in choices for powers in constants):
             exponents = [0] * self.ring.ngens
             for i, power in [*((i, 1) for i in chosen), *zip(self._algebraic, powers, strict=True)]:
                 exponents[i] += power
