@@ -1,12 +1,14 @@
 """The geodesic equation of a metric, ``g z'' = -force(z, z')``."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import product
 
 import sympy as sp
 
 from symham.derivation.routine import Routine
+from symham.symbolic.chart import Chart
 from symham.symbolic.expressions import gradients
 from symham.symbolic.manifold import Manifold
 from symham.symbolic.statistics.quadrature import Quadrature
@@ -29,13 +31,15 @@ class GeodesicEquation:
 
     Attributes:
         axes: The lower bound, the upper bound and the period (or 0) of each coordinate.
-        domain: The chart's other conditions, in the symbols ``z[i]``.
+        domain: What else a point must meet, in the symbols ``z[i]``.
+        clearance: The rate of the sum of the logarithms of the domain's margins, or None if it has none.
         metric: The m x m entries of g.
         forces: The same, and then the m components of the force.
     """
 
     axes: tuple[Axis, ...]
-    domain: sp.Basic
+    domain: tuple[sp.Basic, ...]
+    clearance: sp.Expr | None
     groups: tuple[IntegralGroup, ...]
     metric: Routine
     forces: Routine
@@ -50,36 +54,76 @@ def derive_geodesic_equation(manifold: Manifold) -> GeodesicEquation:
     groups, known = _grouped(outputs)
     outputs = outputs.xreplace(known).args
     inputs = {"z": z, "known": tuple(known.values())}
-    free = (-sp.oo, sp.oo)
-    axes = ((*chart.bounds.get(s, free), chart.periodic.get(s, 0)) for s in chart.coordinates)
+    axes, conditions = _axes(chart)
+    domain = tuple(condition.xreplace(names) for condition in conditions)
     return GeodesicEquation(
-        tuple((float(lower), float(upper), float(period)) for lower, upper, period in axes),
-        sp.And(*chart.domain).xreplace(names),
+        axes,
+        domain,
+        _clearance(domain, z, rate),
         groups,
         Routine("metric_entries", "The metric, row by row.", inputs, outputs[: m * m]),
         Routine("forces", "The metric, and then the force.", inputs | {"rate": rate}, outputs),
     )
 
 
+def _axes(chart: Chart) -> tuple[tuple[Axis, ...], list[sp.Basic]]:
+    """The axes, and the conditions that they leave to be tested.
+
+    A coordinate that the domain mentions is not stretched: that would bend a flat edge, such as a simplex's,
+    and paths that run close beside it.
+    """
+    tied = {symbol for condition in chart.domain for symbol in condition.free_symbols}
+    stretched = {s: ends for s, ends in chart.bounds.items() if s not in tied and s not in chart.periodic}
+    axes = ((*stretched.get(s, (-sp.oo, sp.oo)), chart.periodic.get(s, 0)) for s in chart.coordinates)
+    conditions = [c for c in chart.conditions if c.free_symbols & tied]
+    return tuple((float(lower), float(upper), float(period)) for lower, upper, period in axes), conditions
+
+
+def _clearance(
+    domain: tuple[sp.Basic, ...], z: tuple[sp.Symbol, ...], rate: tuple[sp.Symbol, ...]
+) -> sp.Expr | None:
+    """Where the metric blows up, a geodesic can touch the edge and turn back, all within one smooth step.
+
+    This rate has a pole at such a touch, so an integrator that carries it along cannot miss one.
+    """
+    parts = (part for condition in domain for part in sp.And.make_args(condition))
+    margins = [
+        part.gts - part.lts for part in parts if isinstance(part, (sp.StrictGreaterThan, sp.StrictLessThan))
+    ]
+    changes = (_contracted(row, rate) for row in gradients(margins, z))
+    return (
+        sp.Add(*(change / margin for change, margin in zip(changes, margins, strict=True)))
+        if margins
+        else None
+    )
+
+
 def _force(g: sp.MatrixBase, z: tuple[sp.Symbol, ...], rate: tuple[sp.Symbol, ...]) -> list[sp.Expr]:
     """The lowered Christoffel symbols contracted twice with the rate, without forming them.
 
-    Equal terms of the metric are taken together, so the cost follows the number of different ones.
+    Equal terms of the metric are taken together. The cost then follows the number of different ones, and a term
+    that blows up at an edge multiplies a sum of rates that has already cancelled.
     """
-    places: dict[sp.Expr, list[tuple[int, int]]] = defaultdict(list)
+    patterns: dict[sp.Expr, dict[int, sp.Expr]] = defaultdict(lambda: defaultdict(lambda: sp.S.Zero))
     for (i, j), entry in sorted(g.todok().items()):
-        for term in sp.Add.make_args(entry):
-            places[term].append((i, j))
+        for weight, term in (sp.signsimp(term).as_coeff_Mul() for term in sp.Add.make_args(entry)):
+            patterns[term][i] += weight * rate[j]
     force: list[list[sp.Expr]] = [[] for _ in z]
-    for pairs, partials in zip(places.values(), gradients(places, z), strict=True):
-        change = sp.Add(*(partial * rate[k] for k, partial in partials.items()))
-        rows = {i: sp.Add(*(rate[j] for row, j in pairs if row == i)) for i, _ in pairs}
-        energy = sp.Add(*(rate[i] * row for i, row in rows.items()))
+    for rows, partials in zip(patterns.values(), gradients(patterns, z), strict=True):
+        change, energy = _contracted(partials, rate), _contracted(rows, rate)
         for i, row in rows.items():
             force[i].append(change * row)
         for k, partial in partials.items():
             force[k].append(sp.Mul(-sp.S.Half, partial, energy))
     return [sp.Add(*terms) for terms in force]
+
+
+def _contracted(covector: Mapping[int, sp.Expr], rate: tuple[sp.Symbol, ...]) -> sp.Expr:
+    """The covector times the rate, with equal components factored out."""
+    shared = defaultdict(list)
+    for k, component in covector.items():
+        shared[component].append(rate[k])
+    return sp.Add(*(component * sp.Add(*rates) for component, rates in shared.items()))
 
 
 def _grouped(exprs: sp.Tuple) -> tuple[tuple[IntegralGroup, ...], dict[Quadrature, sp.Symbol]]:

@@ -6,22 +6,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from symham.errors import InputError
-from symham.states import as_states
-from symham.symbolic.chart import Chart
+from symham.runtime.states import as_numbers
 
 Rows = tuple[np.ndarray, bool]
 
 
-def as_vectors(values: ArrayLike, chart: Chart, what: str) -> Rows:
-    """Tangent vectors as (n, m) rows, and whether there was a single one. The chart's bounds do not apply."""
-    return as_states(values, chart, what)
-
-
-def as_numbers(values: ArrayLike, what: str) -> np.ndarray:
-    try:
-        array = np.asarray(values, dtype=float)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{what} must be an array of real numbers: {error}.") from error
+def as_finite(values: ArrayLike, what: str) -> np.ndarray:
+    array = as_numbers(values, what)
     if not np.isfinite(array).all():
         raise InputError(f"{what} must be finite, but entry {np.argmin(np.isfinite(array))} is not.")
     return array
@@ -31,7 +22,7 @@ def as_weights(weights: ArrayLike | None, count: int) -> np.ndarray:
     """(n,) shares that add up to 1."""
     if not count:
         raise InputError("There are no points, so they have no mean.")
-    shares = np.ones(count) if weights is None else as_numbers(weights, "weights")
+    shares = np.ones(count) if weights is None else as_finite(weights, "weights")
     if shares.shape != (count,) or shares.min() < 0 or not shares.any():
         raise InputError(f"Expected {count} weights, none negative and not all zero, but got {shares}.")
     return shares / shares.sum()

@@ -13,8 +13,9 @@ from symham.codegen.quadrature import quadrature_module
 from symham.codegen.render import render
 from symham.codegen.routines import compile_routine
 from symham.derivation.geodesic import derive_geodesic_equation, derive_metric_jet
+from symham.dynamics import Dynamics, exact
 from symham.errors import InputError, NumericalError
-from symham.geometry.arguments import as_numbers, as_vectors, as_weights, paired, row_text
+from symham.geometry.arguments import as_finite, as_weights, paired, row_text
 from symham.runtime.riemannian import curvature
 from symham.runtime.riemannian.axes import displaced, stretch
 from symham.runtime.riemannian.centre import centre_of_mass
@@ -69,7 +70,7 @@ class Geodesics(Value):
 
     def norm(self, p: ArrayLike, v: ArrayLike) -> Any:
         """The length of the tangent vector v at p."""
-        points, vectors, single = paired(self._points(p, "p"), as_vectors(v, self.manifold.chart, "v"))
+        points, vectors, single = paired(self._points(p, "p"), self._points(v, "v"))
         return _answer(_norms(self._metric(points, "p"), vectors), single)
 
     def exp(self, p: ArrayLike, v: ArrayLike) -> np.ndarray:
@@ -78,7 +79,7 @@ class Geodesics(Value):
 
     def ray(self, p: ArrayLike, v: ArrayLike, t: ArrayLike) -> np.ndarray:
         """``exp(p, t v)`` for each of k times: (k, m) or (n, k, m)."""
-        points, vectors, single = paired(self._points(p, "p"), as_vectors(v, self.manifold.chart, "v"))
+        points, vectors, single = paired(self._points(p, "p"), self._points(v, "v"))
         self._metric(points, "p")
         slopes = stretch(self._engine.axes, points, points)[2]
         return _answer(self._follow(points, vectors / slopes, _times(t)), single)
@@ -153,7 +154,7 @@ class Geodesics(Value):
     def _metric(self, points: np.ndarray, what: str) -> np.ndarray:
         """The metrics, or an error about the first point that is not on the manifold."""
         metrics, axes = self._engine.metric(points, stretched=False), self._engine.axes
-        bounded = ((points > axes[:, 0]) & (points < axes[:, 1]) | (axes[:, 2] > 0)).all(axis=1)
+        bounded = ((points > axes[:, 0]) & (points < axes[:, 1])).all(axis=1)
         for row in np.flatnonzero(~(bounded & np.isfinite(metrics).all(axis=(1, 2)))):
             raise InputError(
                 f"{row_text(what, points, row)} lies outside {self.manifold.chart!r}, "
@@ -184,7 +185,7 @@ class Geodesics(Value):
                 continue
             solution = engine.follow(origins, sign * velocities, np.append(0.0, stops))
             ends = solution.end_states
-            drift = np.abs(_norms(engine.metric(origins + ends[:, :m]), ends[:, m:]) - speeds)
+            drift = np.abs(_norms(engine.metric(origins + ends[:, :m]), ends[:, m : 2 * m]) - speeds)
             for row in np.flatnonzero(~(solution.finished & (drift <= SPEED_DRIFT * speeds))):
                 last = np.array2string(displaced(engine.axes, points[row], ends[row, :m]), precision=6)
                 raise NumericalError(
@@ -203,7 +204,7 @@ class Geodesics(Value):
     def _jet_routine(self) -> Any:
         return compile_routine(derive_metric_jet(self.manifold))
 
-    def _ascent(self, function: sp.Expr) -> Any:
+    def _ascent(self, function: sp.Expr) -> Dynamics:
         return _ascent(self.manifold, declared(function, self.manifold.coordinates, "the function"))
 
     def _key(self) -> tuple[Any, ...]:
@@ -223,15 +224,13 @@ _geodesics = lru_cache(maxsize=64)(Geodesics)
 
 
 @lru_cache(maxsize=64)
-def _ascent(manifold: Manifold, function: sp.Expr) -> Any:
+def _ascent(manifold: Manifold, function: sp.Expr) -> Dynamics:
     """A gradient flow is the system whose bundle map is the inverse metric."""
-    from symham.dynamics import exact
-
     return exact(System(manifold.chart, manifold.inverse_metric, metric=manifold.g), function)
 
 
 def _times(t: ArrayLike) -> np.ndarray:
-    times = as_numbers(t, "t")
+    times = as_finite(t, "t")
     if times.ndim != 1:
         raise InputError(f"t must be a sequence of times, but has shape {times.shape}.")
     return times

@@ -96,12 +96,10 @@ def _find_peaks(f: Integrand, centres: Any, widths: Any) -> int:
         start = start if math.isnan(f.last) else min(max(np.floor(start), 0.0), f.last)
         centre, width = _climb(f, max(k - f.kinks, 0) // starts, start)
         centre = start if k < f.kinks else centre
-        known = count == MOST_PEAKS or _height(f, 0, centre) == -math.inf and k >= f.kinks
+        known = count == MOST_PEAKS or (_height(f, 0, centre) == -math.inf and k >= f.kinks)
         for j in range(count):
-            if (
-                centres[j] == centre
-                or k >= f.kinks
-                and abs(centres[j] - centre) < 0.5 * min(width, widths[j])
+            if centres[j] == centre or (
+                k >= f.kinks and abs(centres[j] - centre) < 0.5 * min(width, widths[j])
             ):
                 known, widths[j] = True, min(width, widths[j])
         if not known:
@@ -159,7 +157,7 @@ def _march(f: Integrand, centre: float, width: float, end: float, top: float, ou
         for i in range(f.width):
             out[i] += sums[i]
         start, step = start + step, 1.5 * step
-        if start >= stop * (1 - 1e-15) or faint and start > 1 and math.isinf(end):
+        if start >= stop * (1 - 1e-15) or (faint and start > 1 and math.isinf(end)):
             return
         if start > 650:
             break

@@ -97,9 +97,15 @@ class Manifold(Value):
             raise InputError(f"A plane needs two different coordinates, but both are {self.coordinates[i]}.")
         return i, j
 
+    def function(self, value: Any) -> sp.Expr:
+        """A user's expression, with each symbol that has a coordinate's name taken for that coordinate."""
+        names = {symbol.name for symbol in self.coordinates}
+        constants = [symbol for symbol in getattr(value, "free_symbols", ()) if symbol.name not in names]
+        return declared(value, [*self.coordinates, *constants], "the function", compiled=False)
+
     def gradient(self, function: sp.Expr) -> sp.ImmutableMatrix:
-        """The (m, 1) gradient field of a function of the coordinates."""
-        function = declared(function, self.coordinates, "the function", compiled=False)
+        """The (m, 1) gradient field of a function of the coordinates. Other symbols are constants."""
+        function = self.function(function)
         partials = sp.Matrix([derivative(function, symbol) for symbol in self.coordinates])
         return (self.inverse_metric * partials).applyfunc(reduced)
 

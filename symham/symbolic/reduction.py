@@ -1,62 +1,84 @@
-"""Rewritings whose cost is estimated first, so that none runs away."""
+"""Rewritings that are bounded by size, so that none runs away."""
 
-import math
 from collections import defaultdict
+from typing import Any
 
 import sympy as sp
+from sympy.polys.fields import FracField
 
 from symham.symbolic.expressions import size
 from symham.symbolic.normal import tidy
 
-MOST_TERMS = 3000
+LARGEST_REDUCED = 5000
+MOST_TERMS = 250
+HIGHEST_POWER = 24
 MOST_MONOMIALS = 200
-LARGEST_FACTORED = 400
+MOST_FACTORED_TERMS, MOST_FACTORED_ATOMS = 60, 12
 WORTHWHILE = 0.8  # A form that is barely shorter is seldom clearer.
 
 Terms = dict[sp.Expr, sp.Expr]
 
 
 def reduced(expr: sp.Expr) -> sp.Expr:
-    """The shortest of `expr` and its forms in lowest terms, if it is small enough to find them."""
-    if not expr.has(sp.Add) or size(expr) > 8 * LARGEST_FACTORED or expr.has(sp.Piecewise):
+    """A form of `expr` in lowest terms, if it is small enough to find one and that is clearly shorter."""
+    if not expr.has(sp.Add) or size(expr) > LARGEST_REDUCED:
         return expr
-    if max(_term_counts(expr)) > MOST_TERMS:
+    roots = {atom.base for atom in _atoms(expr) if atom.is_Pow and atom.exp.is_Rational and atom.exp.q == 2}
+    if squares := {s: sp.Dummy(positive=True) for s in sp.ordered(roots) if s.is_Symbol and s.is_positive}:
+        in_roots = reduced(expr.xreplace({s: root**2 for s, root in squares.items()}))
+        return in_roots.xreplace({root: sp.sqrt(s) for s, root in squares.items()})
+    atoms = list(sp.ordered(_atoms(expr)))
+    masks = [sp.Dummy() for _ in atoms]
+    field = FracField(masks, sp.QQ)
+    try:
+        fraction = _in_field(expr, field, dict(zip(atoms, field.gens, strict=True)))
+    except (OverflowError, ZeroDivisionError):
         return expr
-    masks = {part: sp.Dummy() for part in _opaque_parts(expr)}
-    back = {mask: part for part, mask in masks.items()}
-    above, below = (tidy(side) for side in sp.cancel(expr.xreplace(masks)).as_numer_denom())
-    fraction = above / below
-    forms = [sp.factor(fraction) if size(fraction) < LARGEST_FACTORED else fraction, sp.expand_mul(fraction)]
-    shortest = min((form.xreplace(back) for form in forms), key=size)
+    small = (
+        len(fraction.numer) + len(fraction.denom) <= MOST_FACTORED_TERMS and len(atoms) <= MOST_FACTORED_ATOMS
+    )
+    plain = fraction.as_expr()
+    forms = [
+        form.xreplace(dict(zip(masks, atoms, strict=True)))
+        for form in (sp.factor(plain) if small else plain, sp.expand_mul(plain))
+    ]
+    if expr.has(sp.sin, sp.cos):
+        above, below = map(tidy, forms[0].as_numer_denom())
+        forms.append(sp.factor_terms(above) / sp.factor_terms(below))
+    shortest = min(forms, key=size)
     return shortest if size(shortest) < WORTHWHILE * size(expr) else expr
 
 
-def _opaque_parts(expr: sp.Expr) -> list[sp.Expr]:
-    """Floats and functions, which are to be left as they are. Sines and exponentials have identities."""
-    if expr.is_Float or (expr.is_Function and not isinstance(expr, (sp.sin, sp.cos, sp.exp))):
-        return [expr]
-    return list(dict.fromkeys(part for argument in expr.args for part in _opaque_parts(argument)))
+def _is_arithmetic(expr: sp.Expr) -> bool:
+    return expr.is_Add or expr.is_Mul or (expr.is_Pow and expr.exp.is_Integer)
 
 
-def _term_counts(expr: sp.Expr) -> tuple[float, float]:
-    """Rough numbers of terms above and below the line, once `expr` is multiplied out as one fraction."""
-    if expr.is_Pow and expr.exp.is_Integer:
-        power = min(abs(int(expr.exp)), MOST_TERMS)
-        above, below = (_terms_of_power(count, power) for count in _term_counts(expr.base))
-        return (above, below) if expr.exp > 0 else (below, above)
-    if not (expr.is_Add or expr.is_Mul):
-        return 1, 1
-    counts = [_term_counts(argument) for argument in expr.args]
-    if expr.is_Mul:
-        return math.prod(above for above, _ in counts), math.prod(below for _, below in counts)
-    below = math.prod(
-        {term.as_numer_denom()[1]: n for term, (_, n) in zip(expr.args, counts, strict=True)}.values()
-    )
-    return sum(above * below / own for above, own in counts), below
+def _atoms(expr: sp.Expr) -> set[sp.Expr]:
+    """What `expr` is a rational function of."""
+    if _is_arithmetic(expr):
+        return set().union(*map(_atoms, expr.args))
+    return set() if expr.is_Rational else {expr}
 
 
-def _terms_of_power(count: float, power: int) -> float:
-    return min(math.comb(int(min(count, MOST_TERMS)) + power - 1, power), 10 * MOST_TERMS)
+def _in_field(expr: sp.Expr, field: FracField, known: dict[sp.Expr, Any]) -> Any:
+    """Cancel after each operation, and give up as soon as one would be large."""
+    if expr.is_Rational:
+        return field(expr)
+    if expr not in known:
+        if expr.is_Pow:
+            if abs(expr.exp) > HIGHEST_POWER:
+                raise OverflowError
+            base = _in_field(expr.base, field, known)
+            operands = [base if expr.exp > 0 else 1 / base] * abs(int(expr.exp))
+        else:
+            operands = [_in_field(argument, field, known) for argument in expr.args]
+        result = operands[0]
+        for operand in operands[1:]:
+            result = result + operand if expr.is_Add else result * operand
+            if len(result.numer) + len(result.denom) > MOST_TERMS:
+                raise OverflowError
+        known[expr] = result
+    return known[expr]
 
 
 def collected(expr: sp.Expr, x: sp.Symbol) -> Terms | None:

@@ -8,9 +8,12 @@ from symham.runtime.integration.addresses import address
 from symham.runtime.integration.batch import advance_address, integrate
 from symham.runtime.integration.flow import Flow, workspace
 from symham.runtime.integration.solution import Solution
-from symham.runtime.riemannian.shooting import Space, connect_rows, metric_rows
+from symham.runtime.riemannian.shooting import connect_rows
+from symham.runtime.riemannian.space import Space, metric_rows
 from symham.runtime.threads import chunks, parallel_map
 
+MISS = 1e-8
+STEPS_PER_PAIR = 12_000
 FIELD_CALLS_PER_PAIR = 1000
 
 
@@ -18,15 +21,17 @@ class Engine:
     """The bridge from a generated geodesic module to the loops that serve all manifolds.
 
     Args:
-        module: Has `metric` and `field`.
+        module: Has `metric`, `field`, and the `WIDTH` of the field's state.
         axes: The (m, 3) lower bounds, upper bounds and periods.
         cost: About how many nanoseconds the field takes.
     """
 
     def __init__(self, module: Any, axes: np.ndarray, cost: float) -> None:
         self.axes, self.cost, self.m = axes, cost, len(axes)
-        self.space = Space(self.m, address(module.metric, 2), address(module.field, 3), advance_address())
-        self.flow = Flow(self.space.field, 2 * self.m, tolerance=1e-13, step=0.05)
+        self.space = Space(
+            self.m, module.WIDTH, address(module.metric, 2), address(module.field, 3), advance_address()
+        )
+        self.flow = Flow(self.space.field, module.WIDTH, tolerance=1e-13, step=0.05)
         self.is_stretched = np.isfinite(axes[:, :2]).any(axis=1) & (axes[:, 2] == 0)
         self._work_size = len(workspace(self.flow))
 
@@ -40,7 +45,12 @@ class Engine:
         return out
 
     def shoot(
-        self, origins: np.ndarray, gaps: np.ndarray, guesses: np.ndarray | None = None
+        self,
+        origins: np.ndarray,
+        gaps: np.ndarray,
+        guesses: np.ndarray | None = None,
+        miss: float = MISS,
+        budget: int = STEPS_PER_PAIR,
     ) -> tuple[np.ndarray, np.ndarray]:
         """The (n,) lengths, NaN on failure, and the (n, 2, m) velocities of the ends towards each other."""
         lengths = np.empty(len(gaps))
@@ -49,7 +59,15 @@ class Engine:
         def task(rows: slice) -> None:
             work = np.zeros(self._work_size)
             connect_rows(
-                self.space, self.axes, origins[rows], gaps[rows], velocities[rows], lengths[rows], work
+                self.space,
+                self.axes,
+                origins[rows],
+                gaps[rows],
+                miss,
+                budget,
+                velocities[rows],
+                lengths[rows],
+                work,
             )
 
         parallel_map(
@@ -58,5 +76,7 @@ class Engine:
         return lengths, velocities
 
     def follow(self, origins: np.ndarray, velocities: np.ndarray, times: np.ndarray) -> Solution:
-        """Geodesics from (n, m) origins. A state is the displacement, and then the velocity."""
-        return integrate(self.flow, origins, np.hstack([np.zeros_like(velocities), velocities]), times)
+        """Geodesics from (n, m) origins. A state begins with the displacement and the velocity."""
+        starts = np.zeros((len(origins), self.space.width))
+        starts[:, self.m : 2 * self.m] = velocities
+        return integrate(self.flow, origins, starts, times)

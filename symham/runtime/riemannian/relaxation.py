@@ -9,15 +9,16 @@ from collections.abc import Callable
 import numpy as np
 from scipy.linalg import LinAlgError, solveh_banded
 
-from symham.runtime.riemannian.axes import displaced, stretch
+from symham.runtime.riemannian.axes import stretch
 from symham.runtime.riemannian.engine import Engine
 
-SIDES = (16, 32, 64, 128)
+FIRST_SIDES, REFINEMENTS = 16, 4
+STEPS_PER_SIDE = 2000
 LOBATTO = np.array([0, 0.5 - 0.05**0.5, 0.5 + 0.05**0.5, 1]), np.array([1, 5, 5, 1]) / 12
-MOST_ITERATIONS = 300
+NOISY_MISS = 1e-6  # Accepted where the metric has lost digits, as it does right at the edge of a domain.
 
 Energy = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
-"""From the (n, 2, m) ends of sides to their (n,) energies and the (n, 2, m) gradients of those."""
+"""From n sides to their (n,) energies, and the (n, 2, m) gradients of those with respect to both ends."""
 
 
 def connect(
@@ -33,7 +34,7 @@ def connect(
     lengths, velocities = engine.shoot(origins, gaps, guesses)
     for row in np.isnan(lengths).nonzero()[0]:
         with np.errstate(all="ignore"):
-            found = _Path(engine, origins[row]).relax(p[row], gaps[row])
+            found = _Path(engine, origins[row], gaps[row]).relax(p[row], q[row])
         if found is None:
             break
         lengths[row], velocities[row] = found
@@ -41,80 +42,106 @@ def connect(
 
 
 class _Path:
-    """Corners are displacements from the path's origin."""
+    """Paths between two points.
 
-    def __init__(self, engine: Engine, origin: np.ndarray) -> None:
-        self.engine, self.origin, self.m = engine, origin, engine.m
+    A corner is (2, m): its displacement from each of the two, so that it is accurate close to either.
+    A side is (2, m) too: its start, and the way to its end.
+    """
 
-    def relax(self, p: np.ndarray, gap: np.ndarray) -> tuple[float, np.ndarray] | None:
-        corners = self._first_polygon(p, gap)
-        for _ in SIDES if corners is not None else ():
-            corners, _ = self._minimise(self._polygon_energy, corners, 1e-3)
-            straight, converged = self._minimise(self._geodesic_energy, corners, 1e-9)
+    def __init__(self, engine: Engine, origin: np.ndarray, gap: np.ndarray) -> None:
+        self.engine, self.origin, self.gap, self.m = engine, origin, gap, engine.m
+
+    def relax(self, p: np.ndarray, q: np.ndarray) -> tuple[float, np.ndarray] | None:
+        """The geodesic's length and its two velocities, or None."""
+        corners = self._first_polygon(p, q)
+        if corners is None:
+            return None
+        for _ in range(REFINEMENTS):
+            corners, _ = self._minimise(self._polygon_energy, corners, 1e-3, iterations=300)
+            straight, converged = self._minimise(self._geodesic_energy, corners, 1e-7, iterations=25)
             if converged:
                 lengths, velocities = self._shoot(_sides(straight))
-                total = lengths.sum()
-                return total, np.array(
-                    [velocities[0, 0] / lengths[0], velocities[-1, 1] / lengths[-1]]
-                ) * total
-            corners = np.insert(corners, range(1, len(corners)), _sides(corners).mean(axis=1), axis=0)
+                directions = np.array([velocities[0, 0] / lengths[0], velocities[-1, 1] / lengths[-1]])
+                return (lengths.sum(), directions * lengths.sum()) if np.isfinite(lengths).all() else None
+            corners = np.insert(corners, range(1, len(corners)), (corners[:-1] + corners[1:]) / 2, axis=0)
         return None
 
-    def _first_polygon(self, p: np.ndarray, gap: np.ndarray) -> np.ndarray | None:
+    def _first_polygon(self, p: np.ndarray, q: np.ndarray) -> np.ndarray | None:
         """A straight line that stays in the domain, in stretched coordinates or else in the chart's."""
-        shares, axes = np.linspace(0, 1, SIDES[0] + 1)[:, None], self.engine.axes
-        plain = p + shares * (displaced(axes, p, gap) - p)
-        lines = shares * gap, stretch(axes, np.tile(p, (len(plain), 1)), plain)[1]
-        return next((line for line in lines if np.isfinite(self._line_energy(_sides(line))).all()), None)
+        shares = np.linspace(0, 1, FIRST_SIDES + 1)[:, None]
+        stretched = shares * self.gap
+        plain = stretch(self.engine.axes, np.tile(p, (len(shares), 1)), p + shares * (q - p))[1]
+        plain = np.where(self.engine.is_stretched & (shares < 1), plain, stretched)
+        polygons = (np.stack([line, line - self.gap], axis=1) for line in (stretched, plain))
+        return next((c for c in polygons if np.isfinite(self._line_energy(_sides(c))).all()), None)
+
+    def _moved(self, corners: np.ndarray, step: np.ndarray) -> np.ndarray:
+        first, second = corners[1:-1, 0] + step, corners[1:-1, 1] + step
+        nearer, moved = np.abs(first) <= np.abs(second), corners.copy()
+        moved[1:-1, 0] = np.where(nearer, first, second + self.gap)
+        moved[1:-1, 1] = np.where(nearer, first - self.gap, second)
+        return moved
 
     def _metric(self, displacements: np.ndarray) -> np.ndarray:
         points = (self.origin + displacements).reshape(-1, self.m)
         return self.engine.metric(points).reshape(*displacements.shape, self.m)
 
-    def _units(self, sides: np.ndarray, energies: np.ndarray) -> np.ndarray:
-        """For each end and coordinate, a change that is neither large nor small for its side."""
-        scales = np.sqrt(np.einsum("...ii->...i", self._metric(sides)))
-        units = np.minimum(np.sqrt(energies), 1)[:, None, None] / scales
-        return np.where(self.engine.is_stretched, np.minimum(units, 1), units)
+    def _nudges(self, sides: np.ndarray, energies: np.ndarray) -> np.ndarray:
+        """For each end and coordinate, a step for finite differences."""
+        ends = sides.cumsum(axis=1)
+        scales = np.sqrt(np.einsum("...ii->...i", self._metric(ends)))
+        units = np.maximum(np.minimum(np.sqrt(energies), 1)[:, None, None] / scales, np.abs(sides[:, 1:]))
+        steps = 1e-4 * np.where(self.engine.is_stretched, np.minimum(units, 1), units)
+        for _ in range(8):  # Beside an edge, the metric changes over a far shorter way.
+            nearby = self._metric(ends[:, :, None] + steps[:, :, None] * np.eye(self.m))
+            changes = np.sqrt(np.einsum("...ii->...i", nearby)) / scales[:, :, None] - 1
+            if (gentle := (np.abs(changes) < 1e-3).all(axis=-1)).all():
+                break
+            steps = np.where(gentle, steps, steps / 16)
+        return steps
 
     def _line_energy(self, sides: np.ndarray) -> np.ndarray:
         """The rule includes the ends, so that a side cannot hide its cost between the nodes."""
         nodes, weights = LOBATTO
-        start, change = sides[..., 0, :], sides[..., 1, :] - sides[..., 0, :]
-        metrics = self._metric(start[..., None, :] + nodes[:, None] * change[..., None, :])
-        return np.einsum("k,...kij,...i,...j->...", weights, metrics, change, change)
+        start, way = sides[..., 0, :], sides[..., 1, :]
+        metrics = self._metric(start[..., None, :] + nodes[:, None] * way[..., None, :])
+        return np.einsum("...ij,...i,...j->...", np.einsum("k,...kij->...ij", weights, metrics), way, way)
 
     def _polygon_energy(self, sides: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         energies = self._line_energy(sides)
-        steps = 1e-4 * self._units(sides, energies)
+        steps = self._nudges(sides, energies)
         ahead, behind = (self._line_energy(_nudged(sides, sign * steps)) for sign in (1, -1))
         return energies, (ahead - behind).reshape(sides.shape) / (2 * steps)
 
     def _shoot(self, sides: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return self.engine.shoot(self.origin + sides[:, 0], sides[:, 1] - sides[:, 0])
+        origins, ways = self.origin + sides[:, 0], sides[:, 1].copy()
+        lengths, velocities = self.engine.shoot(origins, ways, budget=STEPS_PER_SIDE)
+        if (failed := np.isnan(lengths)).any():
+            lengths[failed], velocities[failed] = self.engine.shoot(
+                origins[failed], ways[failed], miss=NOISY_MISS, budget=STEPS_PER_SIDE
+            )
+        return lengths, velocities
 
     def _geodesic_energy(self, sides: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         lengths, velocities = self._shoot(sides)
-        return lengths**2, -2 * np.einsum("nsij,nsj->nsi", self._metric(sides), velocities)
+        return lengths**2, -2 * np.einsum("nsij,nsj->nsi", self._metric(sides.cumsum(axis=1)), velocities)
 
-    def _minimise(self, energy: Energy, corners: np.ndarray, tolerance: float) -> tuple[np.ndarray, bool]:
+    def _minimise(
+        self, energy: Energy, corners: np.ndarray, tolerance: float, iterations: int
+    ) -> tuple[np.ndarray, bool]:
         """Newton's method on the inner corners, damped until the energy falls."""
-        m, damping = self.m, 0.0
-        energies, gradients = energy(_sides(corners))
-        for _ in range(MOST_ITERATIONS if tolerance > 1e-6 else 20):
+        damping, (energies, gradients) = 0.0, energy(_sides(corners))
+        for _ in range(iterations):
             total, slope = energies.sum(), (gradients[:-1, 1] + gradients[1:, 0]).ravel()
             if not np.isfinite(total + slope.sum()):
                 break
             bands = self._hessian(energy, _sides(corners), energies, gradients)
-            for _ in range(30):
-                step = _damped_step(bands, slope, damping)
-                if step is not None:
-                    trial = corners.copy()
-                    trial[1:-1] -= step.reshape(-1, m)
+            for _ in range(20):
+                if (step := _damped_step(bands, slope, damping)) is not None:
+                    trial = self._moved(corners, -step.reshape(-1, self.m))
                     if not damping and step @ slope <= tolerance**2 * total:
                         return trial, True
-                    new = energy(_sides(trial))
-                    if new[0].sum() <= total * (1 + 1e-9):
+                    if (new := energy(_sides(trial)))[0].sum() <= total * (1 + 1e-9):
                         break
                 damping = max(4 * damping, 1e-3)
             else:
@@ -128,9 +155,12 @@ class _Path:
     ) -> np.ndarray:
         """The lower bands of the Hessian with respect to the inner corners, by differences on each side."""
         count, m, n = len(sides), self.m, 2 * self.m
-        steps = 1e-4 * self._units(sides, energies)
+        steps = self._nudges(sides, energies)
+        steps[0, 0] = steps[-1, 1] = 0  # The path's ends stay, and may have no room to move.
         nudged = energy(_nudged(sides, steps).reshape(-1, 2, m))[1].reshape(count, n, n)
-        blocks = (nudged - gradients.reshape(count, 1, n)) / steps.reshape(count, n, 1)
+        blocks = np.nan_to_num(
+            (nudged - gradients.reshape(count, 1, n)) / steps.reshape(count, n, 1), posinf=0, neginf=0
+        )
         bands = np.zeros((n, (count + 1) * m))
         for i, j in zip(*np.tril_indices(n), strict=True):
             bands[i - j, j : j + count * m : m] += (blocks[:, i, j] + blocks[:, j, i]) / 2
@@ -138,13 +168,16 @@ class _Path:
 
 
 def _sides(corners: np.ndarray) -> np.ndarray:
-    return np.stack([corners[:-1], corners[1:]], axis=1)
+    ways, sizes = np.diff(corners, axis=0), np.abs(corners[:-1]) + np.abs(corners[1:])
+    return np.stack([corners[:-1, 0], np.where(sizes[:, 0] <= sizes[:, 1], ways[:, 0], ways[:, 1])], axis=1)
 
 
 def _nudged(sides: np.ndarray, steps: np.ndarray) -> np.ndarray:
     """For each side, its 2m copies with one coordinate of one end changed: (n, 2m, 2, m)."""
     n = sides[0].size
-    return sides[:, None] + np.eye(n).reshape(n, 2, -1) * steps[:, None]
+    changes = np.eye(n).reshape(n, 2, -1) * steps[:, None]
+    changes[:, :, 1] -= changes[:, :, 0]
+    return sides[:, None] + changes
 
 
 def _damped_step(bands: np.ndarray, slope: np.ndarray, damping: float) -> np.ndarray | None:

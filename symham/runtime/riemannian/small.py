@@ -74,11 +74,16 @@ def solve(a: Any, b: Any, n: int) -> None:
 
 
 @compiled
-def norm(x: Any, n: int) -> float:
+def dot(x: Any, y: Any, n: int) -> float:
     total = 0.0
     for i in range(n):
-        total += x[i] * x[i]
-    return math.sqrt(total)
+        total += x[i] * y[i]
+    return total
+
+
+@compiled
+def norm(x: Any, n: int) -> float:
+    return math.sqrt(dot(x, x, n))
 
 
 @compiled

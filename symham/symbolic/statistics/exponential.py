@@ -10,8 +10,8 @@ from functools import cache
 import sympy as sp
 
 from symham.symbolic.expressions import derivative
-from symham.symbolic.statistics.measure import Measure
 from symham.symbolic.reduction import collected, reduced
+from symham.symbolic.statistics.measure import Measure
 
 MOST_PARAMETERS = 5
 

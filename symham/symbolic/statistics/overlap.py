@@ -54,7 +54,7 @@ def _exponential(log_mass: sp.Expr) -> sp.Expr:
     """``exp(log_mass)``, arranged so that large terms cancel before they overflow or lose digits."""
     terms = sp.Add.make_args(with_plain_arguments(log_mass))
     roots, rest = sp.sift(terms, _is_log_of_power, binary=True)
-    rational, rest = sp.sift(rest, lambda term: term.is_rational_function(), binary=True)
+    rational, rest = sp.sift(rest, lambda term: bool(term.is_rational_function()), binary=True)
     real, imaginary = sp.Add(*rational).as_real_imag()
     return exp_of(sp.Add(*roots)) * sp.exp(reduced(real) + sp.I * reduced(imaginary) + sp.Add(*rest))
 

@@ -10,10 +10,10 @@ from itertools import islice
 import sympy as sp
 from sympy.functions.elementary.hyperbolic import HyperbolicFunction
 
+from symham.symbolic.reduction import collected, reduced
 from symham.symbolic.statistics.logarithms import Witness, is_negative_at, log_of, split_logs
 from symham.symbolic.statistics.masters import master_for, master_moment
 from symham.symbolic.statistics.measure import Measure, invert, landmarks
-from symham.symbolic.reduction import collected, reduced
 
 MOST_SUBSTITUTIONS = 8
 

@@ -1,0 +1,178 @@
+"""A kernel as a map from a chart into its feature space, and the geometry that the map induces."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import sympy as sp
+from numpy.typing import ArrayLike
+
+from symham.codegen.pairs import pair_module
+from symham.codegen.routines import compile_routine
+from symham.derivation.dynamics import conditions, tangent
+from symham.derivation.induced import induced_metric
+from symham.derivation.routine import Routine
+from symham.errors import InputError
+from symham.geometry.arguments import row_text
+from symham.runtime.functionals import Functionals, PairLoops
+from symham.runtime.solving.expansions import summed_over_sites
+from symham.runtime.states import as_numbers, singular_state
+from symham.states import as_states
+from symham.symbolic.chart import Chart, as_chart
+from symham.symbolic.expressions import shown
+from symham.symbolic.kernel import Kernel, OnSites
+from symham.symbolic.kernel_parts import Formula, Part, numbered
+from symham.symbolic.manifold import Manifold
+from symham.symbolic.statistics.quadrature import Quadrature
+
+ChartLike = Chart | Sequence[sp.Symbol] | None
+
+
+def kernel_manifold(kernel: Kernel, chart: Chart | Sequence[sp.Symbol]) -> Manifold:
+    """The manifold whose metric a kernel induces: its mixed second derivative where the two points meet."""
+    chart = as_chart(chart)
+    return Manifold(chart, induced_metric(_checked(kernel).layout(chart), chart))
+
+
+def tangent_projection(
+    kernel: Kernel, base: ArrayLike, points: ArrayLike, chart: ChartLike = None
+) -> np.ndarray:
+    """Project the features of points onto the tangent plane at the feature of `base`.
+
+    Args:
+        kernel: Any kernel that a fit could use.
+        base: The (m,) point of tangency.
+        points: (m,) or (n, m).
+        chart: By default the columns are the kernel's features.
+
+    Returns:
+        The components of the projections along the coordinates' tangent vectors, in the shape of `points`.
+    """
+    features, rows, single = FeatureMap.fitted(kernel, chart, points)
+    origin, lone = as_states(base, features.chart, "base")
+    if not lone:
+        raise InputError(f"base must be a single point, but has shape {origin.shape}.")
+    m = origin.shape[1]
+    axes = features.derivatives(np.repeat(origin, m, axis=0), np.eye(m))
+    metric = features.inner(axes, axes, m, m)
+    offsets = features.inner(features.values(rows), axes, len(rows), m) - features.inner(
+        features.values(origin), axes, 1, m
+    )
+    components = np.linalg.solve(metric, offsets.T).T
+    return components[0] if single else components
+
+
+@dataclass(frozen=True)
+class FeatureMap:
+    """A kernel, with all its numbers, on a chart. Points become functionals, one set for each part."""
+
+    kernel: Kernel
+    chart: Chart
+
+    @classmethod
+    def fitted(cls, kernel: Kernel, chart: ChartLike, points: Any) -> tuple["FeatureMap", np.ndarray, bool]:
+        """The map, and the points as rows. A length scale that is left open becomes their typical distance."""
+        chart = _default_chart(_checked(kernel), points) if chart is None else as_chart(chart)
+        rows, single = as_states(points, chart, "points")
+        layout = kernel.layout(chart)
+        settings = [setting.value for setting in layout.settings]
+        if None in settings:
+            for part, atoms in zip(layout.parts, cls(kernel, chart).values(rows), strict=True):
+                for position, _ in part.lengths:
+                    shared = [
+                        k
+                        for other, k in part.lengths
+                        if layout.settings[other].symbol == layout.settings[position].symbol
+                    ]
+                    spread = np.sqrt(2 * np.sort(atoms.points[:, shared], axis=0).var(axis=0).sum())
+                    settings[position] = settings[position] or spread or 1.0
+            kernel = kernel.with_settings(chart, [1.0 if value is None else value for value in settings])
+        return cls(kernel, chart), rows, single
+
+    @cached_property
+    def parts(self) -> tuple[Part, ...]:
+        return self.kernel.parts(self.chart)
+
+    @cached_property
+    def loops(self) -> list[PairLoops]:
+        settings = np.array([setting.value for setting in self.kernel.layout(self.chart).settings], float)
+        return [pair_loops(part.formula, settings[list(part.settings)]) for part in self.parts]
+
+    def values(self, rows: np.ndarray) -> list[Functionals]:
+        """The values at each point's sites."""
+        if (
+            self.chart.conditions
+            and not (inside := compile_routine(conditions(self.chart))(rows).all(axis=1)).all()
+        ):
+            raise singular_state(rows, int(np.argmin(inside)))
+        plain = all(part.sites == (self.chart.coordinates,) for part in self.parts)
+        features = np.tile(rows, len(self.parts)) if plain else compile_routine(self._routine)(rows)
+        return [Functionals.values(sites) for sites in self._by_part(finite(features, rows))]
+
+    def derivatives(self, rows: np.ndarray, vectors: np.ndarray) -> list[Functionals]:
+        """The derivatives there along a vector at each point."""
+        changes = self._by_part(finite(compile_routine(tangent(self._routine))(rows, vectors), rows))
+        return [
+            Functionals(at.points, change[:, None])
+            for at, change in zip(self.values(rows), changes, strict=True)
+        ]
+
+    def inner(self, rows: list[Functionals], columns: list[Functionals], n: int, k: int) -> np.ndarray:
+        """The (n, k) inner products in the feature space."""
+        blocks = (loops.matrix(a, b) for loops, a, b in zip(self.loops, rows, columns, strict=True))
+        return np.sum([summed_over_sites(summed_over_sites(block, n).T, k).T for block in blocks], axis=0)
+
+    @cached_property
+    def _routine(self) -> Routine:
+        features = tuple(feature for part in self.parts for site in part.sites for feature in site)
+        return Routine("features", "The features at each site.", {"z": self.chart.coordinates}, features)
+
+    def _by_part(self, features: np.ndarray) -> list[np.ndarray]:
+        ends = np.cumsum([len(part.sites) * part.formula.width for part in self.parts])
+        blocks = np.split(features, ends[:-1], axis=1)
+        return [block.reshape(-1, part.formula.width) for part, block in zip(self.parts, blocks, strict=True)]
+
+
+@dataclass(frozen=True, eq=False)
+class _CostedLoops(PairLoops):
+    surcharge: float
+
+    def cost(self, functionals: Functionals) -> float:  # type: ignore[override]
+        return super().cost(functionals) + self.surcharge
+
+
+def pair_loops(formula: Formula, settings: np.ndarray) -> PairLoops:
+    """The loops of a formula, which know the nanoseconds that its calls add to a pair."""
+    costs = {Quadrature: 20_000, sp.besseli: 100, sp.besselk: 100, sp.loggamma: 10, sp.gamma: 10}
+    surcharge = sum(cost * len(formula.expression.atoms(function)) for function, cost in costs.items())
+    return _CostedLoops(partial(pair_module, formula), settings, surcharge)
+
+
+def finite(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Values with a row for each point, or an error about the first point at which one is not finite."""
+    if not np.isfinite(values).all():
+        row = np.argmin(np.isfinite(values).reshape(len(rows), -1).all(axis=1))
+        raise InputError(
+            f"The kernel is not finite at {row_text('points', rows, int(row))}, which may lie outside its domain."
+        )
+    return values
+
+
+def _checked(kernel: Any) -> Kernel:
+    if not isinstance(kernel, Kernel):
+        raise InputError(f"Expected a kernel, such as kernels.Gaussian(1.0), but got {shown(kernel)}.")
+    return kernel
+
+
+def _default_chart(kernel: Kernel, points: Any) -> Chart:
+    """The symbols that the kernel was put on, or else one coordinate for each column."""
+    if isinstance(kernel, OnSites) and all(feature.is_Symbol for feature in kernel.sites[0]):
+        return Chart(kernel.sites[0])
+    if hasattr(points, "columns"):
+        return Chart([sp.Symbol(str(name), real=True) for name in points.columns])
+    shape = as_numbers(points, "points").shape
+    if len(shape) not in (1, 2) or not shape[-1]:
+        raise InputError(f"points must have shape (n, m), not {shape}.")
+    return Chart(numbered("z", shape[-1]))

@@ -1,0 +1,90 @@
+"""Principal components in a kernel's feature space."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from symham.errors import InputError
+from symham.geometry.arguments import as_component_count
+from symham.geometry.features import ChartLike, FeatureMap, finite, kernel_manifold
+from symham.geometry.projection import Projection, canonical_order, signs
+from symham.runtime.functionals import Functionals
+from symham.runtime.solving.components import principal_components
+from symham.runtime.solving.expansions import Expansion, summed_over_sites
+from symham.symbolic.kernel import Kernel, positive_number
+from symham.symbolic.manifold import Manifold
+
+# By the number of points. Each is far below the sampling error of the components.
+TOLERANCES = {1000: 1e-11, 20_000: 1e-7, math.inf: 1e-5}
+
+
+def kernel_pca(
+    kernel: Kernel,
+    points: ArrayLike,
+    n_components: int = 2,
+    chart: ChartLike = None,
+    *,
+    tolerance: float | None = None,
+) -> "KernelPCA":
+    """Kernel principal component analysis, without forming the kernel matrix.
+
+    Args:
+        kernel: Any kernel, such as a family's natural one. A length scale left open becomes the root-mean-square
+            distance between the points' features.
+        points: (n, m).
+        n_components: How many to keep.
+        chart: What the columns are. By default they are the kernel's features.
+        tolerance: About the relative error of the scores: by default 1e-11 for up to 1,000 points, 1e-7 for up to
+            20,000, and 1e-5 for more.
+    """
+    features, rows, single = FeatureMap.fitted(kernel, chart, points)
+    if single or not len(rows):
+        raise InputError(f"points must have shape (n, m) with n at least 1, not {np.shape(points)}.")
+    k = as_component_count(n_components, max(len(rows), 2), "the number of points")
+    for loops, atoms in zip(features.loops, features.values(rows), strict=True):
+        finite(loops.diagonal(atoms), rows)
+    default = next(value for most, value in TOLERANCES.items() if len(rows) <= most)
+    tolerance = default if tolerance is None else positive_number(tolerance, "tolerance")
+    order = canonical_order(rows)
+    atoms_in_order = features.values(rows[order])
+    found = principal_components(features.loops, atoms_in_order, len(rows), k, tolerance)
+    flips = signs(found.scores)
+    expansions = tuple(replace(part, weights=part.weights * flips) for part in found.expansions)
+    scores = (found.scores * flips)[np.argsort(order)]
+    return KernelPCA(
+        features.chart, rows.copy(), scores, found.total_variance, features, expansions, found.offset * flips
+    )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class KernelPCA(Projection):
+    """What `kernel_pca` returns."""
+
+    _features: FeatureMap
+    _expansions: tuple[Expansion, ...]
+    _offset: np.ndarray
+
+    @property
+    def kernel(self) -> Kernel:
+        """The kernel that was used, with all its numbers."""
+        return self._features.kernel
+
+    @cached_property
+    def manifold(self) -> Manifold:
+        """The chart with the metric that the kernel induces."""
+        return kernel_manifold(self.kernel, self.chart)
+
+    def _transform(self, rows: np.ndarray) -> np.ndarray:
+        return self._applied(self._features.values(rows), rows) - self._offset
+
+    def _arrows(self, rows: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+        return self._applied(self._features.derivatives(rows, vectors), rows)
+
+    def _applied(self, functionals: list[Functionals], rows: np.ndarray) -> np.ndarray:
+        pairs = zip(self._expansions, functionals, strict=True)
+        return finite(
+            np.sum([summed_over_sites(part(sites), len(rows)) for part, sites in pairs], axis=0), rows
+        )
