@@ -1,0 +1,73 @@
+"""Simulation
+
+A learned model against SciPy's DOP853 on the baseline model. Each is judged against its own tight
+solution, and SciPy gets the tightest tolerance at which it is still the less accurate.
+"""
+
+import tempfile
+import warnings
+from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
+
+import numpy as np
+from experiments import Experiment
+from harness import Row, seconds
+from scipy.integrate import solve_ivp
+
+import symham as sh
+
+AGAINST = "solve_ivp DOP853 on the baseline"
+CASES = {"rigid_body": 40.0, "underwater_vehicle": 10.0, "spherical_norm": 20.0}  # The time to simulate.
+STARTS = 8
+
+
+def scipy_path(baseline, start, t, tolerance):
+    def field(_, z):
+        return baseline.vector_field(z[None])[0]
+
+    return solve_ivp(field, (t[0], t[-1]), start, "DOP853", t, rtol=tolerance, atol=tolerance).y.T
+
+
+def matching_tolerance(baseline, start, t, error):
+    reference = scipy_path(baseline, start, t, 1e-13)
+    tolerance = 1e-7
+    while (
+        tolerance > 1e-12 and np.abs(scipy_path(baseline, start, t, tolerance / 2) - reference).max() > error
+    ):
+        tolerance /= 2
+    return tolerance
+
+
+def exported(model):
+    with tempfile.TemporaryDirectory() as folder:
+        model.export(Path(folder) / "exported.py")
+        specification = spec_from_file_location("exported", Path(folder) / "exported.py")
+        module = module_from_spec(specification)
+        specification.loader.exec_module(module)
+    return module
+
+
+def example_rows(name, duration):
+    example = sh.catalog.get(name)
+    experiment = Experiment(name, example.paper.samples)
+    model, baseline = experiment.fit(), experiment.baseline_fit()
+    starts, t = 0.6 * example.sample(STARTS, seed=1), np.linspace(0, duration, 201)
+    error = np.abs(model.simulate(starts[0], t) - model.simulate(starts[0], t, tolerance=1e-13)).max()
+    tolerance = matching_tolerance(baseline, starts[0], t, error)
+    theirs = seconds(lambda: scipy_path(baseline, starts[0], t, tolerance))
+    ours = seconds(lambda: model.simulate(starts[0], t))
+    yield Row(f"{name}, one trajectory to {error:.0e}", ours, theirs, AGAINST, at_least=20, aim=100)
+    if name == "rigid_body":
+        module = exported(model)
+        yield Row(
+            f"{name}, the same, exported", seconds(lambda: module.simulate(starts[0], t)), ours, "the model"
+        )
+        theirs = seconds(lambda: [scipy_path(baseline, start, t, tolerance) for start in starts], warm=False)
+        yield Row(f"{name}, {STARTS} starts", seconds(lambda: model.simulate(starts, t)), theirs, AGAINST)
+
+
+def rows():
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*region that the data supports")
+        for name, duration in CASES.items():
+            yield from example_rows(name, duration)
