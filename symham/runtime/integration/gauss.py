@@ -23,61 +23,75 @@ from symham.runtime.jit import compiled
 from symham.runtime.pointers import at
 
 MOST_ITERATIONS = 200
+EARLY = 8  # A stage that fails after more iterations than this has diverged, and met no edge.
 PATIENCE = 2  # Iterations in which no component improves, after which the rest is rounding.
 SLACK = 1e3  # How far above the usual rounding noise an iteration may come to rest.
 RELATIVE_REACH = 0.5  # How far a projection may move a component, relative to its range.
 
 
 @compiled
-def gauss_step(flow: Flow, data: Any, track: Track, direction: float, wanted: float) -> int:
-    """Take one of the equal steps that end at the time `wanted`. Returns RUNNING, or the reason to stop.
+def _collocate(flow: Flow, track: Track, row: int, h: float, out: Any) -> None:
+    """Write the state plus h times the slopes, weighted by one row of the method's table."""
+    weights = at(GAUSS, ((flow.stages - 1) * GAUSS.shape[1] + row) * GAUSS.shape[2])
+    combine(out, track.state, h, weights, flow.stages, track.slopes, track.width)
 
-    The stages, which lie in `track.table`, are found by fixed-point iteration to rounding.
-    """
-    stages, width = flow.stages, track.width
-    rows = at(GAUSS, (stages - 1) * (2 * MOST_GAUSS_STAGES + 1) * MOST_GAUSS_STAGES)
-    remaining = wanted - track.scalars[ELAPSED]
-    steps_left = np.ceil(remaining / flow.step * (1 - 1e-12) - 1e-6)
-    step = remaining / max(steps_left, 1)
-    h = direction * step
 
-    # The last step's collocation polynomial predicts these stages, if it was as long.
-    predicted = h if abs(step - track.scalars[LAST_STEP]) < 0.01 * step else 0.0
-    for s in range(stages):
-        weights = at(rows, (stages + 1 + s) * MOST_GAUSS_STAGES)
-        combine(at(track.table, s * width), track.state, predicted, weights, stages, track.slopes, width)
+@compiled
+def _update_stages(flow: Flow, track: Track, h: float, change: Any) -> None:
+    """Move the stages to where their slopes put them, and note how far each component moved at most."""
+    for s in range(flow.stages):
+        stage = at(track.table, s * track.width)
+        _collocate(flow, track, s, h, track.point)
+        for i in range(flow.dimension):
+            change[i] = max(change[i] if s else 0.0, abs(track.point[i] - stage[i]))
+            stage[i] = track.point[i]
 
-    change, least_change = at(track.table, 6 * width), at(track.table, 7 * width)
+
+@compiled
+def _solve(flow: Flow, data: Any, track: Track, h: float) -> int:
+    """Iterate on the stages, which lie in `track.table`, until only rounding moves them. Writes the trial."""
+    width = track.width
+    change = at(track.table, MOST_GAUSS_STAGES * width)
+    least_change = at(change, width)
     for i in range(flow.dimension):
         least_change[i] = math.inf
-    idle, largest_change = 0, 0.0
+    idle = 0
     for iteration in range(MOST_ITERATIONS):
-        for s in range(stages):
+        for s in range(flow.stages):
             status = evaluate(flow, data, at(track.table, s * width), at(track.slopes, s * width))
             if status != RUNNING:
-                return NOT_CONVERGED if idle or iteration > 8 else status
-        for s in range(stages):
-            stage = at(track.table, s * width)
-            combine(track.point, track.state, h, at(rows, s * MOST_GAUSS_STAGES), stages, track.slopes, width)
-            for i in range(flow.dimension):
-                change[i] = max(change[i] if s else 0.0, abs(track.point[i] - stage[i]))
-                stage[i] = track.point[i]
+                return NOT_CONVERGED if idle or iteration > EARLY else status
+        _update_stages(flow, track, h, change)
         idle, largest_change = idle + 1, 0.0
         for i in range(flow.dimension):
             if 0 < change[i] < least_change[i]:
                 idle, least_change[i] = 0, change[i]
             if i < flow.dimension - flow.passengers:
                 largest_change = max(largest_change, change[i])
-        if largest_change == 0 or idle >= PATIENCE:
-            combine(
-                track.trial, track.state, h, at(rows, stages * MOST_GAUSS_STAGES), stages, track.slopes, width
-            )
-            if largest_change <= SLACK * allow_errors(flow, track) and (idle or not flow.passengers):
-                break
+        if idle >= (PATIENCE if largest_change else 1):
+            _collocate(flow, track, flow.stages, h, track.trial)
+            if largest_change <= SLACK * allow_errors(flow, track):
+                return RUNNING
             if idle > 4 * PATIENCE:
-                return NOT_CONVERGED
-    else:
-        return NOT_CONVERGED
+                break
+    return NOT_CONVERGED
+
+
+@compiled
+def gauss_step(flow: Flow, data: Any, track: Track, direction: float, wanted: float) -> int:
+    """Take one of the equal steps that end at the time `wanted`. Returns RUNNING, or the reason to stop."""
+    remaining = wanted - track.scalars[ELAPSED]
+    steps_left = np.ceil(remaining / flow.step * (1 - 1e-12) - 1e-6)  # Rounding must not add a step.
+    step = remaining / max(steps_left, 1)
+    h = direction * step
+
+    # The last step's collocation polynomial predicts these stages, if it was as long.
+    ahead = h if abs(step - track.scalars[LAST_STEP]) < 0.01 * step else 0.0
+    for s in range(flow.stages):
+        _collocate(flow, track, flow.stages + 1 + s, ahead, at(track.table, s * track.width))
+    status = _solve(flow, data, track, h)
+    if status != RUNNING:
+        return status
 
     if flow.invariant_count:
         project(flow, data, track, track.trial, RELATIVE_REACH / flow.tolerance)
