@@ -11,7 +11,8 @@ import symham
 LAYERS = {
     "errors": (set(), {"sympy", "numpy", "numba", "jinja2"}),
     "symbolic": ({"errors"}, {"numba", "jinja2", "scipy"}),
-    "derivation": ({"errors", "symbolic"}, {"numba", "jinja2"}),
+    "kernels": ({"errors", "symbolic"}, {"numba", "jinja2", "scipy"}),
+    "derivation": ({"errors", "symbolic", "kernels"}, {"numba", "jinja2"}),
     "codegen": ({"errors", "symbolic", "derivation", "runtime", "generated", "files.atomic"}, set()),
     "runtime": ({"errors", "files.atomic"}, {"sympy", "jinja2"}),
     "files.atomic": ({"errors"}, {"sympy", "numpy", "numba", "jinja2"}),

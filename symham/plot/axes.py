@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.mathtext import MathTextParser
 
-DECADES = 8
+DECADES = 16
 LONGEST_LABEL = 90
 
 
