@@ -106,6 +106,13 @@ def test_one_law_for_all_sites():
     assert [taylor[r**2], taylor[r**3], taylor[p**2]] == pytest.approx([1 / 2, -1 / 6, 1 / 2], abs=0.005)
 
 
+def test_a_formula_from_snapshots():
+    times = [0, 0.1]
+    runs = sh.exact(HENON.system, HENON.hamiltonian).simulate(HENON.sample(100), times)
+    model = sh.fit_trajectories(HENON.system, [(times, run) for run in runs])
+    assert_same_terms(model.formula(), HENON.hamiltonian, rel=1e-4)
+
+
 def test_refusals(henon_model):
     with pytest.raises(sh.DeclarationError, match="never parsed"):
         henon_model.formula(["q1**2"])

@@ -12,6 +12,8 @@ from symham.symbolic.system import PoissonSystem
 
 Sampler = Callable[[np.random.Generator, int], np.ndarray]
 
+MAX_NUMBERS = 2 * 10**8
+
 
 @dataclass(frozen=True)
 class PaperSettings:
@@ -48,7 +50,10 @@ class Example:
 
     def sample(self, n: int, seed: int | np.random.Generator = 0) -> np.ndarray:
         """Draw an (n, d) array of states."""
-        return self.sampler(np.random.default_rng(seed), counted(n, "n", least=0, most=10**9))
+        n = counted(n, "n", least=0, most=MAX_NUMBERS // self.system.dimension)
+        if not isinstance(seed, np.random.Generator):
+            seed = counted(seed, "seed", least=0, most=2**128)
+        return self.sampler(np.random.default_rng(seed), n)
 
     def _repr_latex_(self) -> str:
         return rf"{self.system._repr_latex_()[:-1]}, \qquad h = {sp.latex(self.hamiltonian)}$"

@@ -20,7 +20,6 @@ from symham.runtime.threads import serial_blas
 from symham.states import as_states
 from symham.symbolic.expressions import shown
 from symham.symbolic.kernel import positive_number
-from symham.symbolic.parameters import exact_values
 
 MAX_LENGTH = 200
 # A term must cut the logarithm of what is left unexplained by this much, and what is left never counts as
@@ -150,11 +149,13 @@ def _report(
 ) -> Formula:
     noise = math.sqrt(subset.squares / max(len(columns) - len(terms), 1))
     coefficients = list(map(_rounded, subset.coefficients, noise / np.linalg.norm(columns, axis=0)))
-    learned = sp.Add(*(c * summand for c, term in zip(coefficients, terms, strict=True) for summand in term))
+    learned = sp.Add(*(_number(c) * x for c, term in zip(coefficients, terms, strict=True) for x in term))
     names, residual = [term[0] for term in terms], data.target - columns @ coefficients
     distances = residual - data.unexplained, residual, data.unexplained
     return Formula(
-        (model.known - model.casimir_correction + learned).xreplace(_numbers(model)),
+        (model.known - model.casimir_correction + learned).xreplace(
+            {s: _number(x) for s, x in model.parameters.items()}
+        ),
         dict(zip(names, coefficients, strict=True)),
         dict(zip(names, (noise * np.sqrt(subset.variances)).tolist(), strict=True)),
         *(float(np.linalg.norm(distance)) / data.size for distance in distances),
@@ -191,7 +192,5 @@ def _rounded(value: float, error: float) -> float:
     return float(f"{value:.{max(digits, 2)}g}")
 
 
-def _numbers(model: Model) -> dict[sp.Symbol, sp.Expr]:
-    """The value of each parameter, as a whole number if it is one."""
-    fractions = exact_values(model.parameters)
-    return {s: fractions[s] if fractions[s].is_Integer else sp.Float(x) for s, x in model.parameters.items()}
+def _number(value: float) -> sp.Expr:
+    return sp.Integer(int(value)) if float(value).is_integer() else sp.Float(value)

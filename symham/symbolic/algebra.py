@@ -235,5 +235,7 @@ def _families(expr: sp.Expr) -> tuple[tuple[tuple[Any, ...], sp.Rational], ...]:
 
 
 def _terms(expr: sp.Expr) -> list[tuple[sp.Expr, sp.Rational]]:
-    terms = sp.Add.make_args(sp.expand_mul(expr))
+    """The terms of an angle or an exponent, with squares multiplied out, each with its rational factor."""
+    only_squares = all(power.exp == 2 and not power.base.has(sp.Pow) for power in expr.atoms(sp.Pow))
+    terms = sp.Add.make_args(sp.expand_mul(sp.expand_multinomial(expr) if only_squares else expr))
     return [term.as_coeff_Mul(rational=True)[::-1] for term in terms if term != 0]

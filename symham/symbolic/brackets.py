@@ -103,6 +103,8 @@ def from_casimir(
     chart = as_chart(chart)
     d, symbols = chart.dimension, (*chart.coordinates, *declared_parameters(parameters, chart.coordinates))
     given = casimir if isinstance(casimir, Sequence) and not isinstance(casimir, str) else [casimir]
+    if d < 3:
+        raise DeclarationError(f"A bracket with a Casimir needs at least 3 coordinates, but got {d}.")
     if len(given) != d - 2:
         raise DeclarationError(
             f"A bracket in {d} dimensions is fixed by {d - 2} Casimirs, but got {len(given)}."

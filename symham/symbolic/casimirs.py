@@ -24,13 +24,13 @@ from symham.symbolic.search.ansatz import Polynomials, elementary, monomials
 from symham.symbolic.search.darboux import Darboux
 from symham.symbolic.search.fields import Fields
 from symham.symbolic.search.forms import presentable
-from symham.symbolic.search.integration import potentials
+from symham.symbolic.search.integration import plain_potentials, potentials
 
 MAX_COORDINATES = 1024
 MAX_DEGREE = 8
 MAX_TERMS = 4000
 SECONDS = 30.0
-_FEW_TERMS = 500
+_FEW_TERMS, _SOME_TERMS = 500, 1200
 _ANGLES = (sp.atan, sp.atan2, sp.acot)
 
 
@@ -181,13 +181,14 @@ def _candidates(matrix: Entries, z: Sequence[sp.Symbol]) -> Iterator[sp.Expr]:
     """Functions that the columns leave constant, the cheap and simple kinds first."""
     if len(z) > MAX_COORDINATES:
         return
+    yield from plain_potentials(matrix, z)
     fields = Fields(matrix, z)
     polynomials = Polynomials(fields)
     for stage in (
         polynomials.up_to(1, MAX_TERMS),
         polynomials.up_to(2, _FEW_TERMS),
         monomials(darboux := Darboux(fields)),
-        polynomials.up_to(4, _FEW_TERMS),
+        polynomials.up_to(4, _SOME_TERMS),
         elementary(darboux),
         polynomials.up_to(MAX_DEGREE, _FEW_TERMS),
         polynomials.up_to(4, MAX_TERMS),

@@ -136,9 +136,10 @@ def _checked(expr: sp.Basic, symbols: Iterable[sp.Symbol], what: str, compiled: 
         allowed = tuple(symbols)
         names = _by_name(allowed)
         if strangers := sorted((s for s in free if not s.is_Symbol or s.name not in names), key=str):
+            remedy = f"The declared symbols are ({_listed(allowed)}); a constant belongs in `parameters`."
             raise DeclarationError(
                 f"Undeclared symbol {_listed(strangers)} in {what}: {shown(expr)}. "
-                f"The declared symbols are ({_listed(allowed)}); a constant belongs in `parameters`."
+                + (remedy if allowed else "It must be a number.")
             )
         expr = expr.xreplace({s: names[s.name] for s in free if s != names[s.name] and s not in allowed})
     if compiled:

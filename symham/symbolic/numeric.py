@@ -151,11 +151,25 @@ class Evaluator:
         return sp.Float(self(expr), self._digits)
 
 
-class CertainEvaluator:
-    """Like `Evaluator`, but a value that is only round-off comes out as exactly zero."""
+class _ShakenEvaluator(Evaluator):
+    """Disturbs the last digits of every operation, so that round-off shows even where a term is absorbed."""
 
     def __init__(self, point: Mapping[sp.Symbol, sp.Expr]) -> None:
-        self._coarse, self._fine = Evaluator(point, DIGITS), Evaluator(point, 2 * DIGITS)
+        super().__init__(point)
+        self._generator = random.Random(0)
+
+    def _evaluate(self, expr: sp.Basic) -> Any:
+        value = super()._evaluate(expr)
+        if expr.is_Atom or value is None:
+            return value
+        return value * (1 + self._mp.eps * self._generator.randrange(1000, 10_000))
+
+
+class CertainEvaluator:
+    """Like `Evaluator`, but a value that may be only round-off comes out as exactly zero."""
+
+    def __init__(self, point: Mapping[sp.Symbol, sp.Expr]) -> None:
+        self._coarse, self._fine = _ShakenEvaluator(point), Evaluator(point, 2 * DIGITS)
 
     def __call__(self, expr: sp.Basic) -> Any:
         coarse, fine = self._coarse(expr), self._fine(expr)

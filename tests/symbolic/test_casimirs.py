@@ -59,6 +59,8 @@ def test_forms_are_those_that_a_person_writes(name):
         (sp.log(x**2 + y * z + 1) + x * y, x**2 + y * z + 1),
         ((x + y**2) * sp.exp(x * z), sp.exp(-x * z)),
         (x**a + y**b + z, 1),
+        (y * sp.tanh(x) + sp.cos(1000 * z), 1),
+        (sp.sqrt(x**2 + y**2 + z**2) + x**a * y, 1 + z**2),
         (abs(x) ** 3 + y**2 + z**2, 1),
     ],
     ids=str,

@@ -57,6 +57,16 @@ def test_a_refutation_has_a_true_witness(nonzero):
     assert "not zero" in repr(verdict)
 
 
+def test_a_term_that_rounding_absorbs_is_no_witness():
+    one, other = (sp.exp(-400 * square) - 2 * sp.exp(-square) for square in ((q - s) ** 2, (s - q) ** 2))
+    assert not vanishes(sp.Add(one, -other), thorough=False).refuted
+    tiny = sp.exp(-1000 - q**2)
+    assert vanishes((1 + tiny) * (1 + q) - tiny * (1 + q) - 1 - q)
+    assert not vanishes(
+        sp.log(sp.cosh(tiny)) - sp.log(1 + sp.sinh(tiny) ** 2) / 2 + tiny * (q + 1) - tiny * q - tiny
+    ).refuted
+
+
 def test_bounds_decide_what_is_true():
     assert vanishes(abs(q) - q, sh.Chart([q], bounds={q: (2, 3)}))
     witness = vanishes(q - s, sh.Chart([q, s], bounds={q: (2, 3)}, domain=[s < -q])).witness

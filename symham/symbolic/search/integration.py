@@ -8,9 +8,10 @@ import sympy as sp
 
 from symham.symbolic.backstop import within
 from symham.symbolic.expressions import derivative, gradient, size
-from symham.symbolic.matrices import by_row, from_rows, transposed
+from symham.symbolic.matrices import Entries, by_row, from_rows, transposed
 from symham.symbolic.normal import tidy
 from symham.symbolic.polynomials import factors
+from symham.symbolic.proof import vanishes
 from symham.symbolic.ranks import are_independent
 from symham.symbolic.search.fields import Fields
 from symham.symbolic.search.relations import linear_relations, null_space
@@ -21,6 +22,7 @@ MAX_COORDINATES = 10
 MAX_SIZE = 1500
 MAX_DIVISOR_TERMS = 130
 _SECONDS_AN_INTEGRAL = 5.0
+_HIGH_POWER = 8
 
 
 def potentials(fields: Fields) -> Iterator[sp.Expr]:
@@ -37,6 +39,17 @@ def potentials(fields: Fields) -> Iterator[sp.Expr]:
                     break
 
 
+def plain_potentials(matrix: Entries, z: Sequence[sp.Symbol]) -> Iterator[sp.Expr]:
+    """The C of a bracket ``hat(grad C)`` with functions or high powers, which are best left unexpanded."""
+    entries, zero = sp.Tuple(*matrix.values()), sp.S.Zero
+    plain = all(power.exp.is_Integer and abs(power.exp) <= _HIGH_POWER for power in entries.atoms(sp.Pow))
+    if len(z) == 3 and (entries.has(sp.Function) or not plain):
+        form = {i: matrix.get(((i + 1) % 3, (i + 2) % 3), zero) for i in range(3)}
+        is_closed = not any(vanishes(x, thorough=False).refuted for x in _curl(form, z).values())
+        if is_closed and (found := potential(form, z)) is not None:
+            yield found
+
+
 def potential(form: OneForm, coordinates: Sequence[sp.Symbol]) -> sp.Expr | None:
     """A candidate for the potential of a closed one-form, if its integrals are elementary."""
     found = sp.S.Zero
@@ -49,6 +62,8 @@ def potential(form: OneForm, coordinates: Sequence[sp.Symbol]) -> sp.Expr | None
 
 
 def _integral(integrand: sp.Expr, variable: sp.Symbol) -> sp.Expr | None:
+    if not integrand.has(variable):
+        return integrand * variable
     if size(integrand) > MAX_SIZE // 10:
         return None
     integral = within(
