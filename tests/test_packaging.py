@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tomllib
 import zipfile
+from fnmatch import fnmatch
 
 import pytest
 from packaging.requirements import Requirement
@@ -15,6 +16,11 @@ from packaging.utils import canonicalize_name
 import symham
 
 FOLDERS = {"symham": "symham", "templates": "symham/templates", "generated": "symham/generated"}
+NOT_SHIPPED = ("__pycache__", ".*", "README.md", "ruff.toml")
+
+
+def is_shipped(path):
+    return not any(fnmatch(part, pattern) for part in path.parts for pattern in NOT_SHIPPED)
 
 
 @pytest.fixture(scope="module")
@@ -22,7 +28,9 @@ def wheel(repository, tmp_path_factory):
     """Built from a source distribution of a copy, so that nothing left in the checkout can slip in."""
     copy = tmp_path_factory.mktemp("source")
     for folder in FOLDERS:
-        shutil.copytree(repository / folder, copy / folder, ignore=shutil.ignore_patterns("__pycache__"))
+        shutil.copytree(
+            repository / folder, copy / folder, ignore=shutil.ignore_patterns("__pycache__", ".*")
+        )
     for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(repository / name, copy)
     subprocess.run([sys.executable, "-m", "build", "--no-isolation"], cwd=copy, check=True)
@@ -34,7 +42,7 @@ def test_the_wheel_holds_the_source_and_runs_by_itself(repository, wheel, tmp_pa
         f"{package}/{path.relative_to(repository / folder).as_posix()}"
         for folder, package in FOLDERS.items()
         for path in (repository / folder).rglob("*")
-        if path.is_file() and "__pycache__" not in path.parts
+        if path.is_file() and is_shipped(path.relative_to(repository))
     }
     with zipfile.ZipFile(wheel) as archive:
         assert {name for name in archive.namelist() if ".dist-info/" not in name} == sources

@@ -33,6 +33,7 @@ def check_model(model: Model) -> None:
 
 def _check_declaration(model: Model) -> None:
     system = checked_system(model.system)
+    _require(not system.declares_metric or bool(system._metric), "the metric's entries")
     declared_parameters(model.constants, system.symbols)
     _require(all(len(force) == system.dimension for force in model.forces), "the forces")
     for expression in (model.known, model.casimir_correction, *(c for force in model.forces for c in force)):
