@@ -1,7 +1,6 @@
 """A scikit-learn regressor, for `GridSearchCV` and `cross_val_score`. It needs the extra `sklearn`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,9 +9,8 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from symham.errors import InputError
-from symham.kernels import BuiltIn, Gaussian, LengthScale
-from symham.learning.problem import KernelChoice, Ridge
+from symham.kernels import LengthScale, with_length_scale
+from symham.learning.problem import KernelChoice, Ridge, checked_kernel
 from symham.learning.solver import fit
 from symham.states import as_states
 from symham.symbolic.system import System
@@ -24,7 +22,7 @@ class HamiltonianRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     The arguments are those of `symham.fit`, and whatever is `None` is tuned.
 
     Args:
-        length_scale: Replaces the length scale of a built-in kernel, so that a grid can range over numbers.
+        length_scale: Fills in or replaces the kernel's length scale, so that a grid can range over numbers.
 
     Attributes:
         model_: The fitted `Model`.
@@ -72,11 +70,5 @@ class HamiltonianRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         return super().score(X, velocities, sample_weight)
 
     def _kernel(self) -> KernelChoice:
-        if self.length_scale is None:
-            return self.kernel
-        kernel: Any = Gaussian() if self.kernel is None else self.kernel
-        if not isinstance(kernel, BuiltIn):
-            raise InputError(
-                f"`length_scale` needs a built-in kernel, not {kernel}. Search over `kernel` instead."
-            )
-        return replace(kernel, length_scale=self.length_scale)  # type: ignore[type-var]
+        kernel = None if self.length_scale is None else checked_kernel(self.kernel)
+        return self.kernel if kernel is None else with_length_scale(kernel, self.length_scale)

@@ -58,7 +58,7 @@ def test_the_wheel_holds_the_source_and_runs_by_itself(repository, wheel, tmp_pa
     )
     homes, source = output.split("\n", 1)
     assert homes.count(str(tmp_path / "site")) == 3
-    assert "njit" in source
+    assert "def fit(" in source
 
 
 def test_the_constraints_pin_every_requirement_of_the_checks(repository):

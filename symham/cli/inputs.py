@@ -18,6 +18,7 @@ from symham.cli.notation import formulas, number
 from symham.errors import FileError, InputError, SymhamError
 from symham.files.columns import listed
 from symham.files.table import Table
+from symham.kernels import with_length_scale
 from symham.symbolic.system import System
 
 if TYPE_CHECKING:
@@ -94,6 +95,10 @@ def kernel_of(options: Namespace, names: Mapping[str, Any], symbols: Iterable[sp
         return False
     if not (options.kernel or settings or options.on):
         return names.get("kernel")
+    if isinstance(names.get("kernel"), sh.Kernel) and not (
+        options.kernel or options.on or options.degree or options.alpha
+    ):
+        return with_length_scale(names["kernel"], options.length_scale)
     name = options.kernel or "gaussian"
     for setting, owner in (("degree", "polynomial"), ("alpha", "rational-quadratic")):
         if setting in settings and name != owner:

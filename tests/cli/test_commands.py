@@ -110,6 +110,14 @@ def test_known_terms_forces_and_estimates(symham):
     assert_allclose([*model.parameters.values(), *model.force_coefficients], [3, 0.2], rtol=1e-8)
 
 
+def test_a_length_scale_applies_to_the_kernel_of_the_declaration(symham):
+    Path("own.py").write_text(
+        "import symham as sh\nsystem = sh.catalog.rigid_body()\nkernel = 2 * sh.kernels.Gaussian()"
+    )
+    symham("fit own.py body.csv --length-scale 3 --ridge 1e-6 -o m")
+    assert sh.load("m").kernel == 2 * sh.kernels.Gaussian(3)
+
+
 def test_what_simulate_writes_fit_reads(symham):
     assert (
         symham("simulate oscillator.py --start -1,0 --start p=1,q=0 --time 5 --steps 100 -o runs.csv").status
