@@ -28,12 +28,14 @@ _HOMES = {
     "learning.convergence_study": "convergence field_error",
     "simulation": "ExtrapolationWarning IntegrationError",
     "files.data": "read_states read_samples read_trajectories",
+    "gauge": "hamiltonian_error",
+    "formulas": "fit_formula",
     "trajectories": "fit_trajectories",
     "files.models": "load",
-    "geometry": "geodesics tangent_pca kernel_pca",
+    "geometry": "geodesics Geodesics tangent_pca kernel_pca kernel_manifold tangent_projection VariationalPrinciple",
 }
 _NAMES = {name: home for home, names in _HOMES.items() for name in names.split()}
-_MODULES = ("brackets", "catalog", "families", "kernels", "plot", "symmetries")
+_MODULES = ("brackets", "catalog", "families", "formulas", "gauge", "kernels", "plot", "symmetries")
 
 __all__ = [*_NAMES, *_MODULES]
 

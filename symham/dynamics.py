@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property, partial
+from functools import cached_property
 from types import ModuleType
 from typing import Any, Self
 
@@ -12,7 +12,7 @@ import sympy as sp
 from numpy.typing import ArrayLike
 
 from symham.codegen.dynamics import dynamics_module, packed, tangent_module
-from symham.codegen.pairs import pair_module
+from symham.codegen.pairs import pair_loops
 from symham.derivation.dynamics import Form, Items
 from symham.errors import DeclarationError, InputError, LimitError
 from symham.runtime.functionals import Array, Functionals, PairLoops
@@ -155,9 +155,7 @@ class Dynamics:
 
     def loops_for(self, settings: Array) -> list[PairLoops]:
         """The pair loops of each part, given a value for each of the kernel's settings."""
-        return [
-            PairLoops(partial(pair_module, p.formula), settings[list(p.settings)]) for p in self.layout.parts
-        ]
+        return [pair_loops(p.formula, settings[list(p.settings)]) for p in self.layout.parts]
 
     @cached_property
     def loops(self) -> list[PairLoops]:
@@ -190,8 +188,9 @@ class Dynamics:
     @cached_property
     def cost(self) -> float:
         """About how many nanoseconds the field takes at one state."""
-        parts = zip(self.layout.parts, self.expansions, strict=True)
-        return 10 * self.system.dimension + sum(len(p.sites) * len(e) * PairLoops.cost(e) for p, e in parts)
+        parts = zip(self.layout.parts, self.expansions, self.loops, strict=True)
+        pairs = sum(len(part.sites) * len(centres) * loops.cost for part, centres, loops in parts)
+        return 10 * self.system.dimension + pairs
 
     def _rows(self, loop: Callable[..., int], z: ArrayLike, shape: tuple[int, ...], *arguments: Any) -> Any:
         states, single = as_states(z, self.system.chart, "z")

@@ -128,6 +128,14 @@ class Model(Dynamics):
         entries = {(i, j): float(scales[i] * scales[j]) * entry for (i, j), entry in metric.todok().items()}
         return metric.from_dok(*metric.shape, entries)
 
+    @cached_property
+    def norm(self) -> float:
+        """The norm of the kernel part of h, in the kernel's function space."""
+        square = sum(
+            loops.applied(part, part).sum() for loops, part in zip(self.loops, self.expansions, strict=True)
+        )
+        return math.sqrt(max(square, 0))
+
     @property
     def undetermined(self) -> tuple[sp.Symbol | str, ...]:
         """The parameters, and the forces by number, that the data cannot determine."""

@@ -1,7 +1,7 @@
 """The modules of a kernel's pair loops."""
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from types import ModuleType
 from typing import Literal
 
@@ -9,17 +9,23 @@ import sympy as sp
 
 from symham.codegen.cache import load_module
 from symham.codegen.render import render
-from symham.derivation import pairs
-from symham.derivation.pairs import LoopBody, PairProgram, Quantity
+from symham.derivation import loop_bodies, pairs
+from symham.derivation.loop_bodies import LoopBody
+from symham.derivation.pairs import PairProgram, Quantity
 from symham.derivation.routine import Routine
-from symham.runtime.functionals import TILE
+from symham.runtime.functionals import TILE, Array, PairLoops
 from symham.symbolic.kernel_parts import Formula
+from symham.symbolic.statistics.quadrature import Quadrature
 
 Purpose = Literal["derivatives", "values", "slopes", "curvature"]
 
 # Past this many features, unrolled loops run out of registers and take long to compile.
 MOST_UNROLLED = 14
 MOST_LOOPED_TOTALS = 24
+
+# Rough nanoseconds of the functions that cost much more than an exponential.
+_CALL_COSTS = {sp.besseli: 100, sp.besselj: 100, sp.besselk: 100, sp.loggamma: 10, sp.gamma: 10}
+_QUADRATURE_COST = 20_000
 
 _SUMMARIES = {
     pairs.VALUE: "k(u, v)",
@@ -62,11 +68,11 @@ def pair_module(formula: Formula, purpose: Purpose) -> ModuleType:
     looped = formula.width > MOST_UNROLLED and all(
         0 < len(p.totals) <= MOST_LOOPED_TOTALS for p in programs.values()
     )
-    body = pairs.scalar_body if looped else pairs.unrolled_body
+    body = loop_bodies.scalar_body if looped else loop_bodies.unrolled_body
     jobs = {
         quantity: _Job(quantity, program, body(program, formula)) for quantity, program in programs.items()
     }
-    weights = pairs.feature_weights(programs.values()) if looped else []
+    weights = loop_bodies.feature_weights(programs.values()) if looped else []
     source = render(
         "pairs.py.jinja",
         features="_looped.jinja" if looped else "_unrolled.jinja",
@@ -79,6 +85,17 @@ def pair_module(formula: Formula, purpose: Purpose) -> ModuleType:
         at_feature=lambda term: term.xreplace({s: sp.Symbol(f"{s.name}k") for s in term.free_symbols}),
     )
     return load_module("pairs", source)
+
+
+def pair_loops(formula: Formula, settings: Array) -> PairLoops:
+    """A formula's loops at some settings. Each module is generated when it is first needed."""
+    return PairLoops(partial(pair_module, formula), settings, _pair_cost(formula))
+
+
+@lru_cache(maxsize=128)
+def _pair_cost(formula: Formula) -> float:
+    calls = sum(_CALL_COSTS.get(call.func, 1) for call in formula.expression.atoms(sp.Function))
+    return 0.3 + 0.3 * formula.width + calls + _QUADRATURE_COST * len(formula.expression.atoms(Quadrature))
 
 
 def _weights_routine(formula: Formula, weights: list[tuple[sp.Expr, ...]]) -> Routine | None:

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import sympy as sp
 from numpy.typing import ArrayLike
 
-from symham.codegen.pairs import pair_module
+from symham.codegen.pairs import pair_loops
 from symham.codegen.routines import compile_routine
 from symham.derivation.dynamics import conditions, tangent
 from symham.derivation.induced import induced_metric
@@ -23,9 +23,8 @@ from symham.states import as_states
 from symham.symbolic.chart import Chart, as_chart
 from symham.symbolic.expressions import shown
 from symham.symbolic.kernel import Kernel, OnSites
-from symham.symbolic.kernel_parts import Formula, Part, numbered
+from symham.symbolic.kernel_parts import Part, numbered
 from symham.symbolic.manifold import Manifold
-from symham.symbolic.statistics.quadrature import Quadrature
 
 ChartLike = Chart | Sequence[sp.Symbol] | None
 
@@ -133,21 +132,6 @@ class FeatureMap:
         ends = np.cumsum([len(part.sites) * part.formula.width for part in self.parts])
         blocks = np.split(features, ends[:-1], axis=1)
         return [block.reshape(-1, part.formula.width) for part, block in zip(self.parts, blocks, strict=True)]
-
-
-@dataclass(frozen=True, eq=False)
-class _CostedLoops(PairLoops):
-    surcharge: float
-
-    def cost(self, functionals: Functionals) -> float:  # type: ignore[override]
-        return super().cost(functionals) + self.surcharge
-
-
-def pair_loops(formula: Formula, settings: np.ndarray) -> PairLoops:
-    """The loops of a formula, which know the nanoseconds that its calls add to a pair."""
-    costs = {Quadrature: 20_000, sp.besseli: 100, sp.besselk: 100, sp.loggamma: 10, sp.gamma: 10}
-    surcharge = sum(cost * len(formula.expression.atoms(function)) for function, cost in costs.items())
-    return _CostedLoops(partial(pair_module, formula), settings, surcharge)
 
 
 def finite(values: np.ndarray, rows: np.ndarray) -> np.ndarray:

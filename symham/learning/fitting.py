@@ -76,7 +76,7 @@ class Fit:
             return self
         blank, source = replace(dynamics, kernel=problem.blank.kernel), self._source(evidence)
         shift = None if problem.ridge is None else self.shift(evidence)
-        outcome = tuned(blank, self.knobs, source, shift, None if afresh else self.tuning)
+        outcome = tuned(blank, self.knobs, source, shift, None if afresh else self.tuning, widely)
         if widely:
             outcome = widened(blank, self.knobs, source, shift, outcome)
         return replace(self, dynamics=outcome.dynamics, tuning=outcome)

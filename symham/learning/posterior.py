@@ -80,15 +80,15 @@ class Posterior:
     @classmethod
     def _dense(cls, model: Model, gram: Gram, factor: Cholesky) -> "Posterior":
         data = gram.observations
-        targets, outside = factor.forward(data.targets), data.unreached.T @ data.unreached
+        targets = factor.forward(data.targets)
 
         def explain(tests: Observations) -> tuple[Array, Array]:
             products = inner_products(model.loops, tests, slice(0, len(tests)), data, slice(0, len(data)))
             values = factor.forward(products.T)
             return np.einsum("ij,ij->j", values, values), values.T @ targets
 
-        normal, squares = model.shift * targets.T @ targets + outside, data.targets.T @ data.targets + outside
-        return cls(model, explain, len(data), inverse_information(normal, squares))
+        covariance = inverse_information(*data.with_unreached(model.shift * targets.T @ targets))
+        return cls(model, explain, len(data), covariance)
 
     def field_std(self, z: ArrayLike) -> Array:
         model = self.model

@@ -14,7 +14,7 @@ from symham.runtime.solving.solution import Solution
 from symham.runtime.threads import serial_blas
 
 # The pivots were not chosen for the new samples. The low-rank solver's own bound is cautious by far more.
-_SLACK = 4
+_SLACK = 8
 _MOST_NEW = 0.25  # Beside the old rows. For more, a new dense factor is as quick.
 
 

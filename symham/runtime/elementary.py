@@ -34,6 +34,12 @@ def sqrt(x: Real) -> Real:
 
 
 @traced
+def fixed(x: Real) -> Real:
+    """x, as one number: `reassoc` would otherwise move a constant's division back into the loop that uses it."""
+    return x.instruction("arithmetic.fence")
+
+
+@traced
 def sign(x: Real) -> Real:
     return (x > 0).choose(1.0, (x < 0).choose(-1.0, x))
 

@@ -103,10 +103,12 @@ class PairLoops:
     Attributes:
         modules: Gives the generated module for a purpose. It can be pickled, so workers generate their own.
         settings: The formula's settings.
+        cost: About how many nanoseconds a pair takes on one core.
     """
 
     modules: Callable[[Any], ModuleType]
     settings: Array
+    cost: float
 
     def block(
         self, rows: Functionals, columns: Functionals, out: Array, first: tuple[int, int] = (0, 0)
@@ -128,7 +130,7 @@ class PairLoops:
         if rows.order > columns.order:
             return self.matrix(columns, rows).T
         out = np.empty((len(rows), len(columns)))
-        pieces = chunks(len(rows), len(columns) * self.cost(rows))
+        pieces = chunks(len(rows), len(columns) * self.cost)
         parallel_map(lambda piece: self.block(rows, columns, out[piece], (piece.start, 0)), pieces)
         return out
 
@@ -147,13 +149,8 @@ class PairLoops:
         """Derivatives of the function that a set stands for. Each pair of points is visited once."""
         loop, tiles, total = self.modules("derivatives").gradient_rows, function.tiles, function.padded_length
         gradients = np.empty_like(rows.points)
-        pieces = chunks(len(gradients), total * self.cost(rows))
+        pieces = chunks(len(gradients), total * self.cost)
         parallel_map(
             lambda piece: loop(rows.points[piece], tiles, total, self.settings, gradients[piece]), pieces
         )
         return (rows.directions @ gradients[:, :, None]).ravel()
-
-    @staticmethod
-    def cost(functionals: Functionals) -> float:
-        """About how many nanoseconds a pair takes on one core."""
-        return 0.8 + 0.25 * functionals.width

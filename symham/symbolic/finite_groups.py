@@ -30,11 +30,13 @@ def _closure(generators: Sequence[Map], chart: Chart, value: Evaluator) -> list[
 
     group: list[Map] = [{z: z for z in chart.coordinates}]
     images = [image(group[0])]
+    reached: list[set[int]] = [set() for _ in generators]
     for element in group:
-        for generator in generators:
+        for generator, targets in zip(generators, reached, strict=True):
             composed = {z: generator.get(z, z).xreplace(element) for z in chart.coordinates}
             found = image(composed)
-            if not any(_same(found, known) for known in images):
+            targets.add(next((k for k, known in enumerate(images) if _same(found, known)), len(images)))
+            if len(images) in targets:
                 group.append({z: sp.expand_mul(entry) for z, entry in composed.items()})
                 images.append(found)
         if len(group) > MAX_ORDER or sum(map(sp.count_ops, group[-1].values())) > 100 * chart.dimension**2:
@@ -42,6 +44,10 @@ def _closure(generators: Sequence[Map], chart: Chart, value: Evaluator) -> list[
                 f"The maps do not close into a group of at most {MAX_ORDER} elements. "
                 "For a continuous symmetry, use kernel.on(invariants)."
             )
+    if any(len(targets) < len(group) for targets in reached):
+        raise DeclarationError(
+            "The maps do not close into a group: one of them has no inverse among their powers."
+        )
     return group
 
 

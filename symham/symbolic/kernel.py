@@ -209,7 +209,7 @@ class Typed(Kernel):
         values = declared_parameters(parameters, declared_symbols(x + y, "the kernel's x and y"))
         symbols, swap = (*x, *y, *values), dict(zip(x + y, y + x, strict=True))
         real = declared(real_part(expr) if isinstance(expr, sp.Expr) else expr, symbols, "the kernel")
-        difference = [exact(real), -exact(real).xreplace(swap)]
+        difference = [sp.signsimp(exact(real)), -sp.signsimp(exact(real).xreplace(swap))]
         if (
             sp.Add(*difference) != 0
             and (

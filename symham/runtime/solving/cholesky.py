@@ -42,6 +42,12 @@ class Cholesky:
     def nbytes(self) -> int:
         return sum(panel.nbytes for panel in self.panels)
 
+    @property
+    def log_determinant(self) -> float:
+        """That of G + shift I."""
+        diagonal = np.concatenate([panel.diagonal() for panel in self.panels], dtype=float)
+        return float(2 * np.log(diagonal).sum() + len(self) * np.log(self.scale))
+
     def forward(self, columns: Array) -> Array:
         """L^-1 times an (order, k) matrix, to the factor's precision."""
         x, sizes, pieces = self._prepared(columns)

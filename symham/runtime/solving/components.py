@@ -103,7 +103,7 @@ class _Factorisation:
         return True
 
     def _products_are_cheaper(self, part: Pivoting) -> bool:
-        size, pair_cost = len(part.atoms), part.loops.cost(part.atoms)
+        size, pair_cost = len(part.atoms), part.loops.cost
         product_cost = size**2 * pair_cost
         too_large = part.rank * size > FACTOR_ENTRIES
         if product_cost > LONGEST_PRODUCT:

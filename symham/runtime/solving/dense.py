@@ -75,11 +75,10 @@ def refined(gram: Gram, shift: float, factor: "Cholesky | Bordered | None") -> S
 
 def dual_solution(gram: Gram, shift: float, duals: Array, method: str, factor: object = None) -> Solution:
     """From (G + shift I)^-1 times the targets."""
-    targets, unreached = gram.observations.targets, gram.observations.unreached
-    outside, inside = unreached.T @ unreached, shift * targets.T @ duals
-    normal, squares = (inside + inside.T) / 2 + outside, targets.T @ targets + outside
+    products = shift * gram.observations.targets.T @ duals
+    normal, squares = gram.observations.with_unreached((products + products.T) / 2)
     expansions = gram.expansions(duals @ np.append(-free_coefficients(normal, squares), 1))
-    return Solution(expansions, normal, squares, len(targets) + len(unreached), method, factor)
+    return Solution(expansions, normal, squares, gram.observations.count, method, factor)
 
 
 @dataclass(frozen=True, eq=False)

@@ -25,7 +25,7 @@ class Expansion:
     def __call__(self, rows: Functionals) -> Array:
         """The (len(rows), k) values, or derivatives, of the functions."""
         out = np.zeros((len(rows), self.weights.shape[1]))
-        cost = len(self.centres) * (self.loops.cost(rows) + 2 * out.shape[1] / FLOPS)
+        cost = len(self.centres) * (self.loops.cost + 2 * out.shape[1] / FLOPS)
         add = self._add_derivatives if rows.order else self._add_values
         parallel_map(lambda piece: add(rows, piece, out), chunks(len(rows), cost))
         return out

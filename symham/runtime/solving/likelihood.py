@@ -9,6 +9,8 @@ from functools import cache
 
 import numpy as np
 
+from symham.runtime.solving.cholesky import cholesky
+from symham.runtime.solving.dense import precision
 from symham.runtime.solving.observations import Gram, RidgeError
 from symham.runtime.solving.reduced import Factorisation, Moments, Regularised
 from symham.runtime.solving.solution import least_objective
@@ -17,7 +19,9 @@ from symham.runtime.solving.solution import least_objective
 LEAST_SHIFT, GREATEST_SHIFT = -14.0, 8.0
 # Scores this close are not told apart by the data.
 INDIFFERENCE = 0.5
+_MISSED = 0.5  # The trace that the pivots may miss, in shifts.
 _CHEAP_RANK = 150
+_SHUFFLES = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +37,26 @@ class Likelihood:
         """The shift's power of ten, relative to the Gram diagonal."""
         return float(np.log10(self.problem.shift / self.factorisation.gram.scale))
 
+    @property
+    def misfit(self) -> float:
+        """The root of the objective, relative to the data."""
+        squares = self.problem.moments.squares
+        return float(np.sqrt(least_objective(self.problem.normal, squares) / (squares[-1, -1] or np.inf)))
+
+    def leaves_structure(self, gram: Gram) -> bool:
+        """Whether the residuals are correlated in a way that another kernel on the same rows could explain.
+
+        This is a score test, at the cost of a few products: r^T G r beside its values for random signs of r.
+        """
+        problem = self.problem
+        residuals = (
+            gram.observations.targets @ problem.combination - self.factorisation.values() @ problem.weights()
+        )
+        signs = np.random.default_rng(0).choice([-1.0, 1.0], (_SHUFFLES, len(residuals)))
+        terms = np.array([shuffled * gram.product(shuffled) for shuffled in signs * residuals])
+        spread = np.sqrt(2 * terms.var(axis=0, ddof=1).sum())
+        return bool(residuals @ gram.product(residuals) > terms.mean(axis=0).sum() + 5 * spread)
+
 
 def likelihood(gram: Gram, shift: float | None, level: float) -> Likelihood | None:
     """Pivot until what is missed no longer affects the score. ``level`` is a guess of the best shift's."""
@@ -41,7 +65,7 @@ def likelihood(gram: Gram, shift: float | None, level: float) -> Likelihood | No
     factorisation = Factorisation(gram)
     target = gram.scale * 10**level if shift is None else shift
     while True:
-        while not factorisation.exhausted and factorisation.remaining > INDIFFERENCE * target:
+        while not factorisation.exhausted and factorisation.remaining > _MISSED / 3 * target:
             factorisation.step()
         moments = factorisation.moments()
         # What the pivots miss is charged as in a variational bound, which keeps the shift above it.
@@ -49,7 +73,7 @@ def likelihood(gram: Gram, shift: float | None, level: float) -> Likelihood | No
         if shift is None:
             level = _best_level(moments, missed, gram.scale, level)
         best = gram.scale * 10**level if shift is None else shift
-        if missed <= 2 * INDIFFERENCE * best:
+        if missed <= _MISSED * best:
             score, problem = _scored(moments, missed, best)
             return problem and Likelihood(score, factorisation, problem)
         target = best / max(missed / best, 2) ** 2
@@ -81,15 +105,36 @@ def _best_level(moments: Moments, missed: float, scale: float, guess: float) -> 
     return level
 
 
+def best_level_densely(gram: Gram, guess: float) -> float:
+    """The best level near a guess, for a matrix of full rank, whose few Cholesky factors cost less than its pivots."""
+
+    @cache
+    def score(level: float) -> float:
+        shift, observations = gram.scale * 10**level, gram.observations
+        if (factor := cholesky(gram, shift, precision(len(gram), gram.scale, shift))) is None:
+            return np.inf
+        whitened = factor.forward(observations.targets)
+        normal, squares = observations.with_unreached(shift * whitened.T @ whitened)
+        misfit = observations.count * np.log(least_objective(normal, squares))
+        return float(misfit + factor.log_determinant - len(gram) * np.log(shift))
+
+    return descended(score, guess, 0.5, 0.5, (LEAST_SHIFT, GREATEST_SHIFT), INDIFFERENCE)
+
+
 def descended(
-    score: Callable[[float], float], start: float, step: float, resolution: float, bounds: tuple[float, float]
+    score: Callable[[float], float],
+    start: float,
+    step: float,
+    resolution: float,
+    bounds: tuple[float, float],
+    gain: float = 0.02,
 ) -> float:
-    """Walk downhill, halving the step at each minimum. The score should remember its values."""
-    here, direction = min(max(start, bounds[0]), bounds[1]), 1
+    """Walk downhill by steps that bring at least ``gain``, halving the step at each minimum. The score should remember its values."""
+    here, direction = min(max(start, bounds[0]), bounds[1]), -1
     while step >= resolution:
         for direction in (direction, -direction):  # noqa: B020
             there = here + direction * step
-            if bounds[0] <= there <= bounds[1] and score(there) < score(here) - 0.02:
+            if bounds[0] <= there <= bounds[1] and score(there) < score(here) - gain:
                 here = there
                 break
         else:

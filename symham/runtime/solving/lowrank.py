@@ -16,10 +16,10 @@ from symham.runtime.progress import progress
 from symham.runtime.solving.observations import Gram, RidgeError
 from symham.runtime.solving.pivoting import ROUNDING, Pivoting
 from symham.runtime.solving.reduced import Basis, Factorisation, Moments, Regularised
-from symham.runtime.solving.solution import Solution
+from symham.runtime.solving.solution import Solution, least_objective
 from symham.runtime.solving.sources import Pass, Source
 
-TOLERANCE = 5e-6
+TOLERANCE = 2e-6
 MAX_RANK = 12_000
 
 _SMALLEST_SAMPLE = 2000
@@ -45,9 +45,12 @@ class Reduction:
 
     def covers(self, shift: float, slack: float = 1) -> bool:
         """Whether its solution is the estimator's."""
-        moments = self.moments
-        negligible = moments.remaining <= 4 * slack * ROUNDING * moments.trace
-        return negligible or moments.remaining <= slack * allowance(moments.regularised(shift))
+        moments, problem = self.moments, self.moments.regularised(shift)
+        # The objective is convex, so no other function's fitted values can differ by more than its root.
+        exact = (
+            least_objective(problem.normal, moments.squares) <= (TOLERANCE / 4) ** 2 * moments.squares[-1, -1]
+        )
+        return exact or moments.remaining <= slack * max(allowance(problem), 4 * ROUNDING * moments.trace)
 
 
 def allowance(problem: Regularised) -> float:

@@ -34,6 +34,16 @@ class Observations:
     def __len__(self) -> int:
         return len(self.targets)
 
+    @property
+    def count(self) -> int:
+        """The number of rows, the unreached ones included."""
+        return len(self.targets) + len(self.unreached)
+
+    def with_unreached(self, products: Array) -> tuple[Array, Array]:
+        """Some products of the targets' columns, and their plain products, each plus those of the unreached rows."""
+        outside = self.unreached.T @ self.unreached
+        return products + outside, self.targets.T @ self.targets + outside
+
     @cached_property
     def importance(self) -> list[Array]:
         """How much of the trace each atom's squared norm accounts for, part by part."""
@@ -69,12 +79,14 @@ class Gram:
     def __len__(self) -> int:
         return len(self.observations)
 
+    @property
+    def parts(self) -> list[tuple[PairLoops, Functionals]]:
+        return list(zip(self.loops, self.observations.atoms, strict=True))
+
     @cached_property
     def diagonals(self) -> list[Array]:
         """The squared norm of each atom, part by part."""
-        diagonals = [
-            loops.diagonal(atoms) for loops, atoms in zip(self.loops, self.observations.atoms, strict=True)
-        ]
+        diagonals = [loops.diagonal(atoms) for loops, atoms in self.parts]
         if not all(np.isfinite(diagonal).all() for diagonal in diagonals):
             raise NumericalError("The kernel's mixed derivative is not finite at some of the samples.")
         return diagonals
@@ -88,11 +100,11 @@ class Gram:
     @property
     def entries_cost(self) -> float:
         """About how many nanoseconds one core takes for one triangle."""
-        return sum(len(atoms) ** 2 * PairLoops.cost(atoms) / 2 for atoms in self.observations.atoms)
+        return sum(len(atoms) ** 2 * loops.cost / 2 for loops, atoms in self.parts)
 
     @property
     def product_cost(self) -> float:
-        return sum(len(atoms.points) ** 2 * PairLoops.cost(atoms) for atoms in self.observations.atoms) + 1e5
+        return sum(len(atoms.points) ** 2 * loops.cost for loops, atoms in self.parts) + 1e5
 
     def block(self, rows: slice, columns: slice) -> Array:
         """A block, on one thread. Its first column must start a tile."""

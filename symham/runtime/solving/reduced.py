@@ -88,7 +88,7 @@ class Moments:
         for start in range(0, len(pieces), thread_count()):
             matrix += sum(parallel_map(partial, pieces[start : start + thread_count()]))
         matrix[rank:, rank:] = targets.T @ targets + unreached.T @ unreached
-        return cls(matrix, rank, len(targets) + len(unreached), trace, remaining)
+        return cls(matrix, rank, observations.count, trace, remaining)
 
     def __add__(self, other: "Moments") -> "Moments":
         sums = self.rows + other.rows, self.trace + other.trace, self.remaining + other.remaining

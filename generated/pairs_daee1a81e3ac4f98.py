@@ -6,16 +6,21 @@ A row is a point u with a direction a. A column is a point v with a direction b.
 
 from symham.runtime.elementary import exp
 from symham.runtime.jit import entry, summing
-from symham.runtime.pointers import at
+from symham.runtime.pointers import at, scratch
+from symham.runtime.elementary import fixed
 
 
 @entry
 def mixed_block(points, directions, first, tiles, settings, out):
     """out[i, j] = a . d1d2k(u, v) . b, for row first + i and column j."""
     p = at(settings, 0)
-    c0 = -1.0/p[0]**2
-    c1 = 2.0/p[0]**2
-    c2 = -2.0/p[0]**2
+    c0 = fixed(-1.0/p[0]**2)
+    c1 = fixed(2.0/p[0]**2)
+    c2 = fixed(-2.0/p[0]**2)
+    all_t0 = scratch(144)
+    all_t2 = scratch(144)
+    all_t4 = scratch(144)
+    all_t6 = scratch(144)
     rows, total = out.shape
     for start in range(0, total, 144):
         tile = at(tiles, 6*start)
@@ -44,6 +49,15 @@ def mixed_block(points, directions, first, tiles, settings, out):
                 t2 = b0*e0 + b1*e1 + b2*e2
                 t4 = a0*e0 + a1*e1 + a2*e2
                 t6 = a0*b0 + a1*b1 + a2*b2
+                all_t0[j] = t0
+                all_t2[j] = t2
+                all_t4[j] = t4
+                all_t6[j] = t6
+            for j in range(columns):
+                t0 = all_t0[j]
+                t2 = all_t2[j]
+                t4 = all_t4[j]
+                t6 = all_t6[j]
                 t1 = exp(c0*t0)
                 entries[j] = c1*(t1*t6 + c2*t1*t2*t4)
 
@@ -52,9 +66,13 @@ def mixed_block(points, directions, first, tiles, settings, out):
 def mixed_diagonal(points, directions, settings, tile_memory, out):
     """out[i] = a . d1d2k(u, v) . b, for row i against itself."""
     p = at(settings, 0)
-    c0 = -1.0/p[0]**2
-    c1 = 2.0/p[0]**2
-    c2 = -2.0/p[0]**2
+    c0 = fixed(-1.0/p[0]**2)
+    c1 = fixed(2.0/p[0]**2)
+    c2 = fixed(-2.0/p[0]**2)
+    all_t0 = scratch(144)
+    all_t2 = scratch(144)
+    all_t4 = scratch(144)
+    all_t6 = scratch(144)
     tile, columns = at(tile_memory, 0), 1
     for i in range(len(out)):
         u = at(points, 3*(i//directions.shape[1]))
@@ -83,6 +101,15 @@ def mixed_diagonal(points, directions, settings, tile_memory, out):
             t2 = b0*e0 + b1*e1 + b2*e2
             t4 = a0*e0 + a1*e1 + a2*e2
             t6 = a0*b0 + a1*b1 + a2*b2
+            all_t0[j] = t0
+            all_t2[j] = t2
+            all_t4[j] = t4
+            all_t6[j] = t6
+        for j in range(columns):
+            t0 = all_t0[j]
+            t2 = all_t2[j]
+            t4 = all_t4[j]
+            t6 = all_t6[j]
             t1 = exp(c0*t0)
             entries[j] = c1*(t1*t6 + c2*t1*t2*t4)
 
@@ -90,8 +117,10 @@ def mixed_diagonal(points, directions, settings, tile_memory, out):
 @summing
 def value(u, tiles, total, p, out):
     """The sum over `total` columns of b . d2k(u, v)."""
-    c0 = 2.0/p[0]**2
-    c1 = -1.0/p[0]**2
+    c0 = fixed(2.0/p[0]**2)
+    c1 = fixed(-1.0/p[0]**2)
+    all_t0 = scratch(144)
+    all_t2 = scratch(144)
     u0 = u[0]
     u1 = u[1]
     u2 = u[2]
@@ -111,6 +140,11 @@ def value(u, tiles, total, p, out):
             e2 = u2 - v2
             t0 = e0**2 + e1**2 + e2**2
             t2 = b0*e0 + b1*e1 + b2*e2
+            all_t0[j] = t0
+            all_t2[j] = t2
+        for j in range(columns):
+            t0 = all_t0[j]
+            t2 = all_t2[j]
             sum0 += c0*t2*exp(c1*t0)
     out[0] = sum0
 
@@ -118,9 +152,13 @@ def value(u, tiles, total, p, out):
 @summing
 def gradient(u, tiles, total, p, out):
     """The sum over `total` columns of d1d2k(u, v) . b."""
-    c0 = -1.0/p[0]**2
-    c1 = 2.0/p[0]**2
-    c2 = -4.0/p[0]**4
+    c0 = fixed(-1.0/p[0]**2)
+    c1 = fixed(2.0/p[0]**2)
+    c2 = fixed(-4.0/p[0]**4)
+    all_t0 = scratch(144)
+    all_t2 = scratch(144)
+    all_along0 = scratch(144)
+    all_along1 = scratch(144)
     u0 = u[0]
     u1 = u[1]
     u2 = u[2]
@@ -140,9 +178,28 @@ def gradient(u, tiles, total, p, out):
             e2 = u2 - v2
             t0 = e0**2 + e1**2 + e2**2
             t2 = b0*e0 + b1*e1 + b2*e2
+            all_t0[j] = t0
+            all_t2[j] = t2
+        for j in range(columns):
+            t0 = all_t0[j]
+            t2 = all_t2[j]
             t1 = exp(c0*t0)
             along0 = c1*t1
             along1 = c2*t1*t2
+            all_along0[j] = along0
+            all_along1[j] = along1
+        for j in range(columns):
+            v0 = tile[j]
+            v1 = tile[j + 144]
+            v2 = tile[j + 288]
+            b0 = tile[j + 432]
+            b1 = tile[j + 576]
+            b2 = tile[j + 720]
+            along0 = all_along0[j]
+            along1 = all_along1[j]
+            e0 = u0 - v0
+            e1 = u1 - v1
+            e2 = u2 - v2
             sum0 += along0*b0 + along1*e0
             sum1 += along0*b1 + along1*e1
             sum2 += along0*b2 + along1*e2

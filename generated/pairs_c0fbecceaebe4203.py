@@ -6,22 +6,27 @@ A row is a point u with a direction a. A column is a point v with a direction b.
 
 from symham.runtime.elementary import exp
 from symham.runtime.jit import entry, summing
-from symham.runtime.pointers import at
+from symham.runtime.pointers import at, scratch
+from symham.runtime.elementary import fixed
 
 
 @entry
 def mixed_block(points, directions, first, tiles, settings, out):
     """out[i, j] = a . d1d2k(u, v) . b, for row first + i and column j."""
     p = at(settings, 0)
-    c0 = 1.0/p[0]**2
-    c1 = 1.0/p[1]**2
-    c2 = 1.0/p[2]**2
-    c3 = 1.0/p[3]**2
-    c4 = 1.0/p[4]**2
-    c5 = 1.0/p[5]**2
-    c6 = 1.0/p[6]**2
-    c7 = 1.0/p[7]**2
-    c8 = 1.0/p[8]**2
+    c0 = fixed(1.0/p[0]**2)
+    c1 = fixed(1.0/p[1]**2)
+    c2 = fixed(1.0/p[2]**2)
+    c3 = fixed(1.0/p[3]**2)
+    c4 = fixed(1.0/p[4]**2)
+    c5 = fixed(1.0/p[5]**2)
+    c6 = fixed(1.0/p[6]**2)
+    c7 = fixed(1.0/p[7]**2)
+    c8 = fixed(1.0/p[8]**2)
+    all_t0 = scratch(144)
+    all_t2 = scratch(144)
+    all_t4 = scratch(144)
+    all_t6 = scratch(144)
     rows, total = out.shape
     for start in range(0, total, 144):
         tile = at(tiles, 18*start)
@@ -89,6 +94,15 @@ def mixed_block(points, directions, first, tiles, settings, out):
                 t2 = b0*we0 + b1*we1 + b2*we2 + b3*we3 + b4*we4 + b5*we5 + b6*we6 + b7*we7 + b8*we8
                 t4 = a0*we0 + a1*we1 + a2*we2 + a3*we3 + a4*we4 + a5*we5 + a6*we6 + a7*we7 + a8*we8
                 t6 = a0*b0*c0 + a1*b1*c1 + a2*b2*c2 + a3*b3*c3 + a4*b4*c4 + a5*b5*c5 + a6*b6*c6 + a7*b7*c7 + a8*b8*c8
+                all_t0[j] = t0
+                all_t2[j] = t2
+                all_t4[j] = t4
+                all_t6[j] = t6
+            for j in range(columns):
+                t0 = all_t0[j]
+                t2 = all_t2[j]
+                t4 = all_t4[j]
+                t6 = all_t6[j]
                 t1 = exp(-t0)
                 entries[j] = 2.0*t1*t6 - 4.0*t1*t2*t4
 
@@ -97,15 +111,19 @@ def mixed_block(points, directions, first, tiles, settings, out):
 def mixed_diagonal(points, directions, settings, tile_memory, out):
     """out[i] = a . d1d2k(u, v) . b, for row i against itself."""
     p = at(settings, 0)
-    c0 = 1.0/p[0]**2
-    c1 = 1.0/p[1]**2
-    c2 = 1.0/p[2]**2
-    c3 = 1.0/p[3]**2
-    c4 = 1.0/p[4]**2
-    c5 = 1.0/p[5]**2
-    c6 = 1.0/p[6]**2
-    c7 = 1.0/p[7]**2
-    c8 = 1.0/p[8]**2
+    c0 = fixed(1.0/p[0]**2)
+    c1 = fixed(1.0/p[1]**2)
+    c2 = fixed(1.0/p[2]**2)
+    c3 = fixed(1.0/p[3]**2)
+    c4 = fixed(1.0/p[4]**2)
+    c5 = fixed(1.0/p[5]**2)
+    c6 = fixed(1.0/p[6]**2)
+    c7 = fixed(1.0/p[7]**2)
+    c8 = fixed(1.0/p[8]**2)
+    all_t0 = scratch(144)
+    all_t2 = scratch(144)
+    all_t4 = scratch(144)
+    all_t6 = scratch(144)
     tile, columns = at(tile_memory, 0), 1
     for i in range(len(out)):
         u = at(points, 9*(i//directions.shape[1]))
@@ -173,6 +191,15 @@ def mixed_diagonal(points, directions, settings, tile_memory, out):
             t2 = b0*we0 + b1*we1 + b2*we2 + b3*we3 + b4*we4 + b5*we5 + b6*we6 + b7*we7 + b8*we8
             t4 = a0*we0 + a1*we1 + a2*we2 + a3*we3 + a4*we4 + a5*we5 + a6*we6 + a7*we7 + a8*we8
             t6 = a0*b0*c0 + a1*b1*c1 + a2*b2*c2 + a3*b3*c3 + a4*b4*c4 + a5*b5*c5 + a6*b6*c6 + a7*b7*c7 + a8*b8*c8
+            all_t0[j] = t0
+            all_t2[j] = t2
+            all_t4[j] = t4
+            all_t6[j] = t6
+        for j in range(columns):
+            t0 = all_t0[j]
+            t2 = all_t2[j]
+            t4 = all_t4[j]
+            t6 = all_t6[j]
             t1 = exp(-t0)
             entries[j] = 2.0*t1*t6 - 4.0*t1*t2*t4
 
@@ -180,15 +207,17 @@ def mixed_diagonal(points, directions, settings, tile_memory, out):
 @summing
 def value(u, tiles, total, p, out):
     """The sum over `total` columns of b . d2k(u, v)."""
-    c0 = 1.0/p[0]**2
-    c1 = 1.0/p[1]**2
-    c2 = 1.0/p[2]**2
-    c3 = 1.0/p[3]**2
-    c4 = 1.0/p[4]**2
-    c5 = 1.0/p[5]**2
-    c6 = 1.0/p[6]**2
-    c7 = 1.0/p[7]**2
-    c8 = 1.0/p[8]**2
+    c0 = fixed(1.0/p[0]**2)
+    c1 = fixed(1.0/p[1]**2)
+    c2 = fixed(1.0/p[2]**2)
+    c3 = fixed(1.0/p[3]**2)
+    c4 = fixed(1.0/p[4]**2)
+    c5 = fixed(1.0/p[5]**2)
+    c6 = fixed(1.0/p[6]**2)
+    c7 = fixed(1.0/p[7]**2)
+    c8 = fixed(1.0/p[8]**2)
+    all_t0 = scratch(144)
+    all_t2 = scratch(144)
     u0 = u[0]
     u1 = u[1]
     u2 = u[2]
@@ -241,6 +270,11 @@ def value(u, tiles, total, p, out):
             we8 = c8*e8
             t0 = e0*we0 + e1*we1 + e2*we2 + e3*we3 + e4*we4 + e5*we5 + e6*we6 + e7*we7 + e8*we8
             t2 = b0*we0 + b1*we1 + b2*we2 + b3*we3 + b4*we4 + b5*we5 + b6*we6 + b7*we7 + b8*we8
+            all_t0[j] = t0
+            all_t2[j] = t2
+        for j in range(columns):
+            t0 = all_t0[j]
+            t2 = all_t2[j]
             sum0 += 2.0*t2*exp(-t0)
     out[0] = sum0
 
@@ -248,15 +282,19 @@ def value(u, tiles, total, p, out):
 @summing
 def gradient(u, tiles, total, p, out):
     """The sum over `total` columns of d1d2k(u, v) . b."""
-    c0 = 1.0/p[0]**2
-    c1 = 1.0/p[1]**2
-    c2 = 1.0/p[2]**2
-    c3 = 1.0/p[3]**2
-    c4 = 1.0/p[4]**2
-    c5 = 1.0/p[5]**2
-    c6 = 1.0/p[6]**2
-    c7 = 1.0/p[7]**2
-    c8 = 1.0/p[8]**2
+    c0 = fixed(1.0/p[0]**2)
+    c1 = fixed(1.0/p[1]**2)
+    c2 = fixed(1.0/p[2]**2)
+    c3 = fixed(1.0/p[3]**2)
+    c4 = fixed(1.0/p[4]**2)
+    c5 = fixed(1.0/p[5]**2)
+    c6 = fixed(1.0/p[6]**2)
+    c7 = fixed(1.0/p[7]**2)
+    c8 = fixed(1.0/p[8]**2)
+    all_t0 = scratch(144)
+    all_t2 = scratch(144)
+    all_along0 = scratch(144)
+    all_along1 = scratch(144)
     u0 = u[0]
     u1 = u[1]
     u2 = u[2]
@@ -309,9 +347,46 @@ def gradient(u, tiles, total, p, out):
             we8 = c8*e8
             t0 = e0*we0 + e1*we1 + e2*we2 + e3*we3 + e4*we4 + e5*we5 + e6*we6 + e7*we7 + e8*we8
             t2 = b0*we0 + b1*we1 + b2*we2 + b3*we3 + b4*we4 + b5*we5 + b6*we6 + b7*we7 + b8*we8
+            all_t0[j] = t0
+            all_t2[j] = t2
+        for j in range(columns):
+            t0 = all_t0[j]
+            t2 = all_t2[j]
             t1 = exp(-t0)
             along0 = 2.0*t1
             along1 = -4.0*t1*t2
+            all_along0[j] = along0
+            all_along1[j] = along1
+        for j in range(columns):
+            v0 = tile[j]
+            v1 = tile[j + 144]
+            v2 = tile[j + 288]
+            v3 = tile[j + 432]
+            v4 = tile[j + 576]
+            v5 = tile[j + 720]
+            v6 = tile[j + 864]
+            v7 = tile[j + 1008]
+            v8 = tile[j + 1152]
+            b0 = tile[j + 1296]
+            b1 = tile[j + 1440]
+            b2 = tile[j + 1584]
+            b3 = tile[j + 1728]
+            b4 = tile[j + 1872]
+            b5 = tile[j + 2016]
+            b6 = tile[j + 2160]
+            b7 = tile[j + 2304]
+            b8 = tile[j + 2448]
+            along0 = all_along0[j]
+            along1 = all_along1[j]
+            e0 = u0 - v0
+            e1 = u1 - v1
+            e2 = u2 - v2
+            e3 = u3 - v3
+            e4 = u4 - v4
+            e5 = u5 - v5
+            e6 = u6 - v6
+            e7 = u7 - v7
+            e8 = u8 - v8
             sum0 += along0*b0 + along1*e0
             sum1 += along0*b1 + along1*e1
             sum2 += along0*b2 + along1*e2

@@ -6,9 +6,10 @@ the kernel, where its centres start, how many they are, and its settings. The ce
 
 import math
 
+from symham.runtime.elementary import where
 from symham.runtime.jit import compiled, entry, inlined
 from symham.runtime.pointers import at, scratch
-from pairs_3cf5122c25382395 import gradient as gradient0, value as value0
+from pairs_0a6e3bead40a2362 import gradient as gradient0, value as value0
 
 
 @compiled
@@ -36,12 +37,15 @@ def pullback(z, theta, slopes, out):
 @compiled
 def flow(z, theta, dh, out):
     """The vector field, from dh."""
-    out[0] = dh[1]
-    out[1] = -dh[0]
-    out[2] = dh[3]
-    out[3] = -dh[2]
-    out[4] = dh[5]
-    out[5] = -dh[4]
+    out[0] = dh[4]*z[0] - dh[3]*z[0]
+    out[1] = dh[5]*z[1] - dh[4]*z[1]
+    out[2] = dh[3]*z[2] - dh[5]*z[2]
+    t0 = dh[0]*z[0]
+    t1 = dh[2]*z[2]
+    out[3] = t0 - t1
+    t2 = dh[1]*z[1]
+    out[4] = t2 - t0
+    out[5] = t1 - t2
 
 
 @compiled
@@ -50,9 +54,22 @@ def known_energy(z, theta, out):
     out[0] = 0.0
 
 
+@compiled
+def conditions(z, out):
+    """1 for each condition of the chart that holds."""
+    out[0] = where(z[0] > 0.0, 1.0, 0.0)
+    out[1] = where(z[1] > 0.0, 1.0, 0.0)
+    out[2] = where(z[2] > 0.0, 1.0, 0.0)
+
+
 @inlined
 def inside(z, data):
     """Whether a state lies in the chart."""
+    holds = scratch(3)
+    conditions(z, holds)
+    for k in range(3):
+        if holds[k] == 0.0:
+            return False
     return True
 
 

@@ -8,23 +8,21 @@ import math
 
 from symham.runtime.jit import compiled, entry, inlined
 from symham.runtime.pointers import at, scratch
-from symham.runtime.trigonometric import cos, sin
-from pairs_48c7b9f0293d4ef0 import gradient as gradient0, value as value0
+from pairs_7b349c9d990cd33c import gradient as gradient0, value as value0
 
 
 @compiled
 def features(z, theta, out):
     """The features of every site."""
-    out[0] = cos(z[0])
-    out[1] = sin(z[0])
-    out[2] = z[1]
+    out[0] = z[0]
+    out[1] = z[1]
 
 
 @compiled
 def pullback(z, theta, slopes, out):
     """dh, from the kernel part's gradient in the features."""
-    out[0] = slopes[1]*cos(z[0]) - slopes[0]*sin(z[0])
-    out[1] = slopes[2]
+    out[0] = slopes[0]
+    out[1] = slopes[1]
 
 
 @compiled
@@ -52,7 +50,7 @@ def energy(z, data):
     term = scratch(1)
     known_energy(z, data, term)
     total = term[0]
-    u = scratch(3)
+    u = scratch(2)
     features(z, data, u)
     value0(at(u, 0), at(data, int(data[0])), int(data[1]), at(data, 2), term)
     total += term[0]
@@ -62,8 +60,8 @@ def energy(z, data):
 @compiled
 def differential(z, data, out):
     """dh at one state."""
-    slopes = scratch(3)
-    u = scratch(3)
+    slopes = scratch(2)
+    u = scratch(2)
     features(z, data, u)
     gradient0(at(u, 0), at(data, int(data[0])), int(data[1]), at(data, 2), at(slopes, 0))
     pullback(z, data, slopes, out)

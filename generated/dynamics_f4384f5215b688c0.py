@@ -6,46 +6,54 @@ the kernel, where its centres start, how many they are, and its settings. The ce
 
 import math
 
+import numpy as np
+
+from symham.runtime.elementary import where
 from symham.runtime.jit import compiled, entry, inlined
 from symham.runtime.pointers import at, scratch
 from symham.runtime.trigonometric import cos, sin
-from pairs_3cf5122c25382395 import gradient as gradient0, value as value0
+from pairs_25e06b2c5c9a3fab import gradient as gradient0, value as value0
 
 
 @compiled
 def features(z, theta, out):
     """The features of every site."""
-    out[0] = cos(z[0])
-    out[1] = sin(z[0])
-    out[2] = cos(z[1])
-    out[3] = sin(z[1])
-    out[4] = z[2]
-    out[5] = z[3]
+    t0 = sin(z[0])
+    out[0] = t0*cos(z[1])
+    out[1] = t0*sin(z[1])
+    out[2] = cos(z[0])
+    t1 = sin(z[2])
+    out[3] = t1*cos(z[3])
+    out[4] = t1*sin(z[3])
+    out[5] = cos(z[2])
 
 
 @compiled
 def pullback(z, theta, slopes, out):
     """dh, from the kernel part's gradient in the features."""
-    out[0] = slopes[1]*cos(z[0]) - slopes[0]*sin(z[0])
-    out[1] = slopes[3]*cos(z[1]) - slopes[2]*sin(z[1])
-    out[2] = slopes[4]
-    out[3] = slopes[5]
+    t0 = sin(z[0])
+    t1 = sin(z[1])
+    t2 = cos(z[0])
+    t3 = cos(z[1])
+    out[0] = slopes[1]*t1*t2 - slopes[2]*t0 + slopes[0]*t2*t3
+    out[1] = slopes[1]*t0*t3 - slopes[0]*t0*t1
+    t4 = sin(z[2])
+    t5 = sin(z[3])
+    t6 = cos(z[2])
+    t7 = cos(z[3])
+    out[2] = slopes[4]*t5*t6 - slopes[5]*t4 + slopes[3]*t6*t7
+    out[3] = slopes[4]*t4*t7 - slopes[3]*t4*t5
 
 
 @compiled
 def flow(z, theta, dh, out):
     """The vector field, from dh."""
-    t0 = z[0] - z[1]
-    t1 = cos(t0)
-    t2 = t1**2
-    t3 = 1.0/(2.0 - t2)
-    t4 = 1.0/(t2 - 2.0)
-    out[0] = dh[2]*t3 + dh[3]*t1*t4
-    out[1] = dh[2]*t1*t4 - 2.0*dh[3]*t4
-    t5 = z[2] + z[3]
-    t6 = sin(t0)
-    out[2] = dh[3]*t5*t6*t4 - dh[0]*t3 - dh[1]*t1*t4
-    out[3] = 2.0*dh[1]*t4 - dh[0]*t1*t4 - dh[2]*t5*t6*t4
+    t0 = 1.0/sin(z[0])
+    out[0] = dh[1]*t0
+    out[1] = -dh[0]*t0
+    t1 = 1.0/sin(z[2])
+    out[2] = dh[3]*t1
+    out[3] = -dh[2]*t1
 
 
 @compiled
@@ -54,9 +62,23 @@ def known_energy(z, theta, out):
     out[0] = 0.0
 
 
+@compiled
+def conditions(z, out):
+    """1 for each condition of the chart that holds."""
+    out[0] = where(z[0] > 0.0, 1.0, 0.0)
+    out[1] = where(z[0] < np.pi, 1.0, 0.0)
+    out[2] = where(z[2] > 0.0, 1.0, 0.0)
+    out[3] = where(z[2] < np.pi, 1.0, 0.0)
+
+
 @inlined
 def inside(z, data):
     """Whether a state lies in the chart."""
+    holds = scratch(4)
+    conditions(z, holds)
+    for k in range(4):
+        if holds[k] == 0.0:
+            return False
     return True
 
 

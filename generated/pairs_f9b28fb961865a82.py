@@ -6,17 +6,22 @@ A row is a point u with a direction a. A column is a point v with a direction b.
 
 from symham.runtime.elementary import exp
 from symham.runtime.jit import entry, summing
-from symham.runtime.pointers import at
+from symham.runtime.pointers import at, scratch
+from symham.runtime.elementary import fixed
 
 
 @entry
 def mixed_block(points, directions, first, tiles, settings, out):
     """out[i, j] = a . d1d2k(u, v) . b, for row first + i and column j."""
     p = at(settings, 0)
-    c0 = 1.0/p[0]**2
-    c1 = 1.0/p[1]**2
-    c2 = 1.0/p[2]**2
-    c3 = 1.0/p[3]**2
+    c0 = fixed(1.0/p[0]**2)
+    c1 = fixed(1.0/p[1]**2)
+    c2 = fixed(1.0/p[2]**2)
+    c3 = fixed(1.0/p[3]**2)
+    all_t0 = scratch(144)
+    all_t2 = scratch(144)
+    all_t4 = scratch(144)
+    all_t6 = scratch(144)
     rows, total = out.shape
     for start in range(0, total, 144):
         tile = at(tiles, 8*start)
@@ -54,6 +59,15 @@ def mixed_block(points, directions, first, tiles, settings, out):
                 t2 = b0*we0 + b1*we1 + b2*we2 + b3*we3
                 t4 = a0*we0 + a1*we1 + a2*we2 + a3*we3
                 t6 = a0*b0*c0 + a1*b1*c1 + a2*b2*c2 + a3*b3*c3
+                all_t0[j] = t0
+                all_t2[j] = t2
+                all_t4[j] = t4
+                all_t6[j] = t6
+            for j in range(columns):
+                t0 = all_t0[j]
+                t2 = all_t2[j]
+                t4 = all_t4[j]
+                t6 = all_t6[j]
                 t1 = exp(-t0)
                 entries[j] = 2.0*t1*t6 - 4.0*t1*t2*t4
 
@@ -62,10 +76,14 @@ def mixed_block(points, directions, first, tiles, settings, out):
 def mixed_diagonal(points, directions, settings, tile_memory, out):
     """out[i] = a . d1d2k(u, v) . b, for row i against itself."""
     p = at(settings, 0)
-    c0 = 1.0/p[0]**2
-    c1 = 1.0/p[1]**2
-    c2 = 1.0/p[2]**2
-    c3 = 1.0/p[3]**2
+    c0 = fixed(1.0/p[0]**2)
+    c1 = fixed(1.0/p[1]**2)
+    c2 = fixed(1.0/p[2]**2)
+    c3 = fixed(1.0/p[3]**2)
+    all_t0 = scratch(144)
+    all_t2 = scratch(144)
+    all_t4 = scratch(144)
+    all_t6 = scratch(144)
     tile, columns = at(tile_memory, 0), 1
     for i in range(len(out)):
         u = at(points, 4*(i//directions.shape[1]))
@@ -103,6 +121,15 @@ def mixed_diagonal(points, directions, settings, tile_memory, out):
             t2 = b0*we0 + b1*we1 + b2*we2 + b3*we3
             t4 = a0*we0 + a1*we1 + a2*we2 + a3*we3
             t6 = a0*b0*c0 + a1*b1*c1 + a2*b2*c2 + a3*b3*c3
+            all_t0[j] = t0
+            all_t2[j] = t2
+            all_t4[j] = t4
+            all_t6[j] = t6
+        for j in range(columns):
+            t0 = all_t0[j]
+            t2 = all_t2[j]
+            t4 = all_t4[j]
+            t6 = all_t6[j]
             t1 = exp(-t0)
             entries[j] = 2.0*t1*t6 - 4.0*t1*t2*t4
 
@@ -110,10 +137,12 @@ def mixed_diagonal(points, directions, settings, tile_memory, out):
 @summing
 def value(u, tiles, total, p, out):
     """The sum over `total` columns of b . d2k(u, v)."""
-    c0 = 1.0/p[0]**2
-    c1 = 1.0/p[1]**2
-    c2 = 1.0/p[2]**2
-    c3 = 1.0/p[3]**2
+    c0 = fixed(1.0/p[0]**2)
+    c1 = fixed(1.0/p[1]**2)
+    c2 = fixed(1.0/p[2]**2)
+    c3 = fixed(1.0/p[3]**2)
+    all_t0 = scratch(144)
+    all_t2 = scratch(144)
     u0 = u[0]
     u1 = u[1]
     u2 = u[2]
@@ -141,6 +170,11 @@ def value(u, tiles, total, p, out):
             we3 = c3*e3
             t0 = e0*we0 + e1*we1 + e2*we2 + e3*we3
             t2 = b0*we0 + b1*we1 + b2*we2 + b3*we3
+            all_t0[j] = t0
+            all_t2[j] = t2
+        for j in range(columns):
+            t0 = all_t0[j]
+            t2 = all_t2[j]
             sum0 += 2.0*t2*exp(-t0)
     out[0] = sum0
 
@@ -148,10 +182,14 @@ def value(u, tiles, total, p, out):
 @summing
 def gradient(u, tiles, total, p, out):
     """The sum over `total` columns of d1d2k(u, v) . b."""
-    c0 = 1.0/p[0]**2
-    c1 = 1.0/p[1]**2
-    c2 = 1.0/p[2]**2
-    c3 = 1.0/p[3]**2
+    c0 = fixed(1.0/p[0]**2)
+    c1 = fixed(1.0/p[1]**2)
+    c2 = fixed(1.0/p[2]**2)
+    c3 = fixed(1.0/p[3]**2)
+    all_t0 = scratch(144)
+    all_t2 = scratch(144)
+    all_along0 = scratch(144)
+    all_along1 = scratch(144)
     u0 = u[0]
     u1 = u[1]
     u2 = u[2]
@@ -179,9 +217,31 @@ def gradient(u, tiles, total, p, out):
             we3 = c3*e3
             t0 = e0*we0 + e1*we1 + e2*we2 + e3*we3
             t2 = b0*we0 + b1*we1 + b2*we2 + b3*we3
+            all_t0[j] = t0
+            all_t2[j] = t2
+        for j in range(columns):
+            t0 = all_t0[j]
+            t2 = all_t2[j]
             t1 = exp(-t0)
             along0 = 2.0*t1
             along1 = -4.0*t1*t2
+            all_along0[j] = along0
+            all_along1[j] = along1
+        for j in range(columns):
+            v0 = tile[j]
+            v1 = tile[j + 144]
+            v2 = tile[j + 288]
+            v3 = tile[j + 432]
+            b0 = tile[j + 576]
+            b1 = tile[j + 720]
+            b2 = tile[j + 864]
+            b3 = tile[j + 1008]
+            along0 = all_along0[j]
+            along1 = all_along1[j]
+            e0 = u0 - v0
+            e1 = u1 - v1
+            e2 = u2 - v2
+            e3 = u3 - v3
             sum0 += along0*b0 + along1*e0
             sum1 += along0*b1 + along1*e1
             sum2 += along0*b2 + along1*e2

@@ -56,7 +56,7 @@ def mixed_block(points, directions, first, tiles, settings, out):
             for k in range(16):
                 uk = u[k]
                 ak = a[k]
-                weight0 = weights[0 + k]
+                weight0 = weights[k]
                 points_k, directions_k = at(tile, 144*k), at(tile, 144*(16 + k))
                 for j in range(columns):
                     vk, bk = points_k[j], directions_k[j]
@@ -100,7 +100,7 @@ def mixed_diagonal(points, directions, settings, tile_memory, out):
         for k in range(16):
             uk = u[k]
             ak = a[k]
-            weight0 = weights[0 + k]
+            weight0 = weights[k]
             points_k, directions_k = at(tile, 144*k), at(tile, 144*(16 + k))
             for j in range(columns):
                 vk, bk = points_k[j], directions_k[j]
@@ -136,7 +136,7 @@ def value(u, tiles, total, p, out):
             all_t2[j] = 0.0
         for k in range(16):
             uk = u[k]
-            weight0 = weights[0 + k]
+            weight0 = weights[k]
             points_k, directions_k = at(tile, 144*k), at(tile, 144*(16 + k))
             for j in range(columns):
                 vk, bk = points_k[j], directions_k[j]
@@ -148,7 +148,6 @@ def value(u, tiles, total, p, out):
             t2 = all_t2[j]
             summed += 2.0*t2*exp(-t0)
         out[0] += summed
-    
 
 
 @summing
@@ -170,7 +169,7 @@ def gradient(u, tiles, total, p, out):
             all_t2[j] = 0.0
         for k in range(16):
             uk = u[k]
-            weight0 = weights[0 + k]
+            weight0 = weights[k]
             points_k, directions_k = at(tile, 144*k), at(tile, 144*(16 + k))
             for j in range(columns):
                 vk, bk = points_k[j], directions_k[j]
@@ -185,7 +184,7 @@ def gradient(u, tiles, total, p, out):
             along1[j] = -4.0*t1*t2
         for k in range(16):
             uk = u[k]
-            weight0 = weights[0 + k]
+            weight0 = weights[k]
             points_k, directions_k = at(tile, 144*k), at(tile, 144*(16 + k))
             summed = 0.0
             for j in range(columns):
@@ -194,7 +193,6 @@ def gradient(u, tiles, total, p, out):
                 summed += along0[j]*weight0*bk
                 summed += along1[j]*weight0*ek
             out[k] += summed
-    
 
 
 @entry
