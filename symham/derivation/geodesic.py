@@ -20,7 +20,7 @@ Axis = tuple[float, float, float]
 class IntegralGroup:
     """Quadratures that share their nodes, and where their values go in the routines' input `known`."""
 
-    integrals: tuple[type[Quadrature], ...]
+    integrals: tuple[type, ...]
     arguments: tuple[sp.Expr, ...]
     offset: int
 
@@ -101,8 +101,8 @@ def _clearance(
 def _force(g: sp.MatrixBase, z: tuple[sp.Symbol, ...], rate: tuple[sp.Symbol, ...]) -> list[sp.Expr]:
     """The lowered Christoffel symbols contracted twice with the rate, without forming them.
 
-    Equal terms of the metric are taken together. The cost then follows the number of different ones, and a term
-    that blows up at an edge multiplies a sum of rates that has already cancelled.
+    Equal terms of the metric are taken together. The cost then follows the number of different ones, and
+    a term that blows up at an edge multiplies a sum of rates that has already cancelled.
     """
     patterns: dict[sp.Expr, dict[int, sp.Expr]] = defaultdict(lambda: defaultdict(lambda: sp.S.Zero))
     for (i, j), entry in sorted(g.todok().items()):

@@ -72,7 +72,7 @@ class FeatureMap:
 
     @classmethod
     def fitted(cls, kernel: Kernel, chart: ChartLike, points: Any) -> tuple["FeatureMap", np.ndarray, bool]:
-        """The map, and the points as rows. A length scale that is left open becomes their typical distance."""
+        """The map, and the points as rows. An open length scale becomes their typical distance."""
         chart = _default_chart(_checked(kernel), points) if chart is None else as_chart(chart)
         rows, single = as_states(points, chart, "points")
         layout = kernel.layout(chart)
@@ -139,7 +139,7 @@ def finite(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
     if not np.isfinite(values).all():
         row = np.argmin(np.isfinite(values).reshape(len(rows), -1).all(axis=1))
         raise InputError(
-            f"The kernel is not finite at {row_text('points', rows, int(row))}, which may lie outside its domain."
+            f"The kernel is not finite at {row_text('points', rows, int(row))}. Is that in its domain?"
         )
     return values
 

@@ -19,7 +19,7 @@ from symham.geometry.arguments import as_finite, as_weights, paired, row_text
 from symham.runtime.riemannian import curvature
 from symham.runtime.riemannian.axes import displaced, stretch
 from symham.runtime.riemannian.centre import centre_of_mass
-from symham.runtime.riemannian.engine import Engine
+from symham.runtime.riemannian.engine import Engine, norms
 from symham.runtime.riemannian.relaxation import connect
 from symham.states import as_states
 from symham.symbolic.expressions import declared, shown
@@ -27,7 +27,6 @@ from symham.symbolic.manifold import Manifold
 from symham.symbolic.system import System
 from symham.symbolic.value import Value
 
-SPEED_DRIFT = 1e-6
 NANOSECONDS_PER_ENTRY, NANOSECONDS_PER_QUADRATURE = 25, 100_000
 
 
@@ -71,7 +70,7 @@ class Geodesics(Value):
     def norm(self, p: ArrayLike, v: ArrayLike) -> Any:
         """The length of the tangent vector v at p."""
         points, vectors, single = paired(self._points(p, "p"), self._points(v, "v"))
-        return _answer(_norms(self._metric(points, "p"), vectors), single)
+        return _answer(norms(self._metric(points, "p"), vectors), single)
 
     def exp(self, p: ArrayLike, v: ArrayLike) -> np.ndarray:
         """Where the geodesic that leaves p with velocity v is at time 1."""
@@ -155,7 +154,7 @@ class Geodesics(Value):
         """The metrics, or an error about the first point that is not on the manifold."""
         metrics, axes = self._engine.metric(points, stretched=False), self._engine.axes
         bounded = ((points > axes[:, 0]) & (points < axes[:, 1])).all(axis=1)
-        for row in np.flatnonzero(~(bounded & np.isfinite(metrics).all(axis=(1, 2)))):
+        for row in np.flatnonzero(~(bounded & np.isfinite(metrics).all(axis=(1, 2)))).tolist():
             raise InputError(
                 f"{row_text(what, points, row)} lies outside {self.manifold.chart!r}, "
                 "or the metric is not finite and positive definite there."
@@ -174,26 +173,23 @@ class Geodesics(Value):
         return lengths, velocities, slopes
 
     def _follow(self, points: np.ndarray, velocities: np.ndarray, times: np.ndarray) -> np.ndarray:
-        """Geodesics with stretched velocities, at any times. The speed must stay what it was."""
-        engine, m = self._engine, self.manifold.dimension
-        origins = stretch(engine.axes, points, points)[0]
-        speeds = _norms(engine.metric(origins), velocities)
-        gaps = np.zeros((len(points), len(times), m))
+        """Geodesics with stretched velocities, at any times."""
+        axes = self._engine.axes
+        origins, gaps = stretch(axes, points, points)[0], np.zeros((len(points), len(times), len(axes)))
         for sign in (-1, 1):
             stops, order = np.unique(sign * times[sign * times > 0], return_inverse=True)
-            if not len(stops) or not len(points):
+            if not len(stops):
                 continue
-            solution = engine.follow(origins, sign * velocities, np.append(0.0, stops))
-            ends = solution.end_states
-            drift = np.abs(_norms(engine.metric(origins + ends[:, :m]), ends[:, m : 2 * m]) - speeds)
-            for row in np.flatnonzero(~(solution.finished & (drift <= SPEED_DRIFT * speeds))):
-                last = np.array2string(displaced(engine.axes, points[row], ends[row, :m]), precision=6)
+            found, reached, arrived = self._engine.follow(origins, sign * velocities, stops)
+            if not arrived.all():
+                row = int(np.argmin(arrived))
+                last = np.array2string(displaced(axes, points[row], found[row, -1]), precision=6)
                 raise NumericalError(
                     f"The geodesic from {row_text('p', points, row)} reaches the edge of the chart, or a "
-                    f"singularity of the metric, by t = {sign * solution.end_times[row]:.6g}, near {last}."
+                    f"singularity of the metric, by t = {sign * reached[row]:.6g}, near {last}."
                 )
-            gaps[:, sign * times > 0] = solution.states[:, 1 + order, :m]
-        return displaced(engine.axes, points[:, None], gaps)
+            gaps[:, sign * times > 0] = found[:, order]
+        return displaced(axes, points[:, None], gaps)
 
     def _jet(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         metrics, m = self._metric(points, "p"), self.manifold.dimension
@@ -234,10 +230,6 @@ def _times(t: ArrayLike) -> np.ndarray:
     if times.ndim != 1:
         raise InputError(f"t must be a sequence of times, but has shape {times.shape}.")
     return times
-
-
-def _norms(metrics: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-    return np.sqrt(np.einsum("nij,ni,nj->n", metrics, vectors, vectors))
 
 
 def _answer(rows: np.ndarray, single: bool) -> Any:

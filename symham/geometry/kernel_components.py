@@ -32,13 +32,13 @@ def kernel_pca(
     """Kernel principal component analysis, without forming the kernel matrix.
 
     Args:
-        kernel: Any kernel, such as a family's natural one. A length scale left open becomes the root-mean-square
-            distance between the points' features.
+        kernel: Any kernel, such as a family's natural one. A length scale left open becomes the
+            root-mean-square distance between the points' features.
         points: (n, m).
         n_components: How many to keep.
         chart: What the columns are. By default they are the kernel's features.
-        tolerance: About the relative error of the scores: by default 1e-11 for up to 1,000 points, 1e-7 for up to
-            20,000, and 1e-5 for more.
+        tolerance: About the relative error of the scores: by default 1e-11 for up to 1,000 points, 1e-7 for
+            up to 20,000, and 1e-5 for more.
     """
     features, rows, single = FeatureMap.fitted(kernel, chart, points)
     if single or not len(rows):

@@ -98,7 +98,7 @@ class Projection:
 
 
 def canonical_order(rows: np.ndarray) -> np.ndarray:
-    """An order that does not depend on the one given. Fitting in it makes every result independent of that."""
+    """An order that does not depend on the one given. Fitting in it makes results independent of that."""
     return np.lexsort(rows.T[::-1])
 
 

@@ -31,7 +31,7 @@ def tangent_pca(
         manifold: A `Manifold` or a `Family` of dimension m.
         points: (n, m).
         n_components: How many to keep. Any past the dimension of the data are zero.
-        center: The (m,) point of tangency, by default the centre of mass. The scores have mean zero either way.
+        center: The (m,) point of tangency, by default the centre of mass. Scores always have mean zero.
     """
     space = geodesics(manifold)
     rows, single = as_states(points, manifold.chart, "points")
@@ -65,7 +65,7 @@ class Distortion:
     Attributes:
         cophenetic: The correlation between the points' distances on the manifold and those of their scores.
         largest_error: The largest relative error of a squared distance in the tangent space.
-        curvature_bound: ``curvature * radius**2 / 3``, which bounds that error to leading order in the radius.
+        curvature_bound: ``curvature * radius**2 / 3``, which bounds that error to leading order.
         radius: Twice the distance from the centre to the farthest point.
         curvature: The largest size of a sectional curvature found within that radius.
     """
@@ -163,7 +163,7 @@ def _pairs(n: int) -> tuple[np.ndarray, ...]:
 
 
 def _correlation(true: np.ndarray, drawn: np.ndarray) -> float:
-    """1 if the distances agree, even where they are all equal. Otherwise, NaN if either kind does not vary."""
+    """1 if the distances agree, even where they are all equal. Otherwise NaN if either is constant."""
     if np.allclose(true, drawn, rtol=NULL, atol=0):
         return 1.0
     with np.errstate(invalid="ignore", divide="ignore"):

@@ -21,13 +21,13 @@ from symham.symbolic.value import Value
 class VariationalPrinciple(Value):
     """The functional ``integral of |grad log h - grad log psi|^2 psi^2 dV`` over a family's parameters.
 
-    Here h is the square root of the likelihood of the observations, and psi is real with ``integral of psi^2 dV = 1``.
+    Here h is the root of the observations' likelihood, and psi is real with ``integral of psi^2 dV = 1``.
     The functional is stationary where ``-laplacian(psi) + potential psi = E psi``, and its value there is E.
 
     Args:
         family: A `Family` with no phase.
-        observations: One value of the family's variable, or a sequence of independent ones. By default it stays a
-            symbol, which serves symbolic work alone.
+        observations: One value of the family's variable, or a sequence of independent ones. By default it
+            stays a symbol, which serves symbolic work alone.
     """
 
     family: Family

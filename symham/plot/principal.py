@@ -11,12 +11,12 @@ from numpy.typing import ArrayLike
 from symham.codegen.routines import compile_routine
 from symham.derivation.routine import Routine
 from symham.errors import InputError
-from symham.plot.axes import axes_or_new, colour_bar, label, legend_above, plain
+from symham.plot.axes import axes_or_new, colour_bar, label, plain
 from symham.symbolic.expressions import as_sequence, declared
 
 MOST_ARROWS = 24
 ARROW_SHARE = 0.1  # A typical arrow's length, as a share of the picture's width.
-COLOURS = ("tab:red", "black", "tab:orange", "tab:pink", "tab:brown", "tab:cyan")
+COLOURS = ("black", "tab:red", "tab:orange", "tab:pink", "tab:brown", "tab:cyan")
 
 
 def components(
@@ -60,7 +60,7 @@ def components(
         )
         arrows *= ARROW_SHARE * np.ptp(xy, axis=1).max() / (np.quantile(np.hypot(*arrows), 0.9) or 1.0)
         axes.quiver(
-            *tails, *arrows, color=colour, angles="xy", scale_units="xy", scale=1, width=0.004, zorder=3
+            *tails, *arrows, color=colour, angles="xy", scale_units="xy", scale=1, width=0.005, zorder=3
         )
         axes.update_datalim((tails + arrows).T)
         axes.plot([], [], color=colour, label=f"gradient of {label(function)}")
@@ -77,7 +77,7 @@ def components(
     axes.set_aspect("equal", adjustable="datalim")
     axes.autoscale_view()
     if axes.get_legend_handles_labels()[0]:
-        legend_above(axes)
+        axes.legend(fontsize="small")
     return axes
 
 
@@ -97,7 +97,7 @@ def _scatter(axes: Axes, xy: np.ndarray, color: Any, pca: Any) -> None:
             f"`color` must be an expression, or have a value for each of {n} points, not {values.shape}."
         )
     if values.dtype.kind in "fiu":
-        colour_bar(axes, axes.scatter(*xy, c=values, **style), title)
+        colour_bar(axes, axes.scatter(xy[0], xy[1], c=values, **style), title)
         return
     for group in dict.fromkeys(values.tolist()):
         axes.scatter(*xy[:, values == group], label=plain(str(group)), **style)
@@ -105,7 +105,8 @@ def _scatter(axes: Axes, xy: np.ndarray, color: Any, pca: Any) -> None:
 
 def _spread(xy: np.ndarray) -> list[int]:
     """Rows that cover the picture: each is the farthest from those before."""
-    chosen, gaps = [], np.full(len(xy), np.inf)
+    chosen: list[int] = []
+    gaps = np.full(len(xy), np.inf)
     row = int(np.argmin(np.hypot(*xy.T)))
     while len(chosen) < MOST_ARROWS and gaps[row] > 0:
         chosen.append(row)

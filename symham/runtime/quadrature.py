@@ -1,8 +1,8 @@
 """Quadrature and summation that first find where the mass is.
 
 A climb on the log weight, which stays informative where the weight underflows, finds each peak and its width.
-Gauss-Legendre panels then march away from each peak in the variable s of ``t = peak + width sinh(s)``, in which
-even a power-law tail decays exponentially. A result that does not converge is NaN.
+Gauss-Legendre panels then march away from each peak in the variable s of ``t = peak + width sinh(s)``,
+in which even a power-law tail decays exponentially. A result that does not converge is NaN.
 """
 
 import math
@@ -17,12 +17,13 @@ from symham.runtime.pointers import at, scratch
 
 ORDER = 20
 NODES, WEIGHTS = (np.ascontiguousarray(part) for part in np.polynomial.legendre.leggauss(ORDER))
-# The two highest Legendre coefficients of a panel. Its error is about their square.
+# The two highest Legendre coefficients of a panel. Its error is about their square over its sum.
 ODD, EVEN = (ORDER * np.polynomial.Legendre.basis(ORDER - k)(NODES) for k in (1, 2))
-RESOLVED = 1e-7
+TOLERANCE = 1e-13
 NEGLIGIBLE = 1e-17
 MOST_PANELS = 1000
 MOST_PEAKS = 64
+RUNGS = 24
 DIRECT_TERMS = 4096
 MOST_TERMS = 1 << 22
 LARGEST_COUNT = 1e12  # Differences of log factorials have no digits left beyond.
@@ -64,6 +65,12 @@ def _height(f: Integrand, hill: int, t: float) -> float:
 
 
 @compiled
+def _overflows(f: Integrand, t: float) -> bool:
+    """Whether the weight's formula fails at t. That counts as no mass, which is right only in a tail."""
+    return _height(f, 0, t) == -math.inf and not f.values[5 * (f.width + 1)] < math.inf
+
+
+@compiled
 def _climb(f: Integrand, hill: int, t: float) -> tuple[float, float]:
     """The top of the hill that `t` stands on, and its width. Steps stay whole numbers in a sum."""
     smallest = 0.0 if math.isnan(f.last) else 1.0
@@ -83,31 +90,51 @@ def _climb(f: Integrand, hill: int, t: float) -> tuple[float, float]:
 
 
 @compiled
+def _noted(centres: Any, widths: Any, count: int, centre: float, width: float, reach: float) -> int:
+    """Insert a place in order, unless another lies within `reach` widths. Returns their new number."""
+    for j in range(count):
+        if abs(centres[j] - centre) <= reach * min(width, widths[j]):
+            widths[j] = min(width, widths[j])
+            return count
+    if count == MOST_PEAKS:
+        return count
+    j = count
+    while j > 0 and centres[j - 1] > centre:
+        centres[j], widths[j] = centres[j - 1], widths[j - 1]
+        j -= 1
+    centres[j], widths[j] = centre, width
+    return count + 1
+
+
+@compiled
 def _find_peaks(f: Integrand, centres: Any, widths: Any) -> int:
     """Write the kinks and the peaks in rising order, each with a width, and return their number."""
-    count, starts = 0, max(f.landmarks, 1) + (not math.isnan(f.last))
-    for k in range(f.kinks + starts * f.hills):
-        index = k if k < f.kinks else f.kinks + (k - f.kinks) % starts
-        start = f.places[index] if index < f.kinks + f.landmarks else 0.0
-        if not math.isfinite(start):
-            if k < f.kinks:
-                continue
-            start = 0.0
-        start = start if math.isnan(f.last) else min(max(np.floor(start), 0.0), f.last)
-        centre, width = _climb(f, max(k - f.kinks, 0) // starts, start)
-        centre = start if k < f.kinks else centre
-        known = count == MOST_PEAKS or (_height(f, 0, centre) == -math.inf and k >= f.kinks)
-        for j in range(count):
-            if centres[j] == centre or (
-                k >= f.kinks and abs(centres[j] - centre) < 0.5 * min(width, widths[j])
-            ):
-                known, widths[j] = True, min(width, widths[j])
-        if not known:
-            j, count = count, count + 1
-            while j > 0 and centres[j - 1] > centre:
-                centres[j], widths[j] = centres[j - 1], widths[j - 1]
-                j -= 1
-            centres[j], widths[j] = centre, width
+    count, best, best_width, highest = 0, 0.0, 1.0, -math.inf
+    for k in range(f.kinks):
+        kink = f.places[k] if math.isnan(f.last) else np.floor(f.places[k])
+        if math.isfinite(kink) and (math.isnan(f.last) or 0 <= kink <= f.last):
+            count = _noted(centres, widths, count, kink, _climb(f, 0, kink)[1], 0.0)
+    for hill in range(f.hills):
+        for k in range(max(f.landmarks, 1)):
+            start = f.places[f.kinks + k] if k < f.landmarks and math.isfinite(f.places[f.kinks + k]) else 0.0
+            centre, width = _climb(
+                f, hill, start if math.isnan(f.last) else min(max(np.floor(start), 0.0), f.last)
+            )
+            height = _height(f, 0, centre)
+            if height > -math.inf:
+                count = _noted(centres, widths, count, centre, width, 0.5)
+            if height > highest:
+                best, best_width, highest = centre, width, height
+    # Beyond a valley the weight may rise again.
+    for side in (-1.0, 1.0):
+        before, rising, step = highest, False, side * best_width
+        for _ in range(RUNGS):
+            step *= 2
+            height = _height(f, 0, best + step)
+            if rising and height <= before:
+                centre, width = _climb(f, 0, best + step / 2)
+                count = _noted(centres, widths, count, centre, width, 0.5)
+            before, rising = height, height > before
     return count
 
 
@@ -128,7 +155,7 @@ def _terms(f: Integrand, t: float, top: float, slope: float) -> Any:
 
 @compiled
 def _march(f: Integrand, centre: float, width: float, end: float, top: float, out: Any) -> None:
-    """Add the integrals from `centre` to `end`, which may be infinite. `width` has the sign of the direction."""
+    """Add the integrals from `centre` to `end`, which may be infinite. `width` is signed."""
     n = f.width + 1
     sums, odd, even, sizes = at(f.values, n), at(f.values, 2 * n), at(f.values, 3 * n), at(f.values, 4 * n)
     start, step, stop = 0.0, 1.5, math.asinh((end - centre) / width)
@@ -147,11 +174,14 @@ def _march(f: Integrand, centre: float, width: float, end: float, top: float, ou
         resolved, faint = True, True
         for i in range(n):
             scale = sizes[i] + abs(sums[i]) + 1e-8 * (sizes[n - 1] + sums[n - 1])
-            resolved &= not abs(odd[i]) + abs(even[i]) > RESOLVED * scale + NEGLIGIBLE
+            last = abs(odd[i]) + abs(even[i])
+            resolved &= not (last > NEGLIGIBLE and last * last > TOLERANCE * scale * (abs(sums[i]) + last))
             faint &= not abs(sums[i]) > NEGLIGIBLE * scale
         if not resolved and step > 1e-12 * (1 + start):
             step /= 2
             continue
+        if not resolved and _overflows(f, centre + width * math.sinh(start + 2 * step)):
+            break
         for i in range(n):
             sizes[i] += abs(sums[i])
         for i in range(f.width):
@@ -168,15 +198,18 @@ def _march(f: Integrand, centre: float, width: float, end: float, top: float, ou
 @compiled
 def _begin(f: Integrand, centres: Any, widths: Any, out: Any) -> tuple[int, float]:
     """Find the peaks and clear the sums. Returns their number, and roughly the log of the whole mass."""
-    count, top = _find_peaks(f, centres, widths), -math.inf
+    count, top, cut_off = _find_peaks(f, centres, widths), -math.inf, False
     for k in range(count):
         for side in (-1, 0, 1):
             top = max(top, _height(f, 0, centres[k] + side * widths[k]) + math.log(widths[k]))
+    for k in range(count if math.isnan(f.last) else 0):
+        if _height(f, 0, centres[k]) > top - 40:
+            cut_off |= _overflows(f, centres[k] - widths[k]) or _overflows(f, centres[k] + widths[k])
     for i in range(f.width + 1):
         f.values[4 * (f.width + 1) + i] = 0.0
     for i in range(f.width):
         out[i] = 0.0
-    return (count, top) if top > -math.inf else (0, math.nan)
+    return (count, top) if top > -math.inf and not cut_off else (0, math.nan)
 
 
 @compiled

@@ -48,8 +48,8 @@ class Family(Manifold):
     ) -> None:
         chart = as_chart(chart)
         symbols = declared_symbols((variable, *chart.coordinates), "the variable and the parameters")
-        density = declared(density, symbols, "the density", compiled=False)
-        phase = declared(phase, symbols, "the phase", compiled=False)
+        density = declared(density, symbols, "the density")
+        phase = declared(phase, symbols, "the phase")
         if idle := [symbol for symbol in chart.coordinates if not (density.has(symbol) or phase.has(symbol))]:
             raise DeclarationError(f"The density does not depend on {idle[0]}. Leave it out of the chart.")
         checked = distribution(density, phase, variable, support, chart)
@@ -82,7 +82,7 @@ class Family(Manifold):
         return kernel if self.chart.embedding == self.coordinates else kernel.on(self.coordinates)
 
     def overlap(self, p: Sequence[Any], q: Sequence[Any]) -> sp.Expr:
-        """The Hermitian kernel ``4 * integral of h_q conjugate(h_p)``, at two sequences of symbols or numbers."""
+        """The Hermitian kernel ``4 * integral of h_q conjugate(h_p)``, at two symbolic or numeric points."""
         rule = {}
         for symbols, point in zip(self._two_points, (p, q), strict=True):
             if len(values := as_sequence(point, "a point")) != self.dimension:

@@ -11,7 +11,7 @@ Parts = tuple[sp.Expr, sp.Expr]
 
 
 def real_part(expr: sp.Expr) -> sp.Expr:
-    """The real part. Every subexpression without the imaginary unit is taken to be real, and is left alone."""
+    """The real part. A subexpression without the imaginary unit is taken to be real, and is left alone."""
     return _parts(expr)[0]
 
 

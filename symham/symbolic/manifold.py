@@ -55,7 +55,7 @@ class Manifold(Value):
             return sp.ImmutableMatrix(sp.diag(*(reduced(1 / entry) for entry in g.diagonal())))
         if self.dimension > LARGEST_INVERTED:
             raise LimitError(
-                f"A full metric is inverted symbolically in up to {LARGEST_INVERTED} dimensions, and this one has "
+                f"A full metric is inverted symbolically in up to {LARGEST_INVERTED} dimensions, not in "
                 f"{self.dimension}. `geodesics(manifold)` gives the connection and the curvature as numbers."
             )
         if self.dimension > 3 and all(entry.is_rational_function() for entry in g) and not g.has(sp.Float):
@@ -66,7 +66,7 @@ class Manifold(Value):
 
     @cached_property
     def christoffel(self) -> sp.ImmutableDenseNDimArray:
-        """The (m, m, m) Christoffel symbols of the Levi-Civita connection. The first index is the upper one."""
+        """The (m, m, m) Christoffel symbols of the Levi-Civita connection, upper index first."""
         m = range(self.dimension)
         raised = {
             (i, j): (self.inverse_metric * self._lowered(i, j)).applyfunc(reduced) for i in m for j in m[i:]

@@ -21,7 +21,7 @@ Terms = dict[sp.Expr, sp.Expr]
 
 def reduced(expr: sp.Expr) -> sp.Expr:
     """A form of `expr` in lowest terms, if it is small enough to find one and that is clearly shorter."""
-    if not expr.has(sp.Add) or size(expr) > LARGEST_REDUCED:
+    if size(expr) > LARGEST_REDUCED or not expr.has(sp.Add):
         return expr
     roots = {atom.base for atom in _atoms(expr) if atom.is_Pow and atom.exp.is_Rational and atom.exp.q == 2}
     if squares := {s: sp.Dummy(positive=True) for s in sp.ordered(roots) if s.is_Symbol and s.is_positive}:
@@ -82,7 +82,7 @@ def _in_field(expr: sp.Expr, field: FracField, known: dict[sp.Expr, Any]) -> Any
 
 
 def collected(expr: sp.Expr, x: sp.Symbol) -> Terms | None:
-    """`expr` as a sum of monomials in functions of x, each with its coefficient; None if there are too many."""
+    """`expr` as a sum of monomials in functions of x, with their coefficients; None if it is too long."""
     try:
         return {monomial: weight for monomial, weight in _collected(expr, x).items() if weight != 0}
     except OverflowError:
@@ -128,6 +128,6 @@ def _product(factors: list[Terms]) -> Terms:
         for first, a in previous.items():
             for second, b in factor.items():
                 result[first * second] += a * b
-        if len(result) > MOST_MONOMIALS:
+        if len(result) > MOST_MONOMIALS or size(sp.Tuple(*result.values())) > 4 * LARGEST_REDUCED:
             raise OverflowError
     return result

@@ -1,7 +1,7 @@
 """A first guess at the velocities with which two points set off towards each other.
 
-In the basis that is orthogonal at both ends, each direction is treated as a manifold of its own. That is exact
-for a product of one-dimensional metrics, and it points inwards at an edge where the metric blows up.
+In the basis that is orthogonal at both ends, each direction is treated as a manifold of its own. That is
+exact for a product of one-dimensional metrics, and it points inwards at an edge where the metric blows up.
 """
 
 import math
@@ -25,7 +25,10 @@ def aim(
 ) -> float:
     """Write both velocities for the point at ``origin + reach * gap``, in the ends' two `frames`.
 
-    `room` holds ``3 m m + 5 m`` floats. Returns the length of the straight line, infinite if it leaves the domain.
+    `room` holds ``3 m m + 5 m`` floats.
+
+    Returns:
+        The length of the straight line, which is infinite if the line leaves the domain.
     """
     m, length = space.m, 0.0
     first, second, frame, vector = room, at(room, m * m), at(room, 2 * m * m), at(room, 3 * m * m)
@@ -62,7 +65,7 @@ def aim(
 
 @compiled
 def _common_basis(frames: Any, first: Any, second: Any, m: int) -> None:
-    """Rows that are orthonormal in the first frame, and the same vectors in the second, by Jacobi's rotations."""
+    """By Jacobi's rotations: orthonormal rows in the first frame, and their images in the second."""
     for i in range(m):
         for j in range(m):
             first[i * m + j] = second[i * m + j] = i == j

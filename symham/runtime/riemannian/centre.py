@@ -78,7 +78,7 @@ def _descend(
             step, there = step / 3, None
         here = there
     raise NumericalError(
-        "The centre of mass did not converge. The points may be too widely spread to have one inside the chart."
+        "The centre of mass did not converge. The points may be too widely spread to have one."
     )
 
 
@@ -97,8 +97,8 @@ def _moved(engine: Engine, here: _Candidate, step: np.ndarray) -> tuple[np.ndarr
     """Where a step leads, and guesses at the velocities from there if it is short."""
     velocity = np.linalg.solve(here.frame, step)
     if step @ step > 0.01 * min(here.variance, 1):
-        arrival = engine.follow(here.origin, velocity[None], np.array([0.0, 1.0])).states[0, 1, : engine.m]
-        return displaced(engine.axes, here.point, arrival), None
+        gaps, _, arrived = engine.follow(here.origin, velocity[None], np.ones(1))
+        return displaced(engine.axes, here.point, gaps[0, 0] if arrived[0] else np.nan * velocity), None
     guesses = here.velocities.copy()
     guesses[:, 0] -= velocity
     return displaced(engine.axes, here.point, velocity), guesses

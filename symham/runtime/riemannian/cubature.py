@@ -12,6 +12,7 @@ MOST_DIMENSIONS = 3
 TOLERANCE = 1e-9
 REACH = 12.0  # In the variable s of centre + width sinh(s): 80,000 widths.
 _LADDER = np.sinh(np.linspace(-30, 30, 60_001)) * 1e-6
+_NOT_CONVERGED = "The integral did not converge. The trial function must be smooth, and vanish at the edge."
 
 Integrands = Callable[[np.ndarray], np.ndarray]
 
@@ -19,7 +20,7 @@ Integrands = Callable[[np.ndarray], np.ndarray]
 def box_integrals(integrands: Integrands, box: np.ndarray) -> np.ndarray:
     """The (k,) integrals over an (m, 2) box of a map from (n, m) points to (n, k) values.
 
-    The first integrand must not be negative: it shows where the mass is. Where one overflows it counts as zero.
+    The first integrand must not be negative: it shows where the mass is. An overflow counts as zero.
     """
     axes = np.column_stack([box, np.zeros(len(box))])
     inner = np.array([_inner_point(*side) for side in box])
@@ -43,9 +44,7 @@ def box_integrals(integrands: Integrands, box: np.ndarray) -> np.ndarray:
         faces = mapped(np.concatenate([np.diag(ends), -np.diag(ends)]))
     size = np.abs(found.estimate).max()
     if not (found.estimate[0] > 0 and found.error.max() < 1e3 * TOLERANCE * size > np.abs(faces).max() / 10):
-        raise NumericalError(
-            "The integral did not converge. The trial function must be smooth, and vanish at the edge."
-        )
+        raise NumericalError(_NOT_CONVERGED)
     return found.estimate
 
 
@@ -56,13 +55,19 @@ def _inner_point(lower: float, upper: float) -> float:
 
 
 def _located(integrands: Integrands, m: int) -> tuple[np.ndarray, np.ndarray]:
-    """A centre and a width for each coordinate, from the quartiles of the mass along lines through the centre."""
+    """A centre and a width for each coordinate, from quantiles of the mass on lines through the centre."""
     centre, widths = np.zeros(m), np.ones(m)
     for i in list(range(m)) * 4:
         points = np.tile(centre, (len(_LADDER), 1))
         points[:, i] += _LADDER
-        mass = np.cumsum(integrands(points)[:, 0] * np.gradient(_LADDER))
+        density = integrands(points)[:, 0]
+        mass = np.cumsum(density * np.gradient(_LADDER))
         if 0 < mass[-1] < np.inf:
+            outermost = np.flatnonzero(density)[[0, -1]]
+            if (density * np.gradient(_LADDER))[outermost].max() > 1e-5 * mass[-1] and np.ptp(
+                outermost
+            ) > 1000:
+                raise NumericalError(_NOT_CONVERGED)  # It ended by overflowing, not by decaying.
             low, middle, high = points[np.searchsorted(mass, mass[-1] * np.array([0.2, 0.45, 0.8])), i]
             centre[i], widths[i] = middle, max(high - low, 1e-9)
     return centre, widths

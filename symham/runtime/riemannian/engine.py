@@ -5,14 +5,15 @@ from typing import Any
 import numpy as np
 
 from symham.runtime.integration.addresses import address
-from symham.runtime.integration.batch import advance_address, integrate
+from symham.runtime.integration.batch import advance_address
 from symham.runtime.integration.flow import Flow, workspace
-from symham.runtime.integration.solution import Solution
+from symham.runtime.riemannian.following import follow_rows
 from symham.runtime.riemannian.shooting import connect_rows
 from symham.runtime.riemannian.space import Space, metric_rows
 from symham.runtime.threads import chunks, parallel_map
 
 MISS = 1e-8
+SPEED_DRIFT = 1e-6
 STEPS_PER_PAIR = 12_000
 FIELD_CALLS_PER_PAIR = 1000
 
@@ -31,9 +32,8 @@ class Engine:
         self.space = Space(
             self.m, module.WIDTH, address(module.metric, 2), address(module.field, 3), advance_address()
         )
-        self.flow = Flow(self.space.field, module.WIDTH, tolerance=1e-13, step=0.05)
         self.is_stretched = np.isfinite(axes[:, :2]).any(axis=1) & (axes[:, 2] == 0)
-        self._work_size = len(workspace(self.flow))
+        self._work_size = len(workspace(Flow(self.space.field, module.WIDTH)))
 
     def metric(self, points: np.ndarray, stretched: bool = True) -> np.ndarray:
         """The (n, m, m) metrics at (n, m) points, beginning with NaN where there is none."""
@@ -58,25 +58,39 @@ class Engine:
 
         def task(rows: slice) -> None:
             work = np.zeros(self._work_size)
-            connect_rows(
-                self.space,
-                self.axes,
-                origins[rows],
-                gaps[rows],
-                miss,
-                budget,
-                velocities[rows],
-                lengths[rows],
-                work,
-            )
+            pairs = origins[rows], gaps[rows]
+            connect_rows(self.space, self.axes, *pairs, miss, budget, velocities[rows], lengths[rows], work)
 
-        parallel_map(
-            task, chunks(len(gaps), 4 * FIELD_CALLS_PER_PAIR * self.cost) if len(gaps) > 1 else [slice(1)]
-        )
+        parallel_map(task, chunks(len(gaps), 4 * FIELD_CALLS_PER_PAIR * self.cost))
         return lengths, velocities
 
-    def follow(self, origins: np.ndarray, velocities: np.ndarray, times: np.ndarray) -> Solution:
-        """Geodesics from (n, m) origins. A state begins with the displacement and the velocity."""
-        starts = np.zeros((len(origins), self.space.width))
-        starts[:, self.m : 2 * self.m] = velocities
-        return integrate(self.flow, origins, starts, times)
+    def follow(
+        self, origins: np.ndarray, velocities: np.ndarray, times: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Geodesics from (n, m) origins, at k rising times after 0.
+
+        Returns:
+            The (n, k, m) displacements; the (n,) times that were reached, at which the last displacement is;
+            and (n,) whether each got to the end with its speed kept.
+        """
+        m, clock, speeds = self.m, np.append(0.0, times), norms(self.metric(origins), velocities)
+        states, reached = np.zeros((len(origins), len(clock), self.space.width)), np.empty(len(origins))
+        states[:, 0, m : 2 * m] = velocities
+
+        def task(rows: slice) -> None:
+            work = np.zeros(self._work_size)
+            follow_rows(self.space, origins[rows], speeds[rows], clock, states[rows], reached[rows], work)
+
+        parallel_map(task, chunks(len(origins), FIELD_CALLS_PER_PAIR * self.cost + 100 * len(clock)))
+        final = norms(self.metric(origins + states[:, -1, :m]), states[:, -1, m : 2 * m])
+        return (
+            states[:, 1:, :m],
+            reached,
+            (reached == times[-1]) & (abs(final - speeds) <= SPEED_DRIFT * speeds),
+        )
+
+
+def norms(metrics: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    """The (n,) lengths of (n, m) vectors in (n, m, m) metrics."""
+    with np.errstate(all="ignore"):
+        return np.sqrt(np.einsum("nij,ni,nj->n", metrics, vectors, vectors))

@@ -27,8 +27,8 @@ def connect(
     """Join (n, m) points, given in the chart's own coordinates.
 
     Returns:
-        The (n,) lengths, NaN from the first failure on; the (n, 2, m) stretched velocities of the ends towards
-        each other; and the (n, m) slopes that turn a stretched velocity at p into the chart's components.
+        The (n,) lengths, NaN from the first failure on; the (n, 2, m) stretched velocities of the ends
+        towards each other; and the (n, m) slopes that turn such a velocity at p into the chart's components.
     """
     origins, gaps, slopes = stretch(engine.axes, p, q)
     lengths, velocities = engine.shoot(origins, gaps, guesses)

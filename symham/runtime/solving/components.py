@@ -109,8 +109,9 @@ class _Factorisation:
         if product_cost > LONGEST_PRODUCT:
             if part.rank * size > 8 * FACTOR_ENTRIES:
                 raise LimitError(
-                    f"The kernel's rank on {self.n:,} points is above {part.rank}, and they are too many to iterate "
-                    "on. Raise `tolerance`, use a smoother kernel, or fit a subsample and `transform` the rest."
+                    f"The kernel's rank on {self.n:,} points is above {part.rank}, and they are too many "
+                    "to iterate on. Raise `tolerance`, use a smoother kernel, or fit a subsample and "
+                    "`transform` the rest."
                 )
             return False
         return too_large or 3 * size * part.rank**2 / FLOPS > product_cost / 2

@@ -1,6 +1,8 @@
 """A declared density, checked and put in the form that the searches need."""
 
 import math
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -12,13 +14,14 @@ from symham.symbolic.chart import Chart
 from symham.symbolic.expressions import shown, size
 from symham.symbolic.numeric import Evaluator, Undefined, exact, sample_points
 from symham.symbolic.statistics.evaluation import evaluate
-from symham.symbolic.statistics.logarithms import Witness, log_of, split_logs
-from symham.symbolic.statistics.measure import Measure
+from symham.symbolic.statistics.logarithms import Witness, is_negative_at, log_of, split_logs
+from symham.symbolic.statistics.measure import Measure, landmarks
 
 LARGEST_DENSITY = 5000
 MOST_OUTCOMES = 256
+MOST_EXPANDED = 8  # Outcomes of a Range for which a formula's sum is written out.
 MASS_TOLERANCE = 1e-7
-_CHECKED_POINTS = 3
+_CHECKED_POINTS, _SIGN_POINTS = 3, 8
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,7 @@ def distribution(
         raise LimitError(
             f"The density and phase have {nodes:,} operations; the limit is {LARGEST_DENSITY:,}."
         )
-    lower, upper, stride, outcomes = _described(support)
+    lower, upper, stride, outcomes = _described(support, density.has(sp.Eq))
     x = sp.Symbol("x", positive=True) if lower.is_nonnegative and not stride else sp.Symbol("x", real=True)
     parameters = tuple(signed_symbol(f"p{i}", symbol, chart) for i, symbol in enumerate(chart.coordinates))
     names = dict(zip(chart.coordinates, parameters, strict=True))
@@ -69,18 +72,29 @@ def distribution(
         for point in points
         if (value := _positive_at(density, point, x, trials)) is not None
     )
-    witnesses = tuple(islice(admitted, _CHECKED_POINTS))
+    witnesses = tuple(islice(admitted, _SIGN_POINTS))
     if not witnesses:
         raise DeclarationError(
             f"The density must be real and not negative on {support}, but it is not at any parameter value "
             "that was tried. Check it, and give the chart the bounds of the parameters."
         )
-    log_density = split_logs(log_of(density, witnesses[0]), witnesses[0])
+    log_density = split_logs(log_of(_with_magnitudes(density, x, witnesses), witnesses[0]), witnesses[0])
     measure = Measure(x, log_density, lower, upper, bool(stride))
     bounds = {names[symbol]: ends for symbol, ends in chart.bounds.items()}
-    result = Distribution(parameters, bounds, position, density, phase, measure, outcomes, witnesses)
+    result = Distribution(
+        parameters, bounds, position, density, phase, measure, outcomes, witnesses[:_CHECKED_POINTS]
+    )
     _require_unit_mass(result, chart, support)
     return result
+
+
+def _with_magnitudes(density: sp.Expr, x: sp.Symbol, witnesses: tuple[Witness, ...]) -> sp.Expr:
+    """Take the magnitude of each factor whose sign changes with the parameters, to keep its logarithm real."""
+    factors = []
+    for base, power in (factor.as_base_exp() for factor in sp.Mul.make_args(density)):
+        flips = not base.has(x) and len({is_negative_at(base, witness) for witness in witnesses}) > 1
+        factors.append((abs(base) if flips else base) ** power)
+    return sp.Mul(*factors)
 
 
 def signed_symbol(name: str, coordinate: sp.Symbol, chart: Chart) -> sp.Symbol:
@@ -89,8 +103,8 @@ def signed_symbol(name: str, coordinate: sp.Symbol, chart: Chart) -> sp.Symbol:
     return sp.Symbol(name, positive=True) if lower.is_nonnegative else sp.Symbol(name, real=True)
 
 
-def _described(support: Any) -> tuple[sp.Expr, sp.Expr, int, tuple[sp.Expr, ...] | None]:
-    """The ends of a support, the gap between its points (0 for an interval), and the points if they are few."""
+def _described(support: Any, tabulated: bool) -> tuple[sp.Expr, sp.Expr, int, tuple[sp.Expr, ...] | None]:
+    """The ends of a support, the gap between its points (0 for an interval), and the points if few."""
     if isinstance(support, sp.Set) and support.free_symbols:
         raise DeclarationError(
             f"The support {support} moves with {', '.join(sorted(map(str, support.free_symbols)))}, "
@@ -100,7 +114,8 @@ def _described(support: Any) -> tuple[sp.Expr, sp.Expr, int, tuple[sp.Expr, ...]
         support = sp.Range(support.inf, sp.oo)
     if isinstance(support, sp.Interval):
         return exact(support.start), exact(support.end), 0, None
-    if isinstance(support, sp.Range) and support.size > MOST_OUTCOMES and support.inf.is_finite:
+    listed = MOST_OUTCOMES if tabulated else MOST_EXPANDED
+    if isinstance(support, sp.Range) and support.size > listed and support.inf.is_finite:
         return support.inf, support.sup, abs(int(support.step)), None
     if isinstance(support, (sp.Range, sp.FiniteSet)) and support.is_finite_set and len(support):
         if len(support) > MOST_OUTCOMES:
@@ -131,13 +146,25 @@ def _positive_at(
     density: sp.Expr, point: Witness, x: sp.Symbol, trials: tuple[sp.Expr, ...]
 ) -> sp.Expr | None:
     """A value of x at which the density is positive, or None if it is negative at any."""
-    values = {}
-    for trial in trials:
-        try:
-            values[trial] = Evaluator({**point, x: trial}, 20)(density)
-        except Undefined:  # Far out in a tail, or outside the parameters' range, where all trials fail.
-            continue
-    if len(values) < len(trials) / 2 or min(values.values()) < 0:
+
+    def values_at(places: Iterable[sp.Expr]) -> dict[sp.Expr, Any]:
+        values = {}
+        for place in places:
+            with suppress(Undefined):  # Far out in a tail, or outside the parameters' range.
+                values[place] = Evaluator({**point, x: place}, 20)(density)
+        return values
+
+    values = values_at(trials)
+    if not values:
+        return next(
+            (
+                place
+                for place, value in values_at(m.xreplace(point) for m in landmarks(density, x)).items()
+                if value > 0
+            ),
+            None,
+        )
+    if min(values.values()) < 0:
         return None
     return next((trial.evalf(30) for trial, value in values.items() if value > 0), None)
 

@@ -17,12 +17,12 @@ from symham.symbolic.statistics.measure import Measure
 
 NEGLIGIBLE = 45.0  # In units of the log weight.
 DIRECT_TERMS = 4096
+MOST_PEAKS = 12
 LARGEST_COUNT = 1e12  # Differences of log factorials have no digits left beyond.
 _SPECIAL = {
-    name: lru_cache(64)(getattr(mpmath.fp, name))
-    for name in ("besseli", "besselk", "polygamma", "zeta", "beta")
+    name: lru_cache(64)(getattr(mpmath.fp, name)) for name in ("besseli", "besselk", "polygamma", "beta")
 }
-_LADDER = [sign * 2.0**power for power in range(-30, 60, 2) for sign in (-1, 1)]
+_LADDER = sorted(sign * 2.0**power for power in range(-30, 60) for sign in (-1, 1))
 
 Function = Callable[[float], float]
 
@@ -42,7 +42,7 @@ def evaluate(measure: Measure, factors: tuple[sp.Expr, ...], values: Witness) ->
         return lambda t: function(t) if -0.5 <= t <= last + 0.5 else -math.inf
 
     log_weight = cache(height(line.log_weight))
-    hills = [log_weight, *map(height, line.bumps)]
+    hills: list[Function] = [log_weight, *map(height, line.bumps)]
 
     def weighted(factor: sp.Expr) -> Function:
         function = _callable(factor, line.variable, numbers, 0.0)
@@ -50,9 +50,9 @@ def evaluate(measure: Measure, factors: tuple[sp.Expr, ...], values: Witness) ->
 
     integrands = [weighted(factor) for factor in line.factors]
     if line.last is not None:
-        peaks = [_whole_mode(hill, marks) for hill in hills]
+        peaks = [mode for hill in hills for mode in _whole_modes(hill, marks)]
         return _sums(integrands, log_weight, [0, *peaks], float(line.last))
-    cuts = _cuts(log_weight, sorted({*(_mode(hill, marks) for hill in hills), *marks}))
+    cuts = _cuts(log_weight, sorted({*(mode for hill in hills for mode in _modes(hill, marks)), *marks}))
     return [_integral(integrand, cuts) for integrand in integrands]
 
 
@@ -86,18 +86,26 @@ def _callable(expr: sp.Expr, t: sp.Symbol, numbers: Witness, failure: float) -> 
     return guarded
 
 
-def _mode(log_weight: Function, marks: list[float]) -> float:
-    """The highest point of a ladder around each landmark, improved by steps that halve."""
-    rungs = ((mark + step, abs(step)) for mark in (0.0, *marks) for step in _LADDER)
-    best, step = max(rungs, key=lambda rung: log_weight(rung[0]))
-    for _ in range(80):
-        higher = max(best, best - step, best + step, key=log_weight)
-        best, step = higher, step if higher != best else step / 2
-    return best
+def _modes(log_weight: Function, marks: list[float]) -> list[float]:
+    """The highest peaks, climbed from the local maxima of a ladder around each landmark."""
+    tops = []
+    for mark in (0.0, *marks):
+        rungs = [(log_weight(mark + step), mark + step, abs(step)) for step in _LADDER]
+        tops += [b for a, b, c in zip(rungs, rungs[1:], rungs[2:], strict=False) if a[0] < b[0] >= c[0]]
+    peaks: list[float] = []
+    for _, best, step in sorted(tops, reverse=True)[:MOST_PEAKS]:
+        for _ in range(100):
+            higher = max(best, best - step, best + step, key=log_weight)
+            best, step = higher, step if higher != best else step / 2
+        if all(
+            log_weight((best + peak) / 2) < min(log_weight(best), log_weight(peak)) - 0.1 for peak in peaks
+        ):
+            peaks.append(best)
+    return peaks or [0.0]
 
 
-def _whole_mode(log_weight: Function, marks: list[float]) -> int:
-    return round(_mode(lambda t: log_weight(float(round(t))), marks))
+def _whole_modes(log_weight: Function, marks: list[float]) -> list[int]:
+    return [round(mode) for mode in _modes(lambda t: log_weight(float(round(t))), marks)]
 
 
 def _cuts(log_weight: Function, peaks: list[float]) -> list[float]:

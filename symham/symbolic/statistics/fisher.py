@@ -13,7 +13,7 @@ from symham.symbolic.statistics.distribution import Distribution
 from symham.symbolic.statistics.evaluation import agrees
 from symham.symbolic.statistics.exponential import exponential_moments
 from symham.symbolic.statistics.logarithms import Witness, is_negative_at, split_logs
-from symham.symbolic.statistics.masters import exp_of
+from symham.symbolic.statistics.masters import exp_of, with_plain_arguments
 from symham.symbolic.statistics.measure import affine_parts, invert
 from symham.symbolic.statistics.quadrature import quadrature
 from symham.symbolic.statistics.substitution import by_substitution
@@ -22,7 +22,8 @@ from symham.symbolic.statistics.substitution import by_substitution
 def fisher_metric(family: Distribution) -> sp.Matrix:
     """``E[d log f d log f] + 4 E[d phase d phase]``."""
     turning = [2 * derivative(family.phase, theta) for theta in family.parameters]
-    return (_information(family) + _second_moments(family, turning)).applyfunc(reduced)
+    metric = _information(family) + _second_moments(family, turning)
+    return metric.replace(sp.sign, lambda argument: abs(argument) / argument).applyfunc(reduced)
 
 
 def _information(family: Distribution) -> sp.Matrix:
@@ -100,14 +101,19 @@ def _summed(family: Distribution, functions: Sequence[sp.Expr], power: int) -> s
     total = sp.zeros(len(functions))
     for outcome in family.outcomes or ():
         at = {family.measure.variable: outcome}
-        if (probability := sp.expand_func(family.density.xreplace(at))) != 0:
-            column = sp.Matrix([sp.expand_func(function.xreplace(at)) for function in functions])
+        if (probability := _without_gammas(family.density.xreplace(at))) != 0:
+            column = sp.Matrix([_without_gammas(function.xreplace(at)) for function in functions])
             total += column * column.T * probability**power
     return total
 
 
+def _without_gammas(expr: sp.Expr) -> sp.Expr:
+    """Cancel gamma functions whose arguments differ by whole numbers."""
+    return sp.expand_func(with_plain_arguments(sp.expand_func(expr)))
+
+
 def _standardised(family: Distribution) -> tuple[Distribution, list[sp.Expr], sp.Matrix]:
-    """Remove location and scale: the distribution of ``u = a x + b``, and the scores as ``weights * basis(u)``."""
+    """Remove location and scale: the law of ``u = a x + b``, and the scores as ``weights * basis(u)``."""
     x, theta = family.measure.variable, family.parameters
     options = [(_moved(family, slope, shift), slope, shift) for slope, shift in _affine_maps(family)]
     standard, slope, shift = min(options, key=lambda option: len(option[0].measure.log_weight.free_symbols))
@@ -128,7 +134,7 @@ def _standardised(family: Distribution) -> tuple[Distribution, list[sp.Expr], sp
 
 
 def _affine_maps(family: Distribution) -> Iterator[tuple[sp.Expr, sp.Expr]]:
-    """Increasing maps ``a x + b`` that the density suggests and that keep the support. The identity is first."""
+    """Increasing maps ``a x + b`` that the density suggests and that keep the support."""
     measure, x = family.measure, family.measure.variable
     yield sp.S.One, sp.S.Zero
     if measure.discrete or not {measure.lower, measure.upper} <= {0, sp.oo, -sp.oo}:
@@ -161,7 +167,8 @@ def _cancelled(expr: sp.Expr) -> sp.Expr:
     """Multiply out products, but no denominators and no powers."""
     if not expr.args:
         return expr
-    expr = sp.expand_power_base(expr.func(*map(_cancelled, expr.args)), deep=False)
+    expr = expr.func(*map(_cancelled, expr.args))
+    expr = sp.expand_power_base(expr, deep=False) if isinstance(expr, sp.Pow) else expr
     if expr.is_Mul and sum(factor.is_Add for factor in expr.args) <= 2:
         return sp.Add(*(sp.Mul(*terms) for terms in product(*map(sp.Add.make_args, expr.args))))
     return expr

@@ -14,7 +14,7 @@ class LineIntegrals:
     """Integrals of ``factor * exp(log_weight)`` over all real t, or sums over integers t from 0 to `last`.
 
     Attributes:
-        kinks: Where an integrand is not smooth. Like a landmark, one that is not real lies outside the support.
+        kinks: Where an integrand is not smooth. A place that is not real lies outside the support.
         landmarks: Where to start looking for mass.
         bumps: The logarithm of each component of a mixture, which may have a peak of its own.
     """

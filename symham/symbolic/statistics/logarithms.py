@@ -50,7 +50,7 @@ def split_logs(expr: sp.Expr, witness: Witness) -> sp.Expr:
 
 
 def _factored(expr: sp.Expr) -> sp.Expr:
-    """`together` is not for exponentials: it would clear exp(-a) by multiplying with exp(a), which overflows."""
+    """Exponentials are spared `together`, which would multiply exp(-a) away with exp(a) and overflow."""
     if not expr.is_Add:
         return expr
     return sp.factor_terms(expr if expr.has(sp.exp) else sp.together(expr))

@@ -16,7 +16,7 @@ from symham.symbolic.statistics.measure import Measure
 
 @dataclass(frozen=True)
 class Master:
-    """The statistics T, and log Z as a function of their coefficients. `base` is a fixed part of the weight."""
+    """The statistics T, and log Z as a function of their coefficients. `base` is the weight's fixed part."""
 
     statistics: tuple[sp.Expr, ...]
     log_total: Callable[..., sp.Expr]
@@ -28,7 +28,6 @@ def _masters(measure: Measure, terms: Terms) -> Iterator[Master]:
     if measure.discrete:
         if measure.upper == sp.oo:
             yield Master((u,), lambda a: a * measure.lower - log(1 - sp.exp(a)))
-            yield Master((log(u),), lambda a: log(sp.zeta(-a, measure.lower)))
         elif measure.lower == 0:
             trials, base = measure.upper, ((log_gamma(u + 1), -1), (log_gamma(measure.upper - u + 1), -1))
             yield Master((u,), lambda a: trials * log(1 + sp.exp(a)) - log_gamma(trials + 1), base)
@@ -71,7 +70,7 @@ def _reciprocal(u: sp.Symbol, power: sp.Expr) -> Master:
 
 
 def master_for(measure: Measure, terms: Terms) -> Master | None:
-    """The master integral whose statistics span `terms`, the parts of the log weight that hold the variable."""
+    """The master integral whose statistics span `terms`, the varying parts of the log weight."""
     for master in _masters(measure, terms):
         fixed = dict(master.base)
         others = {term: weight for term, weight in terms.items() if term not in master.statistics}
