@@ -1,4 +1,4 @@
-"""The estimator with a Gaussian kernel in careful NumPy: BLAS wherever it applies, and a dense Cholesky factor."""
+"""The estimator with a Gaussian kernel in careful NumPy: BLAS wherever it applies, and dense Cholesky."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -60,7 +60,7 @@ def seconds(call: Callable[[], object], budget: float = 1.5, warm: bool = True) 
 def printed_numbers(
     code: str, python: str = sys.executable, env: dict[str, str] | None = None
 ) -> list[float]:
-    """The numbers on the last line that some code prints, in a fresh process that can import the benchmarks."""
+    """The numbers on the last line that some code prints, in a fresh process beside the benchmarks."""
     run = subprocess.run(
         [python, "-c", code],
         cwd=Path(__file__).parent,

@@ -40,7 +40,8 @@ def main(topics: list[str]) -> int:
         module = importlib.import_module(topic)
         print(f"\n### {module.__doc__.splitlines()[0].rstrip('.')}\n")
         print(
-            "| work | symham | against | theirs | ratio | at least / aim |\n| --- | --: | --- | --: | --: | --- |"
+            "| work | symham | against | theirs | ratio | at least / aim |\n"
+            "| --- | --: | --- | --: | --: | --- |"
         )
         for row in module.rows():
             print(_line(row), flush=True)

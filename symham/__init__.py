@@ -32,7 +32,8 @@ _HOMES = {
     "formulas": "fit_formula",
     "trajectories": "fit_trajectories",
     "files.models": "load",
-    "geometry": "geodesics Geodesics tangent_pca kernel_pca kernel_manifold tangent_projection VariationalPrinciple",
+    "geometry": "geodesics Geodesics tangent_pca kernel_pca kernel_manifold tangent_projection "
+    "VariationalPrinciple",
 }
 _NAMES = {name: home for home, names in _HOMES.items() for name in names.split()}
 _MODULES = ("brackets", "catalog", "families", "formulas", "gauge", "kernels", "plot", "symmetries")

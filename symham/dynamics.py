@@ -39,7 +39,7 @@ class Dynamics:
         expansions: The function of each of the kernel's parts, as centres and their weights.
         forces: Vector fields, as tuples of expressions.
         force_coefficients: The factor of each force.
-        constants: The values of symbols in ``known``, the forces or the features that the system does not declare.
+        constants: The values of the parameters that the system does not declare.
     """
 
     system: System
@@ -72,7 +72,7 @@ class Dynamics:
         return self._derivatives(z, self.system.dimension + np.array(positions, np.intp))
 
     def simulate(self, z0: ArrayLike, t: ArrayLike, **options: Any) -> Array:
-        """The states at the times ``t``, from ``z0`` at ``t[0]``: (len(t), d), or (n, len(t), d) for n starts.
+        """The states at the times ``t``, from ``z0`` at ``t[0]``: (len(t), d), or (n, len(t), d).
 
         `symham.simulation.simulate` describes the options.
         """
@@ -87,7 +87,7 @@ class Dynamics:
         return right_hand_side(self)
 
     def export(self, path: str | os.PathLike[str]) -> None:
-        """Write a module with `hamiltonian`, `vector_field`, `jacobian` and `simulate` that needs only NumPy and Numba."""
+        """Write a module that evaluates and simulates these dynamics with NumPy and Numba alone."""
         from symham.exporting import export
 
         export(self, path)

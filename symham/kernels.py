@@ -54,7 +54,8 @@ class BuiltIn(Kernel):
         width, name = len(features), scope.name("l")
         if isinstance(self.length_scale, tuple) and len(self.length_scale) != width:
             raise DeclarationError(
-                f"{self} has {len(self.length_scale)} length scales, but gets {width} features: {shown(features)}."
+                f"{self} has {len(self.length_scale)} length scales, but gets {width} features: "
+                f"{shown(features)}."
             )
         scales = [scope.setting(name, scale) for scale in self._scales(width)]
         summands = list(map(self._summand, numbered("u", width), numbered("v", width)))
@@ -181,7 +182,7 @@ def with_length_scale(kernel: Kernel, length_scale: Any) -> Kernel:
         if isinstance(piece, Typed):
             names = [symbol for symbol, value in piece.parameters.items() if replacing or value is None]
             if len(names) == 1:
-                values = piece.parameters | {names[0]: positive_number(length_scale, "the length scale")}
+                values: Any = piece.parameters | {names[0]: positive_number(length_scale, "the length scale")}
                 return piece._filled(iter(values.values()), 0)
         return None
 

@@ -31,10 +31,10 @@ class Model(Dynamics):
     Attributes:
         ridge: The ridge that was used, or ``None`` without a kernel.
         method: The solver that was used.
-        samples: The data, for error bars and updates. A model fitted on a cluster keeps a random sample of them,
+        samples: The data, for error bars and updates. A model fitted on a cluster keeps some of them,
             and one moved to another system keeps none.
         variance: The estimated variance of the noise, in the model's metric.
-        parameter_errors: The standard error of each estimated parameter: infinite if the data cannot determine it.
+        parameter_errors: Each estimated parameter's standard error: infinite if the data cannot determine it.
         force_errors: Likewise for each force's coefficient.
         held: The undetermined parameters that were left at their guesses.
         casimir_correction: The function of the Casimirs that `aligned` added to the known part.
@@ -92,7 +92,7 @@ class Model(Dynamics):
         return conserved_momenta(self)
 
     def site_energy(self, features: ArrayLike, part: int = 0) -> Any:
-        """The local function that `Kernel.summed_over` learned, at (m,) or (n, m) values of a site's features."""
+        """The local function of `Kernel.summed_over`, at (m,) or (n, m) values of a site's features."""
         from symham.sites import site_energy
 
         return site_energy(self, features, part)

@@ -54,7 +54,7 @@ def moved_to(
     """
     if (known is None and model.known != model.casimir_correction) or len(forces) != len(model.forces):
         raise InputError(
-            f"The model has the known part {shown(model.known, 60)} and {len(model.forces)} forces, which are "
+            f"The model's known part, {shown(model.known, 60)}, and its {len(model.forces)} forces are "
             "written in its own coordinates. Give them for the new system, as `known` and `forces`."
         )
     blank = Problem.declared(

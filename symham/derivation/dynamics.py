@@ -50,7 +50,7 @@ class Form:
 
 @dataclass(frozen=True)
 class Stages:
-    """The routines of a field, in the order in which they run. The kernel's gradient comes after ``features``."""
+    """The routines of a field, in the order in which they run. The pair loops follow ``features``."""
 
     features: Routine
     pullback: Routine
@@ -80,7 +80,7 @@ def known_energy(form: Form) -> Routine:
 
 
 def conditions(chart: Chart) -> Routine:
-    """The chart's conditions. They are built on plain symbols, since SymPy takes x > 0 for granted if x is positive."""
+    """The chart's conditions, on plain symbols, since SymPy takes x > 0 for granted if x is positive."""
     plain = _dummies("z", chart.dimension)
     rule = dict(zip(chart.coordinates, plain, strict=True))
     renamed = tuple(condition.xreplace(rule) for condition in chart.conditions)

@@ -69,7 +69,7 @@ class Derivation:
     def _moving(
         self, part: Part, point: str, direction: str, symbols: Point
     ) -> list[list[dict[sp.Symbol, sp.Expr]]]:
-        """For each coordinate, the sites that move with it: their features, and the direction in which they move."""
+        """For each coordinate, the sites that move with it: their features, and their direction."""
         moving: list[list[dict[sp.Symbol, sp.Expr]]] = [[] for _ in symbols]
         for site in site_values(part, point, self._at(symbols)):
             partials = gradients(site.values(), symbols)
@@ -86,7 +86,7 @@ class Derivation:
 
 
 def derive(system: System, kernel: Kernel | None = None) -> Derivation:
-    """Derive J, the kernel's mixed derivatives and the Gram block. Parameters without a value stay symbols."""
+    """Derive J, the kernel's mixed derivatives and the Gram block. Settings left open stay symbols."""
     system, kernel = declared_system(system), Gaussian() if kernel is None else declared_kernel(kernel)
     layout = kernel.layout(system.chart, system.parameters)
     for part in layout.parts:

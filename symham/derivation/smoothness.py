@@ -22,7 +22,7 @@ def require_smooth(formula: Formula) -> None:
         return  # A removable singularity, which the derivation resolves or refuses.
     if fine > 1.01 * coarse + 1e-30:
         raise DeclarationError(
-            f"The kernel {shown(kernel)} is too rough to fit with: it has no mixed second derivative where its "
+            f"The kernel {shown(kernel)} is too rough to fit with: it has no mixed derivative where its "
             "two points meet. Use a smoother one, such as Matern32."
         )
 

@@ -1,4 +1,4 @@
-"""Fits Dask arrays. A sample comes to the client for tuning and pivots; sums over all rows stay on the workers.
+"""Fits Dask arrays. A sample comes to the client for tuning and pivots, and workers sum over all rows.
 
 Tasks are pure, so Dask repeats those of a lost worker. Workers generate the code that they need themselves.
 """
@@ -51,7 +51,7 @@ class Scattered(Evidence):
         starts: The number of samples before each block, and last that of all.
         total: The sum of their weights.
         scales: The weight of each component.
-        gathered: The largest sample that has come to the client so far, with its rows. Smaller ones lie within it.
+        gathered: The largest sample that has come to the client, with its rows. Smaller ones lie within it.
     """
 
     blocks: list[Any]

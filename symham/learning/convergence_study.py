@@ -48,7 +48,7 @@ class Convergence:
 
 
 def field_error(model: Dynamics, truth: Dynamics, z: Array) -> float:
-    """The root-mean-square error of a vector field at some states, in the metric and relative to the true field."""
+    """The root-mean-square error of a field at some states, in the metric and relative to the true field."""
     true = np.atleast_2d(truth.vector_field(z))[:, :, None]
     whitening = Frames(truth, np.atleast_2d(z)).whitening(None)
     error = np.atleast_2d(model.vector_field(z))[:, :, None] - true
@@ -75,7 +75,7 @@ def convergence(
         sizes: The numbers of samples.
         noise: The standard deviation of the noise on each component of the velocities.
         repeats: How many seeds to try at each size.
-        error: Maps a model to one error or to several. By default, the relative error of the field on fresh states.
+        error: Maps a model to one error or to several. By default, `field_error` on fresh states.
         **options: For `fit`, such as ``kernel`` and ``ridge``.
     """
     if len(set(sizes)) < 2 or repeats < 1:

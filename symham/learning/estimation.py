@@ -139,7 +139,7 @@ def identifiability(
 ) -> Identifiability:
     """Find the combinations of columns that vanish, or that are fields of the kernel's own functions.
 
-    The ridge plays no part: if it did, a tuned kernel that happens to be idle would make guesses look certain.
+    The ridge plays no part, or a tuned kernel that happens to be idle would make guesses look certain.
     """
     source = evidence.source(dynamics, estimated)
     observations, _ = source.sample(_TEST_ROWS / source.rows)

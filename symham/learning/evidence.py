@@ -1,4 +1,4 @@
-"""The two kinds of data that a fit takes. Both are linear in the vector field, and both become observations."""
+"""The two kinds of data that a fit takes. Both are linear in the field, and both become observations."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -136,7 +136,7 @@ class Samples(Evidence):
 class Integrals(Evidence):
     """Weighted sums of the field over several states, such as its integrals along stretches of trajectory.
 
-    The error is |values - weights @ field|^2, so rows must have been whitened: uncorrelated, with noise of one size.
+    The error is |values - weights @ field|^2, so the rows' noise must be uncorrelated and of one size.
 
     Attributes:
         states: (n, d) nodes.

@@ -2,13 +2,14 @@
 
 import warnings
 from dataclasses import dataclass, replace
+from typing import Any
 
 import sympy as sp
 
 from symham.dynamics import Dynamics
 from symham.errors import InputError
 from symham.learning.estimation import Identifiability, Step, identifiability, settled, without_kernel_part
-from symham.learning.evidence import Evidence, Samples
+from symham.learning.evidence import Evidence
 from symham.learning.noise import scales_from_residuals, scales_from_spread
 from symham.learning.problem import Problem
 from symham.learning.tuning import Knobs, Tuned, has_unknowns, tuned, widened
@@ -27,7 +28,7 @@ class UndeterminedWarning(UserWarning):
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """A fit in progress. Each stage gives a new one, so data that depend on the fit can be renewed in between.
+    """A fit in progress. Each stage gives a new one, so data that depend on it can be renewed in between.
 
     Attributes:
         problem: What is asked.
@@ -96,7 +97,7 @@ class Fit:
         return replace(self, dynamics=step.result(), step=step)
 
     def examined(self, evidence: Evidence) -> "Fit":
-        """Find out which constants the data can determine. The kernel part and the forces must be roughly right."""
+        """Find out which constants the data can determine. The rest of the fit must be roughly right."""
         if not self.problem.estimated and not self.dynamics.forces:
             return self
         loops = self.dynamics.loops_for(self.knobs.settings(self.knobs.start))
@@ -115,9 +116,11 @@ class Fit:
             **extras,  # type: ignore[arg-type]
         )
         if names := model.undetermined:
-            message = f"The data cannot determine {', '.join(map(str, names))}: the rest of the model can make up for"
             warnings.warn(
-                f"{message} any change. Standard errors are infinite.", UndeterminedWarning, stacklevel=4
+                f"The data cannot determine {', '.join(map(str, names))}: the rest of the model can make up "
+                "for a change. Each has an infinite standard error.",
+                UndeterminedWarning,
+                stacklevel=3,
             )
         return model.keeping(step.solution.factor)
 
@@ -126,8 +129,8 @@ class Fit:
 
 
 @serial_blas()
-def learned(problem: Problem, samples: Samples) -> tuple[Fit, Samples]:
-    """The fit to velocities, and the samples with the component weights that it used."""
+def learned(problem: Problem, samples: Any) -> tuple[Fit, Any]:
+    """The fit to velocities, here or on a cluster, and the samples with the component weights it used."""
     if not samples.groups:
         raise InputError("There are no samples to fit.")
     fit = Fit.begun(problem, samples)

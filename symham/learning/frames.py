@@ -67,7 +67,7 @@ def drift(dynamics: Dynamics, states: Array, first_row: int = 0) -> Array:
 
 
 def free_columns(dynamics: Dynamics, states: Array, estimated: Sequence[sp.Symbol]) -> Array:
-    """(n, d, p + 1): the fields that get free coefficients, forces before parameters, and last minus the known field."""
+    """(n, d, p + 1): the forces, the sensitivities to the parameters, and last minus the known field."""
     fields = drift(dynamics, states)
     sensitivities = [dynamics.sensitivity(states, estimated)] if estimated else []
     return np.concatenate([fields[:, :, 1:], *sensitivities, -fields[:, :, :1]], axis=2)
@@ -96,7 +96,7 @@ def block_diagonal(blocks: Array) -> csr_array:
 
 
 class Frames:
-    """At some states: the features of each site, the frame that turns their gradient into a field, and the metric."""
+    """At some states: each site's features, the frame from their gradient to the field, and the metric."""
 
     def __init__(self, dynamics: Dynamics, states: Array, first_row: int = 0) -> None:
         self.parts, self.states, self.first_row = dynamics.layout.parts, states, first_row
@@ -150,7 +150,8 @@ class Frames:
         if not (values > 0).all():
             row = int((values > 0).argmin())
             raise InputError(
-                f"The metric is not positive definite at the state {self.states[row].tolist()} in row {self.first_row + row}."
+                f"The metric is not positive definite at the state {self.states[row].tolist()} "
+                f"in row {self.first_row + row}."
             )
 
     def dense(self, part: int) -> Array:
@@ -174,7 +175,7 @@ class Frames:
         return csr_array((values.ravel(), indices, pointers), shape=(count * d, count * width))
 
     def reduced(self, whitening: Whitening, columns: Array) -> Observations:
-        """The observations of velocities under a plain kernel, rotated so that there are r for each state, not d."""
+        """The observations of velocities under a plain kernel, rotated to r for each state, not d."""
         frames, columns = whitening(self.dense(0)), whitening(columns)
         atoms, targets, unreached = frames, columns, columns[:0]
         if (bases := ranges(frames)).shape[1] < frames.shape[1]:
@@ -220,7 +221,7 @@ def _outside(bases: Array, columns: Array) -> Array:
 
 
 def _condensed(columns: Array, rank: int) -> Array:
-    """Rows with the same products as (n, d, k) columns that have only d - rank free components at each state."""
+    """Rows with the same products as (n, d, k) columns, as many as they have components off the range."""
     count, d, width = columns.shape
     triangle = np.linalg.qr(columns.reshape(-1, width), mode="r")
     return np.vstack([triangle, np.zeros((max(count * (d - rank) - len(triangle), 0), width))])

@@ -24,7 +24,7 @@ from symham.runtime.solving.solution import inverse_information
 from symham.runtime.threads import LONGEST_CHUNK, chunks, parallel_map, serial_blas, slices
 from symham.states import as_states
 
-# For some functionals: how much of their prior variance the data remove, and the kernel's fit there of each column.
+# For some functionals: the prior variance that the data remove, and the kernel's fit there of each column.
 Explainer = Callable[[Observations], tuple[Array, Array]]
 
 _MOST_DENSE_ROWS = 30_000

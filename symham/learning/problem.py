@@ -42,7 +42,7 @@ class Problem:
     """Everything about a fit but its data.
 
     Attributes:
-        blank: The system, the known part, the kernel and the forces, with guesses for the parameters and no centres.
+        blank: The system, the known part, the kernel and the forces, at the guesses and with no centres.
         estimated: The parameters to fit.
         ridge: A number, a function of N, or ``None`` to tune it.
         method: The solver.
@@ -93,7 +93,7 @@ def checked_kernel(kernel: Any) -> Kernel | None:
 def _with_guesses(
     system: System, estimate: Any
 ) -> tuple[System, dict[sp.Symbol, float], tuple[sp.Symbol, ...]]:
-    """The system at the guesses, the guesses of symbols that it does not declare, and all that are estimated."""
+    """The system at the guesses, the guesses that it has no parameter for, and all estimated symbols."""
     if estimate is None:
         return system, {}, ()
     if not isinstance(estimate, Mapping) or None in estimate.values():
@@ -133,5 +133,5 @@ def _require_used(estimated: Sequence[sp.Symbol], blank: Dynamics) -> None:
     ]
     if unused := [symbol.name for symbol in estimated if not any(piece.has(symbol) for piece in pieces)]:
         raise DeclarationError(
-            f"Cannot estimate {', '.join(unused)}, on which neither the system, `known` nor the forces depend."
+            f"Cannot estimate {', '.join(unused)}: neither the system, `known` nor a force depends on it."
         )

@@ -51,7 +51,7 @@ def fit(
             component's noise is estimated too.
         method: ``"auto"``, ``"dense"``, ``"lowrank"`` or ``"iterative"``. All give the same estimator.
         weights: (n,) weights of the samples. A weight of 2 counts as the sample given twice.
-        forces: Vector fields, each a sequence of d expressions, whose constant coefficients are fitted beside h.
+        forces: Vector fields, each of d expressions, whose constant coefficients are fitted beside h.
         known: The part of the Hamiltonian that is known. The kernel learns the rest.
         estimate: First guesses of parameters to fit, wherever they appear.
     """
@@ -66,7 +66,7 @@ def fit(
 
 @dataclass(frozen=True)
 class Solver:
-    """The generated code of a system and a kernel. Each function is compiled, or read from the cache, on first use."""
+    """The generated code of a system and a kernel. Each function is compiled, or loaded, on first use."""
 
     system: System
     kernel: Kernel

@@ -92,7 +92,7 @@ def summarised(model: Model) -> Summary:
     estimates = {s.name: (model.parameters[s], error) for s, error in model.parameter_errors.items()}
     forces = zip(model.force_coefficients.tolist(), model.force_errors, strict=False)
     return Summary(
-        kernel=model.kernel and repr(model.kernel),
+        kernel=repr(model.kernel) if model.kernel else None,
         known=shown(model.known) if model.known != 0 else None,
         ridge=model.ridge,
         method=model.method,

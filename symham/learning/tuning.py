@@ -40,7 +40,7 @@ Position = tuple[float, ...]
 class Knobs:
     """The settings to tune, in groups that move together.
 
-    The length scales of one kernel are a group. Last come groups of one, which let a feature depart from the others.
+    A kernel's length scales are a group. Last come groups of one, which let a feature depart from the rest.
 
     Attributes:
         base: The value of each setting at position zero.
@@ -99,7 +99,7 @@ class Tuned:
 
     Attributes:
         position: Where the knobs stand.
-        shift: Ridge times N. It is the ratio of noise to signal, so it carries over from a sample to all data.
+        shift: Ridge times N. As the ratio of noise to signal, it carries over from a sample to all data.
         level: The shift's power of ten, relative to the Gram diagonal.
         share: The part of the data that was used.
         rank: That of the kernel matrix there.
@@ -191,7 +191,7 @@ class _Search:
         return self.descended(position, self.knobs.of_kind(_LENGTHS, _OTHERS), step, 0.5, INDIFFERENCE)
 
     def by_feature(self, position: Position) -> None:
-        """Let single features have other length scales, where that is cheap and the data clearly ask for it."""
+        """Give single features other length scales, where that is cheap and the data clearly ask for it."""
         knobs, best = self.knobs.of_kind(_ONE_FEATURE), self.best and self.best[1]
         if best and best.misfit > _CLOSE_ENOUGH:
             trial = 2 * sum(map(len, self.observations.atoms)) * best.factorisation.rank**2
@@ -203,7 +203,7 @@ class _Search:
         self.bar.close()
         if self.best is None:
             raise self.failure or NumericalError(
-                "The kernel can give no vector field at these states: its features are constant on the leaves, "
+                "The kernel gives no vector field at these states: its features are constant on the leaves, "
                 "or the ridge is too small to factor."
             )
         position, best = self.best
@@ -271,7 +271,7 @@ def widened(blank: Dynamics, knobs: Knobs, source: Source, shift: float | None, 
 
 
 def _with_dense_shift(source: Source, outcome: Tuned) -> Tuned:
-    """Tune the shift alone on more rows than pivoting can afford. It moves with N where h is rougher than the kernel."""
+    """Tune the shift alone on more rows than pivoting can afford. It moves with N where h is rough."""
     if (
         3 * outcome.rank < outcome.share * source.rows
         or (share := min(_DENSE_ROWS / source.rows, 4 * _DENSE_ROWS / source.size, 1)) < 1.5 * outcome.share

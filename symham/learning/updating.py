@@ -42,8 +42,9 @@ def updated(model: Model, z: Any, zdot: Any, weights: Any) -> Model:
             model, samples, model.free, shift, "auto" if model.method != "iterative" else "iterative"
         )
     streamed = {"reduction": step.solution.factor, "count": count} if model.reduction else {}
+    result: Any = step.result()
     fitted = replace(
-        step.result(), samples=samples, **step.report(model.parameter_errors, model.undetermined), **streamed
+        result, samples=samples, **step.report(model.parameter_errors, model.undetermined), **streamed
     )
     return fitted.keeping(step.solution.factor)
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from symham.errors import InputError
-from symham.kernels import with_length_scale
+from symham.kernels import Gaussian, with_length_scale
 from symham.learning.evidence import Samples
 from symham.learning.fitting import learned
 from symham.learning.frames import Frames
@@ -69,7 +69,7 @@ def cross_validate(
         zdot: (n, d) velocities.
         length_scales: The values to try.
         ridges: The values to try: numbers, or schedules, which each fit applies to its own number of samples.
-        kernel: By default a Gaussian. The length scale goes to what it leaves as ``None``, or else replaces its own.
+        kernel: By default a Gaussian. The length scale fills what it leaves as ``None``, or replaces its own.
         folds: A number of folds, which are drawn at random with a fixed seed, or a label for each sample.
     """
     scales, ridges = as_sequence(length_scales, "length_scales"), as_sequence(ridges, "ridges")
@@ -77,12 +77,11 @@ def cross_validate(
         raise InputError("Cross-validation needs a kernel, at least one length scale and at least one ridge.")
     problems = [Problem.declared(system, kernel, ridge) for ridge in ridges]
     blank = problems[0].blank
-    trials = [replace(blank, kernel=with_length_scale(blank.kernel, scale)) for scale in scales]
+    trials = [replace(blank, kernel=with_length_scale(kernel or Gaussian(), scale)) for scale in scales]
     samples = Samples.checked(blank, z, zdot)
     members, count = _members(folds, samples.groups), samples.groups
-    shifts = np.array(
-        [[p.ridge_for(count - len(fold)) * (count - len(fold)) for p in problems] for fold in members]
-    )
+    sizes = [count - len(fold) for fold in members]
+    shifts = np.array([[problem.ridge_for(size) for problem in problems] for size in sizes]) * np.c_[sizes]
 
     observations = samples.observations(blank)
     rows = np.arange(len(observations)).reshape(count, -1)
@@ -112,7 +111,7 @@ def cross_validate(
 def _members(folds: Any, count: int) -> list[Indices]:
     """The samples in each fold."""
     if isinstance(folds, numbers.Integral):
-        if not 2 <= folds <= count:
+        if not 2 <= int(folds) <= count:
             raise InputError(f"With {count} samples there can be 2 to {count} folds, not {folds}.")
         labels = np.random.default_rng(0).permutation(count) % int(folds)
     elif (labels := np.asarray(folds)).shape != (count,) or len(np.unique(labels)) < 2:

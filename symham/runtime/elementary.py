@@ -35,7 +35,7 @@ def sqrt(x: Real) -> Real:
 
 @traced
 def fixed(x: Real) -> Real:
-    """x, as one number: `reassoc` would otherwise move a constant's division back into the loop that uses it."""
+    """x as one number: `reassoc` would otherwise move a constant's division into the loop that uses it."""
     return x.instruction("arithmetic.fence")
 
 

@@ -15,14 +15,14 @@ from symham.runtime.threads import chunks, parallel_map
 Array = NDArray[np.float64]
 Indices = NDArray[np.intp]
 
-# Columns to a tile: a multiple of every vector width, and no power of two, whose strides collide in the cache.
+# Columns to a tile: a multiple of every vector width, and no power of two, whose strides share cache sets.
 TILE = 144
 LANES = 8
 
 
 def contiguous(array: Any) -> Array:
     """The one kind of array that compiled loops are given, so that each is compiled once."""
-    return np.require(array, np.float64, "CAWE")
+    return np.require(array, np.float64, ("C", "A", "W", "E"))
 
 
 @dataclass(frozen=True, eq=False)

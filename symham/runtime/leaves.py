@@ -13,7 +13,7 @@ _NEGLIGIBLE = 1e-14
 
 
 def ranges(frames: Array) -> Array:
-    """Orthonormal bases (n, r, d) of the ranges of (n, d, m) matrices, with zero rows where the rank is below r."""
+    """Orthonormal bases (n, r, d) of the ranges of (n, d, m) matrices. Where the rank drops, rows are 0."""
     count, d, m = frames.shape
     columns = np.array(frames.transpose(0, 2, 1), order="C")
     bases = np.zeros((count, min(d, m), d))

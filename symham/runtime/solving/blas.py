@@ -1,4 +1,4 @@
-"""SciPy's BLAS and LAPACK, in place on views of arrays and without the GIL, which its own wrappers do not offer.
+"""SciPy's BLAS and LAPACK, in place on views and without the GIL, which its own wrappers do not offer.
 
 Matrices are float32 or float64, and have unit stride along one axis.
 """

@@ -14,7 +14,7 @@ Preconditioner = Callable[[Array], Array]
 def conjugate_gradients(
     gram: Gram, shift: float, precondition: Preconditioner, tolerance: float, most_steps: int
 ) -> Array | None:
-    """(G + shift I)^-1 times the targets, or ``None`` if a residual does not fall to ``tolerance``, relatively.
+    """(G + shift I)^-1 times the targets, or ``None`` if a relative residual stays above ``tolerance``.
 
     The preconditioner maps (rows, 1) to (rows, 1).
     """
@@ -37,7 +37,7 @@ def _solved(
                 return solution
             bar.update(max(int(100 * np.log(left / size) / np.log(tolerance)) - bar.n, 0))
             preconditioned = precondition(residual[:, None])[:, 0]
-            alignment = residual @ preconditioned
+            alignment = float(residual @ preconditioned)
             direction = preconditioned + alignment / previous * direction
             image = gram.product(direction) + shift * direction
             if not (alignment > 0 and (curvature := direction @ image) > 0):

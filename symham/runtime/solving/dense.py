@@ -20,7 +20,7 @@ _SMALLEST_SINGLE = 700
 
 
 def precision(rows: int, scale: float, shift: float) -> type:
-    """Single precision serves if its rounding errors, which add up like sqrt(rows), stay well below the shift."""
+    """Single precision serves if its errors, which add up like sqrt(rows), stay well below the shift."""
     single = rows >= _SMALLEST_SINGLE and shift > 10 * np.finfo(np.float32).eps * scale * np.sqrt(rows)
     return np.float32 if single else np.float64
 
@@ -57,7 +57,7 @@ def exact_factor(gram: Gram, shift: float) -> Cholesky:
 
 
 def diagnose(gram: Gram) -> None:
-    """Raise if a failure is the kernel's fault: pivoting soon meets the negative directions of an indefinite one."""
+    """Raise if a failure is the kernel's fault: pivoting soon meets an indefinite one's negative side."""
     factorisation = Factorisation(gram)
     while not factorisation.exhausted and factorisation.rank < 1000:
         factorisation.step()
@@ -83,7 +83,7 @@ def dual_solution(gram: Gram, shift: float, duals: Array, method: str, factor: o
 
 @dataclass(frozen=True, eq=False)
 class Bordered:
-    """The factor [[L, 0], [W^T, T]] of a matrix with more rows than L covers, at a cost in proportion to those."""
+    """The factor [[L, 0], [W^T, T]] of a matrix with rows beyond L's, at a cost in proportion to those."""
 
     inner: "Cholesky | Bordered"
     border: Array

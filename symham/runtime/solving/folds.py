@@ -60,7 +60,7 @@ def _refitted(values: Array, observed: Array, folds: Sequence[Indices], shifts: 
 
 
 def _downdated(values: Array, observed: Array, folds: Sequence[Indices], shifts: Array) -> Array:
-    """For small folds: with H the hat matrix of all rows, a fold's residuals are (I - H_ff)^-1 (y - H y)_f."""
+    """For small folds: with H the hat matrix, a fold's residuals are (I - H_ff)^-1 (y - H y)_f."""
     if shifts.min() > _SQUARING_IS_SAFE * np.linalg.norm(products := values.T @ values):
         squares, vectors = np.linalg.eigh(products)
         rotated = values @ vectors

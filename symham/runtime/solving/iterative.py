@@ -1,4 +1,4 @@
-"""The iterative solver: conjugate gradients on the pair loop, with a low-rank factor as the preconditioner."""
+"""The iterative solver: conjugate gradients on the pair loop, preconditioned by a low-rank factor."""
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from symham.runtime.threads import chunks, parallel_map
 TOLERANCE = 1e-7
 _MOST_STEPS = 5000
 _NANOSECONDS_PER_ENTRY = 0.7  # Of the factor, which each step reads twice from memory.
-# Products with G carry errors of rounding times its trace. Conjugate gradients need the shift well above them.
+# Products with G are off by rounding times its trace. Conjugate gradients need the shift well above that.
 _RESOLVABLE = 1e-13
 
 
@@ -41,7 +41,7 @@ def iterative(gram: Gram, shift: float, budget: float = np.inf) -> Solution | No
 
 
 def _preconditioned(factorisation: Factorisation, shift: float, budget: float) -> bool:
-    """Add pivots while they save more time than they take, and tell whether the total is within the budget."""
+    """Add pivots while they save more time than they take, and tell whether the total is within budget."""
     atoms = sum(map(len, factorisation.gram.observations.atoms))
     needs_all = shift < _RESOLVABLE * factorisation.trace
     best, best_rank = np.inf, 0

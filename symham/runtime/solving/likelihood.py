@@ -1,4 +1,4 @@
-"""The marginal likelihood of the observations, with h drawn from the kernel and both amplitudes at their best.
+"""The marginal likelihood of the observations, with h drawn from the kernel and the noise at its best size.
 
 One pivoted factorisation serves every shift.
 """
@@ -26,7 +26,7 @@ _SHUFFLES = 4
 
 @dataclass(frozen=True, eq=False)
 class Likelihood:
-    """Minus twice the log likelihood of a kernel setting, as ``score``, at its best shift or at a given one."""
+    """A kernel setting at its best shift, or at a given one. ``score`` is minus twice the log likelihood."""
 
     score: float
     factorisation: Factorisation
@@ -75,7 +75,7 @@ def likelihood(gram: Gram, shift: float | None, level: float) -> Likelihood | No
         best = gram.scale * 10**level if shift is None else shift
         if missed <= _MISSED * best:
             score, problem = _scored(moments, missed, best)
-            return problem and Likelihood(score, factorisation, problem)
+            return Likelihood(score, factorisation, problem) if problem else None
         target = best / max(missed / best, 2) ** 2
 
 
@@ -106,7 +106,7 @@ def _best_level(moments: Moments, missed: float, scale: float, guess: float) -> 
 
 
 def best_level_densely(gram: Gram, guess: float) -> float:
-    """The best level near a guess, for a matrix of full rank, whose few Cholesky factors cost less than its pivots."""
+    """The best level near a guess, at full rank, where a few Cholesky factors cost less than pivots."""
 
     @cache
     def score(level: float) -> float:
@@ -129,7 +129,7 @@ def descended(
     bounds: tuple[float, float],
     gain: float = 0.02,
 ) -> float:
-    """Walk downhill by steps that bring at least ``gain``, halving the step at each minimum. The score should remember its values."""
+    """Walk downhill by steps that bring ``gain``, halved at each minimum. The score should be cached."""
     here, direction = min(max(start, bounds[0]), bounds[1]), -1
     while step >= resolution:
         for direction in (direction, -direction):  # noqa: B020

@@ -98,7 +98,7 @@ def lowrank(
 def _grown(
     factorisation: Factorisation, shift: float, margin: float, most: float, budget: float
 ) -> float | None:
-    """Add pivots until few enough remain uncovered, and return that allowance, or ``None`` on passing the limits."""
+    """Add pivots until little enough remains. Returns that allowance, or ``None`` on passing the limits."""
     target = margin * shift * 1e-2
     with progress("Choosing pivots") as bar:
         while not factorisation.exhausted:

@@ -21,7 +21,7 @@ class Observations:
 
     Attributes:
         atoms: Those of each part of the kernel.
-        mixing: For each part, the (rows, atoms) weights. ``None`` if there is one part, whose atoms are the rows.
+        mixing: Each part's (rows, atoms) weights. ``None`` if there is one part, whose atoms are the rows.
         targets: (rows, p + 1): p columns that get free coefficients, and last the observed values.
         unreached: More such rows, which no kernel function can affect.
     """
@@ -40,7 +40,7 @@ class Observations:
         return len(self.targets) + len(self.unreached)
 
     def with_unreached(self, products: Array) -> tuple[Array, Array]:
-        """Some products of the targets' columns, and their plain products, each plus those of the unreached rows."""
+        """Some products of the targets' columns, and their plain ones, each plus the unreached rows'."""
         outside = self.unreached.T @ self.unreached
         return products + outside, self.targets.T @ self.targets + outside
 

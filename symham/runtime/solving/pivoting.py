@@ -95,7 +95,7 @@ class Pivoting:
         return np.unique(np.searchsorted(cumulative, strata * cumulative[-1]))
 
     def _selected(self, candidates: Indices) -> tuple[Indices, Array]:
-        """The candidates that are far from dependent, best first, and the Cholesky factor of their block of E."""
+        """The candidates that are far from dependent, best first, and the factor of their block of E."""
         chosen, known = self.atoms.take(candidates), self.factor[:, candidates]
         block = self.loops.block(chosen, chosen, np.empty((len(candidates),) * 2)) - known.T @ known
         block[np.diag_indices(len(block))] = self.residual[candidates]

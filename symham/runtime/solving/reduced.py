@@ -177,7 +177,7 @@ class Factorisation:
         self.history.append((self.rank, self.remaining))
 
     def forecast(self, remaining: float) -> float:
-        """A hopeful guess of the rank at which so much of the trace remains: log trace falls like sqrt(rank)."""
+        """A hopeful guess of the rank at which so much trace remains: its logarithm falls like sqrt(rank)."""
         (earlier, more), (rank, less) = self.history[max(len(self.history) - 3, 0)], self.history[-1]
         if not earlier or not remaining < less < more:
             return rank

@@ -42,7 +42,7 @@ class Solution:
 
 
 def inverse_information(normal: Array, squares: Array) -> Array:
-    """The covariance of the free coefficients for unit noise, within the directions that the data determine."""
+    """The free coefficients' covariance for unit noise, within the directions that the data determine."""
     lengths = np.sqrt(squares.diagonal()[:-1])
     scales = np.outer(*[np.divide(1, lengths, out=np.zeros(len(lengths)), where=lengths > 0)] * 2)
     values, vectors = np.linalg.eigh(normal[:-1, :-1] * scales)

@@ -26,7 +26,7 @@ class Pass:
     """The outcome of streaming some rows past a basis.
 
     Attributes:
-        worst: For each part, the atoms that the basis covers least, with their importance and what remains of each.
+        worst: Each part's least covered atoms, with their importance and what remains of each.
     """
 
     moments: Moments
@@ -81,14 +81,14 @@ class Source(Protocol):
 
 
 def spread_choice(count: int, size: int) -> Indices:
-    """Some of the numbers below ``count``, in order, spread evenly but with no period. Smaller choices lie within larger."""
+    """Numbers below ``count``, in order, spread evenly with no period. Smaller choices lie within larger."""
     stride = next(k for k in itertools.count(round(_GOLDEN * count)) if math.gcd(k, count) == 1)
     return np.sort(np.arange(size) * stride % count)
 
 
 @dataclass(frozen=True, eq=False)
 class LocalSource:
-    """Data in this process, as ``count`` independent groups, any of which ``observe`` turns into observations."""
+    """Data in this process: ``count`` independent groups, which ``observe`` turns into observations."""
 
     count: int
     observe: Callable[[Indices | slice], Observations]
@@ -120,7 +120,7 @@ class LocalSource:
         atoms = min(max(_CHUNK_ENTRIES // max(len(basis), 16), 512), max(size / thread_count(), 512))
         step = max(-int(-atoms * self.count // size), 1)
         pieces = slices(self.count, step)
-        # Sums are taken in a fixed order, a wave at a time, so that they repeat exactly and few are alive at once.
+        # Sums go in a fixed order, a wave at a time, so that they repeat exactly and few are alive at once.
         wave, total = thread_count() * (8 if len(basis) < 1000 else 1), None
         with progress("Streaming", len(pieces)) as bar:
             for start in range(0, len(pieces), wave):
