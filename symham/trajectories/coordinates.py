@@ -11,6 +11,8 @@ from symham.dynamics import Dynamics
 from symham.runtime.functionals import Array
 from symham.symbolic.chart import Chart
 
+_WIDE = 30.0  # Samples that span such a factor can only have relative errors.
+
 
 @dataclass(frozen=True, eq=False)
 class Coordinates:
@@ -19,7 +21,7 @@ class Coordinates:
     Attributes:
         chart: That of z.
         periods: (d,), infinite for what is no angle.
-        bounds: (d,): the only bound of each coordinate that has exactly one and stays off it, and NaN for the others.
+        bounds: (d,): that bound, for each coordinate that spans orders of magnitude from it, or else NaN.
         sides: (d,): 1 above that bound, and -1 below it.
         centres: (d,).
         spreads: (d,).
@@ -39,10 +41,10 @@ class Coordinates:
         periods = np.array([float(chart.periodic.get(s, np.inf)) for s in symbols])
         low, high = np.array([chart.bounds.get(s, (-np.inf, np.inf)) for s in symbols], float).T
         bounds = np.where(np.isfinite(low) == np.isfinite(high), np.nan, np.where(low > -np.inf, low, high))
-        bounds[((values <= low) | (values >= high)).any(axis=0)] = np.nan
-        plain = cls(
-            chart, periods, bounds, np.where(low > -np.inf, 1.0, -1.0), np.zeros(count), np.ones(count)
-        )
+        sides = np.where(low > -np.inf, 1.0, -1.0)
+        nearest, farthest = np.sort((values - bounds) * sides, axis=0)[[0, -1]]
+        bounds[~((nearest > 0) & (farthest > _WIDE * nearest))] = np.nan
+        plain = cls(chart, periods, bounds, sides, np.zeros(count), np.ones(count))
         u = plain.from_chart(values)
         spreads, sizes = u.std(axis=0), np.abs(u).max(axis=0)
         # An angle's spread is that on its circle, so that it does not matter where the angle was wrapped.
@@ -63,7 +65,9 @@ class Coordinates:
 
     def to_chart(self, x: Array) -> Array:
         z, logarithmic = x * self.spreads + self.centres, self.logarithmic
-        z[:, logarithmic] = self.bounds[logarithmic] + self.sides[logarithmic] * np.exp(z[:, logarithmic])
+        z[:, logarithmic] = self.bounds[logarithmic] + self.sides[logarithmic] * np.exp(
+            z[:, logarithmic].clip(-700, 700)
+        )
         return z
 
     def stretch(self, z: Array) -> Array:

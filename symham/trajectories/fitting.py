@@ -9,8 +9,10 @@ from symham.kernels import Gaussian
 from symham.learning.problem import KernelChoice, Problem, Ridge
 from symham.model import Model
 from symham.runtime.threads import serial_blas
+from symham.symbolic.chart import Chart
 from symham.symbolic.lagrangian import LagrangianSystem
 from symham.symbolic.system import System, declared_system
+from symham.trajectories.coordinates import Coordinates
 from symham.trajectories.forecasts import held_out_error
 from symham.trajectories.measurements import Measurements
 from symham.trajectories.recording import Recording
@@ -51,17 +53,32 @@ def fit_trajectories(
     if isinstance(system, LagrangianSystem) and recording.values.shape[1] < system.dimension:
         known = system.energy if known is None else known
         kernel = _on_positions(system) if kernel is None else kernel
+    kernel = _on_logarithms(system.chart, recording) if kernel is None else kernel
     problem = Problem.declared(system, kernel, ridge, method, forces, known, estimate)
     with serial_blas():
         measurements = Measurements.of(recording, problem.blank)
         state = refined(problem, measurements)
-        paths = state.paths.smoothed(state.paths.shots(state.fit.dynamics), state.noise)
-        denoised = paths.at_samples()
+        denoised = state.smoothing.at_samples()
         return (state.fit if problem.estimated else state.fit.examined(state.evidence)).model(
             state.evidence,
             states=recording.by_run(measurements.as_given(denoised)),
             forecast_error=held_out_error(measurements, state, denoised),
         )
+
+
+def _on_logarithms(chart: Chart, recording: Recording) -> KernelChoice:
+    """A Gaussian that sees the logarithm of what spans orders of magnitude. None leaves the usual default."""
+    coordinates = Coordinates.of(chart, recording.values)
+    if chart.declares_embedding or not coordinates.logarithmic.any():
+        return None
+    logarithms = {
+        symbol: sp.log(symbol - chart.bounds[symbol][0] if side > 0 else chart.bounds[symbol][1] - symbol)
+        for symbol, side, is_wide in zip(
+            chart.coordinates, coordinates.sides, coordinates.logarithmic, strict=True
+        )
+        if is_wide
+    }
+    return Gaussian().on([logarithms.get(feature, feature) for feature in chart.embedding])
 
 
 def _on_positions(system: LagrangianSystem) -> KernelChoice:

@@ -10,7 +10,7 @@ from symham.learning.frames import check_states
 from symham.runtime.functionals import Array
 from symham.trajectories.coordinates import Coordinates
 from symham.trajectories.mesh import Mesh
-from symham.trajectories.paths import Paths, gathered
+from symham.trajectories.paths import Paths
 from symham.trajectories.recording import Recording
 from symham.trajectories.resolution import Resolution
 from symham.trajectories.splines import spline
@@ -66,7 +66,7 @@ class Measurements:
             )
         mesh, x = self.mesh(), self.coordinates.from_chart(self.states)
         slopes = [batch.slopes(spline(batch, *batch.condensed(x))) for batch in mesh.batches]
-        velocities = gathered(mesh, slopes, np.zeros_like(x)) * self.coordinates.stretch(self.states)
+        velocities = mesh.gathered(slopes, np.zeros_like(x)) * self.coordinates.stretch(self.states)
         states = np.hstack([self.states, velocities])
         return replace(self, coordinates=Coordinates.of(self.coordinates.chart, states), states=states)
 

@@ -1,126 +1,83 @@
-"""Cuts the pieces of a recording into segments, and those into elements that each carry Gauss nodes.
+"""Cuts the pieces of a recording into elements, which carry Gauss nodes, and joins those into segments."""
 
-A path on a segment is its first state and its slope at each node. Integrating the polynomial through an
-element's slopes gives the state anywhere, to twice the order at the element's ends, which are samples.
-"""
-
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cache, cached_property
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.polynomial import legendre
 
 from symham.runtime.functionals import Array, Indices
 from symham.trajectories.recording import Recording
 from symham.trajectories.resolution import Resolution
+from symham.trajectories.segments import Segments
 
 # A segment's unknowns are coupled densely, so these bound the work for one and the weights of all.
 _UNKNOWNS_OF_SEGMENT = 240
 _WEIGHTS, _MOST_WEIGHTS = 2e6, 8e6
 _UNCOUPLED_NODES = 20
+_FEWEST_ELEMENTS = 50
 _BATCH_ENTRIES = 2**18
-
-
-@cache
-def _gauss(stages: int) -> tuple[Array, Array, Array]:
-    """Nodes and weights on (0, 1), and the Legendre series of each node's Lagrange polynomial, as columns."""
-    nodes, weights = legendre.leggauss(stages)
-    return (nodes + 1) / 2, weights / 2, np.linalg.inv(legendre.legvander(nodes, stages - 1))
-
-
-@dataclass(frozen=True, eq=False)
-class Segments:
-    """A batch of b segments, each with k elements, N nodes and m samples. Times count from a segment's start.
-
-    Attributes:
-        samples: (b, m) rows of the recording.
-        times: (b, m): theirs.
-        edges: (b, k + 1) times at which elements meet.
-        stages: The nodes of an element.
-    """
-
-    samples: Indices
-    times: Array
-    edges: Array
-    stages: int
-
-    @cached_property
-    def node_times(self) -> Array:
-        """(b, N)."""
-        times = self.edges[:, :-1, None] + np.diff(self.edges)[:, :, None] * _gauss(self.stages)[0]
-        return times.reshape(len(times), -1)
-
-    @cached_property
-    def durations(self) -> Array:
-        """(b, N): the time for which each node stands."""
-        return (np.diff(self.edges)[:, :, None] * _gauss(self.stages)[1]).reshape(len(self.edges), -1)
-
-    @cached_property
-    def at_nodes(self) -> Array:
-        return self.integration(self.node_times)
-
-    def integration(self, times: Array) -> Array:
-        """(b, j, 1 + N): turns a path into its states at (b, j) times."""
-        series = legendre.legint(_gauss(self.stages)[2], lbnd=-1) / 2
-        shares = legendre.legvander(self._places(times).clip(-1, 1), self.stages) @ series
-        weights = (shares * np.diff(self.edges)[:, None, :, None]).reshape(*times.shape, -1)
-        return np.concatenate([np.ones((*times.shape, 1)), weights], axis=2)
-
-    def slopes(self, path: Array) -> Array:
-        """The (b, m, d) slopes at the samples of a (b, 1 + N, d) path: at an edge, the mean of both sides."""
-        places = self._places(self.times)
-        within = np.abs(places) <= 1 + 1e-9
-        shares = legendre.legvander(places.clip(-1, 1), self.stages - 1) @ _gauss(self.stages)[2]
-        shares *= (within / within.sum(axis=2, keepdims=True))[..., None]
-        return shares.reshape(*self.times.shape, -1) @ path[:, 1:]
-
-    def condensed(self, x: Array) -> tuple[Array, Array]:
-        """At most 1 + N orthonormal combinations of the samples, which hold all that they say of a path.
-
-        Returns their (b, r, 1 + N) dependence on the path, and their (b, r, d) values.
-        """
-        design, values = self.integration(self.times), x[self.samples]
-        if design.shape[1] <= (width := design.shape[2]):
-            return design, values
-        triangle = np.linalg.qr(np.concatenate([design, values], axis=2), mode="r")
-        return triangle[:, :width, :width], triangle[:, :width, width:]
-
-    def _places(self, times: Array) -> Array:
-        """(b, j, k): where each time lies for each element, which spans (-1, 1)."""
-        return 2 * (times[:, :, None] - self.edges[:, None, :-1]) / np.diff(self.edges)[:, None, :] - 1
 
 
 @dataclass(frozen=True, eq=False)
 class Mesh:
-    """All segments. Neighbours share a sample.
+    """Elements, in the recording's order. A segment starts and ends at a sample, which neighbours share.
 
     Attributes:
-        batches: The segments, by shape.
+        recording: The samples.
+        starts: The row of the recording at which each element starts. A fraction lies between two samples.
+        ends: Likewise where it ends.
+        stages: The nodes of an element.
+        dimension: That of the states.
         coupled: Whether there is room to follow how an error in one coordinate spreads to the others.
+        longest: The most elements that a segment may have, if there is room.
     """
 
-    batches: tuple[Segments, ...]
-    coupled: bool
+    recording: Recording
+    starts: Array
+    ends: Array
+    stages: int
+    dimension: int
+    coupled: bool = True
+    longest: float = np.inf
 
     @classmethod
     def over(cls, recording: Recording, resolution: Resolution, dimension: int) -> "Mesh":
-        edges, opens = _edges(recording, resolution.fine)
-        lengths = np.diff(recording.times[edges])[~opens[1:]]
-        turn = np.quantile(lengths, 0.95) / resolution.coarse
-        is_dense = len(lengths) < len(recording.steps)
+        starts, ends = _elements(recording, min(resolution.fine, recording.steps.sum() / _FEWEST_ELEMENTS))
+        turn = np.quantile(recording.times[ends] - recording.times[starts], 0.95) / resolution.coarse
+        is_dense = len(starts) < len(recording.steps)
         stages = 5 if is_dense or turn > 0.4 else 4 if turn > 0.15 else 3
-        # The rows of an element: one for each of its steps, or for each node if those are fewer.
-        rows = min(len(recording.steps) / len(lengths), stages)
-        weights = len(lengths) * rows * stages * dimension
-        coupled = weights * dimension <= _MOST_WEIGHTS and stages * dimension <= _UNKNOWNS_OF_SEGMENT
-        if coupled:
-            elements = min(_UNKNOWNS_OF_SEGMENT / (stages * dimension), _WEIGHTS / (weights * dimension))
-        else:
-            elements = min(_UNCOUPLED_NODES / stages, _WEIGHTS / weights)
-        starts, counts = _segments(opens, max(int(elements), 1))
-        return cls(tuple(_batches(recording.times, edges, starts, counts, stages, dimension)), coupled)
+        mesh = cls(recording, starts.astype(float), ends.astype(float), stages, dimension)
+        fits = mesh._weights <= _MOST_WEIGHTS and stages * dimension <= _UNKNOWNS_OF_SEGMENT
+        return replace(mesh, coupled=fits)
+
+    def halved(self, elements: Any) -> "Mesh":
+        """With the elements of a mask cut in two, at a sample if they have one inside."""
+        middles = (self.starts + self.ends)[elements] / 2
+        middles = np.where((self.ends - self.starts)[elements] > 1, np.floor(middles), middles)
+        starts, ends = (np.sort(np.append(rows, middles)) for rows in (self.starts, self.ends))
+        return replace(self, starts=starts, ends=ends)
+
+    def within(self, recording: Recording) -> "Mesh":
+        """On the same samples with more cuts. Elements across one of those are dropped."""
+        cuts = np.append(0, np.cumsum(~recording.joined))
+        kept = cuts[np.floor(self.starts).astype(int)] == cuts[np.ceil(self.ends).astype(int)]
+        return replace(self, recording=recording, starts=self.starts[kept], ends=self.ends[kept])
+
+    @cached_property
+    def batches(self) -> tuple[Segments, ...]:
+        """The segments, by shape."""
+        firsts = self._first_elements()
+        counts = np.diff(firsts, append=len(self.starts))
+        sizes = (self.ends[firsts + counts - 1] - self.starts[firsts] + 1).astype(int)
+        shapes = np.unique(np.column_stack([counts, sizes]), axis=0)
+        return tuple(b for k, m in shapes for b in self._batches(firsts[(counts == k) & (sizes == m)], k, m))
+
+    @cached_property
+    def elements(self) -> Indices:
+        """The numbers of the elements, batch after batch. Nodes are kept in this order."""
+        return np.concatenate([batch.numbers.ravel() for batch in self.batches])
 
     def split(self, rows: Array) -> list[Array]:
         """An array with a row for each node, as (b, N, ...) for each batch."""
@@ -128,41 +85,53 @@ class Mesh:
         parts = np.split(rows, np.cumsum([b * n for b, n in shapes])[:-1])
         return [part.reshape(*shape, *rows.shape[1:]) for part, shape in zip(parts, shapes, strict=True)]
 
+    def gathered(self, parts: Sequence[Array], default: Array) -> Array:
+        """Each batch's (b, m, d) values at its samples, as (n, d). A shared sample gets their mean."""
+        totals, counts = np.zeros_like(default), np.zeros((len(default), 1))
+        for batch, part in zip(self.batches, parts, strict=True):
+            np.add.at(totals, batch.samples, part)
+            np.add.at(counts, batch.samples, 1)
+        return np.divide(totals, counts, out=default.copy(), where=counts > 0)
 
-def _edges(recording: Recording, span: float) -> tuple[Indices, Any]:
-    """The samples at which elements meet, about ``span`` apart, and whether each opens a piece."""
-    (firsts, lasts), times = recording.pieces, recording.times
-    piece = np.repeat(np.arange(len(firsts)), sizes := lasts - firsts + 1)
-    samples = np.arange(len(piece)) + (firsts - np.cumsum(sizes) + sizes)[piece]
-    opens = samples == firsts[piece]
+    @property
+    def _weights(self) -> float:
+        """How many there would be with one element to a segment. Its rows are its steps, or its nodes."""
+        rows = np.minimum(self.ends - self.starts, self.stages).sum() * self.dimension
+        return rows * self.stages * (self.dimension if self.coupled else 1)
+
+    def _first_elements(self) -> Indices:
+        """Those of the segments, which are as long as there is room for, and about equal within a piece."""
+        nodes = _UNKNOWNS_OF_SEGMENT / self.dimension if self.coupled else _UNCOUPLED_NODES
+        most = max(int(min(nodes / self.stages, _WEIGHTS / self._weights, self.longest)), 1)
+        opening = np.flatnonzero(np.append(True, self.starts[1:] != self.ends[:-1]))
+        sizes = np.diff(opening, append=len(self.starts))
+        piece = np.repeat(np.arange(len(sizes)), parts := -(-sizes // most))
+        number = np.arange(len(piece)) - (np.cumsum(parts) - parts)[piece]
+        at_sample = np.maximum.accumulate(np.where(self.starts % 1 == 0, np.arange(len(self.starts)), 0))
+        return np.unique(at_sample[opening[piece] + number * sizes[piece] // parts[piece]])
+
+    def _batches(self, firsts: Indices, count: int, size: int) -> Iterator[Segments]:
+        """The segments with these first elements, which all have so many elements and samples."""
+        nodes, d = count * self.stages, self.dimension
+        entries = len(firsts) * nodes * max(size, nodes * d * (d if self.coupled else 1))
+        for some in np.array_split(firsts, min(-(-entries // _BATCH_ENTRIES), len(firsts))):
+            numbers = some[:, None] + np.arange(count)
+            samples = self.starts[some, None].astype(int) + np.arange(size)
+            times = self.recording.times[samples] - self.recording.times[samples[:, :1]]
+            places = np.column_stack([self.starts[numbers], self.ends[numbers[:, -1]]]) - samples[:, :1]
+            before, after = (np.take_along_axis(times, f(places).astype(int), 1) for f in (np.floor, np.ceil))
+            yield Segments(samples, times, before + places % 1 * (after - before), numbers, self.stages)
+
+
+def _elements(recording: Recording, span: float) -> tuple[Indices, Indices]:
+    """The first and the last sample of elements that are about ``span`` long, or one step."""
+    steps, times = np.flatnonzero(recording.joined), recording.times
     if span < 2 * np.median(recording.steps):
-        return samples, opens
+        return steps, steps + 1
+    firsts, lasts = recording.pieces
+    piece = np.repeat(np.arange(len(firsts)), lasts - firsts)
     durations = times[lasts] - times[firsts]
-    shares = (times[samples] - times[firsts][piece]) / durations[piece]
-    elements = np.floor(shares * np.ceil(durations / span)[piece] + 1e-9)
-    kept = opens | (np.diff(elements, prepend=0) > 0)
-    return samples[kept], opens[kept]
-
-
-def _segments(opens: Any, most: int) -> tuple[Indices, Indices]:
-    """The first edge and the number of elements of each segment. Those of one piece are equally long."""
-    firsts = np.flatnonzero(opens)
-    elements = np.diff(firsts, append=len(opens)) - 1
-    piece = np.repeat(np.arange(len(firsts)), parts := -(-elements // most))
-    number = np.arange(len(piece)) - (np.cumsum(parts) - parts)[piece]
-    starts, ends = (firsts[piece] + (number + k) * elements[piece] // parts[piece] for k in (0, 1))
-    return starts, ends - starts
-
-
-def _batches(
-    times: Array, edges: Indices, starts: Indices, counts: Indices, stages: int, dimension: int
-) -> Iterator[Segments]:
-    sizes = edges[starts + counts] - edges[starts] + 1
-    for count, size in np.unique(np.column_stack([counts, sizes]), axis=0):
-        alike, nodes = starts[(counts == count) & (sizes == size)], count * stages
-        entries = nodes * max(size, dimension * min(nodes * dimension, _UNKNOWNS_OF_SEGMENT))
-        for some in np.array_split(alike, min(-(-len(alike) * entries // _BATCH_ENTRIES), len(alike))):
-            samples = edges[some, None] + np.arange(size)
-            origins = times[samples[:, :1]]
-            ends = times[edges[some[:, None] + np.arange(count + 1)]]
-            yield Segments(samples, times[samples] - origins, ends - origins, stages)
+    middles = (times[steps] + times[steps + 1]) / 2 - times[firsts][piece]
+    number = np.floor(middles * (np.ceil(durations / span) / durations)[piece])
+    opens = np.append(True, (np.diff(number) != 0) | (np.diff(piece) != 0))
+    return steps[opens], steps[np.roll(opens, -1)] + 1

@@ -6,6 +6,7 @@ exact model it fits forecasts over whole segments. A column that is filtered or 
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,24 +20,38 @@ _MOST_ROWS = 3000
 _MOST_UPDATES = 8
 _SETTLED = 1.0  # In twice the log likelihood.
 _PRIOR = 1.0  # Degrees of freedom that draw a coordinate's variance towards the others'.
+_BARELY_SHOWN, _FADED = 50.0, 0.01  # Degrees of freedom.
+_FADING = 10.0
 _FLOOR = 1e-24
 _LARGEST_CHANGE = 1e4
 
 
-def estimated(shots: Sequence[Shot], noise: Noise) -> Noise:
-    """Fellner-Schall updates from a guess, on a sample of the segments. A variance of zero stays zero."""
-    shots = _sample(shots)
+def estimated_noise(shots: Sequence[Shot], guess: Noise) -> tuple[Noise, bool]:
+    """The noise on a sample of the segments. A variance of zero stays zero.
+
+    A flexible model and a little process noise can mimic any few samples, and then forecast nothing. So process
+    noise that the data barely show is faded out, a step a call. The flag says whether that is still under way.
+    """
+    sample, share = _sample(shots)
+    noise, freedom = _likeliest(sample, guess)
+    if freedom > _BARELY_SHOWN * share:
+        return noise, False
+    faded = Noise(noise.measurement, np.minimum(noise.process, guess.process) / _FADING)
+    noise, freedom = _likeliest(sample, faded, holds_process=True)
+    return noise, freedom > _FADED * share
+
+
+def _likeliest(shots: Sequence[Shot], noise: Noise, holds_process: bool = False) -> tuple[Noise, float]:
+    """After Fellner-Schall updates, and the degrees of freedom that the process noise takes up."""
     for _ in range(_MOST_UPDATES):
-        sums = parallel_map(lambda shot, noise=noise: _sums(shot, noise), shots)  # type: ignore[misc]
-        measurement, process = (np.sum(part, axis=0) for part in zip(*sums, strict=True))
-        (first, gain), (second, more) = (
-            _updated(noise.measurement, *measurement),
-            _updated(noise.process, *process),
-        )
-        noise = Noise(first, second)
+        sums = parallel_map(partial(_sums, noise=noise), shots)
+        of_measurement, of_process = (np.sum(part, axis=0) for part in zip(*sums, strict=True))
+        measurement, gain = _updated(noise.measurement, *of_measurement)
+        process, more = (noise.process, 0.0) if holds_process else _updated(noise.process, *of_process)
+        freedom, noise = float(of_process[1] @ noise.process), Noise(measurement, process)
         if gain + more < _SETTLED:
             break
-    return noise
+    return noise, freedom
 
 
 def _sums(shot: Shot, noise: Noise) -> tuple[Array, Array]:
@@ -69,7 +84,7 @@ def _updated(variances: Array, seen: Array, expected: Array) -> tuple[Array, flo
     return variances, float(freedom @ np.log(new / old) ** 2 / 2)
 
 
-def _sample(shots: Sequence[Shot]) -> list[Shot]:
+def _sample(shots: Sequence[Shot]) -> tuple[list[Shot], float]:
     share = _MOST_ROWS / sum(shot.values.size for shot in shots)
     ends = np.cumsum([len(shot.values) for shot in shots])
     chosen = spread_choice(int(ends[-1]), int(min(max(share * ends[-1], 4), ends[-1])))
@@ -78,7 +93,7 @@ def _sample(shots: Sequence[Shot]) -> list[Shot]:
         _taken(shot, part - end + len(shot.values))
         for shot, part, end in zip(shots, parts, ends, strict=True)
         if len(part)
-    ]
+    ], len(chosen) / ends[-1]
 
 
 def _taken(shot: Shot, segments: Any) -> Shot:

@@ -9,111 +9,107 @@ from scipy.sparse import csr_array
 
 from symham.dynamics import Dynamics
 from symham.learning.evidence import Integrals
-from symham.runtime.functionals import Array
+from symham.runtime.functionals import Array, Indices
 from symham.runtime.threads import parallel_map
 from symham.trajectories.coordinates import Coordinates
-from symham.trajectories.mesh import Mesh, Segments
+from symham.trajectories.mesh import Mesh
 from symham.trajectories.shooting import Noise, Shot, Whitened
 from symham.trajectories.splines import spline
 
-_LONGEST_MOVE = 0.5  # In spreads. Beyond that, a linearisation says little.
+# In spreads: how far a linearisation is trusted, and how far beyond the samples a node may lie.
+_LONGEST_MOVE, _MARGIN = 0.5, 2.0
 
 
 @dataclass(frozen=True, eq=False)
 class Paths:
-    """A path along each segment of a mesh.
+    """The states at the nodes of a mesh, around which dynamics are linearised. They never leave the chart.
 
     Attributes:
         mesh: The segments.
         coordinates: Those of everything here.
         samples: (n, d).
         condensed: What `Segments.condensed` gives for each batch.
-        paths: (b, 1 + N, d) for each batch.
-        nodes: The states at all nodes, around which the dynamics are linearised. They never leave the chart.
-        measured: How many of the first coordinates count as measured once the dynamics tie the others to them.
+        nodes: (nodes, d), batch after batch.
+        measured: How many of the first coordinates are compared with the samples.
     """
 
     mesh: Mesh
     coordinates: Coordinates
     samples: Array
     condensed: Sequence[tuple[Array, Array]]
-    paths: Sequence[Array]
     nodes: Array
     measured: int
 
     @classmethod
-    def splined(
-        cls, mesh: Mesh, coordinates: Coordinates, samples: Array, guide: Array | None = None
-    ) -> "Paths":
-        """Splines through the samples, or through a better guess of the states there."""
+    def splined(cls, mesh: Mesh, coordinates: Coordinates, samples: Array) -> "Paths":
         condensed = parallel_map(lambda batch: batch.condensed(samples), mesh.batches)
-        guides = condensed if guide is None else [batch.condensed(guide) for batch in mesh.batches]
-        paths = [spline(batch, *rows) for batch, rows in zip(mesh.batches, guides, strict=True)]
-        nearest = np.concatenate([samples[_nearest_samples(batch)] for batch in mesh.batches])
-        nodes = coordinates.kept_inside(_at_nodes(mesh, paths), nearest)
-        return cls(mesh, coordinates, samples, condensed, paths, nodes, samples.shape[1])
+        splines = [spline(batch, *rows) for batch, rows in zip(mesh.batches, condensed, strict=True)]
+        starts = np.repeat(mesh.starts[mesh.elements].astype(int), mesh.stages)
+        nodes = coordinates.kept_inside(_at_nodes(mesh, splines), samples[starts])
+        return cls(mesh, coordinates, samples, condensed, nodes, samples.shape[1])
+
+    def on(self, mesh: Mesh) -> "Paths":
+        """Splines on another mesh."""
+        return replace(Paths.splined(mesh, self.coordinates, self.samples), measured=self.measured)
 
     def first_noise(self) -> Noise:
         """A guess under which each element counts for itself, and each coordinate by its speed."""
-        slopes = np.concatenate([path[:, 1:].reshape(-1, path.shape[2]) for path in self.paths])
+        stages, d = self.mesh.stages, self.nodes.shape[1]
+        moves = np.mean(np.ptp(self.nodes.reshape(-1, stages, d), axis=1) ** 2, axis=0)
+        moves = np.where(moves > 1e-16 * moves.max(), moves, moves.max()) + 1e-24
         element = np.median(np.concatenate([np.diff(batch.edges).ravel() for batch in self.mesh.batches]))
-        moves = element**2 * np.mean(slopes**2, axis=0)
-        moves = np.where(moves > 1e-12 * moves.max(), moves, moves.max()) + 1e-24
-        density = len(self.samples) * self.mesh.batches[0].stages / len(self.nodes)
+        density = len(self.samples) * stages / len(self.nodes)
         return Noise(1e-3 * moves * density, 1e-2 * moves / element)
 
-    def shots(self, dynamics: Dynamics | None) -> list[Shot]:
-        """The linearisation of some dynamics around the nodes. Without any, it gives plain integrals."""
-        mesh = self.mesh
-        field = self.coordinates.field(dynamics, self.nodes) if dynamics else np.zeros_like(self.nodes)
-        if not (dynamics and mesh.coupled):
+    def integrals(self, noise: Noise) -> Integrals:
+        """Plain integrals over single elements. A sample of these is scattered over all the data."""
+        mesh, d = replace(self.mesh, longest=1), self.nodes.shape[1]
+        by_element = self.nodes.reshape(-1, mesh.stages, d)[np.argsort(self.mesh.elements)]
+        nodes = by_element[mesh.elements].reshape(-1, d)
+        whitened = [
+            Whitened(Shot.uncoupled(batch, *batch.condensed(self.samples), field), noise)
+            for batch, field in zip(mesh.batches, mesh.split(np.zeros_like(nodes)), strict=True)
+        ]
+        return replace(self, mesh=mesh, nodes=nodes).evidence(whitened)
+
+    def shots(self, dynamics: Dynamics) -> list[Shot]:
+        """The linearisation of some dynamics around the nodes."""
+        mesh, field = self.mesh, self.coordinates.field(dynamics, self.nodes)
+        if not mesh.coupled:
             parts = zip(mesh.batches, self.condensed, mesh.split(field), strict=True)
-            return [Shot.uncoupled(batch, *rows, f) for batch, rows, f in parts]
-        jacobian = self.coordinates.jacobian(dynamics, self.nodes, field)
+            return [Shot.uncoupled(batch, *rows, part) for batch, rows, part in parts]
 
         def shot(part: Any) -> Shot:
             batch, (design, values), *linearisation = part
             return Shot.coupled(batch, design, values[:, :, : self.measured], *linearisation)
 
-        arrays = map(mesh.split, (self.nodes, field, jacobian))
+        arrays = map(mesh.split, (self.nodes, field, self.coordinates.jacobian(dynamics, self.nodes, field)))
         return parallel_map(shot, zip(mesh.batches, self.condensed, *arrays, strict=True))
 
-    def smoothed(self, shots: Sequence[Shot], noise: Noise) -> "Paths":
-        """After one Gauss-Newton step towards the most likely paths."""
-        paths = parallel_map(lambda shot: Whitened(shot, noise).path(), shots)
-        moves = (_at_nodes(self.mesh, paths) - self.nodes).clip(-_LONGEST_MOVE, _LONGEST_MOVE)
-        return replace(self, paths=paths, nodes=self.coordinates.kept_inside(self.nodes + moves, self.nodes))
+    def move_to(self, paths: Sequence[Array]) -> Array:
+        """The change of the nodes towards each batch's (b, 1 + N, d) paths, within limits."""
+        low, high = self.samples.min(axis=0) - _MARGIN, self.samples.max(axis=0) + _MARGIN
+        return (_at_nodes(self.mesh, paths).clip(low, high) - self.nodes).clip(-_LONGEST_MOVE, _LONGEST_MOVE)
 
-    def evidence(self, shots: Sequence[Shot], noise: Noise) -> Integrals:
+    def moved(self, move: Array) -> "Paths":
+        return replace(self, nodes=self.coordinates.kept_inside(self.nodes + move, self.nodes))
+
+    def evidence(self, whitened: Sequence[Whitened]) -> Integrals:
         """Rows of unit variance, in a group for each segment."""
-
-        def rows(shot: Shot) -> tuple[Array, Array]:
-            whitened = Whitened(shot, noise)
-            return whitened.weights, whitened.values.ravel()
-
-        weights, values = zip(*parallel_map(rows, shots), strict=True)
-        states = self.coordinates.to_chart(self.nodes)
+        weights, states = [batch.weights for batch in whitened], self.coordinates.to_chart(self.nodes)
         matrix = _assembled(weights, self.mesh.split(np.arange(states.size).reshape(states.shape)))
         matrix.data /= self.coordinates.stretch(states).ravel()[matrix.indices]
         sizes = np.concatenate([np.full(len(w), w.shape[1] * w.shape[2]) for w in weights])
-        return Integrals(states, matrix, np.concatenate(values), np.append(0, np.cumsum(sizes[sizes > 0])))
+        values = np.concatenate([batch.values.ravel() for batch in whitened])
+        return Integrals(states, matrix, values, np.append(0, np.cumsum(sizes[sizes > 0])))
 
-    def at_samples(self) -> Array:
-        """The (n, d) states on the paths. A sample on two has their mean, and one on none stays as it is."""
-        states = [
-            batch.integration(batch.times) @ path
-            for batch, path in zip(self.mesh.batches, self.paths, strict=True)
-        ]
-        return self.coordinates.kept_inside(gathered(self.mesh, states, self.samples), self.samples)
-
-
-def gathered(mesh: Mesh, parts: Sequence[Array], default: Array) -> Array:
-    """(b, m, d) values at each batch's samples, as a row for each sample."""
-    totals, counts = np.zeros_like(default), np.zeros((len(default), 1))
-    for batch, part in zip(mesh.batches, parts, strict=True):
-        np.add.at(totals, batch.samples, part)
-        np.add.at(counts, batch.samples, 1)
-    return np.divide(totals, counts, out=default.copy(), where=counts > 0)
+    def at_samples(self, paths: Sequence[Array]) -> Array:
+        """The (n, d) states on some paths. A sample on none stays as it is."""
+        parts = zip(self.mesh.batches, paths, strict=True)
+        states = self.mesh.gathered(
+            [batch.integration(batch.times) @ path for batch, path in parts], self.samples
+        )
+        return self.coordinates.kept_inside(states, self.samples)
 
 
 def _at_nodes(mesh: Mesh, paths: Sequence[Array]) -> Array:
@@ -121,13 +117,8 @@ def _at_nodes(mesh: Mesh, paths: Sequence[Array]) -> Array:
     return np.concatenate([(batch.at_nodes @ path).reshape(-1, path.shape[2]) for batch, path in parts])
 
 
-def _nearest_samples(batch: Segments) -> Any:
-    nearest = np.abs(batch.node_times[:, :, None] - batch.times[:, None, :]).argmin(axis=2)
-    return np.take_along_axis(batch.samples, nearest, axis=1).ravel()
-
-
-def _assembled(weights: Sequence[Array], columns: Sequence[Any]) -> csr_array:
-    """One sparse matrix of each batch's (b, blocks, rows, n) weights, given the (b, N, d) columns of its nodes."""
+def _assembled(weights: Sequence[Array], columns: Sequence[Indices]) -> csr_array:
+    """One sparse matrix of each batch's (b, blocks, rows, n) weights, given its nodes' (b, N, d) columns."""
     indices, lengths = [], []
     for block, places in zip(weights, columns, strict=True):
         count, blocks, rows, width = block.shape

@@ -14,7 +14,7 @@ from functools import cached_property
 import numpy as np
 
 from symham.runtime.functionals import Array
-from symham.trajectories.mesh import Segments
+from symham.trajectories.segments import Segments
 
 _ROUNDING = 1e-12  # Of a variance.
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from symham.runtime.functionals import Array
-from symham.trajectories.mesh import Segments
+from symham.trajectories.segments import Segments
 
 _SMOOTHING = 0.15  # The time over which the spline averages, in elements.
 _STRAIGHTENING = 1e-2  # Decides the curvature where two samples cannot.
