@@ -94,7 +94,7 @@ def _dispatcher(function: Callable[..., Any], options: dict[str, Any]) -> Any:
 
 def jit(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     """A caching decorator, with Numba's `options` on top of those that all our functions share."""
-    if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+    if numba.config.DISABLE_JIT:
         raise InputError("symham's code runs only when compiled. Unset NUMBA_DISABLE_JIT.")
 
     def decorate(function: Callable[..., Any]) -> Any:
