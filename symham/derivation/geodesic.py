@@ -49,7 +49,8 @@ def derive_geodesic_equation(manifold: Manifold) -> GeodesicEquation:
     m, chart = manifold.dimension, manifold.chart
     z, rate = (tuple(sp.Symbol(f"{name}[{i}]", real=True) for i in range(m)) for name in ("z", "rate"))
     names = dict(zip(chart.coordinates, z, strict=True))
-    g = manifold.g.xreplace(names)
+    # 1 - p - q and p + q - 1 round differently, which beside an edge would leave the metric indefinite.
+    g = manifold.g.xreplace(names).applyfunc(sp.signsimp)
     outputs = sp.Tuple(*g, *_force(g, z, rate))
     groups, known = _grouped(outputs)
     outputs = outputs.xreplace(known).args
@@ -106,7 +107,7 @@ def _force(g: sp.MatrixBase, z: tuple[sp.Symbol, ...], rate: tuple[sp.Symbol, ..
     """
     patterns: dict[sp.Expr, dict[int, sp.Expr]] = defaultdict(lambda: defaultdict(lambda: sp.S.Zero))
     for (i, j), entry in sorted(g.todok().items()):
-        for weight, term in (sp.signsimp(term).as_coeff_Mul() for term in sp.Add.make_args(entry)):
+        for weight, term in (term.as_coeff_Mul() for term in sp.Add.make_args(entry)):
             patterns[term][i] += weight * rate[j]
     force: list[list[sp.Expr]] = [[] for _ in z]
     for rows, partials in zip(patterns.values(), gradients(patterns, z), strict=True):

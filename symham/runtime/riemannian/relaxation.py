@@ -14,7 +14,9 @@ from symham.runtime.riemannian.engine import Engine
 
 FIRST_SIDES, REFINEMENTS = 16, 4
 STEPS_PER_SIDE = 2000
-LOBATTO = np.array([0, 0.5 - 0.05**0.5, 0.5 + 0.05**0.5, 1]), np.array([1, 5, 5, 1]) / 12
+MOST_STALLS = 8
+# Lobatto's rule, so that a side cannot hide its cost at its ends, drawn in from ends that may be singular.
+LOBATTO = np.array([0.01, 0.5 - 0.05**0.5, 0.5 + 0.05**0.5, 0.99]), np.array([1, 5, 5, 1]) / 12
 NOISY_MISS = 1e-6  # Accepted where the metric has lost digits, as it does right at the edge of a domain.
 
 Energy = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
@@ -101,7 +103,6 @@ class _Path:
         return steps
 
     def _line_energy(self, sides: np.ndarray) -> np.ndarray:
-        """The rule includes the ends, so that a side cannot hide its cost between the nodes."""
         nodes, weights = LOBATTO
         start, way = sides[..., 0, :], sides[..., 1, :]
         metrics = self._metric(start[..., None, :] + nodes[:, None] * way[..., None, :])
@@ -130,7 +131,7 @@ class _Path:
         self, energy: Energy, corners: np.ndarray, tolerance: float, iterations: int
     ) -> tuple[np.ndarray, bool]:
         """Newton's method on the inner corners, damped until the energy falls."""
-        damping, (energies, gradients) = 0.0, energy(_sides(corners))
+        damping, stalls, (energies, gradients) = 0.0, 0, energy(_sides(corners))
         for _ in range(iterations):
             total, slope = energies.sum(), (gradients[:-1, 1] + gradients[1:, 0]).ravel()
             if not np.isfinite(total + slope.sum()):
@@ -147,6 +148,9 @@ class _Path:
             else:
                 break
             corners, (energies, gradients) = trial, new
+            stalls = stalls + 1 if energies.sum() > total * (1 - tolerance) else 0
+            if stalls > MOST_STALLS:
+                break
             damping = damping / 8 if damping > 1e-3 else 0.0
         return corners, False
 

@@ -89,7 +89,7 @@ def distribution(
 
 
 def _with_magnitudes(density: sp.Expr, x: sp.Symbol, witnesses: tuple[Witness, ...]) -> sp.Expr:
-    """Take the magnitude of each factor whose sign changes with the parameters, to keep its logarithm real."""
+    """Take the magnitude of a factor whose sign changes with the parameters, to keep its logarithm real."""
     factors = []
     for base, power in (factor.as_base_exp() for factor in sp.Mul.make_args(density)):
         flips = not base.has(x) and len({is_negative_at(base, witness) for witness in witnesses}) > 1
