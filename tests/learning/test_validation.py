@@ -1,3 +1,5 @@
+import runpy
+
 import numpy as np
 import pytest
 from reference import Reference, data, gaussian
@@ -51,3 +53,10 @@ def test_the_error_falls_with_the_number_of_samples():
     )
     assert study.errors.shape == (3, 3)
     assert study.rate == pytest.approx(-0.5, abs=0.2)
+
+
+def test_the_fit_converges_in_the_kernels_norm_and_the_flow_with_it(repository):
+    example = runpy.run_path(repository / "examples" / "convergence.py")
+    norm, flow = example["study"]([250, 4000, 64_000]).median.T
+    assert (np.diff(norm) < 0).all()
+    assert (np.diff(flow / norm) < 0).all()
