@@ -71,10 +71,11 @@ class Casimirs(Sequence[sp.Expr]):
             "" if self.complete else f" ({len(self)} of {self.expected}: the search {reason})"
         )
 
+    def _latex(self, printer: Any) -> str:
+        return printer._print(list(self))
+
     def _repr_latex_(self) -> str:
-        return f"${sp.latex(list(self))}" + (
-            "$" if self.complete else rf"\quad ({len(self)} / {self.expected})$"
-        )
+        return f"${sp.latex(self)}" + ("$" if self.complete else rf"\quad ({len(self)} / {self.expected})$")
 
 
 def find_casimirs(matrix: Entries, chart: Chart, rank: int, guesses: Sequence[sp.Expr] = ()) -> Casimirs:

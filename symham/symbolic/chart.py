@@ -17,7 +17,7 @@ from symham.symbolic.expressions import (
 )
 from symham.symbolic.matrices import Entries, from_rows, nonzero, product, transposed
 from symham.symbolic.normal import tidy
-from symham.symbolic.numeric import assumed_bounds, exact
+from symham.symbolic.numeric import assumed_bounds, exact, sample_points
 from symham.symbolic.proof import cancels
 from symham.symbolic.value import Value
 
@@ -115,6 +115,14 @@ class Chart(Value):
                 raise DeclarationError(
                     f"The periods are {periods}, but {what} holds {shown(expr)}, which lacks them."
                 )
+
+    def require_states(self) -> None:
+        """Refuse a domain in which no state is found, since nothing could be refuted there."""
+        if self.domain and not any(sample_points((), self, 1)):
+            raise DeclarationError(
+                f"No state was found in the domain {shown(self.domain)}. "
+                "Correct its inequalities, or give `bounds` that lie close around it."
+            )
 
     def _key(self) -> tuple[Any, ...]:
         return (
@@ -216,7 +224,7 @@ def _bounds(given: Mapping[sp.Symbol, Any], symbols: tuple[sp.Symbol, ...]) -> d
 
 def _interval(symbol: sp.Symbol, value: Any) -> Interval:
     what = f"the bounds of {symbol}"
-    ends = as_sequence(value, what)
+    ends = (value.start, value.end) if isinstance(value, sp.Interval) else as_sequence(value, what)
     if len(ends) != 2:
         raise DeclarationError(f"Expected (lower, upper) for {what}, but got {shown(value)}.")
     lower, upper = (

@@ -48,15 +48,19 @@ class LagrangianSystem(PoissonSystem):
         return self.kinetic_energy + tidy(action - 2 * self.kinetic_energy)
 
     def force(self, components: Sequence[sp.Expr]) -> sp.ImmutableMatrix:
-        """The (2n, 1) vector field of a generalised force, given by one component for each position."""
-        given, n = as_sequence(components, "the force"), len(self.positions)
+        """The (2n, 1) vector field of a generalised force, given by one component for each position.
+
+        It may hold constants that the system does not declare, for a fit to `estimate`.
+        """
+        lone = isinstance(components, sp.Expr) and not components.is_Matrix
+        given, n = as_sequence([components] if lone else components, "the force"), len(self.positions)
         if len(given) != n:
             raise DeclarationError(
                 f"A force has one component for each of {self.positions}, but got {len(given)}."
             )
-        force = {
-            (n + i, 0): declared(component, self.symbols, "the force") for i, component in enumerate(given)
-        }
+        found = {symbol for component in given for symbol in getattr(component, "free_symbols", ())}
+        symbols = {symbol.name: symbol for symbol in (*found, *self.symbols)}.values()
+        force = {(n + i, 0): declared(component, symbols, "the force") for i, component in enumerate(given)}
         accelerations = product({(i, j): x for (i, j), x in self._entries.items() if i < n}, force)
         return sp.ImmutableMatrix([*[0] * n, *(accelerations.get((i, 0), 0) for i in range(n))])
 

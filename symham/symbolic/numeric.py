@@ -11,11 +11,13 @@ from typing import Any, Protocol
 import mpmath
 import sympy as sp
 
-Point = Mapping[sp.Symbol, sp.Rational]
+from symham.symbolic.interior import Point, pulled_inside
 
 DIGITS = 60
 _SCALES = (1, 1, 1, 4, Fraction(1, 4), 1, 20, Fraction(1, 20), 1, 1000, Fraction(1, 1000), 10**6)
 _TRIES = 1200
+_TRIES_FOR_A_HIT = 24  # Where random points meet the domain less often, they are pulled into it.
+_MOST_FAILED_PULLS = 12
 _LARGEST_ARGUMENT = 10**9
 _ELEMENTARY = {f: f.__name__ for f in (sp.exp, sp.log, sp.sin, sp.cos, sp.tan, sp.atan, sp.sinh, sp.cosh)}
 
@@ -29,6 +31,8 @@ class Region(Protocol):
     def bounds(self) -> Mapping[sp.Symbol, tuple[sp.Expr, sp.Expr]]: ...
     @property
     def domain(self) -> tuple[sp.Basic, ...]: ...
+    @property
+    def conditions(self) -> tuple[sp.Basic, ...]: ...
 
 
 class Undefined(ArithmeticError):
@@ -45,14 +49,20 @@ def _points(symbols: set[sp.Symbol], region: Region | None) -> Iterator[Point]:
         (region.coordinates, region.bounds, region.domain) if region else ((), {}, ())
     )
     ordered = [*coordinates, *sorted(symbols.difference(coordinates), key=sp.default_sort_key)]
-    generator = random.Random(0)
+    generator, hits, failed_pulls = random.Random(0), 0, 0
     for attempt in range(_TRIES):
         scale = _SCALES[attempt % len(_SCALES)]
         # Some points are all positive, since many logarithms and roots are real only there.
         signs = (1,) if attempt % 5 == 1 else (1, -1)
         point = {s: _draw(s, bounds.get(s), scale, signs, generator) for s in ordered}
         if all(map(Evaluator(point).holds, domain)):
+            hits += 1
             yield point
+        elif region and attempt > _TRIES_FOR_A_HIT * (hits + 1) and failed_pulls < _MOST_FAILED_PULLS:
+            if inside := pulled_inside(point, region.conditions, Evaluator):
+                yield inside
+            else:
+                failed_pulls += 1
 
 
 def _draw(

@@ -61,6 +61,7 @@ class System(Value):
         parameters: Parameters = None,
     ) -> None:
         chart = as_chart(chart)
+        chart.require_states()
         self._set(chart=chart, _parameters=declared_parameters(parameters, chart.coordinates))
         self._set(_entries=self._declared_map(bundle_map), _metric=self._declared_metric(metric))
         chart.require_periodic(self._entries.values(), "the system's matrix")
@@ -298,7 +299,10 @@ class PoissonSystem(System):
     def _tabulated(self, bracket: Callable[[sp.Expr, sp.Expr], sp.Expr]) -> list[list[sp.Expr]]:
         """The matrix of a function of two expressions, which it stands for only if that is a derivation."""
         z = self.coordinates
-        table = [[bracket(a, b) for b in z] for a in z]
+        try:
+            table = [[bracket(a, b) for b in z] for a in z]
+        except TypeError as error:
+            raise DeclarationError(f"The bracket must be a function of two expressions: {error}") from error
         for i, a in enumerate(z):
             b = z[i - 1]
             square, single = (self._declared(x, "the bracket") for x in (bracket(a**2, b), table[i][i - 1]))

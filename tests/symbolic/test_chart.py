@@ -52,3 +52,7 @@ def test_a_chart_is_an_immutable_value():
 def test_refusals(arguments, message):
     with pytest.raises(sh.DeclarationError, match=message):
         sh.Chart(**{"coordinates": [q, p]} | arguments)
+
+
+def test_bounds_may_be_an_interval():
+    assert sh.Chart([q, p], bounds={q: sp.Interval(0, sp.oo)}).bounds == {q: (0, sp.oo)}

@@ -48,3 +48,9 @@ def test_refusals():
         sh.lagrangian_system([q1, q2], [v1], v1**2)
     with pytest.raises(sh.DeclarationError, match="one component"):
         sh.lagrangian_system([q1], [v1], v1**2).force([0, v1])
+
+
+def test_a_force_may_hold_constants_for_a_fit_to_estimate():
+    system, sharpness = sh.lagrangian_system([q1], [v1], b * v1**2 / 2, {b: 2}), sp.Symbol("s")
+    friction = -sp.tanh(sharpness * sp.Symbol("v1"))
+    assert system.force(friction) == system.force([friction]) == sp.Matrix([0, -sp.tanh(sharpness * v1) / b])

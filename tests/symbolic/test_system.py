@@ -144,3 +144,32 @@ def test_a_large_system_stays_sparse():
     assert system.rank == len(system.J.todok()) == 512
     assert system.casimirs() == [] and system.casimirs().complete
     assert len(repr(system)) < 300
+
+
+@pytest.mark.parametrize(
+    "domain",
+    [
+        [(x - 500) ** 2 + (y - 300) ** 2 < 1e-3],
+        [x**2 + y**2 + z**2 > 6.4e7**2, x**2 + y**2 + z**2 < 6.41e7**2, z > x],
+        [sp.Or(sp.Abs(x * y - 7) < 1e-6, x > 1e12)],
+    ],
+    ids=["far ball", "thin shell", "sliver"],
+)
+def test_a_domain_that_random_points_miss_is_checked_like_any_other(domain):
+    chart = sh.Chart([x, y, z], domain=domain)
+    with pytest.raises(sh.DeclarationError, match="Jacobi"):
+        sh.PoissonSystem(chart, sh.hat([y, z, x]))
+    witness = sh.PoissonSystem(chart, BODY.bracket).check_casimir(x).witness
+    assert all(condition.subs(witness) for condition in domain)
+    assert sh.System(chart, {(x, y): z}).rank == 1
+
+
+def test_a_domain_without_states_and_a_bracket_of_one_argument_are_refused():
+    with pytest.raises(sh.DeclarationError, match="No state was found"):
+        sh.PoissonSystem(sh.Chart([x, y], domain=[x > 1, x < 0]), {(x, y): 1})
+    with pytest.raises(sh.DeclarationError, match="two expressions"):
+        sh.PoissonSystem([x, y], lambda f: f)
+
+
+def test_casimirs_print_as_latex():
+    assert sp.latex(BODY.casimirs()) == sp.latex([x**2 + y**2 + z**2])
