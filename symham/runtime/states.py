@@ -1,12 +1,13 @@
 """Checks on the arrays that users give, and the checked evaluation of compiled loops over their rows."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from symham.errors import InputError
+from symham.errors import InputError, LimitError
 from symham.runtime.threads import chunks, parallel_map
 
 
@@ -14,10 +15,12 @@ def as_numbers(values: Any, what: str) -> NDArray[np.float64]:
     """A writable C array of floats. Text, complex numbers and masked entries are refused, not converted."""
     try:
         array = np.asarray(values)
+        if array.dtype.kind == "O" and any(isinstance(item, (str, bytes)) for item in array.flat):
+            raise ValueError("it holds text")
         if array.dtype.kind in "fiubO" and not np.ma.is_masked(values):
             plain = array.dtype == np.float64 and array.flags.carray
             return array if plain else np.array(array, np.float64, order="C")
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"{what} must be an array of real numbers: {error}") from None
     found = "masked entries" if np.ma.is_masked(values) else f"values of type {array.dtype}"
     raise InputError(f"{what} must be an array of real numbers, but it has {found}.")
@@ -30,7 +33,7 @@ def checked_states(
 
     A data frame is matched by column name: each name with ``suffix``, or else each name.
     """
-    if type(values) is not np.ndarray:
+    if type(values) is not np.ndarray or values.dtype.names:
         values = by_name(values, names, what, suffix)
     array = as_numbers(values, what)
     if array.ndim not in (1, 2) or array.shape[-1] != len(names):
@@ -46,21 +49,30 @@ def checked_states(
 
 
 def by_name(table: Any, names: Sequence[str], what: str, suffix: str = "") -> Any:
-    """The named columns of a data frame, or the named entries of one of its rows. Other things pass."""
+    """The named columns of a data frame, a dict or a record array, or of one row. Other things pass."""
     if (labels := matched_labels(table, names, what, suffix)) is None:
         return table
-    return np.stack([as_numbers(table[label], f"Column {label} of {what}") for label in labels], axis=-1)
+    columns = {label: as_numbers(table[label], f"Column {label} of {what}") for label in labels}
+    if len({column.shape for column in columns.values()}) > 1:
+        shapes = _listed([f"{column.shape} for {label}" for label, column in columns.items()])
+        raise InputError(f"The columns of {what} must have one shape, but have {shapes}.")
+    return np.stack(list(columns.values()), axis=-1)
 
 
 def matched_labels(table: Any, names: Sequence[str], what: str, suffix: str = "") -> list[Any] | None:
     """The label of the column for each name, or ``None`` if the table names no columns."""
-    labels = getattr(table, "columns", table.keys() if hasattr(table, "keys") else None)
+    fields = getattr(getattr(table, "dtype", None), "names", None)
+    labels = getattr(table, "columns", table.keys() if hasattr(table, "keys") else fields)
     if labels is None or all(isinstance(label, (int, np.integer)) for label in labels):
         return None
     found = {str(label): label for label in labels}
     wanted = [name + suffix for name in names] if any(name + suffix in found for name in names) else names
     if missing := [name for name in wanted if name not in found]:
         raise InputError(f"{what} has no column {_listed(missing)}. Its columns are {_listed(list(found))}.")
+    if len(found) < len(labels):
+        counts = Counter(map(str, labels))
+        if repeated := [name for name in wanted if counts[name] > 1]:
+            raise InputError(f"{what} has more than one column {_listed(repeated)}. Keep one of each.")
     return [found[name] for name in wanted]
 
 
@@ -75,7 +87,10 @@ def evaluated(
 
     ``cost`` is in nanoseconds a state.
     """
-    out = np.empty((len(states), *shape))
+    try:
+        out = np.empty((len(states), *shape))
+    except MemoryError as error:
+        raise LimitError(f"{error}. Evaluate the states in batches.") from None
 
     def run(piece: slice) -> None:
         if (row := loop(states[piece], *arguments, out[piece])) >= 0:
