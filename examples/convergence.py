@@ -1,8 +1,8 @@
 """Convergence in the kernel's norm, and of the flow: ``python examples/convergence.py [figure.png]``.
 
 The Hamiltonian x^2 y^3 exp(-|z|^2 / 4) is a basis function of the Gaussian kernel of length 2, and is
-orthogonal to the Casimirs. So, by Theorem 4.8 of Hu, Ortega and Yin, a ridge c N^-alpha with alpha < 1/3 makes
-the fit converge to it in the kernel's norm, and by Proposition 4.10 the error of the flow is at most a multiple.
+orthogonal to the Casimirs. So, by Theorem 4.8 of Hu, Ortega and Yin, a ridge c N^-alpha with alpha < 1/3
+makes the fit converge to it in the kernel's norm. By Proposition 4.10, the flow's error falls with it.
 """
 
 import math
@@ -21,7 +21,7 @@ STARTS, TIMES = 0.55 * EXAMPLE.sample(20, seed=99), np.linspace(0, 5, 11)
 
 
 def distance_in_norm(model: sh.Model) -> float:
-    """|h - H| / |H|. By the reproducing property, <h, H> sums the derivatives of H that h's centres stand for."""
+    """|h - H| / |H|. By the reproducing property, <h, H> sums derivatives of H at h's centres."""
     (centres,) = model.expansions
     flat = sh.System(EXAMPLE.system.coordinates, np.eye(3))  # Its vector field is the gradient.
     inner = np.sum(

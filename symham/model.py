@@ -12,7 +12,7 @@ import sympy as sp
 from numpy.typing import ArrayLike
 
 from symham.dynamics import Dynamics
-from symham.learning.evidence import Evidence
+from symham.learning.evidence import Evidence, Samples
 from symham.runtime.functionals import Array
 from symham.symbolic.system import System
 
@@ -58,6 +58,12 @@ class Model(Dynamics):
     reduction: "Reduction | None" = None
     count: float | None = None
     floors: tuple[float, float] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for array in vars(self.samples).values() if isinstance(self.samples, Samples) else ():
+            if array is not None:
+                array.flags.writeable = False
 
     def vector_field_std(self, z: ArrayLike) -> Array:
         """The posterior standard deviation of each component of the field: shape (d,) or (n, d)."""

@@ -85,6 +85,9 @@ class Samples(Evidence):
         """A private copy of users' arrays, without the samples of weight zero."""
         chart = dynamics.system.chart
         (states, _), (velocities, _) = as_states(z, chart, "z"), as_states(zdot, chart, "zdot", "_dot")
+        if zdot is z and hasattr(z, "keys") and np.array_equal(states, velocities):
+            names = ", ".join(f"{symbol.name}_dot" for symbol in chart.coordinates[:12])
+            raise InputError(f"One table for both z and zdot must name its velocities {names}.")
         if len(states) != len(velocities):
             raise InputError(
                 f"z and zdot must have a row for each sample, but have {len(states)} and {len(velocities)}."

@@ -18,6 +18,7 @@ from symham.runtime.leaves import ranges
 from symham.runtime.solving.observations import Observations
 from symham.runtime.states import singular_state
 from symham.symbolic.chart import Chart
+from symham.symbolic.expressions import shown
 
 _CHECKED_AT_ONCE = 2**20
 
@@ -41,9 +42,14 @@ def _conditions_routine(chart: Chart) -> CompiledRoutine:
     return compile_routine(derivation.conditions(chart))
 
 
-def _finite(values: Array, states: Array, first_row: int = 0) -> Array:
+def _finite(values: Array, dynamics: Dynamics, states: Array, first_row: int) -> Array:
     if not np.isfinite(values).all():
-        raise singular_state(states, int(np.argwhere(~np.isfinite(values))[0, 0]), first_row)
+        error = singular_state(states, int(np.argwhere(~np.isfinite(values))[0, 0]), first_row)
+        raise (
+            type(error)(f"{error} The parameters are {shown(dynamics.parameters)}.")
+            if dynamics.parameters
+            else error
+        )
     return values
 
 
@@ -62,7 +68,7 @@ def drift(dynamics: Dynamics, states: Array, first_row: int = 0) -> Array:
     """(n, d, 1 + forces): the field of the known part, then each force."""
     if dynamics.known == 0 and not dynamics.forces:
         return np.zeros((*states.shape, 1))
-    values = _finite(_drift_routine(dynamics.form)(states, dynamics.theta), states, first_row)
+    values = _finite(_drift_routine(dynamics.form)(states, dynamics.theta), dynamics, states, first_row)
     return values.reshape(len(states), -1, states.shape[1]).transpose(0, 2, 1)
 
 
@@ -103,7 +109,7 @@ class Frames:
         routine, self._frame_entries, self._metric_entries = geometry_routine(
             dynamics.form, dynamics.metric_entries
         )
-        values = _finite(routine(states, dynamics.theta), states, first_row)
+        values = _finite(routine(states, dynamics.theta), dynamics, states, first_row)
         ends = np.cumsum([len(dynamics.form.features), self._frame_entries.shape[1]])
         self._features, self._frame, self._metric = np.split(values, ends, axis=1)
         self._starts = np.cumsum([0, *(len(part.sites) * part.formula.width for part in self.parts)])

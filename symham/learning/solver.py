@@ -107,6 +107,9 @@ class Solver:
         """`symham.fit` with this system and kernel."""
         return fit(self.system, z, zdot, self.kernel, ridge, method, **options)
 
+    def _repr_latex_(self) -> str:
+        return rf"{self.system._repr_latex_()[:-1]}, \quad K = {self.kernel._latex()}$"
+
 
 def generate(system: System, kernel: Kernel | None = None) -> Solver:
     """Derive and render the code that fits a system with a kernel. A kernel that is too rough is refused."""

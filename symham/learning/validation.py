@@ -50,6 +50,10 @@ class CrossValidation:
         best = f"{self.model.kernel}, ridge {self.model.ridge:.3g}"
         return f"CrossValidation({rows} x {columns}, best score {self.scores.min():.3g} with {best})"
 
+    def _repr_latex_(self) -> str:
+        best = rf"\lambda = {self.model.ridge:.3g}, \quad \text{{score}} = {self.scores.min():.3g}"
+        return rf"{self.model._repr_latex_()[:-1]}, \quad {best}$"
+
 
 @serial_blas()
 def cross_validate(
@@ -72,7 +76,7 @@ def cross_validate(
         kernel: By default a Gaussian. The length scale fills what it leaves as ``None``, or replaces its own.
         folds: A number of folds, which are drawn at random with a fixed seed, or a label for each sample.
     """
-    scales, ridges = as_sequence(length_scales, "length_scales"), as_sequence(ridges, "ridges")
+    scales, ridges = _values(length_scales, "length_scales"), _values(ridges, "ridges")
     if not scales or not ridges or any(value is None for value in scales + ridges) or kernel is False:
         raise InputError("Cross-validation needs a kernel, at least one length scale and at least one ridge.")
     problems = [Problem.declared(system, kernel, ridge) for ridge in ridges]
@@ -108,15 +112,25 @@ def cross_validate(
     return CrossValidation(np.array(scales, float), tried, scores, fit.model(samples))
 
 
+def _values(given: Any, what: str) -> tuple[Any, ...]:
+    return (given,) if isinstance(given, numbers.Real) or callable(given) else as_sequence(given, what)
+
+
 def _members(folds: Any, count: int) -> list[Indices]:
     """The samples in each fold."""
     if isinstance(folds, numbers.Integral):
         if not 2 <= int(folds) <= count:
             raise InputError(f"With {count} samples there can be 2 to {count} folds, not {folds}.")
         labels = np.random.default_rng(0).permutation(count) % int(folds)
-    elif (labels := np.asarray(folds)).shape != (count,) or len(np.unique(labels)) < 2:
+    else:
+        labels = np.asarray(folds)
+    try:
+        _, labels, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+    except TypeError:  # Missing labels among others cannot be ordered.
+        sizes = np.empty(0, int)
+    if labels.shape != (count,) or len(sizes) < 2 or np.any(np.asarray(folds) != np.asarray(folds)):
         raise InputError(
-            f"folds must be a number, or {count} labels that are not all equal, but got {shown(folds, 60)}."
+            f"folds must be a number, or {count} labels, none missing and not all equal, "
+            f"but got {shown(folds, 60)}."
         )
-    _, labels, sizes = np.unique(labels, return_inverse=True, return_counts=True)
     return np.split(np.argsort(labels, kind="stable"), np.cumsum(sizes)[:-1])

@@ -276,6 +276,7 @@ class _Binary(Kernel):
         return type(self)(self.left._filled(values, width), self.right._filled(values, width))
 
 
+@dataclass(frozen=True, repr=False)
 class Sum(_Binary):
     def _terms(self, features: Site, scope: Scope) -> list[Term]:
         return added(self.left._terms(features, scope) + self.right._terms(features, scope))
@@ -287,6 +288,7 @@ class Sum(_Binary):
         return rf"\left({self.left._latex()} + {self.right._latex()}\right)"
 
 
+@dataclass(frozen=True, repr=False)
 class Product(_Binary):
     def _terms(self, features: Site, scope: Scope) -> list[Term]:
         return multiplied(self.left._terms(features, scope), self.right._terms(features, scope))

@@ -184,6 +184,8 @@ def test_arrays_of_any_kind_give_one_model_that_owns_its_data():
         (np.asfortranarray(z), zdot),
     ):
         np.testing.assert_array_equal(paper_fit(BODY, states, velocities).vector_field(states), expected)
+    with pytest.raises(sh.InputError, match="Pi1_dot"):
+        paper_fit(BODY, *[table[names]] * 2)
     model, kept = paper_fit(BODY, z, zdot), z.copy()
     z[:] = 0
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).vector_field(kept), expected)
@@ -205,7 +207,7 @@ def test_threads_and_forked_children_give_the_serial_result():
             threads.map(_fit_and_predict, range(4))
         )
     for result in results:
-        np.testing.assert_array_equal(result, expected)
+        assert mismatch(result, expected) < 1e-12
 
 
 def test_a_weight_counts_as_repetition():

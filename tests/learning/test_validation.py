@@ -41,7 +41,7 @@ def test_scores_are_those_of_refitting_each_fold(name, labels):
     )
 
 
-@pytest.mark.parametrize("folds", [1, 11, [0] * 10, [0, 1]])
+@pytest.mark.parametrize("folds", [1, 11, [0] * 10, [0, 1], [None, 1] * 5, [np.nan, 1] * 5])
 def test_impossible_folds_are_refused(folds):
     with pytest.raises(sh.InputError, match="folds"):
         sh.cross_validate(BODY.system, *data(BODY, 10), [1], [1e-3], folds=folds)

@@ -17,6 +17,7 @@ from symham.runtime.threads import chunks, parallel_map
 
 TOLERANCE = 1e-7
 _MOST_STEPS = 5000
+_STEPS_PER_ROOT = 5  # Of the condition number. From 4 to 11 is usual.
 _NANOSECONDS_PER_ENTRY = 0.7  # Of the factor, which each step reads twice from memory.
 # Products with G are off by rounding times its trace. Conjugate gradients need the shift well above that.
 _RESOLVABLE = 1e-13
@@ -66,7 +67,7 @@ def _steps_cost(factorisation: Factorisation, shift: float) -> float:
         factorisation.history[-1],
     )
     largest = min((more - less) / (rank - earlier), less)
-    steps = 2 + np.log(2 / TOLERANCE) / 2 * np.sqrt(max(largest, 0) / shift)
+    steps = 2 + _STEPS_PER_ROOT * np.sqrt(max(largest, 0) / shift)
     gram = factorisation.gram
     step = gram.product_cost + 2 * _NANOSECONDS_PER_ENTRY * rank * len(gram)
     return float(steps * step * gram.observations.targets.shape[1])
