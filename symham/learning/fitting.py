@@ -17,7 +17,7 @@ from symham.model import Model
 from symham.runtime.solving.sources import Source
 from symham.runtime.threads import serial_blas
 
-_REWEIGHTINGS = 2
+_ROUNDS = 2  # Of weighing the components and estimating the constants, before the final search.
 _SPREAD_GROUPS = 5000  # For the spread of the features.
 _ROUGH_GROUPS = 20_000
 
@@ -134,21 +134,23 @@ def learned(problem: Problem, samples: Any) -> tuple[Fit, Any]:
     if not samples.groups:
         raise InputError("There are no samples to fit.")
     fit = Fit.begun(problem, samples)
-    reweighs = problem.ridge is None and not problem.blank.system.declares_metric and samples.scales is None
+    reweighs = problem.ridge is None and not problem.blank.system.declares_metric
     if reweighs:
         samples = replace(samples, scales=(first := scales_from_spread(fit.dynamics, samples)))
     if problem.estimated:
-        # Parameters beside a kernel part or in a force have no effect until those are there.
-        held = replace(fit, known=Identifiability((), frozenset(problem.estimated))).tuned(samples)
-        rough = held.solved(samples.at_most(_ROUGH_GROUPS), "auto").examined(samples)
-        fit = replace(rough, tuning=None)
-    for round_ in range(_REWEIGHTINGS if reweighs or problem.estimated else 0):
+        fit = _at_the_guesses(fit, samples)
+    for _ in range(_ROUNDS if reweighs or problem.estimated else 0):
+        # New estimates can change all that is left to the kernel, and new weights only a little.
         fit = fit.tuned(samples, afresh=bool(problem.estimated))
         if problem.estimated or fit.tuning is None:
             fit = fit.solved(samples.at_most(_ROUGH_GROUPS), "auto")
-        if reweighs and (
-            fit.tuning is None or 2 * fit.tuning.rank < samples.groups * len(first) or round_ == 0
-        ):
+        if reweighs:
             samples = replace(samples, scales=scales_from_residuals(fit.dynamics, samples, first))
     fit = fit.tuned(samples, widely=True).solved(samples)
     return (fit if problem.estimated else fit.examined(samples)), samples
+
+
+def _at_the_guesses(fit: Fit, samples: Samples) -> Fit:
+    """Fit the kernel part and the forces alone. Before that, a constant in them has no effect."""
+    held = replace(fit, known=Identifiability((), frozenset(fit.problem.estimated)))
+    return held.tuned(samples).solved(samples.at_most(_ROUGH_GROUPS), "auto").examined(samples)

@@ -30,6 +30,11 @@ def thread_count() -> int:
     return int(numba.config.NUMBA_NUM_THREADS)
 
 
+def free_threads() -> int:
+    """Those that `parallel_map` would use from here."""
+    return 1 if getattr(_local, "in_pool", False) else thread_count()
+
+
 @cache
 def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(thread_count(), "symham", lambda: setattr(_local, "in_pool", True))
@@ -47,7 +52,7 @@ def parallel_map(
     After an error or an interrupt no further task starts, and `abort` is set for those that are running.
     """
     items = list(items)
-    if len(items) < 2 or thread_count() < 2 or getattr(_local, "in_pool", False):
+    if len(items) < 2 or free_threads() < 2:
         return [task(item) for item in items]
     futures = [_pool().submit(task, item) for item in items]
     try:

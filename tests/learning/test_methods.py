@@ -44,7 +44,9 @@ def test_streaming_finds_rare_distant_samples():
     z, zdot = data(BODY, 2500, noise=0.1)
     z[[5, 1234, 2222]] = [[9, 0, 0], [0, -7, 3], [4, 4, 4]]
     lowrank = paper_fit(BODY, z, zdot, "lowrank")
-    assert_agree(lowrank, paper_fit(BODY, z, zdot, "dense"), z)
+    dense = paper_fit(BODY, z, zdot, "dense")
+    assert mismatch(lowrank.vector_field(z), dense.vector_field(z)) < 1e-5
+    assert_agree(lowrank, dense, BODY.sample(300, 1))
     assert len(lowrank.expansions[0]) < 300
 
 

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from symham.runtime.functionals import Array, Indices
-from symham.runtime.solving.blas import potrf, trsm
+from symham.runtime.solving.blas import trsm
+from symham.runtime.solving.blocked import factor
 from symham.runtime.solving.observations import Gram, RidgeError
 from symham.runtime.solving.pivoting import ROUNDING
 from symham.runtime.solving.reduced import Factorisation
@@ -51,7 +52,7 @@ def _refitted(values: Array, observed: Array, folds: Sequence[Indices], shifts: 
         for column, shift in zip(weights[:, :, None], fold_shifts, strict=True):
             triangle = others.copy()
             triangle[diagonal] += shift
-            if not potrf(triangle):
+            if not factor(triangle):
                 raise RidgeError
             trsm(triangle, column)
             trsm(triangle, column, transposed=True)

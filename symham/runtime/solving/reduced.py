@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from symham.runtime.functionals import Array, Functionals, PairLoops
-from symham.runtime.solving.blas import FLOPS, gemm, potrf, syrk, trsm
+from symham.runtime.solving.blas import trsm
+from symham.runtime.solving.blocked import add_products, factor
 from symham.runtime.solving.observations import Gram, Observations, RidgeError
 from symham.runtime.solving.pivoting import Pivoting
 from symham.runtime.solving.solution import free_coefficients
-from symham.runtime.threads import chunks, parallel_map, thread_count
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,16 +77,9 @@ class Moments:
     def of(cls, values: Array, observations: Observations, trace: float, remaining: float) -> "Moments":
         """From the (rows, rank) values of the basis functions, on all cores."""
         rank, targets, unreached = values.shape[1], observations.targets, observations.unreached
-
-        def partial(rows: slice) -> Array:
-            matrix = np.zeros((rank + targets.shape[1],) * 2)
-            syrk(matrix[:rank, :rank], 1, values[rows].T)
-            gemm(matrix[rank:, :rank], 1, targets[rows].T, values[rows])
-            return matrix
-
-        matrix, pieces = np.zeros((rank + targets.shape[1],) * 2), chunks(len(values), rank**2 / FLOPS / 4)
-        for start in range(0, len(pieces), thread_count()):
-            matrix += sum(parallel_map(partial, pieces[start : start + thread_count()]))
+        matrix = np.zeros((rank + targets.shape[1],) * 2)
+        add_products(matrix[:rank, :rank], 1, values.T)
+        matrix[rank:, :rank] = targets.T @ values
         matrix[rank:, rank:] = targets.T @ targets + unreached.T @ unreached
         return cls(matrix, rank, observations.count, trace, remaining)
 
@@ -103,7 +96,7 @@ class Moments:
         rank = self.rank
         triangle, projections = self.matrix[:rank, :rank].copy(), self.matrix[rank:, :rank].T.copy()
         triangle[np.diag_indices(rank)] += shift
-        if not potrf(triangle):
+        if not factor(triangle):
             raise RidgeError
         trsm(triangle, projections)
         return Regularised(self, shift, triangle, projections, self.squares - projections.T @ projections)
