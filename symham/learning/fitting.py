@@ -9,7 +9,7 @@ import sympy as sp
 from symham.dynamics import Dynamics
 from symham.errors import InputError
 from symham.learning.estimation import Identifiability, Step, identifiability, settled, without_kernel_part
-from symham.learning.evidence import Evidence
+from symham.learning.evidence import Evidence, Samples
 from symham.learning.noise import scales_from_residuals, scales_from_spread
 from symham.learning.problem import Problem
 from symham.learning.tuning import Knobs, Tuned, has_unknowns, tuned, widened

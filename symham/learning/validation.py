@@ -24,7 +24,7 @@ from symham.symbolic.expressions import as_sequence, shown
 from symham.symbolic.kernel import Kernel
 from symham.symbolic.system import System
 
-# With more rows, one length scale at a time has work for all cores, and Ctrl-C is answered sooner.
+# With more rows, one length scale at a time has work for all cores, and takes less memory.
 _MOST_ROWS_SIDE_BY_SIDE = 2000
 
 

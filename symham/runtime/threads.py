@@ -7,7 +7,7 @@ threads spin while ours work. So all parallel work goes through here.
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
@@ -49,19 +49,47 @@ def parallel_map(
 ) -> list[Result]:
     """Apply `task` to each item on all cores. Items start in order, and nested calls run serially.
 
-    After an error or an interrupt no further task starts, and `abort` is set for those that are running.
+    After an error or an interrupt no further task starts, nested ones included, and `abort` is set.
     """
     items = list(items)
     if len(items) < 2 or free_threads() < 2:
-        return [task(item) for item in items]
-    futures = [_pool().submit(task, item) for item in items]
+        return [task(item) for item in items if _may_go_on()]
+    abort = abort or threading.Event()
+
+    def run(item: Item) -> Result:
+        _local.abort = abort
+        return task(item)
+
+    futures = [_pool().submit(run, item) for item in items]
     try:
         return [future.result() for future in futures]
     except BaseException:
-        if abort:
-            abort.set()
+        abort.set()
         wait([future for future in futures if not future.cancel()])
         raise
+
+
+def _may_go_on() -> bool:
+    """Ends a pool's task once nobody waits for it."""
+    if hasattr(_local, "abort") and _local.abort.is_set():
+        raise CancelledError
+    return True
+
+
+def detached(call: Callable[[], Result]) -> Result:
+    """Make one long library call on a thread of its own, so that Ctrl-C need not wait for it."""
+    future: Future[Result] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(call())
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    while not wait([future], timeout=0.1).done:
+        _may_go_on()
+    return future.result()
 
 
 def chunks(count: int, cost: float) -> list[slice]:

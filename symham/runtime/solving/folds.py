@@ -1,15 +1,18 @@
 """The errors of cross-validation for every fold and shift, from one factorisation."""
 
+import itertools
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from symham.runtime.functionals import Array, Indices
-from symham.runtime.solving.blas import trsm
-from symham.runtime.solving.blocked import factor
+from symham.runtime.solving.blas import FLOPS, trsm
+from symham.runtime.solving.blocked import add_products, factor
 from symham.runtime.solving.observations import Gram, RidgeError
 from symham.runtime.solving.pivoting import ROUNDING
 from symham.runtime.solving.reduced import Factorisation
+from symham.runtime.threads import LONGEST_CHUNK, detached, parallel_map, slices
 
 _TOLERANCE = 1e-5
 # Eigenvalues of V^T V are off by rounding times the largest, which matters for shifts below this share of it.
@@ -43,36 +46,50 @@ def held_out_errors(gram: Gram, folds: Sequence[Indices], shifts: Array) -> Arra
 
 def _refitted(values: Array, observed: Array, folds: Sequence[Indices], shifts: Array) -> Array:
     """For low rank: take each fold out of the small problem."""
-    products, projections = values.T @ values, values.T @ observed
-    errors, diagonal = np.zeros(shifts.shape[1]), np.diag_indices(len(products))
-    for rows, fold_shifts in zip(folds, shifts, strict=True):
-        own = values[rows]
-        others = products - own.T @ own
-        weights = np.tile(projections - own.T @ observed[rows], (len(errors), 1))
-        for column, shift in zip(weights[:, :, None], fold_shifts, strict=True):
+    products, projections = np.zeros((values.shape[1],) * 2), observed @ values
+    add_products(products, 1, values.T)
+
+    def errors(fold: int) -> Array:
+        own, others = values[folds[fold]], products.copy()
+        add_products(others, -1, own.T)
+        weights = np.tile(projections - observed[folds[fold]] @ own, (shifts.shape[1], 1))
+        for column, shift in zip(weights[:, :, None], shifts[fold], strict=True):
             triangle = others.copy()
-            triangle[diagonal] += shift
+            triangle[np.diag_indices(len(triangle))] += shift
             if not factor(triangle):
                 raise RidgeError
             trsm(triangle, column)
             trsm(triangle, column, transposed=True)
-        errors += ((observed[rows] - weights @ own.T) ** 2).sum(axis=1)
-    return errors
+        return ((observed[folds[fold]] - weights @ own.T) ** 2).sum(axis=1)
+
+    return np.sum(parallel_map(errors, range(len(folds))), axis=0)
 
 
 def _downdated(values: Array, observed: Array, folds: Sequence[Indices], shifts: Array) -> Array:
     """For small folds: with H the hat matrix, a fold's residuals are (I - H_ff)^-1 (y - H y)_f."""
-    if shifts.min() > _SQUARING_IS_SAFE * np.linalg.norm(products := values.T @ values):
-        squares, vectors = np.linalg.eigh(products)
-        rotated = values @ vectors
-    else:
-        left, singular, _ = np.linalg.svd(values, full_matrices=False)
-        squares, rotated = singular**2, left * singular
-    projections, errors = observed @ rotated, np.zeros(shifts.shape[1])
-    for rows, fold_shifts in zip(folds, shifts, strict=True):
-        own, inverses = rotated[rows], 1 / (squares + fold_shifts[:, None])
+    squares, rotated = detached(partial(_spectrum, values, shifts.min()))
+    projections = observed @ rotated
+
+    def errors(task: tuple[int, slice]) -> Array:
+        rows, inverses = folds[task[0]], 1 / (squares + shifts[task][:, None])
+        own = rotated[rows]
         residuals = observed[rows] - (inverses * projections) @ own.T
         halves = own * np.sqrt(inverses)[:, None, :]
         complements = np.eye(len(rows)) - halves @ halves.transpose(0, 2, 1)
-        errors += (np.linalg.solve(complements, residuals[:, :, None]) ** 2).sum(axis=(1, 2))
-    return errors
+        return (np.linalg.solve(complements, residuals[:, :, None]) ** 2).sum(axis=(1, 2))
+
+    largest = max(map(len, folds))
+    ridges = slices(
+        shifts.shape[1], max(int(LONGEST_CHUNK * FLOPS / (2 * largest**2 * (len(squares) + largest))), 1)
+    )
+    found = parallel_map(errors, itertools.product(range(len(folds)), ridges))
+    return np.concatenate(found).reshape(shifts.shape).sum(axis=0)
+
+
+def _spectrum(values: Array, shift: float) -> tuple[Array, Array]:
+    """The squared singular values of V, and V times its right singular vectors."""
+    if shift > _SQUARING_IS_SAFE * np.linalg.norm(products := values.T @ values):
+        squares, vectors = np.linalg.eigh(products)
+        return squares, values @ vectors
+    left, singular, _ = np.linalg.svd(values, full_matrices=False)
+    return singular**2, left * singular
