@@ -106,7 +106,6 @@ OPEN = {
         S.Naturals0,
         sh.Chart([a, p], bounds={p: (0, 1)}),
     ),
-    "kumaraswamy": (a * b * x ** (a - 1) * (1 - x**a) ** (b - 1), Interval(0, 1), [a, b]),
 }
 
 

@@ -8,10 +8,13 @@ from itertools import product
 import sympy as sp
 
 from symham.derivation.routine import Routine
+from symham.errors import LimitError
 from symham.symbolic.chart import Chart
 from symham.symbolic.expressions import gradients
 from symham.symbolic.manifold import Manifold
 from symham.symbolic.statistics.quadrature import Quadrature
+
+LARGEST_JET = 10
 
 Axis = tuple[float, float, float]
 
@@ -140,11 +143,36 @@ def _grouped(exprs: sp.Tuple) -> tuple[tuple[IntegralGroup, ...], dict[Quadratur
     return tuple(groups), known
 
 
-def derive_metric_jet(manifold: Manifold) -> Routine:
-    """The metric's derivatives ``d_k g_ij``, and then ``d_l d_k g_ij``, with the indices in that order."""
-    z, entries = manifold.coordinates, list(manifold.g)
-    first = [partials.get(k, sp.S.Zero) for k, partials in product(range(len(z)), gradients(entries, z))]
-    second = [partials.get(k, sp.S.Zero) for k, partials in product(range(len(z)), gradients(first, z))]
-    return Routine(
-        "metric_jet", "The first and second derivatives of the metric.", {"z": z}, (*first, *second)
+@dataclass(frozen=True)
+class MetricJet:
+    """The metric's derivatives ``d_k g_ij`` and then ``d_l d_k g_ij``, with the indices in that order.
+
+    Attributes:
+        groups: The integrals that make up the routine's input `known`, with routines for their arguments.
+    """
+
+    groups: tuple[tuple[tuple[type, ...], Routine], ...]
+    routine: Routine
+
+
+def derive_metric_jet(manifold: Manifold) -> MetricJet:
+    z = manifold.coordinates
+    if len(z) > LARGEST_JET:
+        raise LimitError(f"The curvature is compiled in up to {LARGEST_JET} dimensions, not in {len(z)}.")
+
+    def differentiated(exprs: list[sp.Expr]) -> list[sp.Expr]:
+        return [partials.get(k, sp.S.Zero) for k, partials in product(range(len(z)), gradients(exprs, z))]
+
+    first = differentiated(list(manifold.g))
+    outputs = sp.Tuple(*first, *differentiated(first))
+    groups, known = _grouped(outputs)
+    inputs = {"z": z, "known": tuple(known.values())}
+    return MetricJet(
+        tuple(
+            (g.integrals, Routine("arguments", "Those of some integrals.", {"z": z}, g.arguments))
+            for g in groups
+        ),
+        Routine(
+            "metric_jet", "The metric's first and second derivatives.", inputs, outputs.xreplace(known).args
+        ),
     )

@@ -12,7 +12,7 @@ from symham.codegen.cache import load_module, source_of
 from symham.codegen.quadrature import quadrature_module
 from symham.codegen.render import render
 from symham.codegen.routines import compile_routine
-from symham.derivation.geodesic import derive_geodesic_equation, derive_metric_jet
+from symham.derivation.geodesic import MetricJet, derive_geodesic_equation, derive_metric_jet
 from symham.dynamics import Dynamics, exact
 from symham.errors import InputError, NumericalError
 from symham.geometry.arguments import as_finite, as_weights, paired, row_text
@@ -21,6 +21,7 @@ from symham.runtime.riemannian.axes import displaced, stretch
 from symham.runtime.riemannian.centre import centre_of_mass
 from symham.runtime.riemannian.engine import Engine, norms
 from symham.runtime.riemannian.relaxation import connect
+from symham.runtime.threads import chunks, parallel_map
 from symham.states import as_states
 from symham.symbolic.expressions import declared, shown
 from symham.symbolic.manifold import Manifold
@@ -193,12 +194,15 @@ class Geodesics(Value):
 
     def _jet(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         metrics, m = self._metric(points, "p"), self.manifold.dimension
-        first, second = np.split(self._jet_routine(points), [m**3], axis=1)
-        return metrics, first.reshape(-1, m, m, m), second.reshape(-1, m, m, m, m)
+        known = [np.empty((len(points), 0))]
+        for integrals, arguments in self._metric_jet.groups:
+            known.append(_integrals(integrals, compile_routine(arguments)(points)))
+        jet = compile_routine(self._metric_jet.routine)(points, np.hstack(known))
+        return metrics, jet[:, : m**3].reshape(-1, m, m, m), jet[:, m**3 :].reshape(-1, m, m, m, m)
 
     @cached_property
-    def _jet_routine(self) -> Any:
-        return compile_routine(derive_metric_jet(self.manifold))
+    def _metric_jet(self) -> MetricJet:
+        return derive_metric_jet(self.manifold)
 
     def _ascent(self, function: sp.Expr) -> Dynamics:
         return _ascent(self.manifold, declared(function, self.manifold.coordinates, "the function"))
@@ -223,6 +227,14 @@ _geodesics = lru_cache(maxsize=64)(Geodesics)
 def _ascent(manifold: Manifold, function: sp.Expr) -> Dynamics:
     """A gradient flow is the system whose bundle map is the inverse metric."""
     return exact(System(manifold.chart, manifold.inverse_metric, metric=manifold.g), function)
+
+
+def _integrals(integrals: tuple[type, ...], arguments: np.ndarray) -> np.ndarray:
+    out, evaluate = np.empty((len(arguments), len(integrals))), quadrature_module(integrals).integral_rows
+    parallel_map(
+        lambda rows: evaluate(arguments[rows], out[rows]), chunks(len(out), NANOSECONDS_PER_QUADRATURE)
+    )
+    return out
 
 
 def _times(t: ArrayLike) -> np.ndarray:

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
+from symham.derivation.geodesic import LARGEST_JET
 from symham.errors import InputError, NumericalError
 from symham.geometry.arguments import as_component_count
 from symham.geometry.geodesic import Geodesics, geodesics
@@ -67,7 +68,7 @@ class Distortion:
         largest_error: The largest relative error of a squared distance in the tangent space.
         curvature_bound: ``curvature * radius**2 / 3``, which bounds that error to leading order.
         radius: Twice the distance from the centre to the farthest point.
-        curvature: The largest size of a sectional curvature found within that radius.
+        curvature: The largest size of a curvature found within that radius; NaN above 10 dimensions.
     """
 
     cophenetic: float
@@ -127,6 +128,8 @@ class TangentPCA(Projection):
         """Sampled at the outermost points and on the rays through them, as far as those stay in the chart."""
         if self.manifold.dimension == 1 or not reach.any():
             return 0.0
+        if self.manifold.dimension > LARGEST_JET:
+            return np.nan
         outer = [row for row in np.argsort(-reach)[:MOST_RAYS] if reach[row]]
         samples = [self.center[None], self.points[outer]]
         for row in outer:

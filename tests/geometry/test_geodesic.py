@@ -203,6 +203,8 @@ def test_geodesics_of_a_metric_that_needs_quadrature():
     length = counts.norm((curve[1:] + curve[:-1]) / 2, np.diff(curve, axis=0)).sum()
     assert counts.distance(p, q) == pytest.approx(length, rel=1e-5)
     assert_allclose(counts.exp(p, counts.log(p, q)), q, rtol=1e-7)
+    symbolic = evaluated(sp.Matrix([counts.manifold.sectional_curvature()]), counts.manifold.coordinates, p)
+    assert counts.sectional_curvature(p) == pytest.approx(symbolic.item(), rel=1e-9)
 
 
 @pytest.mark.parametrize(

@@ -131,6 +131,13 @@ def test_location_and_scale_leave_constants():
     assert float(skewed.g[0, 0] * sigma**2) == pytest.approx(expected, rel=1e-10)
 
 
+def test_a_formula_that_would_be_zero_over_zero_is_not_used():
+    """Kumaraswamy's metric has a closed form with b - 1 and b - 2 in denominators."""
+    found = sh.Family(a * b * x ** (a - 1) * (1 - x**a) ** (b - 1), x, sp.Interval(0, 1), [a, b])
+    expected = integrate.quad(lambda t: (1 + np.log(t) * (1 - 2 * t) / (1 - t)) ** 2 * 2 * (1 - t), 0, 1)[0]
+    assert float(found.g[0, 0].subs({a: 1, b: 2})) == pytest.approx(expected, rel=1e-9)
+
+
 def test_a_power_law_sums_to_one():
     yule = sh.Family(a * sp.beta(x, a + 1), x, sp.S.Naturals, [a])
     counts = np.arange(1.0, 10**6)
