@@ -16,7 +16,7 @@ from symham.trajectories.coordinates import Coordinates
 from symham.trajectories.forecasts import held_out_error
 from symham.trajectories.measurements import Measurements
 from symham.trajectories.recording import Recording
-from symham.trajectories.refinement import refined
+from symham.trajectories.passes import refined
 
 
 def fit_trajectories(

@@ -11,12 +11,12 @@ from symham.runtime.integration.addresses import address
 from symham.runtime.integration.batch import integrate
 from symham.runtime.integration.flow import Flow
 from symham.trajectories.measurements import Measurements
+from symham.trajectories.passes import nearly_settled
 from symham.trajectories.recording import Recording
 from symham.trajectories.refinement import Refinement
 from symham.trajectories.smoothing import Smoothing
 
 _FOLDS = 5
-_MOST_STEPS, _NEAR = 6, 10
 _HORIZON = 15.0  # Coarse spans: about five periods of the quickest motion.
 _MOST_STRETCHES, _MOST_TIMES = 200, 200
 _MOST_NAMES = 12
@@ -32,10 +32,7 @@ def held_out_error(measurements: Measurements, state: Refinement, denoised: Arra
     if not len((mesh := full.paths.mesh.within(recording.cut(held))).starts):
         return None
     refit = replace(state, smoothing=Smoothing.settled(full.paths.on(mesh), full.dynamics, full.noise))
-    for _ in range(_MOST_STEPS):
-        if (refit := refit.renewed().stepped()).distance < _NEAR * refit.tolerance:
-            break
-    dynamics = refit.fit.dynamics
+    dynamics = nearly_settled(refit.renewed().stepped()).fit.dynamics
     stretches = _stretches(recording.cut(~held), _HORIZON * measurements.resolution.coarse)
     return _errors(dynamics, measurements, stretches, measurements.coordinates.to_chart(denoised))
 

@@ -13,7 +13,7 @@ from symham.trajectories.mesh import Mesh
 from symham.trajectories.paths import Paths
 from symham.trajectories.recording import Recording
 from symham.trajectories.resolution import Resolution
-from symham.trajectories.splines import spline
+from symham.trajectories.splines import followed, spline
 
 _LONG_STEP = 2.2  # Times the median. Such a step is a gap if the motion turns far in it.
 
@@ -47,7 +47,8 @@ class Measurements:
         return complete
 
     def mesh(self) -> Mesh:
-        return Mesh.over(self.recording, self.resolution, self.coordinates.chart.dimension)
+        mesh = Mesh.over(self.recording, self.resolution, self.coordinates.chart.dimension)
+        return followed(mesh, self.coordinates.from_chart(self.states))
 
     def splined(self) -> Paths:
         return Paths.splined(self.mesh(), self.coordinates, self.coordinates.from_chart(self.states))

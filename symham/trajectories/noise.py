@@ -22,6 +22,7 @@ _SETTLED = 1.0  # In twice the log likelihood.
 _PRIOR = 1.0  # Degrees of freedom that draw a coordinate's variance towards the others'.
 _BARELY_SHOWN, _FADED = 50.0, 0.01  # Degrees of freedom.
 _FADING = 10.0
+_WIDEST_RATIO = 1e6  # Between coordinates. One that happens to fit exactly must not drown the others.
 _FLOOR = 1e-24
 _LARGEST_CHANGE = 1e4
 
@@ -77,6 +78,7 @@ def _updated(variances: Array, seen: Array, expected: Array) -> tuple[Array, flo
         return variances, 0.0
     old, freedom = variances[free], (variances * expected)[free]
     own = np.maximum(old * seen[free] / expected[free], _FLOOR)
+    own = np.maximum(own, own.max() / _WIDEST_RATIO)
     prior = _PRIOR * min(freedom.mean(), 1)
     new = (freedom * own + prior * np.exp(np.log(own).mean())) / (freedom + prior)
     variances = variances.copy()

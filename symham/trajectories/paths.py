@@ -63,14 +63,16 @@ class Paths:
 
     def integrals(self, noise: Noise) -> Integrals:
         """Plain integrals over single elements. A sample of these is scattered over all the data."""
-        mesh, d = replace(self.mesh, longest=1), self.nodes.shape[1]
+        paths = self.regrouped(1)
+        parts = zip(paths.mesh.batches, paths.condensed, paths.mesh.split(0 * paths.nodes), strict=True)
+        return paths.evidence([Whitened(Shot.uncoupled(batch, *rows, f), noise) for batch, rows, f in parts])
+
+    def regrouped(self, longest: float) -> "Paths":
+        """The same nodes, in segments of at most so many elements."""
+        mesh, d = replace(self.mesh, longest=longest), self.nodes.shape[1]
         by_element = self.nodes.reshape(-1, mesh.stages, d)[np.argsort(self.mesh.elements)]
-        nodes = by_element[mesh.elements].reshape(-1, d)
-        whitened = [
-            Whitened(Shot.uncoupled(batch, *batch.condensed(self.samples), field), noise)
-            for batch, field in zip(mesh.batches, mesh.split(np.zeros_like(nodes)), strict=True)
-        ]
-        return replace(self, mesh=mesh, nodes=nodes).evidence(whitened)
+        condensed = [batch.condensed(self.samples) for batch in mesh.batches]
+        return replace(self, mesh=mesh, condensed=condensed, nodes=by_element[mesh.elements].reshape(-1, d))
 
     def shots(self, dynamics: Dynamics) -> list[Shot]:
         """The linearisation of some dynamics around the nodes."""

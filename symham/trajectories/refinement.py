@@ -1,34 +1,30 @@
-"""Alternates between the paths and the model, until each is the best for the other."""
+"""A fit to trajectories in progress, and the steps that improve it."""
 
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.sparse import diags_array, vstack
+from numpy.linalg import norm
 
 from symham.dynamics import Dynamics
 from symham.errors import InputError
-from symham.learning.estimation import Step
 from symham.learning.evidence import Integrals
 from symham.learning.fitting import Fit
 from symham.learning.problem import Problem
 from symham.runtime.functionals import Array
-from symham.runtime.progress import progress
 from symham.runtime.solving.observations import RidgeError
-from symham.trajectories.defects import unresolved
+from symham.trajectories import rows
 from symham.trajectories.guesses import with_rough_estimates, with_smooth_kernel
 from symham.trajectories.measurements import Measurements
 from symham.trajectories.noise import estimated_noise
+from symham.trajectories.remeshing import remeshed
 from symham.trajectories.shooting import Noise
 from symham.trajectories.smoothing import Smoothing
 
-_MOST_TUNINGS, _MOST_HALVINGS, _STEPS_A_FADING = 6, 4, 4
-_PASSES, _WORK = (12, 80), 3e7  # Small problems are the hardest and the cheapest, so they get more passes.
 _HANDFUL, _SCARCE, _PLENTY = 20, 150, 2000  # Rows.
-_EXACT, _MILD = 1e-10, 1e-3  # Ridges, as shares of the Gram diagonal.
-_AFFORDABLE_NODES = 10_000
-_LOOSENING = 100
-_FAR = 0.3  # A distance, for each row.
+_INTERPOLATING, _LIGHT, _FIRM = 1e-10, 1e-7, 1e-3  # Ridges, as shares of the Gram diagonal.
+_POOR = 0.2  # The share of the integrals that a smooth kernel may leave unexplained.
+_LOOSENING = 100  # Scarce data start from more process noise.
 _DAMPINGS = 10.0 ** np.arange(-3, 3)
 _ROUNDING = 1e-12
 _PROBES = 200
@@ -36,12 +32,13 @@ _PROBES = 200
 
 @dataclass(frozen=True, eq=False)
 class Refinement:
-    """A fit to trajectories in progress.
+    """A model, the paths that suit it, and the rows that it was fitted to.
 
     Attributes:
-        fit: The model so far.
-        smoothing: The paths that suit it.
-        evidence: The rows that it was fitted to.
+        problem: What is asked. The fit's own may have a provisional ridge.
+        fit: The model.
+        smoothing: The paths.
+        evidence: The rows.
         unit: Their standard deviation. They are scaled like velocities, so a ridge means what it does in `fit`.
         distance: By how much the last step changed their predictions, squared and in units of their variance.
         fading: Whether the process noise is on its way to zero.
@@ -60,135 +57,95 @@ class Refinement:
         """The fit to integrals along splines, which needs no model to start from."""
         paths = measurements.splined()
         noise = paths.first_noise()
-        evidence = _scaled(rows := paths.integrals(noise), unit := _velocity_unit(rows))
+        evidence, unit = rows.like_velocities(paths.integrals(noise))
         fit = Fit.begun(problem, evidence)
         fit = with_rough_estimates(fit, evidence) if problem.estimated else fit
-        fit = _tuned(problem, fit, evidence, is_early=True).solved(evidence)
-        is_scarce = len(evidence.values) < _SCARCE
-        noise = Noise(noise.measurement, noise.process * (_LOOSENING if is_scarce else 1))
+        fit = _tuned(problem, fit, evidence, smooth=True).solved(evidence)
+        if len(evidence.values) < _SCARCE:
+            noise = Noise(noise.measurement, _LOOSENING * noise.process)
+        elif norm(evidence.residuals(fit.dynamics)) > _POOR * norm(evidence.values):
+            fit = _tuned(problem, fit, evidence, smooth=False).solved(evidence)
         if paths.mesh.coupled:
             exact, given = _kinematic(fit.dynamics, evidence.states), measurements.recording.values.shape[1]
             paths = replace(paths, measured=given) if exact[:given].all() else paths
             noise = Noise(noise.measurement[: paths.measured], np.where(exact, 0, noise.process))
         return cls(problem, fit, Smoothing.settled(paths, fit.dynamics, noise), evidence, unit)
 
-    def retuned(self) -> "Refinement":
-        """With the noise, the kernel and the ridge that suit the paths, and the rows under that noise."""
-        noise, fading = estimated_noise(self.smoothing.shots, self.smoothing.noise)
-        smoothing = self.smoothing.under(noise)
-        evidence = _scaled(rows := smoothing.evidence(), unit := _velocity_unit(rows))
-        fading &= len(evidence.values) < _PLENTY
-        fit = _tuned(self.problem, self.fit, evidence, is_early=fading and self.fit.tuning is None)
-        return Refinement(self.problem, fit, smoothing, evidence, unit, fading=fading)
+    @property
+    def size(self) -> int:
+        return len(self.evidence.values)
 
-    def remeshed(self) -> "Refinement | None":
-        """With the elements halved that are too long for the model, if there are any."""
-        smoothing, paths = self.smoothing, self.smoothing.paths
-        if not (elements := unresolved(smoothing)).any():
-            return None
-        finer = paths.on(paths.mesh.halved(elements))
-        return replace(self, smoothing=Smoothing.settled(finer, smoothing.dynamics, smoothing.noise))
-
-    def renewed(self) -> "Refinement":
-        """With the rows along the present paths."""
-        return replace(self, evidence=_scaled(self.smoothing.evidence(), self.unit))
-
-    def stepped(self) -> "Refinement":
-        """After a Gauss-Newton step, damped as far as is needed for it to gain what it promises."""
-        fit, before = self.fit.stepped(self.evidence), self._residuals(self.smoothing.dynamics)
-        for damping in (0.0, *_DAMPINGS):
-            try:
-                dynamics = self._damped(damping) if damping else fit.step.result()  # type: ignore[union-attr]
-                after = self._residuals(dynamics)
-                smoothing = Smoothing.settled(self.smoothing.paths, dynamics, self.smoothing.noise)
-            except (
-                InputError,
-                RidgeError,
-            ):  # The step left a parameter's sign, or made the system singular on the paths.
-                continue
-            distance = float(np.sum((after - before) ** 2))
-            if smoothing.misfit - after @ after < 0.75 * distance + 0.1 * self.tolerance:
-                return replace(
-                    self, fit=replace(fit, dynamics=dynamics), smoothing=smoothing, distance=distance
-                )
-        return replace(self, fit=replace(fit, dynamics=self.smoothing.dynamics), distance=0.0)
+    @property
+    def is_scarce(self) -> bool:
+        return self.size < _SCARCE
 
     @property
     def tolerance(self) -> float:
         """A distance that the data cannot tell from none, or that the solver's rounding errors reach."""
-        values = self.evidence.values / self.unit
-        return 0.2 + 1e-3 * len(values) + _ROUNDING * float(values @ values)
+        return 0.2 + 1e-3 * self.size + _ROUNDING * float(norm(self.evidence.values) / self.unit) ** 2
+
+    def retuned(self, smooth: bool = False) -> "Refinement":
+        """With the noise, the mesh and the rows that suit the model, and a kernel that is tuned or left smooth."""
+        smoothing, guess = self.smoothing, self.smoothing.noise
+        noise, fading = estimated_noise(smoothing.shots, guess)
+        if other := remeshed(smoothing.under(noise)):
+            smoothing, (noise, fading) = other, estimated_noise(other.shots, guess)
+        smoothing = smoothing.under(noise)
+        evidence, unit = rows.like_velocities(smoothing.evidence())
+        fit = _tuned(self.problem, self.fit, evidence, smooth)
+        return Refinement(self.problem, fit, smoothing, evidence, unit, fading=fading and self.size < _PLENTY)
+
+    def renewed(self) -> "Refinement":
+        """With the rows along the present paths."""
+        return replace(self, evidence=rows.scaled(self.smoothing.evidence(), self.unit))
+
+    def stepped(self) -> "Refinement":
+        """After a Gauss-Newton step, damped as far as is needed for it to gain what it promises."""
+        fit, present = _stepped(self.fit, self.evidence), self.smoothing
+        before, ceiling = self._residuals(present.dynamics), 0.0
+        for damping in (0.0, *_DAMPINGS):
+            try:
+                dynamics = (self._damped(damping) if damping else fit).step.result()  # type: ignore[union-attr]
+                after = self._residuals(dynamics)
+                smoothing = Smoothing.settled(present.paths, dynamics, present.noise)
+            except (InputError, RidgeError):  # The step left a parameter's sign, or met a singularity.
+                continue
+            # The misfit may rise only as far as the ridge asks for.
+            distance, ceiling = float(norm(after - before)) ** 2, ceiling or float(after @ after)
+            allowed = min(after @ after + 0.75 * distance, max(before @ before, ceiling + 0.25 * distance))
+            if smoothing.misfit < allowed + self.tolerance / 2:
+                return replace(
+                    self, fit=replace(fit, dynamics=dynamics), smoothing=smoothing, distance=distance
+                )
+        return replace(self, fit=replace(fit, dynamics=present.dynamics), distance=0.0)
 
     def _residuals(self, dynamics: Dynamics) -> Array:
         return self.evidence.residuals(dynamics) / self.unit
 
-    def _damped(self, damping: float) -> Dynamics:
-        """The fit with further rows that hold the field at each node where it was."""
-        fit, rows, around = self.fit, self.evidence, self.smoothing.dynamics
-        holds = np.sqrt(damping * _component_weights(rows) * rows.count / len(rows.states))
-        anchored = Integrals(
-            rows.states,
-            vstack([rows.weights, diags_array(np.tile(holds, len(rows.states)))], format="csr"),
-            np.append(rows.values, holds * around.vector_field(rows.states)),
-            np.append(rows.boundaries[:-1], np.arange(len(rows.states) + 1) * len(holds) + len(rows.values)),
-        )
-        return Step.taken(fit.dynamics, anchored, fit.free, fit.shift(rows), "auto").result()
+    def _damped(self, damping: float) -> Fit:
+        fit, anchored = self.fit, rows.anchored(self.evidence, self.smoothing.dynamics, damping)
+        ridge = fit.problem.ridge and fit.shift(self.evidence) / anchored.count
+        return _stepped(replace(fit, problem=replace(fit.problem, ridge=ridge, method="auto")), anchored)
 
 
-def refined(problem: Problem, measurements: Measurements) -> Refinement:
-    """Converge on the mesh that the data suggest, and again on finer ones while the model needs them."""
-    state = _converged(Refinement.begun(problem, measurements), fewest_tunings=2)
-    room = max(2 * len(state.evidence.states), _AFFORDABLE_NODES)
-    for _ in range(_MOST_HALVINGS):
-        if len(state.evidence.states) > room or (finer := state.remeshed()) is None:
-            break
-        state = _converged(finer, fewest_tunings=1)
-    return state
+def _stepped(fit: Fit, evidence: Integrals) -> Fit:
+    """A ridge that was tuned to the edge of rounding on other rows may have to grow for these."""
+    try:
+        return fit.stepped(evidence)
+    except RidgeError:
+        if fit.problem.ridge is not None or fit.tuning is None:
+            raise
+        return _stepped(replace(fit, tuning=replace(fit.tuning, shift=10 * fit.tuning.shift)), evidence)
 
 
-def _converged(state: Refinement, fewest_tunings: int) -> Refinement:
-    """Noise and kernel are tuned while the model still moves far. Then they are held, so that it settles."""
-    state, tunings, steps = state.retuned().stepped(), 1, 1
-    with progress("Refining") as bar:
-        for _ in range(int(np.clip(_WORK / state.evidence.weights.nnz, *_PASSES))):
-            if state.fading:
-                retunes = state.distance < 10 * state.tolerance or steps >= _STEPS_A_FADING
-            elif state.distance < state.tolerance:
-                break
-            else:
-                is_far = state.distance > _FAR * len(state.evidence.values)
-                retunes = tunings < (_MOST_TUNINGS if is_far else fewest_tunings)
-                tunings += retunes
-            state = (state.retuned() if retunes else state.renewed()).stepped()
-            steps = 1 if retunes else steps + 1
-            bar.update()
-    return state
-
-
-def _tuned(problem: Problem, fit: Fit, evidence: Integrals, is_early: bool) -> Fit:
-    """Scarce data would lead a search astray before the paths are right, and a handful show no noise at all."""
-    rows, d = len(evidence.values), evidence.states.shape[1]
-    if problem.ridge is None and rows <= min(d * (d + 3) / 2, _HANDFUL):
-        return with_smooth_kernel(fit, evidence, _EXACT)
-    if is_early and rows < _SCARCE:
-        return with_smooth_kernel(fit, evidence, _MILD)
-    return replace(fit, problem=problem).tuned(evidence, widely=True)
-
-
-def _scaled(rows: Integrals, unit: float) -> Integrals:
-    return replace(rows, weights=rows.weights * unit, values=rows.values * unit)
-
-
-def _component_weights(rows: Integrals) -> Array:
-    """(d,): the weight that each component of the field has in the rows. It is 1 for averages over steps."""
-    sums = abs(rows.weights) @ np.tile(np.eye(rows.states.shape[1]), (len(rows.states), 1))
-    return np.sum(sums**2, axis=0) / rows.count
-
-
-def _velocity_unit(rows: Integrals) -> float:
-    """The factor that gives those weights a geometric mean of 1."""
-    weights = _component_weights(rows)
-    return float(np.exp(-np.log(weights[weights > 0]).mean() / 2))
+def _tuned(problem: Problem, fit: Fit, evidence: Integrals, smooth: bool) -> Fit:
+    """A handful of rows, no more than a quadratic has coefficients, show no noise and are taken as exact."""
+    size, d = len(evidence.values), evidence.states.shape[1]
+    if problem.ridge is None and size <= min(d * (d + 3) / 2, _HANDFUL):
+        return with_smooth_kernel(fit, evidence, _INTERPOLATING)
+    if smooth:
+        return with_smooth_kernel(fit, evidence, _FIRM if size < _SCARCE else _LIGHT)
+    return replace(fit, problem=problem).tuned(rows.doubted(evidence, fit.dynamics), widely=True)
 
 
 def _kinematic(dynamics: Dynamics, states: Array) -> Any:

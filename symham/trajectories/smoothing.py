@@ -13,6 +13,7 @@ from symham.runtime.threads import parallel_map
 from symham.trajectories.paths import Paths
 from symham.trajectories.shooting import Noise, Shot, Whitened
 
+_EXACT = 1e-7
 _MOST_STEPS = 10
 _SETTLED = 1e-2  # Of the misfit, which must not change by more. In spreads, for the nodes.
 
@@ -39,7 +40,9 @@ class Smoothing:
             size = float(np.sqrt(np.mean(move**2)))
             share, last = share / 2 if size > last else share, size
             before, state = state, cls.around(state.paths.moved(share * move), dynamics, noise)
-            if size < _SETTLED and abs(state.misfit - before.misfit) < _SETTLED * (1 + state.misfit):
+            if size < _EXACT or (
+                size < _SETTLED and abs(state.misfit - before.misfit) < _SETTLED * (1 + state.misfit)
+            ):
                 break
         return state
 

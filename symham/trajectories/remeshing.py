@@ -1,5 +1,6 @@
-"""Finds the elements whose polynomials cannot follow the dynamics: close passes, transients and long steps."""
+"""Fits the mesh to the model: shorter elements at close passes, transients and long steps."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,31 @@ from symham.runtime.functionals import Array
 from symham.trajectories.segments import Segments, gauss
 from symham.trajectories.smoothing import Smoothing
 
+_MOST_FOR_A_STEP = 3
+_SHORT, _EXACT = 4, 1e-3
 _SHARE = 0.5  # Of the noise.
 _NEGLIGIBLE = 1e-8  # In spreads.
 
 
-def unresolved(smoothing: Smoothing) -> Any:
+def remeshed(smoothing: Smoothing) -> Smoothing | None:
+    """On a mesh that suits the model and the noise better, if there is one."""
+    paths, dynamics, noise = smoothing.paths, smoothing.dynamics, smoothing.noise
+    mesh = paths.mesh
+    longest = _SHORT if _samples_are_exact(smoothing) else np.inf
+    has_room = len(mesh.starts) <= _MOST_FOR_A_STEP * len(mesh.recording.steps)
+    if has_room and (long := _unresolved(smoothing)).any():
+        return Smoothing.settled(paths.on(replace(mesh.halved(long), longest=longest)), dynamics, noise)
+    return None if longest == mesh.longest else Smoothing.around(paths.regrouped(longest), dynamics, noise)
+
+
+def _samples_are_exact(smoothing: Smoothing) -> bool:
+    """Then each says where the system is, and long segments cost time for nothing."""
+    noise, step = smoothing.noise, np.median(smoothing.paths.mesh.recording.steps)
+    is_complete = smoothing.paths.measured == len(noise.process)
+    return is_complete and noise.measurement.max() < _EXACT * step * noise.process.max()
+
+
+def _unresolved(smoothing: Smoothing) -> Any:
     """For each element of the mesh, whether halving it would change its integrals by as much as the noise."""
     paths, noise = smoothing.paths, smoothing.noise
     flags = np.zeros(len(paths.mesh.starts), bool)
