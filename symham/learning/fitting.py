@@ -10,9 +10,10 @@ from symham.dynamics import Dynamics
 from symham.errors import InputError
 from symham.learning.estimation import Identifiability, Step, identifiability, settled, without_kernel_part
 from symham.learning.evidence import Evidence, Samples
+from symham.learning.knobs import Knobs, has_unknowns
 from symham.learning.noise import scales_from_residuals, scales_from_spread
 from symham.learning.problem import Problem
-from symham.learning.tuning import Knobs, Tuned, has_unknowns, tuned, widened
+from symham.learning.tuning import Tuned, tuned, widened
 from symham.model import Model
 from symham.runtime.solving.sources import Source
 from symham.runtime.threads import serial_blas

@@ -2,14 +2,13 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
-import sympy as sp
 
 from symham.dynamics import Dynamics
 from symham.errors import NumericalError
-from symham.learning.frames import Frames
-from symham.runtime.functionals import Array
+from symham.learning.knobs import LENGTHS, ONE_FEATURE, OTHERS, Knobs, Position
 from symham.runtime.progress import progress
 from symham.runtime.solving.likelihood import (
     INDIFFERENCE,
@@ -22,75 +21,15 @@ from symham.runtime.solving.observations import Gram, Observations
 from symham.runtime.solving.reduced import Basis
 from symham.runtime.solving.sources import Source
 
-# Positions are powers of two. That of a kernel's length scales is relative to its features' half-widths.
-_LENGTHS, _OTHERS, _ONE_FEATURE = (-8.0, 7.0), (-40.0, 40.0), (-4.0, 6.0)
 _CLEARLY = 25.0
 _WORTH_A_KNOB = 6.0
 _EXPECTING_SIGNAL = -2.0  # A level to start from, even after settings that explained nothing.
 _CLOSE_ENOUGH = 1e-6  # A relative misfit at which further search would only compare rounding errors.
 _FIRST_ROWS, _DENSE_ROWS = 1500, 5000
-_FLOPS_A_TRIAL, _FLOPS_FOR_FEATURES = 1e10, 2e10
+_FLOPS_A_TRIAL, _FLOPS_FOR_FEATURES = 1e10, 1e10
+_ROWS_A_KNOB = 40
 _WIDE_ATOMS = (20_000, 100_000)
 _MOST_SWEEPS = 4
-
-Position = tuple[float, ...]
-
-
-@dataclass(frozen=True, eq=False)
-class Knobs:
-    """The settings to tune, in groups that move together.
-
-    A kernel's length scales are a group. Last come groups of one, which let a feature depart from the rest.
-
-    Attributes:
-        base: The value of each setting at position zero.
-        groups: The settings in each group.
-        bounds: The range of each group's position.
-    """
-
-    base: Array
-    groups: tuple[list[int], ...]
-    bounds: tuple[tuple[float, float], ...]
-
-    @classmethod
-    def of(cls, dynamics: Dynamics, states: Array) -> "Knobs":
-        layout, frames = dynamics.layout, Frames(dynamics, states)
-        half_widths = {
-            setting: _half_width(frames.points(k)[:, feature]) * np.sqrt(max(len(part.lengths) / 3, 1))
-            for k, part in enumerate(layout.parts)
-            for setting, feature in part.lengths
-        }
-        groups: dict[sp.Symbol, list[int]] = {}
-        for k, setting in enumerate(layout.settings):
-            if setting.value is None:
-                groups.setdefault(setting.symbol, []).append(k)
-        base = [
-            half_widths.get(k, 1.0) if s.value is None else s.value for k, s in enumerate(layout.settings)
-        ]
-        bounds = [_LENGTHS if group[0] in half_widths else _OTHERS for group in groups.values()]
-        singles = [[k] for group in groups.values() if len(group) > 1 for k in group]
-        return cls(
-            np.array(base, float), (*groups.values(), *singles), (*bounds, *[_ONE_FEATURE] * len(singles))
-        )
-
-    def of_kind(self, *kinds: tuple[float, float]) -> list[int]:
-        return [knob for knob, bounds in enumerate(self.bounds) if bounds in kinds]
-
-    @property
-    def start(self) -> Position:
-        return tuple(2.0 if bounds == _LENGTHS else 0.0 for bounds in self.bounds)
-
-    def settings(self, position: Position) -> Array:
-        settings = self.base.copy()
-        for group, power in zip(self.groups, position, strict=True):
-            settings[group] *= 2.0**power
-        return settings
-
-
-def _half_width(feature: Array) -> float:
-    """That of a uniform variable with the same spread. A constant feature has only its size to go by."""
-    spread, size = np.sqrt(3) * feature.std(), np.abs(feature).max()
-    return float(spread if spread > 1e-13 * size else size or 1.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,6 +38,7 @@ class Tuned:
 
     Attributes:
         position: Where the knobs stand.
+        score: Minus twice the log likelihood there. If it is about the same later, so are the data.
         shift: Ridge times N. As the ratio of noise to signal, it carries over from a sample to all data.
         level: The shift's power of ten, relative to the Gram diagonal.
         share: The part of the data that was used.
@@ -108,6 +48,7 @@ class Tuned:
     """
 
     position: Position
+    score: float
     shift: float
     level: float
     share: float
@@ -120,14 +61,20 @@ class _Search:
     """Trials of kernel settings on one set of observations."""
 
     def __init__(
-        self, blank: Dynamics, knobs: Knobs, observations: Observations, shift: float | None, level: float
+        self,
+        blank: Dynamics,
+        knobs: Knobs,
+        observations: Observations,
+        shift: float | None,
+        level: float,
+        bar: Any,
     ) -> None:
         self.blank, self.knobs, self.observations = blank, knobs, observations
         self.shift, self.level = shift, level
         self.scores: dict[Position, float] = {}
         self.best: tuple[Position, Likelihood] | None = None
         self.failure: NumericalError | None = None
-        self.bar = progress("Tuning")
+        self.bar = bar
 
     def gram(self, position: Position) -> Gram:
         return Gram(self.observations, self.blank.loops_for(self.knobs.settings(position)))
@@ -150,7 +97,7 @@ class _Search:
         Short length scales cost most. So they come last, and only if the residuals hold something for them.
         """
         (low, high), trials = self.knobs.bounds[knob], []
-        lengths = (low, high) == _LENGTHS
+        lengths = (low, high) == LENGTHS
         for power in np.arange(high - 1, low, -2) if lengths else [0, *np.arange(high, low - 1, -4)]:
             trial = _moved(position, knob, power)
             if lengths and power < 2 and not self._is_promising(trial):
@@ -188,19 +135,25 @@ class _Search:
         return self.score(_moved(position, knob, power))
 
     def polished(self, position: Position, step: float) -> Position:
-        return self.descended(position, self.knobs.of_kind(_LENGTHS, _OTHERS), step, 0.5, INDIFFERENCE)
+        return self.descended(position, self.knobs.of_kind(LENGTHS, OTHERS), step, 0.5, INDIFFERENCE)
 
-    def by_feature(self, position: Position) -> None:
-        """Give single features other length scales, where that is cheap and the data clearly ask for it."""
-        knobs, best = self.knobs.of_kind(_ONE_FEATURE), self.best and self.best[1]
-        if best and best.misfit > _CLOSE_ENOUGH:
-            trial = 2 * sum(map(len, self.observations.atoms)) * best.factorisation.rank**2
-            affordable = 6 * len(knobs) * trial < _FLOPS_FOR_FEATURES
-            if affordable and (moved := self.descended(position, knobs, 1.0, 1.0, _WORTH_A_KNOB)) != position:
-                self.polished(moved, 0.5)
+    def by_feature(self, position: Position, source: Source, share: float) -> None:
+        """Give single features other length scales where the data, or a cheaper sample, clearly ask for it."""
+        knobs, best = self.knobs.of_kind(ONE_FEATURE), self.best and self.best[1]
+        if not knobs or not best or best.misfit <= _CLOSE_ENOUGH:
+            return
+        trial = 2 * sum(map(len, self.observations.atoms)) * max(best.factorisation.rank, 1) ** 2
+        part, search = (_FLOPS_FOR_FEATURES / (6 * len(knobs) * trial)) ** (1 / 3), self
+        if part < 1:
+            if part * len(self.observations) < _ROWS_A_KNOB * len(knobs):
+                return
+            search = _Search(
+                self.blank, self.knobs, source.sample(part * share)[0], self.shift, self.level, self.bar
+            )
+        if (moved := search.descended(position, knobs, 1.0, 1.0, _WORTH_A_KNOB)) != position:
+            self.polished(moved, 0.5)
 
     def outcome(self, share: float) -> Tuned:
-        self.bar.close()
         if self.best is None:
             raise self.failure or NumericalError(
                 "The kernel gives no vector field at these states: its features are constant on the leaves, "
@@ -215,7 +168,16 @@ class _Search:
             expansions=Basis.of(best.factorisation.parts).expansions(problem.weights()),
             force_coefficients=-problem.combination[: len(blank.forces)],
         )
-        return Tuned(position, problem.shift, best.level, share, best.factorisation.rank, best.misfit, fitted)
+        return Tuned(
+            position,
+            best.score,
+            problem.shift,
+            best.level,
+            share,
+            best.factorisation.rank,
+            best.misfit,
+            fitted,
+        )
 
 
 def _moved(position: Position, knob: int, power: float) -> Position:
@@ -241,13 +203,15 @@ def tuned(
         by_feature: Whether to try other length scales for single features too.
     """
     observations, share = source.sample(earlier.share if earlier else _first_share(source))
-    search = _Search(blank, knobs, observations, shift, earlier.level if earlier else -4.0)
-    position = earlier.position if earlier else knobs.start
-    for knob in [] if earlier else knobs.of_kind(_LENGTHS, _OTHERS):
-        position = search.scanned(position, knob)
-    position = search.polished(position, 0.5 if earlier else 1.0)
-    if by_feature:
-        search.by_feature(position)
+    with progress("Tuning") as bar:
+        search = _Search(blank, knobs, observations, shift, earlier.level if earlier else -4.0, bar)
+        position = earlier.position if earlier else knobs.start
+        for knob in [] if earlier else knobs.of_kind(LENGTHS, OTHERS):
+            position = search.scanned(position, knob)
+        if not earlier or abs(search.score(position) - earlier.score) > _CLEARLY:
+            position = search.polished(position, 0.5 if earlier else 1.0)
+        if by_feature:
+            search.by_feature(position, source, share)
     return search.outcome(share)
 
 
@@ -280,7 +244,3 @@ def _with_dense_shift(source: Source, outcome: Tuned) -> Tuned:
     gram = Gram(source.sample(share)[0], outcome.dynamics.loops)
     level = best_level_densely(gram, outcome.level)
     return replace(outcome, level=level, shift=gram.scale * 10**level)
-
-
-def has_unknowns(dynamics: Dynamics) -> bool:
-    return any(setting.value is None for setting in dynamics.layout.settings)

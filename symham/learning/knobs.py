@@ -1,0 +1,76 @@
+"""The kernel settings that a fit may turn, on scales that do not depend on the data's units."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import sympy as sp
+
+from symham.dynamics import Dynamics
+from symham.learning.frames import Frames
+from symham.runtime.functionals import Array
+
+# Positions are powers of two. That of a kernel's length scales is relative to its features' half-widths.
+LENGTHS, OTHERS, ONE_FEATURE = (-8.0, 7.0), (-40.0, 40.0), (-4.0, 6.0)
+
+Position = tuple[float, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Knobs:
+    """The settings to tune, in groups that move together.
+
+    A kernel's length scales are a group. Last come groups of one, which let a feature depart from the rest.
+
+    Attributes:
+        base: The value of each setting at position zero.
+        groups: The settings in each group.
+        bounds: The range of each group's position.
+    """
+
+    base: Array
+    groups: tuple[list[int], ...]
+    bounds: tuple[tuple[float, float], ...]
+
+    @classmethod
+    def of(cls, dynamics: Dynamics, states: Array) -> "Knobs":
+        layout, frames = dynamics.layout, Frames(dynamics, states)
+        half_widths = {
+            setting: _half_width(frames.points(k)[:, feature]) * np.sqrt(max(len(part.lengths) / 3, 1))
+            for k, part in enumerate(layout.parts)
+            for setting, feature in part.lengths
+        }
+        groups: dict[sp.Symbol, list[int]] = {}
+        for k, setting in enumerate(layout.settings):
+            if setting.value is None:
+                groups.setdefault(setting.symbol, []).append(k)
+        base = [
+            half_widths.get(k, 1.0) if s.value is None else s.value for k, s in enumerate(layout.settings)
+        ]
+        bounds = [LENGTHS if group[0] in half_widths else OTHERS for group in groups.values()]
+        singles = [[k] for group in groups.values() if len(group) > 1 for k in group]
+        return cls(
+            np.array(base, float), (*groups.values(), *singles), (*bounds, *[ONE_FEATURE] * len(singles))
+        )
+
+    def of_kind(self, *kinds: tuple[float, float]) -> list[int]:
+        return [knob for knob, bounds in enumerate(self.bounds) if bounds in kinds]
+
+    @property
+    def start(self) -> Position:
+        return tuple(2.0 if bounds == LENGTHS else 0.0 for bounds in self.bounds)
+
+    def settings(self, position: Position) -> Array:
+        settings = self.base.copy()
+        for group, power in zip(self.groups, position, strict=True):
+            settings[group] *= 2.0**power
+        return settings
+
+
+def _half_width(feature: Array) -> float:
+    """That of a uniform variable with the same spread. A constant feature has only its size to go by."""
+    spread, size = np.sqrt(3) * feature.std(), np.abs(feature).max()
+    return float(spread if spread > 1e-13 * size else size or 1.0)
+
+
+def has_unknowns(dynamics: Dynamics) -> bool:
+    return any(setting.value is None for setting in dynamics.layout.settings)
