@@ -64,7 +64,8 @@ def test_the_wheel_holds_the_source_and_runs_by_itself(repository, wheel, tmp_pa
 def test_the_constraints_pin_every_requirement_of_the_checks(repository):
     project = tomllib.loads((repository / "pyproject.toml").read_text())["project"]
     lines = [line for line in (repository / "constraints.txt").read_text().splitlines() if line[0] != "#"]
-    pins = {canonicalize_name(name): version for name, version in (line.split("==") for line in lines)}
+    applying = [pin for pin in map(Requirement, lines) if not pin.marker or pin.marker.evaluate()]
+    pins = {canonicalize_name(pin.name): str(pin.specifier).removeprefix("==") for pin in applying}
     extras = [items for extra, items in project["optional-dependencies"].items() if extra != "benchmarks"]
     for requirement in (Requirement(item) for items in [project["dependencies"], *extras] for item in items):
         if requirement.name != "symham":
