@@ -16,7 +16,7 @@ from symham.model import Model
 from symham.runtime.functionals import Array
 from symham.runtime.states import as_numbers
 from symham.states import as_states
-from symham.symbolic.expressions import declared, shown
+from symham.symbolic.expressions import declared, require_instance, whole_number
 from symham.symbolic.proof import vanishes
 from symham.symbolic.system import System
 
@@ -37,6 +37,7 @@ def aligned(model: Model, z: ArrayLike, energies: ArrayLike, degree: int | None 
         degree: The degree of the polynomial in the Casimirs. By default it is 1, or 2 or 3 if that halves
             the leave-one-out error.
     """
+    require_instance(model, Model, "a fitted model")
     states, _ = as_states(z, model.system.chart, "z")
     gaps = _energies(energies, len(states), "energies") - model.hamiltonian(states)
     correction = _best_fit(model, states, gaps, degree).expression
@@ -57,6 +58,7 @@ def hamiltonian_error(model: Dynamics, reference: Any, z: ArrayLike, degree: int
         z: (n, d) states, several times as many as the polynomial in the Casimirs has terms.
         degree: As for `aligned`.
     """
+    require_instance(model, Dynamics, "a model, or what `exact` returns")
     states, _ = as_states(z, model.system.chart, "z")
     if isinstance(reference, sp.Expr):
         reference = values_of([declared(reference, model.symbols, "the reference")], model, states)[:, 0]
@@ -88,14 +90,12 @@ def _energies(values: Any, count: int, what: str) -> Array:
 
 
 def _best_fit(model: Dynamics, states: Array, gaps: Array, degree: int | None) -> _Fit:
-    if degree is not None and degree not in range(MAX_DEGREE + 1):
-        raise InputError(f"degree must be a whole number from 0 to {MAX_DEGREE}, but got {shown(degree)}.")
+    first, *others = _DEFAULT_DEGREES if degree is None else (whole_number(degree, 0, MAX_DEGREE, "degree"),)
     casimirs = _invisible_casimirs(model.system)
     values = values_of(casimirs, model, states)
     varies = values.std(axis=0) > 1e-9 * np.abs(values).max(axis=0)
     casimirs, values = [c for c, kept in zip(casimirs, varies, strict=True) if kept], values[:, varies]
 
-    first, *others = _DEFAULT_DEGREES if degree is None else (int(degree),)
     if (terms := math.comb(len(casimirs) + first, first)) > min(len(states), _MOST_TERMS * 10):
         raise InputError(
             f"A polynomial of degree {first} in {len(casimirs)} Casimirs has {terms} terms, but there are "

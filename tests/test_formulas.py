@@ -122,3 +122,30 @@ def test_refusals(henon_model):
         henon_model.formula(max_terms=0)
     with pytest.raises(sh.InputError, match="not finite"):
         henon_model.formula([sp.sqrt(HENON.system.coordinates[0])])
+
+
+def fitted_in_a_box(system, hamiltonian, lower, upper):
+    z = np.random.default_rng(0).uniform(lower, upper, (100, 2))
+    return sh.fit(system, z, sh.exact(system, hamiltonian).vector_field(z))
+
+
+def test_a_law_far_from_the_origin_is_found_about_a_round_number():
+    q, p = sp.symbols("q p")
+    system, hamiltonian = sh.brackets.canonical([q, p]), (q - 1000) ** 4 + p**2
+    assert_same_terms(fitted_in_a_box(system, hamiltonian, [999, -1], [1001, 1]).formula(), hamiltonian, 1e-5)
+
+
+def test_an_angle_in_degrees_leaves_no_pi_in_a_coefficient():
+    q, p = sp.symbols("q p")
+    system = sh.brackets.canonical(sh.Chart([q, p], periodic={q: 360}))
+    hamiltonian = p**2 / 2 - 50 * sp.cos(q * sp.pi / 180)
+    assert_same_terms(fitted_in_a_box(system, hamiltonian, [-180, -9], [180, 9]).formula(), hamiltonian, 1e-5)
+
+
+def test_arguments_of_the_wrong_kind_are_named(henon_model):
+    with pytest.raises(sh.InputError, match="a fitted model"):
+        fit_formula(sh.exact(HENON.system, HENON.hamiltonian))
+    with pytest.raises(sh.InputError, match="must take the features"):
+        henon_model.formula(lambda r: [r])
+    with pytest.raises(sh.InputError, match="whole number"):
+        henon_model.formula(degree=np.array([2, 3]))

@@ -70,3 +70,10 @@ def test_refusals(model):
         model.aligned(FRESH[:3], [1, 2, 3], degree=3)
     with pytest.raises(sh.InputError, match="too few"):
         hamiltonian_error(model, [1, 2], FRESH[:2])
+
+
+def test_what_is_no_model_is_refused(model, truth):
+    with pytest.raises(sh.InputError, match="Expected a model"):
+        hamiltonian_error(BODY.hamiltonian, model, FRESH)
+    with pytest.raises(sh.InputError, match="Expected a fitted model"):
+        sh.gauge.aligned(truth, FRESH, truth.hamiltonian(FRESH))

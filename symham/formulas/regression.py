@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +11,7 @@ import sympy as sp
 from numpy.typing import ArrayLike
 
 from symham.errors import InputError
-from symham.formulas.terms import Terms, given_terms, monomial_terms
+from symham.formulas.terms import Term, Terms, given_terms, has_distant_features, monomial_terms, number
 from symham.learning.evidence import Evidence, Samples
 from symham.learning.frames import drift
 from symham.model import Model
@@ -18,7 +19,7 @@ from symham.runtime.functionals import Array
 from symham.runtime.subsets import Subset, SubsetSearch
 from symham.runtime.threads import serial_blas
 from symham.states import as_states
-from symham.symbolic.expressions import shown
+from symham.symbolic.expressions import require_instance, shown, whole_number
 from symham.symbolic.kernel import positive_number
 
 MAX_LENGTH = 200
@@ -27,6 +28,7 @@ MAX_LENGTH = 200
 _PRICE, _NOISE_FLOOR = 0.25, 60
 _MOST_COMPONENTS, _LARGEST_FRAMES = 24_000, 2 * 10**7
 _POOR = 0.05
+_TERMS_FOR_A_DIGIT = 5  # What a tenth of the error is worth, between formulas from different libraries.
 
 
 class FormulaWarning(UserWarning):
@@ -99,20 +101,25 @@ def fit_formula(
         tolerance: The relative error of the field below which no term is worth adding.
         z: (n, d) states at which to match the model's own field. By default the model's data are matched.
     """
-    if max_terms not in range(1, MAX_LENGTH + 1):
-        raise InputError(
-            f"max_terms must be a whole number from 1 to {MAX_LENGTH}, but got {shown(max_terms)}."
-        )
-    data = _Data(model, _evidence(model, z))
-    candidates = (
-        monomial_terms(model, data.states, degree, len(data.observed) // 3)
-        if terms is None
-        else given_terms(model, data.states, terms)
+    require_instance(model, Model, "a fitted model")
+    most = whole_number(max_terms, 1, MAX_LENGTH, "max_terms")
+    tolerance, data = positive_number(tolerance, "the tolerance"), _Data(model, _evidence(model, z))
+    if terms is not None:
+        return _best(model, data, given_terms(model, data.states, terms), most, tolerance)
+    libraries = (
+        monomial_terms(model, data.states, degree, len(data.observed) // 3, centred)
+        for centred in ((False, True) if has_distant_features(model, data.states) else (False,))
     )
+    return min(
+        (_best(model, data, library, most, tolerance) for library in libraries),
+        key=lambda found: len(found.coefficients) + _TERMS_FOR_A_DIGIT * math.log10(found.error + tolerance),
+    )
+
+
+def _best(model: Model, data: "_Data", candidates: Iterable[Term], most: int, tolerance: float) -> Formula:
     library = [(term.summands, term.degree, data.column(term.field)) for term in candidates]
     matrix = np.column_stack([np.empty((len(data.observed), 0)), *(column for _, _, column in library)])
-    floor = (positive_number(tolerance, "the tolerance") * data.size) ** 2
-    subset = _chosen(matrix, data, [k for _, k, _ in library], max_terms, floor)
+    subset = _chosen(matrix, data, [k for _, k, _ in library], most, (tolerance * data.size) ** 2)
     return _report(
         model, data, subset, [library[k][0] for k in subset.columns], matrix[:, list(subset.columns)]
     )
@@ -149,12 +156,12 @@ def _report(
 ) -> Formula:
     noise = math.sqrt(subset.squares / max(len(columns) - len(terms), 1))
     coefficients = list(map(_rounded, subset.coefficients, noise / np.linalg.norm(columns, axis=0)))
-    learned = sp.Add(*(_number(c) * x for c, term in zip(coefficients, terms, strict=True) for x in term))
+    learned = sp.Add(*(_times(c, x) for c, term in zip(coefficients, terms, strict=True) for x in term))
     names, residual = [term[0] for term in terms], data.target - columns @ coefficients
     distances = residual - data.unexplained, residual, data.unexplained
     return Formula(
         (model.known - model.casimir_correction + learned).xreplace(
-            {s: _number(x) for s, x in model.parameters.items()}
+            {s: number(x) for s, x in model.parameters.items()}
         ),
         dict(zip(names, coefficients, strict=True)),
         dict(zip(names, (noise * np.sqrt(subset.variances)).tolist(), strict=True)),
@@ -192,5 +199,9 @@ def _rounded(value: float, error: float) -> float:
     return float(f"{value:.{max(digits, 2)}g}")
 
 
-def _number(value: float) -> sp.Expr:
-    return sp.Integer(int(value)) if float(value).is_integer() else sp.Float(value)
+def _times(coefficient: float, term: sp.Expr) -> sp.Expr:
+    """With a factor such as 180/pi, from the radius of an angle's circle, merged into the coefficient."""
+    factor, rest = term.as_independent(*term.free_symbols, as_Add=False)
+    if factor.has(sp.pi):
+        return number(float(f"{coefficient * float(factor):.8g}")) * rest
+    return number(coefficient) * term

@@ -13,7 +13,7 @@ from symham.errors import InputError, LimitError
 from symham.evaluation import values_of
 from symham.learning.frames import Frames
 from symham.runtime.functionals import Array
-from symham.symbolic.expressions import as_sequence, declared, gradients, shown
+from symham.symbolic.expressions import as_sequence, declared, gradients, whole_number
 from symham.symbolic.kernel_parts import Part
 from symham.symbolic.matrices import from_rows, product, transposed
 
@@ -22,6 +22,7 @@ Terms = Sequence[sp.Expr] | Callable[..., Sequence[sp.Expr]]
 MAX_TERMS = 1000
 MAX_DEGREE = 12
 _DEFAULT_DEGREE, _DEFAULT_TERMS = 8, 340
+_DISTANT = 3  # Times the range of a feature.
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,23 +40,53 @@ class Term:
     field: Array
 
 
-def monomial_terms(model: Dynamics, states: Array, degree: int | None, affordable: int) -> Iterator[Term]:
-    """The monomials in each part's features, summed over its sites. By default at most ``affordable``."""
+def monomial_terms(
+    model: Dynamics, states: Array, degree: int | None, affordable: int, centred: bool = False
+) -> Iterator[Term]:
+    """The monomials in each part's features, summed over its sites. By default at most ``affordable``.
+
+    If ``centred``, a feature that stays far from zero is measured from a round number among its values.
+    """
     parts, frames = model.layout.parts, Frames(model, states)
     if degree is None:
         most = min(affordable, _DEFAULT_TERMS)
         degree = max(k for k in range(2, _DEFAULT_DEGREE + 1) if k == 2 or _count(parts, k) <= most)
-    if degree not in range(1, MAX_DEGREE + 1):
-        raise InputError(f"degree must be a whole number from 1 to {MAX_DEGREE}, but got {shown(degree)}.")
-    _require_few(_count(parts, int(degree)))
+    _require_few(_count(parts, degree := whole_number(degree, 1, MAX_DEGREE, "degree")))
     for index, part in enumerate(parts):
         points, frame = frames.points(index), frames.dense(index)
-        for k in range(1, int(degree) + 1):
+        origin = _origin(points) if centred else np.zeros(part.formula.width)
+        offsets, features = points - origin, [_from_origin(site, origin) for site in part.sites]
+        for k in range(1, degree + 1):
             for chosen in combinations_with_replacement(range(part.formula.width), k):
-                slopes = _slopes(points, chosen).reshape(len(states), -1, 1)
-                summands = tuple(sp.Mul(*(site[i] for i in chosen)) for site in part.sites)
+                slopes = _slopes(offsets, chosen).reshape(len(states), -1, 1)
+                summands = tuple(sp.Mul(*(site[i] for i in chosen)) for site in features)
                 yield Term(summands, k, (frame @ slopes)[:, :, 0])
         yield from _singular_terms(part, points, frame)
+
+
+def has_distant_features(model: Dynamics, states: Array) -> bool:
+    """Whether some feature stays so far from zero that its powers are hard to tell apart."""
+    frames = Frames(model, states)
+    return any(_origin(frames.points(index)).any() for index in range(len(model.layout.parts)))
+
+
+def _origin(points: Array) -> Array:
+    """For each of m features, zero, or its mean to the first digit of its range if that is far from zero."""
+    return np.array(
+        [
+            round(mean, -round(math.log10(width))) if 0 < _DISTANT * width < abs(mean) else 0.0
+            for mean, width in zip(points.mean(axis=0).tolist(), np.ptp(points, axis=0).tolist(), strict=True)
+        ]
+    )
+
+
+def _from_origin(site: Sequence[sp.Expr], origin: Array) -> list[sp.Expr]:
+    return [feature - number(start) for feature, start in zip(site, origin, strict=True)]
+
+
+def number(value: float) -> sp.Expr:
+    """A float as a formula shows it: a small whole number has no decimal point."""
+    return sp.Integer(int(value)) if float(value).is_integer() and abs(value) < 1e15 else sp.Float(value)
 
 
 def _singular_terms(part: Part, points: Array, frame: Array) -> Iterator[Term]:
@@ -76,7 +107,11 @@ def given_terms(model: Dynamics, states: Array, terms: Terms) -> Iterator[Term]:
             raise InputError(
                 f"Terms for each site need a kernel of one part, but this model has {len(parts)}."
             )
-        table = list(zip(*(as_sequence(terms(*site), "the terms") for site in parts[0].sites), strict=True))
+        try:
+            at_sites = [terms(*site) for site in parts[0].sites]
+        except TypeError as error:
+            raise InputError(f"`terms` must take the features {parts[0].sites[0]}: {error}") from error
+        table = list(zip(*(as_sequence(found, "the terms") for found in at_sites), strict=True))
     else:
         table = [(term,) for term in as_sequence(terms, "the terms")]
     _require_few(len(table))

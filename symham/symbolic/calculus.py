@@ -92,6 +92,9 @@ def _partial(expr: sp.Expr, position: int) -> sp.Expr:
         return sp.sign(arguments[0])
     if isinstance(expr, sp.frac):
         return sp.S.One
+    if isinstance(expr, sp.sinc):
+        x = arguments[0]  # At zero the series stands in, so that further derivatives are right there too.
+        return sp.Piecewise((x**3 / 30 - x / 3, sp.Eq(x, 0)), (expr.fdiff(), True))
     if isinstance(expr, sp.Mod):
         return -sp.floor(arguments[0] / arguments[1]) if position else sp.S.One
     return expr.fdiff(position + 1)

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
+from numbers import Real
 from typing import Any
 
 import sympy as sp
 from sympy.logic.boolalg import Boolean
 
-from symham.errors import DeclarationError, LimitError
+from symham.errors import DeclarationError, InputError, LimitError
 from symham.symbolic.backstop import within
 from symham.symbolic.calculus import derivative, gradient, gradients
 from symham.symbolic.functions import check_compilable
@@ -20,9 +21,11 @@ __all__ = [
     "derivative",
     "gradient",
     "gradients",
+    "require_instance",
     "resolved",
     "shown",
     "size",
+    "whole_number",
 ]
 
 MAX_SIZE = 200_000
@@ -95,6 +98,19 @@ def resolved(symbol: Any, symbols: Iterable[sp.Symbol], what: str) -> sp.Symbol:
     raise DeclarationError(
         f"Expected one of the symbols ({_listed(allowed)}) in {what}, but got {shown(symbol)}."
     )
+
+
+def require_instance(value: Any, kind: type, description: str) -> None:
+    """Refuse an argument of another class. ``description`` says what belongs there."""
+    if not isinstance(value, kind):
+        raise InputError(f"Expected {description}, but got {shown(value)}.")
+
+
+def whole_number(value: Any, least: int, most: int, what: str) -> int:
+    """A whole number from ``least`` to ``most``."""
+    if not isinstance(value, Real) or value not in range(least, most + 1):
+        raise InputError(f"{what} must be a whole number from {least} to {most}, but got {shown(value)}.")
+    return int(value)  # type: ignore[call-overload]
 
 
 def size(expr: sp.Basic) -> int:

@@ -145,3 +145,9 @@ def test_large_sparse_systems():
 
 def test_any_bundle_map_conserves_what_its_columns_do():
     assert sh.System([x, y], [[1, x], [-1, -x]]).casimirs() == [x + y]
+
+
+def test_a_product_of_powers_has_the_simplest_exponents():
+    (u, v, w), k = sp.symbols("u v w", positive=True), sp.Symbol("k")
+    system = sh.PoissonSystem([u, v, w], {(u, v): u * v, (v, w): k * v * w, (w, u): w * u}, parameters=[k])
+    assert system.casimirs() == [u**k * v * w]

@@ -73,3 +73,9 @@ def test_a_guard_stays_on_its_branch():
 def test_gradients_agree_with_sympy(expr):
     for i, partial in gradient(expr, [q, p]).items():
         assert abs((partial - expr.diff([q, p][i])).evalf(subs={q: 0.7, p: 1.3})) < 1e-13
+
+
+def test_sinc_has_its_derivatives_at_zero():
+    slope = derivative(sp.sinc(2 * q), q)
+    assert (slope.subs(q, 0), derivative(slope, q).subs(q, 0)) == (0, -sp.Rational(4, 3))
+    assert sp.simplify(slope.subs(q, 1) - sp.diff(sp.sin(2 * q) / (2 * q), q).subs(q, 1)) == 0

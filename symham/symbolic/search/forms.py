@@ -13,6 +13,7 @@ from symham.symbolic.normal import tidy
 _LARGEST_EXPONENT = 12
 _LARGEST_COEFFICIENT = 10**4
 _LARGEST_RESCALED = 300
+_UNITS_TRIED = 4
 
 
 def presentable(
@@ -91,13 +92,17 @@ def _split(constant: sp.Expr, coordinates: Sequence[sp.Symbol]) -> tuple[sp.Expr
     return tidy(sp.Add(*rest)) if not constant.is_polynomial() else sp.Add(*rest), dict(logarithms)
 
 
+def _ratio(weight: sp.Expr, unit: sp.Expr) -> sp.Expr:
+    return ratio if (ratio := weight / unit).is_Rational else sp.cancel(ratio)
+
+
 def _product(logarithms: dict[sp.Expr, sp.Expr]) -> sp.Expr | None:
     """The exponential of a sum of logarithms, unless it would be complex or overflow."""
-    simplest = min(logarithms.values(), key=size)
-    weights = [
-        sp.cancel(w / simplest) if not (w / simplest).is_Rational else w / simplest
-        for w in logarithms.values()
-    ]
+    units = sorted(logarithms.values(), key=size)[:_UNITS_TRIED]
+    weights = min(
+        ([_ratio(weight, unit) for weight in logarithms.values()] for unit in units),
+        key=lambda ratios: sum(map(size, ratios)),
+    )
     if all(weight.is_Rational for weight in weights):
         weights = _normalised(weights)
         if not all(weight.is_Integer and abs(weight) <= _LARGEST_EXPONENT for weight in weights):
