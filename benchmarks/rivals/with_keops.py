@@ -1,0 +1,32 @@
+"""KeOps on the CPU: one fused reduction over the centres, compiled for this processor."""
+
+import os
+
+import numpy as np
+from baseline import Baseline
+
+from rivals import is_gaussian, scaled_expansion
+
+os.environ.update(KEOPS_VERBOSE="0", PYKEOPS_VERBOSE="0", CXXFLAGS="-march=native -fno-math-errno")
+
+from pykeops.numpy import Genred
+
+_GAUSSIAN = "Exp(-SqDist(u, c) * IntInv(2)) * (w - (w | (u - c)) * (u - c))"
+_MATERN = "Exp(-Norm2(u - c)) * ((IntCst(1) + Norm2(u - c)) * w - (w | (u - c)) * (u - c))"
+
+
+def fields(model):
+    system, (a, centres, weights) = Baseline(model.system), scaled_expansion(model)
+    width = centres.shape[1]
+    gradients = Genred(
+        _GAUSSIAN if is_gaussian(model) else _MATERN,
+        [f"u = Vi({width})", f"c = Vj({width})", f"w = Vj({width})"],
+        axis=1,
+        sum_scheme="direct_sum",
+    )
+
+    def field(z):
+        u = a * system.features(z)[:, :, 0]
+        return np.einsum("iam,im->ia", system.frames(z), gradients(u, centres, weights, backend="CPU"))
+
+    return [field]
