@@ -18,7 +18,7 @@ from symham.errors import DeclarationError, InputError, LimitError
 from symham.runtime.functionals import Array, Functionals, PairLoops
 from symham.runtime.states import evaluated
 from symham.states import as_states
-from symham.symbolic.expressions import declared, shown
+from symham.symbolic.expressions import declared, declared_symbols, resolved, shown
 from symham.symbolic.kernel import Kernel
 from symham.symbolic.kernel_parts import Layout
 from symham.symbolic.system import System, declared_system
@@ -68,7 +68,11 @@ class Dynamics:
 
     def sensitivity(self, z: ArrayLike, parameters: Sequence[sp.Symbol]) -> Array:
         """The derivative of the velocity in each of k parameters: shape (d, k) or (n, d, k)."""
-        positions = [self.form.parameters.index(symbol) for symbol in parameters]
+        own = self.form.parameters
+        positions = [
+            own.index(resolved(s, own, "the parameters"))
+            for s in declared_symbols(parameters, "the parameters")
+        ]
         return self._derivatives(z, self.system.dimension + np.array(positions, np.intp))
 
     def simulate(self, z0: ArrayLike, t: ArrayLike, **options: Any) -> Array:

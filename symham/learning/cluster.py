@@ -131,7 +131,7 @@ def _as_array(values: Any, names: Sequence[str], suffix: str) -> Any:
 
 def _checked(blank: Dynamics, first_row: int, *arrays: Array) -> Samples:
     try:
-        return Samples.checked(blank, *arrays)
+        return Samples.checked(blank, *arrays).merged()
     except InputError as error:
         raise InputError(f"In the block that starts at row {first_row:,}: {error}") from None
 

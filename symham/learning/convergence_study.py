@@ -13,6 +13,8 @@ from symham.learning.frames import Frames
 from symham.learning.solver import fit
 from symham.model import Model
 from symham.runtime.functionals import Array
+from symham.states import as_states
+from symham.symbolic.expressions import require_instance
 from symham.symbolic.system import System
 
 _FRESH_STATES = 2000
@@ -49,9 +51,12 @@ class Convergence:
 
 def field_error(model: Dynamics, truth: Dynamics, z: Array) -> float:
     """The root-mean-square error of a field at some states, in the metric and relative to the true field."""
-    true = np.atleast_2d(truth.vector_field(z))[:, :, None]
-    whitening = Frames(truth, np.atleast_2d(z)).whitening(None)
-    error = np.atleast_2d(model.vector_field(z))[:, :, None] - true
+    for dynamics in (model, truth):
+        require_instance(dynamics, Dynamics, "a model, or what `exact` returns")
+    z = as_states(z, truth.system.chart, "z")[0]
+    true = truth.vector_field(z)[:, :, None]
+    whitening = Frames(truth, z).whitening(None)
+    error = model.vector_field(z)[:, :, None] - true
     return float(np.linalg.norm(whitening(error)) / np.linalg.norm(whitening(true)))
 
 

@@ -1,7 +1,7 @@
 """The two kinds of data that a fit takes. Both are linear in the field, and both become observations."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
@@ -115,6 +115,18 @@ class Samples(Evidence):
     def take(self, groups: Selection) -> "Samples":
         weights = None if self.weights is None else self.weights[groups]
         return Samples(self.states[groups], self.velocities[groups], weights, self.scales)
+
+    def merged(self) -> "Samples":
+        """Copies of a sample as one, with their weight. Their equal noise would pass for no noise at all."""
+        mixtures = self.states @ np.sqrt(np.arange(2, self.states.shape[1] + 2))
+        if np.diff(np.sort(mixtures)).all():
+            return self
+        rows = np.hstack([self.states, self.velocities])
+        _, firsts, copies = np.unique(rows, axis=0, return_index=True, return_inverse=True)
+        order = np.argsort(firsts)
+        return replace(
+            self.take(firsts[order]), weights=np.bincount(copies.ravel(), self.weights)[order] * 1.0
+        )
 
     def joined(self, *others: "Samples") -> "Samples":
         sets = (self, *others)

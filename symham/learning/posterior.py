@@ -108,7 +108,7 @@ class Posterior:
             as_states(reference, model.system.chart, "reference"),
         )
         if len(origins) not in (1, len(states)):
-            raise InputError(f"reference must be one state or {len(states)}, but it is {len(origins)}.")
+            raise InputError(f"reference must be one state, or one for each of z, not {len(origins)} states.")
         for some in (states, origins):
             check_states(model, some)
         origins = np.broadcast_to(origins, states.shape)

@@ -60,7 +60,7 @@ def fit(
         from symham.learning.cluster import fit_on_cluster
 
         return fit_on_cluster(problem, z, zdot, weights)
-    outcome, samples = learned(problem, Samples.checked(problem.blank, z, zdot, weights))
+    outcome, samples = learned(problem, Samples.checked(problem.blank, z, zdot, weights).merged())
     return outcome.model(samples)
 
 

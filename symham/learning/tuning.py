@@ -138,7 +138,7 @@ class _Search:
         return self.descended(position, self.knobs.of_kind(LENGTHS, OTHERS), step, 0.5, INDIFFERENCE)
 
     def by_feature(self, position: Position, source: Source, share: float) -> None:
-        """Give single features other length scales where the data, or a cheaper sample, clearly ask for it."""
+        """Give single features other length scales where the data, or a sample, clearly ask for it."""
         knobs, best = self.knobs.of_kind(ONE_FEATURE), self.best and self.best[1]
         if not knobs or not best or best.misfit <= _CLOSE_ENOUGH:
             return

@@ -110,7 +110,8 @@ class SingularStateError(InputError):
 def singular_state(states: NDArray[np.float64], row: int, first_row: int = 0) -> SingularStateError:
     state = _listed([repr(float(x)) for x in states[row]])
     return SingularStateError(
-        f"The state ({state}) in row {first_row + row} is outside the chart, or the system is singular there."
+        f"The state ({state}) in row {first_row + row} is outside the chart, or the system is singular "
+        "there: an expression that was declared is undefined, or overflows."
     )
 
 

@@ -130,3 +130,12 @@ def test_degenerate_data_are_fitted(count):
     zdot = np.c_[np.zeros(count), -1 - z[:, 0]]
     assert np.isfinite(field := sh.fit(PLANE, z, zdot).vector_field(z)).all()
     assert count < 30 or mismatch(field, zdot) < 1e-5
+
+
+def test_copies_of_samples_do_not_pass_for_an_absence_of_noise():
+    z, zdot = data(BODY, 80, noise=0.05)
+    once, thrice = (
+        sh.fit(BODY.system, z, zdot),
+        sh.fit(BODY.system, np.tile(z, (3, 1)), np.tile(zdot, (3, 1))),
+    )
+    assert mismatch(thrice.vector_field(z), once.vector_field(z)) < 1e-5

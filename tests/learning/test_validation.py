@@ -60,3 +60,8 @@ def test_the_fit_converges_in_the_kernels_norm_and_the_flow_with_it(repository):
     norm, flow = example["study"]([250, 4000, 64_000]).median.T
     assert (np.diff(norm) < 0).all()
     assert (np.diff(flow / norm) < 0).all()
+
+
+def test_a_grid_of_too_high_a_rank_is_refused():
+    with pytest.raises(sh.LimitError, match="fewer samples"):
+        sh.cross_validate(BODY.system, *data(BODY, 50_000), 0.1, 1e-6)

@@ -19,7 +19,6 @@ from symham.runtime.solving.expansions import Expansion, summed_over_sites
 from symham.runtime.solving.pivoting import Pivoting
 from symham.runtime.threads import chunks, parallel_map, serial_blas
 
-TRACE_SLACK = 10  # The trace of the remainder overstates its effect on the components by more than this.
 LONGEST_PRODUCT = 3e11  # In nanoseconds.
 FACTOR_ENTRIES = 1.2e8  # Past this size a factor stops growing, if products can finish the work.
 
@@ -46,12 +45,12 @@ def principal_components(
 ) -> Components:
     """The k leading components. Each part's atoms are the values at its sites, point by point."""
     factorisation = _Factorisation([Pivoting(*pair) for pair in zip(loops, atoms, strict=True)], n)
-    wanted = TRACE_SLACK * tolerance * factorisation.trace
+    wanted = tolerance * factorisation.trace
     while True:
         reached = factorisation.extend(wanted, k + SPARE_VECTORS)
         factor, means = factorisation.factor()
         values, vectors = _spectrum(factor, means, k if reached else len(factor))
-        wanted = TRACE_SLACK * tolerance * max(values[k - 1], NULL * factorisation.trace)
+        wanted = tolerance * max(values[k - 1], NULL * factorisation.trace)
         if not reached or factorisation.has_reached(wanted):
             break
     total = (np.einsum("ij,ij->", factor, factor) + factorisation.remaining) / n - means @ means

@@ -10,7 +10,7 @@ from symham.runtime.functionals import Array
 from symham.runtime.progress import progress
 
 NULL = 1e-14  # An eigenvalue this small beside the trace is rounding error.
-SPARE_VECTORS = 3
+SPARE_VECTORS = 6
 MOST_PRODUCTS = 100
 
 

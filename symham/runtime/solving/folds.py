@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from symham.errors import LimitError
 from symham.runtime.functionals import Array, Indices
 from symham.runtime.solving.blas import FLOPS, trsm
 from symham.runtime.solving.blocked import add_products, factor
@@ -13,6 +14,8 @@ from symham.runtime.solving.observations import Gram, RidgeError
 from symham.runtime.solving.pivoting import ROUNDING
 from symham.runtime.solving.reduced import Factorisation
 from symham.runtime.threads import LONGEST_CHUNK, detached, parallel_map, slices
+
+MAX_WORK = 1e13
 
 _TOLERANCE = 1e-5
 # Eigenvalues of V^T V are off by rounding times the largest, which matters for shifts below this share of it.
@@ -28,8 +31,14 @@ def held_out_errors(gram: Gram, folds: Sequence[Indices], shifts: Array) -> Arra
         folds: The rows of each fold.
         shifts: (folds, ridges): the shift of each fit.
     """
-    factorisation = Factorisation(gram)
-    while not factorisation.exhausted and factorisation.remaining > _TOLERANCE * shifts.min():
+    factorisation, target = Factorisation(gram), _TOLERANCE * shifts.min()
+    while not factorisation.exhausted and factorisation.remaining > target:
+        rank = min(factorisation.forecast(target), len(gram))
+        if len(gram) * rank**2 > MAX_WORK:
+            raise LimitError(
+                f"Cross-validation of {len(gram):,} rows needs a rank of about {rank:,.0f}, and rows times "
+                f"rank squared may be at most {MAX_WORK:.0e}. Use fewer samples, or longer length scales."
+            )
         factorisation.step()
     values, observed = factorisation.values(), gram.observations.targets[:, -1]
     (rows, rank), ridges = values.shape, shifts.shape[1]

@@ -130,13 +130,14 @@ def descended(
     gain: float = 0.02,
 ) -> float:
     """Walk downhill by steps that bring ``gain``, halved at each minimum. The score should be cached."""
-    here, direction = min(max(start, bounds[0]), bounds[1]), -1
+    here, direction, moves = min(max(start, bounds[0]), bounds[1]), -1, 0
     while step >= resolution:
         for direction in (direction, -direction):  # noqa: B020
-            there = here + direction * step
-            if bounds[0] <= there <= bounds[1] and score(there) < score(here) - gain:
-                here = there
+            there = min(max(here + direction * step, bounds[0]), bounds[1])
+            if score(there) < score(here) - gain:
+                here, moves = there, moves + 1
+                step *= 2 if moves % 2 == 0 else 1  # A long slope is not walked in short steps.
                 break
         else:
-            step /= 2
+            step, moves = step / 2, 0
     return here
