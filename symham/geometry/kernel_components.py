@@ -18,7 +18,7 @@ from symham.symbolic.kernel import Kernel, positive_number
 from symham.symbolic.manifold import Manifold
 
 # By the number of points. Each is far below the sampling error of the components.
-TOLERANCES = {1000: 1e-11, 20_000: 1e-7, math.inf: 1e-5}
+TOLERANCES = {1000: 1e-10, 20_000: 1e-6, math.inf: 1e-4}
 
 
 def kernel_pca(
@@ -37,8 +37,8 @@ def kernel_pca(
         points: (n, m).
         n_components: How many to keep.
         chart: What the columns are. By default they are the kernel's features.
-        tolerance: About the relative error of the scores: by default 1e-11 for up to 1,000 points, 1e-7 for
-            up to 20,000, and 1e-5 for more.
+        tolerance: Roughly a bound on the scores' relative error: by default 1e-10 for up to 1,000 points,
+            1e-6 for up to 20,000, and 1e-4 for more.
     """
     features, rows, single = FeatureMap.fitted(kernel, chart, points)
     if single or not len(rows):

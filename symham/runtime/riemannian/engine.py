@@ -15,6 +15,8 @@ from symham.runtime.threads import chunks, parallel_map
 MISS = 1e-8
 SPEED_DRIFT = 1e-6
 STEPS_PER_PAIR = 12_000
+LONGEST_PAIR = 2e9  # In nanoseconds, by a generous estimate. Ctrl-C waits for a pair.
+STAGES = 12
 FIELD_CALLS_PER_PAIR = 1000
 
 
@@ -53,7 +55,7 @@ class Engine:
         budget: int = STEPS_PER_PAIR,
     ) -> tuple[np.ndarray, np.ndarray]:
         """The (n,) lengths, NaN on failure, and the (n, 2, m) velocities of the ends towards each other."""
-        lengths = np.empty(len(gaps))
+        lengths, budget = np.empty(len(gaps)), min(budget, int(LONGEST_PAIR / (STAGES * self.cost)))
         velocities = np.zeros((len(gaps), 2, self.m)) if guesses is None else guesses.copy()
 
         def task(rows: slice) -> None:
