@@ -1,5 +1,7 @@
 """The command line. Each command is a module with `run(options)`, imported only when it is asked for."""
 
+import atexit
+import gc
 import json
 import os
 import sys
@@ -15,7 +17,9 @@ FAILED, MISTAKEN, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run one command, and return its exit status."""
+    """Run one command, by default the process's own, and return its exit status."""
+    if arguments is None:
+        _collect_less_garbage()
     options = parse(sys.argv[1:] if arguments is None else arguments)
     try:
         with warnings.catch_warnings():
@@ -35,6 +39,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return MISTAKEN if isinstance(error, InputError) else FAILED
     except KeyboardInterrupt:
         return INTERRUPTED
+
+
+def _collect_less_garbage() -> None:
+    """Searching the libraries' objects, as they load and again at exit, is a quarter of a short command."""
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:

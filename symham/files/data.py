@@ -7,13 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from symham.errors import FileError
 from symham.files.archives import read_archive
 from symham.files.atomic import StrPath
 from symham.files.columns import Wanted, no_column
-from symham.files.delimited import read_delimited
 from symham.files.table import Table
 
 RUN = "trajectory"
@@ -127,6 +125,8 @@ def read_table(
     try:
         if suffix == ".npz":
             return read_archive(path, wanted, {"z": names, "zdot": velocity_names(names)})
+        from symham.files.delimited import read_delimited  # Only text is worth the import of pandas.
+
         table = read_delimited(path, wanted, decimal, encoding)
     except OSError as error:
         raise FileError(f"Cannot read {path}: {error.strerror}.") from error
@@ -142,7 +142,7 @@ def trajectories_in(table: Table, system: Any) -> list[tuple[np.ndarray, np.ndar
         raise FileError(no_column(table.header_place, missing, table.headings))
     time = time_name(names)
     t, z = table.columns[time], table.stacked(measured if missing else names)
-    runs = pd.factorize(table.columns[RUN])[0] if RUN in table.columns else np.zeros(len(t), int)
+    runs = _numbered(table.columns[RUN]) if RUN in table.columns else np.zeros(len(t), int)
     order = np.argsort(runs, kind="stable")
     same_run = np.diff(runs[order]) == 0
     for step in np.flatnonzero(same_run & (np.diff(t[order]) <= 0)):
@@ -153,6 +153,13 @@ def trajectories_in(table: Table, system: Any) -> list[tuple[np.ndarray, np.ndar
         )
     starts = np.flatnonzero(~same_run) + 1
     return list(zip(np.split(t[order], starts), np.split(z[order], starts), strict=True))
+
+
+def _numbered(labels: np.ndarray) -> np.ndarray:
+    """A number for each label, in the order of first appearance."""
+    import pandas as pd
+
+    return pd.factorize(labels)[0]
 
 
 def _warn_of_degrees(table: Table) -> None:
