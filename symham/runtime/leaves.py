@@ -7,6 +7,7 @@ import numpy as np
 from symham.runtime.functionals import Array, contiguous
 from symham.runtime.jit import entry, summing
 from symham.runtime.pointers import at
+from symham.runtime.small import dot
 
 # A unit column with less than this outside the directions so far lies in their span, up to rounding.
 _NEGLIGIBLE = 1e-14
@@ -22,16 +23,8 @@ def ranges(frames: Array) -> Array:
 
 
 @summing
-def _dot(x: Array, y: Array, length: int) -> float:
-    total = 0.0
-    for k in range(length):
-        total += x[k] * y[k]
-    return total
-
-
-@summing
 def _remove(x: Array, unit: Array, length: int) -> None:
-    overlap = _dot(x, unit, length)
+    overlap = dot(x, unit, length)
     for k in range(length):
         x[k] -= overlap * unit[k]
 
@@ -44,14 +37,14 @@ def _orthonormalise(columns: Array, bases: Array) -> int:
     for i in range(count):
         for j in range(m):
             column = at(columns, (i * m + j) * d)
-            length = math.sqrt(_dot(column, column, d))
+            length = math.sqrt(dot(column, column, d))
             for k in range(d if length > 0 else 0):
                 column[k] /= length
         for rank in range(bases.shape[1]):
             pivot, longest = -1, _NEGLIGIBLE**2 * d
             for j in range(m):
                 column = at(columns, (i * m + j) * d)
-                square = _dot(column, column, d)
+                square = dot(column, column, d)
                 if square > longest:
                     pivot, longest = j, square
             if pivot < 0:
@@ -59,7 +52,7 @@ def _orthonormalise(columns: Array, bases: Array) -> int:
             unit, column = at(bases, (i * bases.shape[1] + rank) * d), at(columns, (i * m + pivot) * d)
             for earlier in range(rank):
                 _remove(column, at(unit, (earlier - rank) * d), d)
-            length = math.sqrt(_dot(column, column, d))
+            length = math.sqrt(dot(column, column, d))
             for k in range(d):
                 unit[k] = column[k] / length
             for j in range(m):

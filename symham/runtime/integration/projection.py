@@ -7,19 +7,12 @@ from symham.runtime.integration.addresses import call
 from symham.runtime.integration.flow import Flow, Track
 from symham.runtime.jit import compiled
 from symham.runtime.pointers import at
+from symham.runtime.small import dot
 
 DEPENDENT = 1e-14  # A gradient that keeps less of its squared length than this lies in the others' span.
 LAST_CORRECTION = 1e-8  # Newton's method leaves the square of this, which is rounding.
 MOST_CURVATURE = 1e3  # A correction of more than this times the square of the last one chases noise.
 MOST_ITERATIONS = 8
-
-
-@compiled
-def _dot(a: Any, b: Any, count: int) -> float:
-    total = 0.0
-    for i in range(count):
-        total += a[i] * b[i]
-    return total
 
 
 @compiled
@@ -39,13 +32,13 @@ def project(flow: Flow, data: Any, track: Track, z: Any, reach: float) -> None:
             row[0] -= track.targets[k]
             for i in range(count):
                 gradient[i] *= track.allowed[i]
-            whole = _dot(gradient, gradient, count)
+            whole = dot(gradient, gradient, count)
             for j in range(k):
                 earlier = at(track.invariants, j * stride)
-                overlap = _dot(gradient, at(earlier, 1), count)
+                overlap = dot(gradient, at(earlier, 1), count)
                 for i in range(count + 1):
                     row[i] -= overlap * earlier[i]
-            left = _dot(gradient, gradient, count)
+            left = dot(gradient, gradient, count)
             scale, independent = 1 / math.sqrt(left), left > DEPENDENT * whole
             row[0] = row[0] * scale if independent and abs(row[0]) * scale <= reach else 0.0
             for i in range(count):

@@ -11,8 +11,8 @@ import numpy as np
 
 from symham.runtime.jit import compiled
 from symham.runtime.pointers import at
-from symham.runtime.riemannian.small import copy, dot, multiply_upper, norm, solve_upper
 from symham.runtime.riemannian.space import Space, frame_on_line
+from symham.runtime.small import copy, dot, multiply_upper, norm, solve_upper
 
 # A rule on (0, 1) that crowds towards the ends, where a metric may blow up.
 _ROOTS, _SHARES = np.polynomial.legendre.leggauss(8)

@@ -15,8 +15,8 @@ from symham.runtime.integration.flow import ATTEMPTS, FINISHED, NEW, STATUS, Flo
 from symham.runtime.jit import compiled, entry
 from symham.runtime.pointers import at, scratch
 from symham.runtime.riemannian.aiming import aim
-from symham.runtime.riemannian.small import copy, factor, multiply_upper, norm, solve, solve_upper
 from symham.runtime.riemannian.space import Space, frame_on_line, stretched_metric
+from symham.runtime.small import copy, factor, multiply_upper, norm, solve, solve_upper
 
 STAGE_MISS = 1e-2
 ROUGH = 1e-5  # The integrator's tolerance for first shots and for Jacobians.

@@ -9,7 +9,7 @@ from symham.runtime.integration.addresses import call
 from symham.runtime.jit import compiled, entry
 from symham.runtime.pointers import at
 from symham.runtime.riemannian.axes import unstretched
-from symham.runtime.riemannian.small import copy, factor
+from symham.runtime.small import copy, factor
 
 
 class Space(NamedTuple):

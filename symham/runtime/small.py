@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from symham.runtime.jit import compiled, inlined
+from symham.runtime.jit import compiled, inlined, summing
 
 
 @inlined
@@ -73,7 +73,7 @@ def solve(a: Any, b: Any, n: int) -> None:
     solve_upper(a, b, n)
 
 
-@compiled
+@summing
 def dot(x: Any, y: Any, n: int) -> float:
     total = 0.0
     for i in range(n):
