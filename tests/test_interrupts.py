@@ -1,0 +1,83 @@
+"""Each call here would run for many seconds, and must stop soon after Ctrl-C."""
+
+import signal
+import time
+
+import numpy as np
+import pytest
+import sympy as sp
+
+import symham as sh
+
+pytestmark = pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="There are no interval timers")
+
+DELAY = 0.3
+# The promise is about a second. Processor time, of two threads, is counted so that a busy machine passes.
+MOST_SECONDS = 3
+
+BODY = sh.catalog.rigid_body()
+NARROW = sh.kernels.Gaussian(0.1)
+
+
+@pytest.fixture(scope="module")
+def data():
+    z = BODY.sample(300_000)
+    return z, np.cross(z, np.sin(9 * z))
+
+
+@pytest.fixture(scope="module")
+def model(data):
+    return fitted(data, 800, NARROW, 1e-6, "dense")
+
+
+def fitted(data, count, *options):
+    return sh.fit(BODY.system, *(values[:count] for values in data), *options)
+
+
+def cross_validated(data, count):
+    samples = (values[:count] for values in data)
+    return sh.cross_validate(BODY.system, *samples, [0.1, 0.2, 0.3, 0.4], np.geomspace(1e-6, 1, 10))
+
+
+def seconds_to_stop(call):
+    """The processor time that a call takes when a keyboard interrupt comes `DELAY` seconds into it."""
+    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    start = time.process_time()
+    signal.setitimer(signal.ITIMER_REAL, DELAY)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            call()
+        return time.process_time() - start
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, previous)
+
+
+CALLS = {
+    "dense fit": (lambda data, model, n: fitted(data, n, NARROW, 1e-6, "dense"), 5000),
+    "low-rank fit": (
+        lambda data, model, n: fitted(data, n, sh.kernels.Gaussian(0.7), 1e-6, "lowrank"),
+        300_000,
+    ),
+    "iterative fit": (lambda data, model, n: fitted(data, n, NARROW, 1e-6, "iterative"), 30_000),
+    "tuned fit": (lambda data, model, n: fitted(data, n), 20_000),
+    "cross-validation": (lambda data, model, n: cross_validated(data, n), 1000),
+    "evaluation": (lambda data, model, n: model.jacobian(np.tile(data[0][:n], (10, 1))), 300_000),
+    "error bars": (lambda data, model, n: model.vector_field_std(data[0][:n]), 300_000),
+    "simulation": (lambda data, model, n: model.simulate(data[0][0], [0, n / 100]), 10**8),
+}
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_a_long_call_stops_and_leaves_the_next_one_right(name, data, model):
+    call, size = CALLS[name]
+    call(data, model, 30)  # Compiles.
+    expected = model.vector_field(data[0][:2000])
+    assert seconds_to_stop(lambda: call(data, model, size)) < MOST_SECONDS
+    np.testing.assert_array_equal(model.vector_field(data[0][:2000]), expected)
+
+
+def test_a_search_for_casimirs_stops():
+    z = sp.symbols("z:8")
+    flow = {(z[i], z[0]): z[i - 1] * z[i - 2] - z[i] + z[i - 3] ** 3 for i in range(8)}
+    assert seconds_to_stop(sh.System(z, flow).casimirs) < MOST_SECONDS
