@@ -1,5 +1,6 @@
 """The finite group that some maps of a chart generate."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 import sympy as sp
@@ -52,4 +53,4 @@ def _closure(generators: Sequence[Map], chart: Chart, value: Evaluator) -> list[
 
 
 def _same(first: Sequence[float], second: Sequence[float]) -> bool:
-    return all(abs(a - b) <= 1e-9 * (1 + abs(a)) for a, b in zip(first, second, strict=True))
+    return all(math.isclose(a, b, rel_tol=1e-9, abs_tol=1e-9) for a, b in zip(first, second, strict=True))

@@ -1,18 +1,29 @@
 """Deciding whether an expression is identically zero."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain, product
 from typing import Literal
 
 import sympy as sp
 
 from symham.symbolic.expressions import shown
+from symham.symbolic.interior import pulled_inside
 from symham.symbolic.normal import is_zero, reduces_to_zero, tidy
-from symham.symbolic.numeric import CertainEvaluator, Point, Region, Undefined, exact, sample_points
+from symham.symbolic.numeric import (
+    CertainEvaluator,
+    Evaluator,
+    Point,
+    Region,
+    Undefined,
+    exact,
+    sample_points,
+)
 
 ROUND_OFF = 1e-13
 _FIRST_LOOK, _SHORT_LOOK, _LONG_LOOK = 2, 12, 60
 _QUICK_PRODUCTS = 5000
+_MOST_BRANCHES = 8
 
 
 @dataclass(frozen=True)
@@ -73,13 +84,14 @@ def vanishes(
     residual = exact(sp.S(expr))
     if residual == 0:
         return PROVED
-    witness = _witness(residual, chart, _FIRST_LOOK)
+    witness = _witness(residual, sample_points(residual.free_symbols, chart, _FIRST_LOOK))
     if witness is None and (
         is_zero(residual, chart) if thorough else reduces_to_zero(residual, _QUICK_PRODUCTS)
     ):
         return PROVED
     if witness is None:
-        witness = _witness(residual, chart, _LONG_LOOK if thorough else _SHORT_LOOK)
+        scattered = sample_points(residual.free_symbols, chart, _LONG_LOOK if thorough else _SHORT_LOOK)
+        witness = _witness(residual, chain(scattered, _points_on_branches(residual, chart)))
     if witness is None:
         return Verdict("undecided", residual, None, subject)
     return Verdict("refuted", tidy(residual), witness, subject)
@@ -118,7 +130,7 @@ def cancels(
     if dust and max(coefficients(sp.Add(*summands))) <= dust:
         return Verdict("undecided", sp.Add(*summands), None, subject)
     verdict = vanishes(sp.Add(*summands), chart, subject, thorough=thorough)
-    if verdict.refuted and rounded and _within_round_off(summands, chart):
+    if verdict.witness is not None and rounded and _within_round_off(summands, chart, verdict.witness):
         return Verdict("undecided", verdict.residual, None, subject)
     return verdict
 
@@ -144,8 +156,9 @@ def coefficients(expr: sp.Expr) -> list[float]:
     return [abs(float(term.as_coeff_Mul()[0])) for term in sp.Add.make_args(sp.expand_mul(expr))]
 
 
-def _within_round_off(terms: list[sp.Expr], chart: Region | None) -> bool:
-    for point in sample_points(sp.Tuple(*terms).free_symbols, chart, 6):
+def _within_round_off(terms: list[sp.Expr], chart: Region | None, witness: Point) -> bool:
+    points = list(sample_points(sp.Tuple(*terms).free_symbols, chart, 6))
+    for point in [*points, *({**other, **witness} for other in points[:1])]:
         try:
             values = list(map(CertainEvaluator(point), terms))
         except Undefined:
@@ -155,8 +168,19 @@ def _within_round_off(terms: list[sp.Expr], chart: Region | None) -> bool:
     return True
 
 
-def _witness(expr: sp.Expr, chart: Region | None, tries: int) -> Point | None:
-    for point in sample_points(expr.free_symbols, chart, tries):
+def _points_on_branches(expr: sp.Expr, chart: Region | None) -> Iterator[Point]:
+    """Points where every root and logarithm is real, and on each side of each inequality in ``expr``."""
+    bases = {f.args[0] for f in expr.atoms(sp.log, sp.Pow) if not (f.is_Pow and f.exp.is_integer)}
+    real = [sp.Gt(base, 0, evaluate=False) for base in sorted(bases, key=sp.default_sort_key)]
+    inequalities = sorted(expr.atoms(sp.Lt, sp.Le, sp.Gt, sp.Ge), key=sp.default_sort_key)[:_MOST_BRANCHES]
+    goals = [[side] for c in inequalities for side in (c, c.negated)] + [[]] * bool(real)
+    for goal, point in product(goals, sample_points(expr.free_symbols, chart, _FIRST_LOOK)):
+        if inside := pulled_inside(point, [*(chart.conditions if chart else ()), *goal, *real], Evaluator):
+            yield inside
+
+
+def _witness(expr: sp.Expr, points: Iterable[Point]) -> Point | None:
+    for point in points:
         try:
             if CertainEvaluator(point)(expr):
                 return point

@@ -173,3 +173,18 @@ def test_a_domain_without_states_and_a_bracket_of_one_argument_are_refused():
 
 def test_casimirs_print_as_latex():
     assert sp.latex(BODY.casimirs()) == sp.latex([x**2 + y**2 + z**2])
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        sp.Piecewise((0, x < 3e6), ((x - 3e6) ** 3, True)),
+        sp.Max(0, sp.Rational(1, 100) - (x - 3) ** 2) ** 3,
+        sp.sqrt(1 - (x - 50) ** 2),
+    ],
+    ids=["far branch", "narrow branch", "narrow root"],
+)
+def test_a_fault_that_random_points_miss_is_refused(fault):
+    with pytest.raises(sh.DeclarationError, match="Jacobi"):
+        sh.PoissonSystem([x, y, z], sh.hat([x, y, z + fault]))
+    assert sh.PoissonSystem([x, y, z], sh.hat([x + fault, y, z])).rank == 2
