@@ -7,7 +7,9 @@ import numba
 import numpy as np
 
 # Anything but these is a call into the C library, or becomes one on some processor.
-INSTRUCTIONS = re.compile(r"llvm\.(fabs|sqrt|copysign|fmuladd|vector\.reduce|masked|m(in|ax)(num|imum))\b")
+INSTRUCTIONS = re.compile(
+    r"llvm\.(fabs|sqrt|copysign|fmuladd|arithmetic\.fence|vector\.reduce|masked|m(in|ax)(num|imum))\b"
+)
 ARITHMETIC = r"= f(?:mul|add|sub|div|cmp) [a-z ]*"
 
 LOOP = """
