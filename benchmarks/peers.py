@@ -7,7 +7,7 @@ A peer evaluates the model's own centres, and fits the same estimator, at a give
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from importlib import import_module
 from importlib.util import find_spec
 
@@ -24,11 +24,15 @@ BUDGET = 0.5  # Seconds for each way of doing a job.
 CENTRES, STATES = 2000, 10_000
 
 
+@cache
+def _is_installed(name: str) -> bool:
+    if not (found := find_spec(PACKAGES[name])):
+        print(f"{name} is skipped: {PACKAGES[name]} is not installed.", file=sys.stderr)
+    return bool(found)
+
+
 def _installed(*names: str) -> dict:
-    for name in names:
-        if not find_spec(PACKAGES[name]):
-            print(f"{name} is skipped: {PACKAGES[name]} is not installed.", file=sys.stderr)
-    return {name: import_module(f"rivals.with_{name.lower()}") for name in names if find_spec(PACKAGES[name])}
+    return {name: import_module(f"rivals.with_{name.lower()}") for name in filter(_is_installed, names)}
 
 
 def _fastest(ways: list[Callable], error: Callable, tolerance: float) -> float:

@@ -49,7 +49,7 @@ def rows() -> Iterator[Row]:
     yield Row("second process, 4 dimensions", small_again, imports, floor, at_least=1 / 2)
     large, large_again = cold_and_warm(50, GIVEN)
     yield Row("cold, 100 dimensions", large, small, "cold, 4 dimensions", at_least=1 / 6)
-    yield Row("second process, 100 dimensions", large_again, imports, floor)
+    yield Row("second process, 100 dimensions", large_again, imports, floor, at_least=1 / 2)
     tuned, tuned_again = cold_and_warm(2, "")
     yield Row("cold, 4 dimensions, all tuned", tuned, FEW_SECONDS, "five seconds")
     yield Row("second process, 4 dimensions, all tuned", tuned_again, imports, floor)

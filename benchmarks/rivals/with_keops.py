@@ -7,7 +7,14 @@ from baseline import Baseline
 
 from rivals import is_gaussian, scaled_expansion
 
-os.environ.update(KEOPS_VERBOSE="0", PYKEOPS_VERBOSE="0", CXXFLAGS="-march=native -fno-math-errno")
+# The parts of -ffast-math that give KeOps a vector exponential. The flag itself would make the whole process
+# flush subnormal numbers to zero.
+os.environ.update(
+    CXXFLAGS="-march=native -D__FAST_MATH__ -fno-math-errno -ffinite-math-only -fassociative-math "
+    "-freciprocal-math -fno-signed-zeros -fno-trapping-math",
+    KEOPS_VERBOSE="0",
+    PYKEOPS_VERBOSE="0",
+)
 
 from pykeops.numpy import Genred
 
