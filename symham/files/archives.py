@@ -11,7 +11,7 @@ import numpy as np
 import psutil
 
 from symham.errors import FileError, LimitError
-from symham.files.atomic import StrPath
+from symham.files.atomic import StrPath, require_path
 from symham.files.columns import Wanted
 from symham.files.table import Table
 
@@ -31,6 +31,7 @@ _DAMAGE = (
 
 def read_arrays(path: StrPath, kind: str) -> dict[str, np.ndarray]:
     """Every array of an archive, by name; `kind` is what messages call the file."""
+    require_path(path)
     with open(path, "rb") as stream:
         try:
             with zipfile.ZipFile(stream) as archive:

@@ -13,6 +13,14 @@ from symham.errors import FileError
 StrPath = str | os.PathLike[str]
 
 
+def require_path(path: object) -> None:
+    """Refuse what names no file. `open` would take a number for a file descriptor."""
+    if not isinstance(path, str | os.PathLike) or "\0" in str(path):
+        raise FileError(
+            f"A file's name must be text or a Path, with no null character, but got {path!r:.80}."
+        )
+
+
 @contextmanager
 def replacing(path: StrPath) -> Iterator[BinaryIO]:
     """A binary stream whose content becomes `path` when the block ends without an error.
@@ -22,6 +30,7 @@ def replacing(path: StrPath) -> Iterator[BinaryIO]:
     Raises:
         FileError: The file cannot be written.
     """
+    require_path(path)
     try:
         if os.path.exists(path) and not os.path.isfile(path):
             # A rename would destroy a pipe or a device such as /dev/null.

@@ -10,7 +10,7 @@ import numpy as np
 
 from symham.errors import FileError
 from symham.files.archives import read_archive
-from symham.files.atomic import StrPath
+from symham.files.atomic import StrPath, require_path
 from symham.files.columns import Wanted, no_column
 from symham.files.table import Table
 
@@ -119,6 +119,7 @@ def read_table(
     path: StrPath, names: Sequence[str], wanted: Wanted, decimal: str | None, encoding: str
 ) -> Table:
     """The wanted columns of a file of any kind, for a system whose coordinates have these names."""
+    require_path(path)
     suffix = Path(path).suffix.lower()
     if suffix in (".xlsx", ".xls", ".ods", ".npy", ".mat", ".parquet", ".gz", ".zip"):
         raise FileError(f"{path}: {suffix} files are not read. Save the table as CSV, TSV or .npz.")

@@ -3,6 +3,7 @@ import stat
 
 import pytest
 
+import symham as sh
 from symham.errors import FileError
 from symham.files.atomic import replacing, write_text
 
@@ -42,3 +43,10 @@ def test_a_pipe_is_written_to_and_not_replaced(tmp_path):
 def test_a_bad_path_is_named_with_its_cause(tmp_path, name, cause):
     with pytest.raises(FileError, match=f"Cannot write {tmp_path}.*{cause}"):
         write_text(tmp_path / name, "text")
+
+
+@pytest.mark.parametrize("path", [3, None, "a\0b"])
+@pytest.mark.parametrize("use", [sh.load, lambda p: write_text(p, ""), lambda p: sh.read_states(p, ["q"])])
+def test_what_names_no_file_is_refused(use, path):
+    with pytest.raises(FileError, match="text or a Path"):
+        use(path)
