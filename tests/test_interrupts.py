@@ -8,6 +8,7 @@ import pytest
 import sympy as sp
 
 import symham as sh
+from symham.runtime.threads import parallel_map
 
 pytestmark = pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="There are no interval timers")
 
@@ -81,3 +82,16 @@ def test_a_search_for_casimirs_stops():
     z = sp.symbols("z:8")
     flow = {(z[i], z[0]): z[i - 1] * z[i - 2] - z[i] + z[i - 3] ** 3 for i in range(8)}
     assert seconds_to_stop(sh.System(z, flow).casimirs) < MOST_SECONDS
+
+
+def test_tasks_that_were_queued_before_an_interrupt_never_run():
+    started = []
+
+    def task(item):
+        started.append(item)
+        time.sleep(0.001)
+
+    seconds_to_stop(lambda: parallel_map(task, range(10**6)))  # Queueing them all would take seconds.
+    count = len(started)
+    parallel_map(abs, range(4))
+    assert len(started) <= count + 1  # One may have been in the middle of being queued.
