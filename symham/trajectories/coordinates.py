@@ -75,7 +75,7 @@ class Coordinates:
         return np.where(self.logarithmic, z - self.bounds, 1) * self.spreads
 
     def unwrapped(self, z: Array, joined: Any) -> Array:
-        """The states with whole turns added, so that each angle takes the short way between joined samples."""
+        """With whole turns added, so that each angle takes the short way between joined samples."""
         angles, z = np.isfinite(self.periods), z.copy()
         turns = np.zeros((len(z), angles.sum()))
         turns[1:] = np.cumsum(np.round(np.diff(z[:, angles], axis=0) / self.periods[angles]), axis=0)

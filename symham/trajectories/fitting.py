@@ -15,8 +15,8 @@ from symham.symbolic.system import System, declared_system
 from symham.trajectories.coordinates import Coordinates
 from symham.trajectories.forecasts import held_out_error
 from symham.trajectories.measurements import Measurements
-from symham.trajectories.recording import Recording
 from symham.trajectories.passes import refined
+from symham.trajectories.recording import Recording
 
 
 def fit_trajectories(
@@ -34,20 +34,20 @@ def fit_trajectories(
 
     Args:
         system: The system.
-        trajectories: A list of runs ``(t, z)``: (n,) rising times and (n, d) states, which may be a data frame.
+        trajectories: A list of runs ``(t, z)``: (n,) rising times, and (n, d) states or a data frame.
             Steps may be uneven, angles wrapped, and runs as short as two samples. A gap parts a run. For a
             `lagrangian_system`, ``z`` may hold the positions alone; ``known`` is then by default its kinetic
             energy, and the default kernel sees only the positions.
         kernel: By default a Gaussian. Its parameters that are ``None`` are tuned. ``False`` leaves it out.
         ridge: A number, a `Schedule`, or ``None`` to tune it.
-        forces: Vector fields, each a sequence of d expressions, whose constant coefficients are fitted beside h.
+        forces: Vector fields, as sequences of d expressions, whose coefficients are fitted beside h.
         method: The linear solver, as in `fit`.
         known: The part of the Hamiltonian that is known. The kernel learns the rest.
         estimate: First guesses of parameters to fit, wherever they appear.
 
     Returns:
-        A model whose ``states`` hold each run's denoised (n, d) states, and whose ``forecast_error`` is that on
-        held-out stretches.
+        A model whose ``states`` hold each run's denoised (n, d) states, and whose ``forecast_error`` is that
+        on held-out stretches.
     """
     recording = Recording.checked(trajectories, declared_system(system))
     if isinstance(system, LagrangianSystem) and recording.values.shape[1] < system.dimension:

@@ -1,6 +1,7 @@
 """The error of forecasts on data that a second fit has not seen."""
 
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -55,9 +56,7 @@ def _stretches(recording: Recording, horizon: float) -> list[Indices]:
     for first, last in np.transpose(recording.pieces)[:_MOST_STRETCHES]:
         count = np.clip(np.ceil((recording.times[last] - recording.times[first]) / horizon), 1, last - first)
         ends = np.linspace(first, last, int(count) + 1).astype(int)
-        stretches += [
-            np.linspace(a, b, min(b - a + 1, _MOST_TIMES)).astype(int) for a, b in zip(ends, ends[1:])
-        ]
+        stretches += [np.linspace(a, b, min(b - a + 1, _MOST_TIMES)).astype(int) for a, b in pairwise(ends)]
     return stretches[:: len(stretches) // (_MOST_STRETCHES + 1) + 1]
 
 

@@ -41,7 +41,7 @@ def with_smooth_kernel(fit: Fit, evidence: Integrals, share: float) -> Fit:
 
 
 def _best_nearby(fit: Fit, sample: Integrals, shift: float) -> Dynamics:
-    """Try each guess larger and smaller. No descent leaves one that makes a mass matrix singular on the way."""
+    """Try each guess larger and smaller. A descent cannot leave one at which a mass matrix is singular."""
     best = Step.taken(fit.dynamics, sample, (), shift, "auto")
     for symbol in fit.problem.estimated:
         around, trials = best.around, []

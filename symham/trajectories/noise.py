@@ -1,7 +1,7 @@
-"""Tells errors of measurement from errors of the model, for each coordinate, by restricted maximum likelihood.
+"""Tells errors of measurement from errors of the model, by restricted maximum likelihood.
 
-Their ratio decides what kind of fit it is. With exact samples it fits integrals over single steps, and with an
-exact model it fits forecasts over whole segments. A column that is filtered or late gets little weight.
+Their ratio decides what kind of fit it is. With exact samples it fits integrals over single steps, and with
+an exact model it fits forecasts over whole segments. A column that is filtered or late gets little weight.
 """
 
 from collections.abc import Sequence
@@ -30,8 +30,8 @@ _LARGEST_CHANGE = 1e4
 def estimated_noise(shots: Sequence[Shot], guess: Noise) -> tuple[Noise, bool]:
     """The noise on a sample of the segments. A variance of zero stays zero.
 
-    A flexible model and a little process noise can mimic any few samples, and then forecast nothing. So process
-    noise that the data barely show is faded out, a step a call. The flag says whether that is still under way.
+    A flexible model and a little process noise can mimic any few samples, and then forecast nothing. So
+    process noise that the data barely show is faded out, a step a call. The flag says whether that goes on.
     """
     sample, share = _sample(shots)
     noise, freedom = _likeliest(sample, guess)
@@ -56,7 +56,7 @@ def _likeliest(shots: Sequence[Shot], noise: Noise, holds_process: bool = False)
 
 
 def _sums(shot: Shot, noise: Noise) -> tuple[Array, Array]:
-    """For each kind of error and each coordinate: the squares that it is seen to explain, and is expected to."""
+    """For each kind of error and each coordinate: the squares that it explains, and is expected to."""
     whitened = Whitened(shot, noise)
 
     def squares(rows: Array, scale: Any, count: int) -> Array:

@@ -7,27 +7,34 @@ from symham.runtime.progress import progress
 from symham.trajectories.measurements import Measurements
 from symham.trajectories.refinement import Refinement
 
-_MOST_TUNINGS = 8
+_MOST_TUNINGS, _MOST_STALLS = 8, 2
 _PASSES, _WORK = (12, 60), 3e7  # Small problems are the hardest and the cheapest, so they get more passes.
-_FAR = 0.3  # A distance or a gain, for each row.
+_GAIN, _FAR = 0.05, 0.3  # For each row.
 _MOST_STEPS, _NEAR = 4, 10  # In tolerances.
 
 
 def refined(problem: Problem, measurements: Measurements) -> Refinement:
     """Noise and kernel are tuned while the model still moves far. Then they are held, so that it settles."""
     state, tunings = _warmed(Refinement.begun(problem, measurements)).retuned().stepped(), 1
+    least, stalls = np.inf, 0
     with progress("Refining") as bar:
         for _ in range(int(np.clip(_WORK / state.evidence.weights.nnz, *_PASSES))):
             if state.fading:
                 state = nearly_settled(state).retuned().stepped()
-            elif state.distance < state.tolerance:
+            elif state.distance < state.tolerance or stalls == _MOST_STALLS:
                 break
-            elif state.distance > _FAR * state.size and tunings < _MOST_TUNINGS:
+            elif _has_gained(state) and tunings < _MOST_TUNINGS:
                 state, tunings = state.retuned().stepped(), tunings + 1
             else:
-                state = state.renewed().stepped()
+                least, state = min(least, state.distance), state.renewed().stepped()
+                stalls += state.distance > least
             bar.update()
     return state
+
+
+def _has_gained(state: Refinement) -> bool:
+    """Whether the last step lowered the misfit so far that the noise must be estimated again."""
+    return state.distance > _GAIN * state.size + _NEAR and state.smoothing.misfit < (1 - _GAIN) * state.size
 
 
 def nearly_settled(state: Refinement) -> Refinement:

@@ -24,7 +24,7 @@ class Recording:
     Attributes:
         times: (n,).
         values: (n, d) states, or (n, d / 2) positions alone.
-        joined: (n - 1,): whether the dynamics lead from each sample to the next. Those of a *piece* are joined.
+        joined: (n - 1,): whether the dynamics lead from each sample to the next, as within a *piece*.
         run_starts: The first sample of each run.
     """
 

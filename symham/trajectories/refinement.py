@@ -1,5 +1,7 @@
 """A fit to trajectories in progress, and the steps that improve it."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,6 +14,7 @@ from symham.learning.evidence import Integrals
 from symham.learning.fitting import Fit
 from symham.learning.problem import Problem
 from symham.runtime.functionals import Array
+from symham.runtime.solving.likelihood import LEAST_SHIFT
 from symham.runtime.solving.observations import RidgeError
 from symham.trajectories import rows
 from symham.trajectories.guesses import with_rough_estimates, with_smooth_kernel
@@ -39,7 +42,7 @@ class Refinement:
         fit: The model.
         smoothing: The paths.
         evidence: The rows.
-        unit: Their standard deviation. They are scaled like velocities, so a ridge means what it does in `fit`.
+        unit: Their standard deviation. They are scaled like velocities, so a ridge is like that of `fit`.
         distance: By how much the last step changed their predictions, squared and in units of their variance.
         fading: Whether the process noise is on its way to zero.
     """
@@ -85,7 +88,7 @@ class Refinement:
         return 0.2 + 1e-3 * self.size + _ROUNDING * float(norm(self.evidence.values) / self.unit) ** 2
 
     def retuned(self, smooth: bool = False) -> "Refinement":
-        """With the noise, the mesh and the rows that suit the model, and a kernel that is tuned or left smooth."""
+        """With the noise, mesh and rows that suit the model, and a kernel that is tuned or left smooth."""
         smoothing, guess = self.smoothing, self.smoothing.noise
         noise, fading = estimated_noise(smoothing.shots, guess)
         if other := remeshed(smoothing.under(noise)):
@@ -100,24 +103,32 @@ class Refinement:
         return replace(self, evidence=rows.scaled(self.smoothing.evidence(), self.unit))
 
     def stepped(self) -> "Refinement":
-        """After a Gauss-Newton step, damped as far as is needed for it to gain what it promises."""
-        fit, present = _stepped(self.fit, self.evidence), self.smoothing
-        before, ceiling = self._residuals(present.dynamics), 0.0
-        for damping in (0.0, *_DAMPINGS):
-            try:
-                dynamics = (self._damped(damping) if damping else fit).step.result()  # type: ignore[union-attr]
-                after = self._residuals(dynamics)
-                smoothing = Smoothing.settled(present.paths, dynamics, present.noise)
-            except (InputError, RidgeError):  # The step left a parameter's sign, or met a singularity.
-                continue
+        """After a Gauss-Newton step, corrected or damped until it gains what it promises."""
+        fit = _stepped(self.fit, self.evidence)
+        before, ceiling = self._residuals(self.smoothing.dynamics), 0.0
+        for smoothing in self._trials(fit):
+            after = self._residuals(smoothing.dynamics)
+            distance = float(norm(after - before)) ** 2
             # The misfit may rise only as far as the ridge asks for.
-            distance, ceiling = float(norm(after - before)) ** 2, ceiling or float(after @ after)
-            allowed = min(after @ after + 0.75 * distance, max(before @ before, ceiling + 0.25 * distance))
-            if smoothing.misfit < allowed + self.tolerance / 2:
-                return replace(
-                    self, fit=replace(fit, dynamics=dynamics), smoothing=smoothing, distance=distance
-                )
-        return replace(self, fit=replace(fit, dynamics=present.dynamics), distance=0.0)
+            ceiling = ceiling or max(before @ before, after @ after + 0.25 * distance)
+            if smoothing.misfit < min(after @ after + 0.75 * distance, ceiling) + self.tolerance / 2:
+                break
+        else:
+            smoothing, distance = self.smoothing, 0.0
+        return replace(
+            self, fit=replace(fit, dynamics=smoothing.dynamics), smoothing=smoothing, distance=distance
+        )
+
+    def _trials(self, fit: Fit) -> Iterator[Smoothing]:
+        """The full step, a second from where that ends, and ever shorter ones."""
+        # A step may leave a parameter's sign, or meet a singularity.
+        with suppress(InputError, RidgeError):
+            yield (full := _taken(fit, self.smoothing))
+            evidence = rows.scaled(full.evidence(), self.unit)
+            yield _taken(_stepped(replace(fit, dynamics=full.dynamics), evidence), full)
+        for damping in _DAMPINGS:
+            with suppress(InputError, RidgeError):
+                yield _taken(self._damped(damping), self.smoothing)
 
     def _residuals(self, dynamics: Dynamics) -> Array:
         return self.evidence.residuals(dynamics) / self.unit
@@ -126,6 +137,11 @@ class Refinement:
         fit, anchored = self.fit, rows.anchored(self.evidence, self.smoothing.dynamics, damping)
         ridge = fit.problem.ridge and fit.shift(self.evidence) / anchored.count
         return _stepped(replace(fit, problem=replace(fit.problem, ridge=ridge, method="auto")), anchored)
+
+
+def _taken(fit: Fit, present: Smoothing) -> Smoothing:
+    assert fit.step is not None
+    return Smoothing.settled(present.paths, fit.step.result(), present.noise)
 
 
 def _stepped(fit: Fit, evidence: Integrals) -> Fit:
@@ -145,7 +161,9 @@ def _tuned(problem: Problem, fit: Fit, evidence: Integrals, smooth: bool) -> Fit
         return with_smooth_kernel(fit, evidence, _INTERPOLATING)
     if smooth:
         return with_smooth_kernel(fit, evidence, _FIRM if size < _SCARCE else _LIGHT)
-    return replace(fit, problem=problem).tuned(rows.doubted(evidence, fit.dynamics), widely=True)
+    # A kernel whose ridge is down to rounding can only do better with quite other settings.
+    afresh = fit.tuning is not None and fit.tuning.level < LEAST_SHIFT + 1
+    return replace(fit, problem=problem).tuned(rows.doubted(evidence, fit.dynamics), afresh, widely=True)
 
 
 def _kinematic(dynamics: Dynamics, states: Array) -> Any:

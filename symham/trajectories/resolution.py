@@ -14,8 +14,8 @@ from symham.trajectories.recording import Recording
 _ORDER = 6
 _MOST_WINDOWS, _FEWEST_WINDOWS = 2000, 4
 # The growth of the differences from one stride to twice that stride.
-_ANY_MOTION, _CLEAR_MOTION, _NO_NOISE = 2.5, 8.0, 40.0
-# The errors, relative to a coordinate's spread, that an element's polynomial may have at the least and the most.
+_ANY_MOTION, _CLEAR_MOTION, _NO_NOISE = 1.8, 8.0, 40.0
+# The least and the greatest error, in spreads, that an element's polynomial is allowed.
 _FINEST, _COARSEST = 1e-8, 3e-4
 _SATURATED = 0.3
 
@@ -44,7 +44,7 @@ class Resolution:
 
 
 def _differences(recording: Recording, x: Array) -> tuple[Array, Array]:
-    """For strides 1, 2, 4, ...: the time of a stride, and (strides, d) differences, scaled to keep white noise."""
+    """For strides 1, 2, 4, ...: their times, and (strides, d) differences, scaled to keep white noise."""
     piece = np.append(0, np.cumsum(~recording.joined))
     spans, sizes = [], []
     for stride in 2 ** np.arange(int(np.log2(len(x)))):
@@ -66,7 +66,7 @@ def _time_scales(spans: Array, sizes: Array) -> tuple[float, float] | None:
     if len(sizes) < 2 or sizes.max() < 1e-12:
         return None
     sizes = np.maximum(sizes, _FINEST / 100)
-    unsaturated = max(int(np.argmax(np.append(sizes, 1) > _SATURATED)), 1)
+    unsaturated = max(int(np.argmax(np.append(sizes, np.inf) > max(_SATURATED, _ANY_MOTION * sizes[0]))), 1)
     growth = (sizes[1:] / sizes[:-1])[:unsaturated]
     if growth.max() < _ANY_MOTION and sizes[0] > _SATURATED:
         return None

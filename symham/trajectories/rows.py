@@ -26,8 +26,8 @@ def like_velocities(rows: Integrals) -> tuple[Integrals, float]:
 def doubted(rows: Integrals, dynamics: Dynamics) -> Integrals:
     """With a further row in each group, which no model can fit and which holds a share of the present misfit.
 
-    The paths are only as good as the last model. Their errors vary smoothly along a run, and tuning would take
-    them for fine detail of the field if the noise could fall to nothing at once.
+    The paths are only as good as the last model. Their errors vary smoothly along a run, and tuning would
+    take them for fine detail of the field if the noise could fall to nothing at once.
     """
     ends, floor = rows.boundaries[1:], _DOUBT * np.sqrt(np.mean(rows.residuals(dynamics) ** 2))
     pointers = np.insert(rows.weights.indptr, ends, rows.weights.indptr[ends])
@@ -41,7 +41,7 @@ def doubted(rows: Integrals, dynamics: Dynamics) -> Integrals:
 
 
 def anchored(rows: Integrals, dynamics: Dynamics, damping: float) -> Integrals:
-    """With further rows that hold the field at each node where it is, as Levenberg and Marquardt damp a step."""
+    """With further rows that hold the field at each node where it is: Levenberg-Marquardt damping."""
     nodes, d = rows.states.shape
     holds = np.sqrt(damping * _component_weights(rows) * rows.count / nodes)
     return Integrals(

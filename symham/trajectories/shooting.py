@@ -1,8 +1,8 @@
 """One Gauss-Newton step of multiple shooting, on a batch of segments.
 
-Around a path x, the slopes at the nodes obey k = f + J (states - x) + w, where f is the field on x and w is what
-the model misses. The samples are then linear in f, in w and in the segment's first state. Whitening them, and
-projecting that state out, leaves rows that are linear in the field alone and have independent errors.
+Around a path x, the slopes at the nodes obey k = f + J (states - x) + w, where f is the field on x and w is
+what the model misses. The samples are then linear in f, in w and in the segment's first state. Whitening
+them, and projecting that state out, leaves rows that are linear in f alone and have independent errors.
 
 Coordinates come in blocks that are treated apart: one block of all, or, with J left out, one for each. Arrays
 start with the axes (segment, block), and their vectors run node by node or sample by sample.

@@ -1,0 +1,58 @@
+"""Fits to measured data, with default settings."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import sympy as sp
+
+import symham as sh
+
+pytestmark = pytest.mark.filterwarnings("ignore::symham.ExtrapolationWarning")
+
+
+def forecast_error(model, t, z, angles):
+    return np.sqrt(np.mean((model.simulate(z[0], t) - z)[:, :angles] ** 2))
+
+
+def test_pendulum(measured_data):
+    theta, omega = sp.symbols("theta omega")
+    system = sh.PoissonSystem(sh.Chart([theta, omega], periodic={theta: 2 * sp.pi}), {(theta, omega): 1})
+    runs = sh.read_trajectories(measured_data / "pendulum.csv", system)
+    model = sh.fit_trajectories(system, [runs[k] for k in (0, 1, 3, 5)], forces=[(0, -omega)])
+    assert max(forecast_error(model, *runs[k], angles=1) for k in (2, 4)) < 0.025
+
+
+def test_lynx_and_hare(measured_data):
+    hare, lynx = sp.symbols("Hare Lynx", positive=True)
+    table = pd.read_csv(measured_data / "lynx-hare.csv", comment="#", skipinitialspace=True)
+    model = sh.fit_trajectories(
+        sh.PoissonSystem([hare, lynx], {(hare, lynx): hare * lynx}), [(table.Year, table)]
+    )
+    years = np.linspace(0, 15, 1501)
+    distances = np.linalg.norm(model.simulate(model.states[0][0], years) - model.states[0][0], axis=1)
+    closest = 100 + distances[100:].argmin()
+    assert distances[closest] < 0.01 * distances.max()
+    assert 9 < years[closest] < 11.5
+
+
+@pytest.mark.parametrize(
+    ("factors", "columns"), [((1.3, 0.7), 4), ((0.7, 1.3), 2)], ids=["with velocities", "positions alone"]
+)
+def test_double_pendulum(measured_data, factors, columns):
+    theta1, theta2, omega1, omega2, b, c = sp.symbols("theta1 theta2 omega1 omega2 b c")
+    angles = sh.Chart([theta1, theta2], periodic={theta1: 2 * sp.pi, theta2: 2 * sp.pi})
+    kinetic = omega1**2 / 2 + b * sp.cos(theta1 - theta2) * omega1 * omega2 + c * omega2**2 / 2
+    authors, held_out = {b: 0.4913, c: 0.5568}, (2, 5, 8, 12)
+    system = sh.lagrangian_system(angles, [omega1, omega2], kinetic, authors)
+    runs = sh.read_trajectories(measured_data / "double-pendulum.csv", system)
+    model = sh.fit_trajectories(
+        system,
+        [(t, z[:, :columns]) for k, (t, z) in enumerate(runs) if k not in held_out],
+        sh.kernels.Gaussian().on(angles.embedding),
+        forces=[system.force([-omega1, 0]), system.force([omega2 - omega1, omega1 - omega2])],
+        known=system.energy,
+        estimate={b: factors[0] * authors[b], c: factors[1] * authors[c]},
+    )
+    assert model.parameters == pytest.approx(authors, rel=0.02)
+    assert model.force_coefficients[0] > 0
+    assert max(forecast_error(model, *runs[k], angles=2) for k in held_out) < 0.04
