@@ -25,6 +25,8 @@ __all__ = ["ExtrapolationWarning", "IntegrationError", "right_hand_side", "simul
 
 MOST_SUPPORTING_FEATURES = 1 << 22  # More than these are thinned at random before the region is drawn.
 
+COASTING_STEPS = 2000
+
 
 def simulate(
     dynamics: Dynamics,
@@ -131,6 +133,7 @@ def _simulator(dynamics: Dynamics) -> Simulator:
         dimension=system.dimension,
         invariant_count=len(casimirs) + conserves_energy,
         tolerance=float(dynamics.rounding_floor),
+        coasting_steps=COASTING_STEPS,
     )
     functions = {"field": (dynamics.module.field, 3)}
     if system.chart.conditions:

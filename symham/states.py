@@ -9,4 +9,4 @@ from symham.symbolic.chart import Chart
 
 def as_states(values: Any, chart: Chart, what: str, suffix: str = "") -> tuple[Array, bool]:
     """Finite (n, d) rows, and whether one (d,) row was given. A data frame is matched by column name."""
-    return checked_states(values, [symbol.name for symbol in chart.coordinates], what, suffix)
+    return checked_states(values, chart.names, what, suffix)

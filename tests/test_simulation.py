@@ -226,3 +226,11 @@ def test_bad_arguments_are_named(arguments, words):
 def test_a_result_too_large_for_memory_is_refused():
     with pytest.raises(sh.LimitError, match="GB"):
         falling(0).simulate(np.zeros((10**6, 2)), np.arange(10**6))
+
+
+@pytest.mark.parametrize("distance", [100, 1000, 3777, 20_000])
+@pytest.mark.parametrize("pull", [0, 1e-5])
+def test_a_long_free_flight_does_not_leap_over_a_barrier(distance, pull):
+    plane = sh.PoissonSystem([q, p], {(q, p): 1}, parameters={gravity: pull})
+    barrier = sh.exact(plane, p**2 / 2 + 10 * sp.exp(-(q**2)) - gravity * q)
+    assert barrier.simulate([-distance, 1], [0, 1.5 * distance])[-1, 1] < -0.9

@@ -82,7 +82,7 @@ def pair_module(formula: Formula, purpose: Purpose) -> ModuleType:
         sums={name: jobs[quantity] for name, quantity in sums.items()},
         weights=_weights_routine(formula, weights),
         offsets={vector: formula.width * k for k, vector in enumerate(weights)},
-        at_feature=lambda term: term.xreplace({s: sp.Symbol(f"{s.name}k") for s in term.free_symbols}),
+        at_feature=partial(pairs.at_feature, width=formula.width),
     )
     return load_module("pairs", source)
 

@@ -72,6 +72,9 @@ class Tape:
         if not all(isinstance(argument, sp.Expr) for argument in expr.args):
             return self.step(expr)  # Nothing may leave the guard of a Piecewise.
         operation = expr.func(*map(self.record, expr.args))
+        if _needs_logarithm(operation) and self.varying(operation.base) and self._is_positive(operation.base):
+            # The derivatives then reuse one exponential, where each would take a power of its own.
+            return self.step(sp.exp(self._times(operation.exp, self.step(sp.log(operation.base)))))
         return self.step(operation) if operation.func == expr.func else self.record(operation)
 
     def function(self, argument: sp.Symbol, derivatives: Iterator[sp.Expr]) -> sp.Symbol:
@@ -135,6 +138,14 @@ class Tape:
                 kept.append((symbol, expr))
         return kept, [result.xreplace(inline) for result in results]
 
+    def _is_positive(self, value: sp.Expr) -> bool:
+        for symbol in reversed(self.needed([value])):
+            total = self.totals.get(symbol)
+            squares = total and total.term == E**2 and all(weight.is_nonnegative for weight in total.weights)
+            meaning = sp.Dummy(nonnegative=True) if squares else self.steps.get(symbol, symbol)
+            value = value.xreplace({symbol: meaning})
+        return bool(value.is_positive)
+
     def _symbol(self, key: sp.Expr | Total) -> sp.Symbol:
         if key not in self._symbols:
             self._symbols[key] = sp.Symbol(f"t{len(self._symbols)}", real=True)
@@ -162,6 +173,11 @@ class Tape:
             else:
                 self._partials[symbol] = self._gradient(self.steps[symbol], self.record)
         return self._partials[symbol]
+
+
+def _needs_logarithm(expr: sp.Expr) -> bool:
+    """Whether it is a power that products and a square root cannot give."""
+    return expr.is_Pow and not (expr.exp.is_Number and float(2 * expr.exp).is_integer())
 
 
 def _age(symbol: sp.Symbol) -> int:

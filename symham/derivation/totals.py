@@ -1,7 +1,7 @@
 """Finds the distances and inner products through which a kernel depends on its two points."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cache
 
 import sympy as sp
@@ -106,9 +106,8 @@ class _Finder:
             factor, weights = _normalised(monomials[k, k + m] for k in range(m))
             return constant + factor * self.tape.total(U * V, weights)
         form = {key: c for key, c in monomials.items() if key[1] < m}
-        differences = [u - v for u, v in zip(self.u, self.v, strict=True)]
-        rest = expr - constant - sp.Add(*(c * differences[i] * differences[j] for (i, j), c in form.items()))
-        if not form or self._monomials(rest):
+        rest = _gathered([*monomials.items(), *_negated_in_differences(form, m)])
+        if not form or not all(map(_is_zero, rest.values())):
             return None
         if all(i == j for i, j in form):
             factor, weights = _normalised(form.get((k, k), sp.S.Zero) for k in range(m))
@@ -159,7 +158,13 @@ def _gathered(items: Iterable[tuple[tuple[int, ...], sp.Expr]]) -> Monomials:
     terms = defaultdict(list)
     for key, coefficient in items:
         terms[key].append(coefficient)
-    return {key: sp.Add(*coefficients) for key, coefficients in terms.items()}
+    return {key: sp.Add(*cs) if len(cs) > 1 else cs[0] for key, cs in terms.items()}
+
+
+def _negated_in_differences(form: Monomials, width: int) -> Iterator[tuple[tuple[int, ...], sp.Expr]]:
+    """The monomials of minus a quadratic form of u - v."""
+    for (i, j), c in form.items():
+        yield from (((i, j), -c), ((i + width, j + width), -c), ((i, j + width), c), ((j, i + width), c))
 
 
 def _is_zero(coefficient: sp.Expr) -> bool:

@@ -74,6 +74,7 @@ def default_flow(settings: Flow, field: int, inside: int, invariants: int) -> Fl
         step=0.0,
         watch=0,
         watch_offset=0,
+        coasting_steps=settings.coasting_steps,
     )
 
 

@@ -13,6 +13,8 @@ from symham.runtime.threads import chunks, parallel_map
 
 def as_numbers(values: Any, what: str) -> NDArray[np.float64]:
     """A writable C array of floats. Text, complex numbers and masked entries are refused, not converted."""
+    if type(values) is np.ndarray and values.dtype == np.float64 and values.flags.carray:
+        return values
     try:
         array = np.asarray(values)
         if array.dtype.kind == "O" and any(isinstance(item, (str, bytes)) for item in array.flat):
@@ -42,7 +44,7 @@ def checked_states(
             f"{what} must have shape (n, {d}) or ({d},), for {_listed(names)}, not {array.shape}."
         )
     rows = array.reshape(-1, len(names))
-    if not np.isfinite(rows).all():
+    if np.count_nonzero(np.isfinite(rows)) < rows.size:  # For one state, quicker than `all`.
         row, column = np.argwhere(~np.isfinite(rows))[0]
         raise InputError(f"{what} must be finite, but row {row} has {rows[row, column]} for {names[column]}.")
     return rows, array.ndim == 1
@@ -96,10 +98,10 @@ def evaluated(
         if (row := loop(states[piece], *arguments, out[piece])) >= 0:
             raise singular_state(states, piece.start + row)
 
-    if len(states) == 1:
-        run(slice(0, 1))
-    else:
+    if len(states) != 1:
         parallel_map(run, chunks(len(states), cost))
+    elif loop(states, *arguments, out) >= 0:
+        raise singular_state(states, 0)
     return out
 
 

@@ -1,6 +1,7 @@
 """Coordinates, where they are valid, and the features that kernels see."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import sympy as sp
@@ -64,6 +65,11 @@ class Chart(Value):
         )
         if embedding is not None:
             self.require_periodic(self.embedding, "the embedding")
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """The coordinates' names."""
+        return tuple(symbol.name for symbol in self.coordinates)
 
     @property
     def dimension(self) -> int:

@@ -30,6 +30,7 @@ END = 12  # The slope at the end of a step, with which the next one starts.
 SAFETY, MOST_SHRINKING, MOST_GROWTH = 0.85, 0.2, 5.0
 ROUGH = 0.02  # Where the field is smooth and resolved, the error of order 5 is far less than this of order 3.
 MOST_OBSTRUCTIONS = 200  # Bisection finds an edge to rounding in fewer.
+INVISIBLE = 1e-4  # Of the allowed error.
 REACH = 1e3  # How many allowed errors a projection may move a state.
 
 
@@ -61,6 +62,18 @@ def _error(flow: Flow, track: Track, h: float) -> float:
         fifth_squared += (weight * fifth[i]) ** 2
         third_squared += (weight * third[i]) ** 2
     return fifth_squared / math.sqrt(fifth_squared + 0.01 * third_squared + TINY)
+
+
+@compiled
+def _is_coasting(flow: Flow, track: Track, h: float) -> bool:
+    """Whether the state moves with no error to see, as in free flight. `_error` must have run."""
+    third, moves = at(track.table, track.width), False
+    for i in range(flow.dimension - flow.passengers):
+        travel = abs(h) * (abs(track.slopes[i]) + abs(track.slopes[(END - 1) * track.width + i]))
+        if abs(third[i]) > max(INVISIBLE * track.allowed[i], 64 * EPSILON * travel):
+            return False
+        moves |= travel > track.allowed[i]
+    return moves
 
 
 @compiled
@@ -98,7 +111,7 @@ def adaptive_step(flow: Flow, data: Any, track: Track, direction: float, wanted:
     end = span if start + 1.01 * scalars[NEXT_STEP] >= span else start + scalars[NEXT_STEP]
     step = end - start
     h = direction * step
-    status, error = RUNNING, 0.0
+    status, error, longest = RUNNING, 0.0, math.inf
     for stage in range(1, SLOPES if wanted < end else END + 1):
         point = track.trial if stage == END else track.point
         combine(point, track.state, h, at(STAGES, stage * SLOPES), stage, track.slopes, width)
@@ -106,6 +119,12 @@ def adaptive_step(flow: Flow, data: Any, track: Track, direction: float, wanted:
             error = _error(flow, track, h)
             if not error <= 1:
                 break
+            # Steps that see no error would grow until one leapt over whatever lies ahead.
+            if flow.coasting_steps and _is_coasting(flow, track, h):
+                longest = span / flow.coasting_steps
+                if step > 2 * longest:
+                    scalars[NEXT_STEP] = longest
+                    return RUNNING
             if flow.invariant_count:
                 project(flow, data, track, point, REACH)
         status = evaluate(flow, data, point, at(track.slopes, stage * width))
@@ -119,7 +138,7 @@ def adaptive_step(flow: Flow, data: Any, track: Track, direction: float, wanted:
         accept(flow, track, step, end)
         for i in range(flow.dimension):
             track.slopes[i] = track.slopes[END * width + i]
-        scalars[NEXT_STEP] = step * min(factor, 1.0 if scalars[REJECTED] else MOST_GROWTH)
+        scalars[NEXT_STEP] = min(step * min(factor, 1.0 if scalars[REJECTED] else MOST_GROWTH), longest)
         scalars[REJECTED] = 0
     else:
         scalars[NEXT_STEP] = step * (

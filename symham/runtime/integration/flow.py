@@ -53,6 +53,7 @@ class Flow(NamedTuple):
         step: The longest step of a Gauss-Legendre method, or the first step to try (0 chooses it).
         watch: `watch(z, data + watch_offset) -> bool`. The time at which it first fails is recorded.
         watch_offset: Where its numbers start.
+        coasting_steps: If not 0, steps in free flight are no longer than the whole time divided by this.
     """
 
     field: int
@@ -67,6 +68,7 @@ class Flow(NamedTuple):
     step: float = 0.0
     watch: int = 0
     watch_offset: int = 0
+    coasting_steps: int = 0
 
 
 class Track(NamedTuple):

@@ -35,7 +35,7 @@ def follow_rows(
         origin, out = at(origins, row * space.m), at(states, row * count * width)
         for tolerance in TOLERANCES:
             flow = Flow(
-                space.field, width, 0, 0, 0, 0, tolerance, 0.0, 0, times[-1] / (1 + 10 * length), 0, 0
+                space.field, width, 0, 0, 0, 0, tolerance, 0.0, 0, times[-1] / (1 + 10 * length), 0, 0, 0
             )
             work[STATUS] = NEW
             call(space.advance, (flow, origin, at(times, 0), count, out, at(work, 0), budget))

@@ -84,7 +84,7 @@ def _shoot(space: Space, pair: Pair, x: Any, side: int, tolerance: float) -> boo
     pair.states[2 * m] = 0.0
     steps = np.ceil(norm(velocity, m) * 0.19 / math.sqrt(math.sqrt(math.sqrt(tolerance))))
     solve_upper(at(pair.frames, side * m * m), velocity, m)
-    flow = Flow(space.field, space.width, 0, 0, 0, 0, tolerance, 0.0, 0, 0.5 / max(steps, 1.0), 0, 0)
+    flow = Flow(space.field, space.width, 0, 0, 0, 0, tolerance, 0.0, 0, 0.5 / max(steps, 1.0), 0, 0, 0)
     pair.work[STATUS] = NEW
     budget = np.int64(min(STEPS_PER_SHOT, pair.budget[0]))
     if budget <= 0:

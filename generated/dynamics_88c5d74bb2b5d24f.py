@@ -8,7 +8,7 @@ import math
 
 from symham.runtime.jit import compiled, entry, inlined
 from symham.runtime.pointers import at, scratch
-from pairs_4d0a027c02bfed49 import gradient as gradient0, value as value0
+from pairs_5da6768d2403b52d import gradient as gradient0, value as value0
 
 
 @compiled
