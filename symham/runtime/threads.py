@@ -60,8 +60,10 @@ def parallel_map(
         _local.abort = abort
         return task(item)
 
-    futures = [_pool().submit(run, item) for item in items]
+    futures: list[Future[Result]] = []
     try:
+        for item in items:  # Ctrl-C may come here too.
+            futures.append(_pool().submit(run, item))
         return [future.result() for future in futures]
     except BaseException:
         abort.set()
