@@ -104,7 +104,7 @@ class Coordinates:
 
     def kept_inside(self, x: Array, fallback: Array) -> Array:
         """The points, each replaced by its fallback if it is not in the chart."""
-        inside = np.isfinite(x).all(axis=1)
+        inside: Any = np.isfinite(x).all(axis=1)
         if self.chart.conditions:
             inside &= compile_routine(conditions(self.chart))(self.to_chart(x)).all(axis=1)
         return np.where(inside[:, None], x, fallback)

@@ -79,7 +79,7 @@ class Mesh:
         """The numbers of the elements, batch after batch. Nodes are kept in this order."""
         return np.concatenate([batch.numbers.ravel() for batch in self.batches])
 
-    def split(self, rows: Array) -> list[Array]:
+    def split(self, rows: Any) -> list[Any]:
         """An array with a row for each node, as (b, N, ...) for each batch."""
         shapes = [batch.durations.shape for batch in self.batches]
         parts = np.split(rows, np.cumsum([b * n for b, n in shapes])[:-1])

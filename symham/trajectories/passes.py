@@ -56,4 +56,4 @@ def _warmed(state: Refinement) -> Refinement:
             state = nearly_settled(state)
         elif state.smoothing.misfit > _FAR * state.size or state.distance < state.tolerance:
             break
-    return state
+    return state if state.is_scarce else state.surveyed()

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,9 @@ from symham.trajectories.smoothing import Smoothing
 
 _HANDFUL, _SCARCE, _PLENTY = 20, 150, 2000  # Rows.
 _INTERPOLATING, _LIGHT, _FIRM = 1e-10, 1e-7, 1e-3  # Ridges, as shares of the Gram diagonal.
-_POOR = 0.2  # The share of the integrals that a smooth kernel may leave unexplained.
+_GOOD, _POOR = 1e-3, 0.2  # Shares of the integrals that a smooth kernel leaves unexplained.
+_RETREAT = 1.5  # Octaves.
+_GLANCE = 500  # Rows.
 _LOOSENING = 100  # Scarce data start from more process noise.
 _DAMPINGS = 10.0 ** np.arange(-3, 3)
 _ROUNDING = 1e-12
@@ -95,8 +98,18 @@ class Refinement:
             smoothing, (noise, fading) = other, estimated_noise(other.shots, guess)
         smoothing = smoothing.under(noise)
         evidence, unit = rows.like_velocities(smoothing.evidence())
-        fit = _tuned(self.problem, self.fit, evidence, smooth)
+        fit = _tuned(self.problem, self.fit, evidence, smooth, smoothing.dynamics)
         return Refinement(self.problem, fit, smoothing, evidence, unit, fading=fading and self.size < _PLENTY)
+
+    def surveyed(self) -> "Refinement":
+        """With the kernel's scales searched on plain integrals, where no coordinate outweighs the rest."""
+        paths = self.smoothing.paths
+        evidence, _ = rows.like_velocities(paths.integrals(paths.first_noise()))
+        if norm(evidence.residuals(self.fit.dynamics)) > _GOOD * norm(evidence.values):
+            return replace(self, fit=_tuned(self.problem, self.fit, evidence, smooth=False))
+        share = min(_GLANCE / len(evidence.values), 1)  # Short scales are dear, and have little to find.
+        fit = _tuned(self.problem, self.fit, evidence.at_most(ceil(share * evidence.groups)), smooth=False)
+        return replace(self, fit=replace(fit, tuning=fit.tuning and replace(fit.tuning, share=share)))
 
     def renewed(self) -> "Refinement":
         """With the rows along the present paths."""
@@ -108,10 +121,10 @@ class Refinement:
         before, ceiling = self._residuals(self.smoothing.dynamics), 0.0
         for smoothing in self._trials(fit):
             after = self._residuals(smoothing.dynamics)
-            distance = float(norm(after - before)) ** 2
+            distance, promised = float(norm(after - before)) ** 2, float(after @ after)
             # The misfit may rise only as far as the ridge asks for.
-            ceiling = ceiling or max(before @ before, after @ after + 0.25 * distance)
-            if smoothing.misfit < min(after @ after + 0.75 * distance, ceiling) + self.tolerance / 2:
+            ceiling = ceiling or max(float(before @ before), promised + 0.25 * distance)
+            if smoothing.misfit < min(promised + 0.75 * distance, ceiling) + self.tolerance / 2:
                 break
         else:
             smoothing, distance = self.smoothing, 0.0
@@ -154,16 +167,21 @@ def _stepped(fit: Fit, evidence: Integrals) -> Fit:
         return _stepped(replace(fit, tuning=replace(fit.tuning, shift=10 * fit.tuning.shift)), evidence)
 
 
-def _tuned(problem: Problem, fit: Fit, evidence: Integrals, smooth: bool) -> Fit:
+def _tuned(
+    problem: Problem, fit: Fit, evidence: Integrals, smooth: bool, best: Dynamics | None = None
+) -> Fit:
     """A handful of rows, no more than a quadratic has coefficients, show no noise and are taken as exact."""
     size, d = len(evidence.values), evidence.states.shape[1]
     if problem.ridge is None and size <= min(d * (d + 3) / 2, _HANDFUL):
         return with_smooth_kernel(fit, evidence, _INTERPOLATING)
     if smooth:
         return with_smooth_kernel(fit, evidence, _FIRM if size < _SCARCE else _LIGHT)
-    # A kernel whose ridge is down to rounding can only do better with quite other settings.
-    afresh = fit.tuning is not None and fit.tuning.level < LEAST_SHIFT + 1
-    return replace(fit, problem=problem).tuned(rows.doubted(evidence, fit.dynamics), afresh, widely=True)
+    if fit.tuning and fit.tuning.level < LEAST_SHIFT + 1:
+        # Rounding errors now limit the fit, and they grow with the length scales. So those start shorter.
+        powers = zip(fit.tuning.position, fit.knobs.start, strict=True)
+        position = tuple(min(power, max(power - _RETREAT, start)) for power, start in powers)
+        fit = replace(fit, tuning=replace(fit.tuning, position=position, score=np.inf))
+    return replace(fit, problem=problem).tuned(rows.doubted(evidence, best or fit.dynamics), widely=True)
 
 
 def _kinematic(dynamics: Dynamics, states: Array) -> Any:

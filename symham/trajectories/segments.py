@@ -6,6 +6,7 @@ element's slopes gives the state anywhere, and to twice the order at the element
 
 from dataclasses import dataclass
 from functools import cache, cached_property
+from typing import Any
 
 import numpy as np
 from numpy.polynomial import legendre
@@ -14,7 +15,7 @@ from symham.runtime.functionals import Array, Indices
 
 
 @cache
-def gauss(stages: int) -> tuple[Array, Array, Array]:
+def gauss(stages: int) -> tuple[Array, Array, Any]:
     """Nodes and weights on (0, 1), and the Legendre series of each node's Lagrange polynomial, as columns."""
     nodes, weights = legendre.leggauss(stages)
     return (nodes + 1) / 2, weights / 2, np.linalg.inv(legendre.legvander(nodes, stages - 1))
@@ -79,7 +80,7 @@ class Segments:
         design, values = self.integration(self.times), x[self.samples]
         if design.shape[1] <= (width := design.shape[2]):
             return design, values
-        triangle = np.linalg.qr(np.concatenate([design, values], axis=2), mode="r")
+        triangle: Any = np.linalg.qr(np.concatenate([design, values], axis=2), mode="r")
         return triangle[:, :width, :width], triangle[:, :width, width:]
 
     def _places(self, times: Array) -> Array:

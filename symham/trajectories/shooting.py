@@ -74,12 +74,17 @@ class Shot:
         response = design[:, :, 1:] @ propagator.reshape(count, nodes, -1)
         response = response.reshape(count, design.shape[1], d, -1)
         response[..., :d] += design[:, :, :1, None] * np.eye(d)
-        vectors = (a.reshape(count, 1, -1, 1) for a in (values, field, -jacobian @ x[..., None]))
+        measured = values.shape[2]
+        values, field, offset = (
+            a.reshape(count, 1, -1, 1) for a in (values, field, -jacobian @ x[..., None])
+        )
         return cls(
             np.repeat(segments.durations, d, axis=1)[:, None],
             propagator[:, None],
-            response[:, :, : values.shape[2]].reshape(count, 1, -1, (nodes + 1) * d),
-            *vectors,  # type: ignore[arg-type]
+            response[:, :, :measured].reshape(count, 1, -1, (nodes + 1) * d),
+            values,
+            field,
+            offset,
             d,
         )
 

@@ -127,6 +127,12 @@ def test_sampling(duffing, times, noise, bound):
     assert field_error(sh.fit_trajectories(PLANE, runs), duffing, states) < bound
 
 
+def test_ripples_on_a_smooth_potential_are_found():
+    truth = sh.exact(PLANE, p**2 / 2 + q**2 / 2 + sp.cos(8 * q) / 20)
+    runs, states = simulated(truth, 1.5 * STARTS, 0.05 * np.arange(150), noise=0.003)
+    assert field_error(sh.fit_trajectories(PLANE, runs), truth, states) < 0.02
+
+
 def test_runs_are_not_joined_and_gaps_are_not_bridged(duffing):
     """Each stretch is on another orbit, so any bridge would spoil the fit."""
     runs, states = simulated(duffing)

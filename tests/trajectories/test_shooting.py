@@ -7,6 +7,7 @@ import pytest
 import sympy as sp
 
 import symham as sh
+from symham.runtime.threads import serial_blas
 from symham.trajectories.measurements import Measurements
 from symham.trajectories.noise import estimated_noise
 from symham.trajectories.recording import Recording
@@ -15,6 +16,12 @@ from symham.trajectories.smoothing import Smoothing
 
 q, p = sp.symbols("q p")
 OSCILLATOR = sh.exact(sh.PoissonSystem([q, p], {(q, p): 1}), (q**2 + p**2) / 2)
+
+
+@pytest.fixture(autouse=True)
+def one_blas_thread():
+    with serial_blas():
+        yield
 
 
 def rotations(t):
