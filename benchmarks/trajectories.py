@@ -2,8 +2,8 @@
 
 The error is the relative one of the field, along fresh runs. symham has default settings. PySINDy, from the
 `benchmarks` extra, gets a library of terms, and the best of its differentiation methods, weak forms and
-thresholds, chosen by that same error. Where the library holds the true terms, that is knowledge which the
-kernel lacks. So there symham also runs with the same library for H, and keeps the terms that are significant.
+thresholds, chosen by that same error. The library holds the true terms, which the kernel is not told.
+So symham also runs with a like library for H, and keeps the terms that are significant.
 """
 
 import sys
@@ -18,18 +18,19 @@ from harness import Row
 import symham as sh
 
 RUNS, SAMPLES, STEP = 20, 200, 0.1
+PEER = "PySINDy, given the true terms"
 SIGNIFICANT = 4  # Standard errors.
 
 
 @dataclass(frozen=True)
 class Case:
-    """A system, with starts scaled from the catalogue's, and the degrees of the libraries for its field."""
+    """A system, with starts scaled from the catalogue's, and the degree of the library for its field."""
 
     name: str
     example: sh.catalog.Example
     scale: float
     noise: float
-    degrees: Sequence[int]
+    degree: int
     terms: Sequence[sp.Expr] = ()
 
 
@@ -40,12 +41,10 @@ def _monomials(symbols: Sequence[sp.Symbol], degree: int) -> list[sp.Expr]:
 def _cases() -> Iterator[Case]:
     body, star, pendulum = (sh.catalog.get(name) for name in ("rigid_body", "henon_heiles", "pendulum"))
     theta, p = pendulum.system.coordinates
-    yield Case("rigid body", body, 1, 0.01, [2])
-    yield Case("rigid body", body, 1, 0.05, [2])
-    yield Case("Henon-Heiles", star, 0.28, 0.01, [2], _monomials(star.system.coordinates, 3))
-    yield Case("pendulum", pendulum, 1, 0.05, [1], [p, p**2, sp.cos(theta), sp.sin(theta)])
-    yield Case("Toda chain of 3", sh.catalog.toda_chain(3), 1, 0.01, [2, 3])
-    yield Case("double pendulum", sh.catalog.double_pendulum(), 0.3, 0.01, [1, 2, 3])
+    yield Case("rigid body", body, 1, 0.01, 2)
+    yield Case("rigid body", body, 1, 0.05, 2)
+    yield Case("Henon-Heiles", star, 0.28, 0.01, 2, _monomials(star.system.coordinates, 3))
+    yield Case("pendulum", pendulum, 1, 0.05, 1, [p, p**2, sp.cos(theta), sp.sin(theta)])
 
 
 def _with_terms(system: sh.System, runs: list, terms: Sequence[sp.Expr]) -> sh.Model:
@@ -80,12 +79,11 @@ def _rows(case: Case) -> Iterator[Row]:
         from rivals import with_pysindy as peer
 
         library = peer.polynomials_and_waves if system.chart.periodic else peer.polynomials
-        theirs = min(error(field) for k in case.degrees for field in peer.fields(t, states, library(k)))
-        against = "PySINDy, " + ("given the true terms" if len(case.degrees) == 1 else "best library")
-        yield Row(work, ours, theirs, against, unit="error")
+        theirs = min(map(error, peer.fields(t, states, library(case.degree))))
+        yield Row(work, ours, theirs, PEER, unit="error")
         if case.terms:
             informed = error(_with_terms(system, runs, case.terms).vector_field)
-            yield Row(f"{work}, given the terms", informed, theirs, against, unit="error")
+            yield Row(f"{work}, given the terms", informed, theirs, PEER, unit="error")
 
 
 def rows() -> Iterator[Row]:
