@@ -66,6 +66,7 @@ CALLS = {
     "evaluation": (lambda data, model, n: model.jacobian(np.tile(data[0][:n], (10, 1))), 300_000),
     "error bars": (lambda data, model, n: model.vector_field_std(data[0][:n]), 300_000),
     "simulation": (lambda data, model, n: model.simulate(data[0][0], [0, n / 100]), 10**8),
+    "many simulations": (lambda data, model, n: model.simulate(data[0][:64], [0, n / 100]), 10**7),
 }
 
 

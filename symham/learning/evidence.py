@@ -125,7 +125,7 @@ class Samples(Evidence):
         _, firsts, copies = np.unique(rows, axis=0, return_index=True, return_inverse=True)
         order = np.argsort(firsts)
         return replace(
-            self.take(firsts[order]), weights=np.bincount(copies.ravel(), self.weights)[order] * 1.0
+            self.take(firsts[order]), weights=np.bincount(copies.ravel(), self.weights)[order].astype(float)
         )
 
     def joined(self, *others: "Samples") -> "Samples":

@@ -1,9 +1,6 @@
 import math
-import signal
 import subprocess
 import sys
-import threading
-import time
 
 import numpy as np
 import pytest
@@ -219,16 +216,6 @@ def test_passengers_do_not_change_the_steps():
     loaded = run([OSCILLATORS, 2, 1, 1, 2, 2], [1, 0, 1, 0], times, passengers=2)
     assert np.array_equal(alone.states, loaded.states[..., :2])
     assert loaded.states[0, 1, 2] == pytest.approx(np.cos(20), abs=1e-5)
-
-
-@pytest.mark.parametrize("count", [1, 64])
-def test_ctrl_c_is_answered_within_a_second(count):
-    top(np.array([0, 1.0]))
-    threading.Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()
-    began = time.perf_counter()
-    with pytest.raises(KeyboardInterrupt):
-        run([TOP], np.tile([0, 1, 1], (count, 1)), np.array([0, 1e8]))
-    assert time.perf_counter() - began < 1.2
 
 
 def test_a_second_process_compiles_nothing():
