@@ -44,6 +44,7 @@ def _cases() -> Iterator[Case]:
     yield Case("rigid body", body, 1, 0.01, 2)
     yield Case("rigid body", body, 1, 0.05, 2)
     yield Case("Henon-Heiles", star, 0.28, 0.01, 2, _monomials(star.system.coordinates, 3))
+    yield Case("Lotka-Volterra", sh.catalog.lotka_volterra(), 1, 0.01, 2)
     yield Case("pendulum", pendulum, 1, 0.05, 1, [p, p**2, sp.cos(theta), sp.sin(theta)])
 
 

@@ -28,8 +28,6 @@ _HOMES = {
     "learning.convergence_study": "convergence field_error",
     "simulation": "ExtrapolationWarning IntegrationError",
     "files.data": "read_states read_samples read_trajectories",
-    "gauge": "hamiltonian_error",
-    "formulas": "fit_formula",
     "trajectories": "fit_trajectories",
     "files.models": "load",
     "geometry": "geodesics Geodesics tangent_pca kernel_pca kernel_manifold tangent_projection "

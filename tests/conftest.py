@@ -5,10 +5,13 @@ import tempfile
 from pathlib import Path
 
 import pytest
+import scipy.linalg  # noqa: F401  # Its BLAS must be loaded before it can be limited.
+from threadpoolctl import threadpool_limits
 
 
 def pytest_configure(config):
     """Compile into a temporary cache, which workers and subprocesses inherit, unless one is named."""
+    threadpool_limits(1, "blas")  # In parallel runs, the workers' BLAS threads would spin against each other.
     os.environ["MPLBACKEND"] = "agg"
     if "SYMHAM_CACHE_DIR" not in os.environ:
         cache = tempfile.TemporaryDirectory(prefix="symham-tests-")

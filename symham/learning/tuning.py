@@ -24,6 +24,7 @@ from symham.runtime.solving.sources import Source
 _CLEARLY = 25.0
 _WORTH_A_KNOB = 6.0
 _EXPECTING_SIGNAL = -2.0  # A level to start from, even after settings that explained nothing.
+_UNEXPLAINED = 0.7  # A relative misfit at which shorter length scales are tried in any case.
 _CLOSE_ENOUGH = 1e-6  # A relative misfit at which further search would only compare rounding errors.
 _FIRST_ROWS, _DENSE_ROWS = 1500, 5000
 _FLOPS_A_TRIAL, _FLOPS_FOR_FEATURES = 1e10, 1e10
@@ -104,12 +105,14 @@ class _Search:
                 continue
             self.level = min(self.level, _EXPECTING_SIGNAL)
             trials.append(trial)
-            if lengths and self.score(trial) > min(map(self.score, trials)) + _CLEARLY and power < 2:
+            # A ripple on a smooth h leaves the scores of long scales close, so only a steep rise counts.
+            allowed = _CLEARLY if power < 2 else len(self.observations) / 4
+            if self.score(trial) > min(map(self.score, trials)) + allowed and lengths:
                 break
         return min(trials, key=self.score)
 
     def _is_promising(self, position: Position) -> bool:
-        if self.best is None:
+        if self.best is None or self.best[1].misfit > _UNEXPLAINED:
             return True
         best = self.best[1]
         # A fit of nearly full rank leaves no telling residuals. The descent will go on from it.

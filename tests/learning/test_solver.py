@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import sympy as sp
 from reference import Reference, data, error, gaussian, mismatch, paper_fit, tabulated
+from threadpoolctl import threadpool_limits
 
 import symham as sh
 from symham.kernels import Gaussian
@@ -126,6 +127,7 @@ def test_a_dense_fit_that_cannot_fit_is_refused_with_its_size():
         sh.fit(BODY.system, z, z, Gaussian(1.0), 1e-3, "dense")
 
 
+@threadpool_limits.wrap(limits=2, user_api="blas")
 def test_a_dense_fit_of_17000_unknowns_works():
     z, zdot = data(BODY, 8500)
     fresh = BODY.sample(50, 1)
