@@ -65,6 +65,7 @@ def _sizes() -> Iterator[Row]:
 def _choices() -> Iterator[Row]:
     for name, samples, methods in (
         ("rigid_body", 300, ("dense", "lowrank", "iterative")),
+        ("two_vortex", 400, ("dense", "iterative")),
         ("gaussian_section", 3000, ("lowrank", "iterative")),
         ("underwater_vehicle", 400, ("dense", "iterative")),
         ("underwater_vehicle", 2500, ("dense", "iterative")),
@@ -110,7 +111,16 @@ def _tuning() -> Iterator[Row]:
     )
 
 
+def _lattice() -> Iterator[Row]:
+    chain = sh.catalog.toda_chain(64)
+    z, kernel = chain.sample(2000), sh.kernels.Gaussian().summed_over(chain.sites)
+    zdot = sh.exact(chain.system, chain.hamiltonian).vector_field(z)
+    ours = seconds(lambda: sh.fit(chain.system, z, zdot, kernel), 3)
+    yield Row("tuned fit, Toda chain of 64 sites, N = 2,000", ours, 1, "one second", 1 / 1.5, 1)
+
+
 def rows() -> Iterator[Row]:
     yield from _sizes()
     yield from _choices()
     yield from _tuning()
+    yield from _lattice()

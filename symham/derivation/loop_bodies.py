@@ -14,6 +14,9 @@ from symham.derivation.pairs import PairProgram, at_feature
 from symham.derivation.tape import E, Step, Total
 from symham.symbolic.kernel_parts import Formula, numbered
 
+# Up to this many, a gradient's last pass has registers for all but the calls, and less goes through memory.
+_FEW_FEATURES = 4
+
 
 @dataclass(frozen=True)
 class Pass:
@@ -83,6 +86,8 @@ def unrolled_body(program: PairProgram, formula: Formula) -> LoopBody:
     factors, results = [sp.S.One], list(program.results)
     if program.spread:
         carried.append(coefficients := list(numbered("along", len(program.spread))))
+        if formula.width <= _FEW_FEATURES and (calls := _calls(program)):
+            carried = [[s for s in carried[0] if s in _pass(program.steps, calls, (), ()).inputs], calls]
         steps += zip(coefficients, program.results, strict=True)
         entries = [_gradient_entry(coefficients, program.spread, k) for k in range(formula.width)]
         factors, results = [factor for factor, _ in entries], [entry for _, entry in entries]
@@ -96,6 +101,11 @@ def unrolled_body(program: PairProgram, formula: Formula) -> LoopBody:
     passes.append(_pass(steps, results, known, ()))
     after = tuple(map(constants.named, factors))
     return LoopBody(constants.steps(), tuple(passes), tuple(results), after)
+
+
+def _calls(program: PairProgram) -> list[sp.Symbol]:
+    """The steps that call a function."""
+    return [symbol for symbol, expr in program.steps if expr.has(sp.Function)]
 
 
 def _pass(

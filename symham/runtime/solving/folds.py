@@ -20,7 +20,7 @@ MAX_WORK = 1e13
 _TOLERANCE = 1e-5
 # Eigenvalues of V^T V are off by rounding times the largest, which matters for shifts below this share of it.
 _SQUARING_IS_SAFE = 1e-9
-_EIGENSOLVER_COST = 12  # Times the cube of the order, in operations at the speed of a Cholesky factor.
+_EIGENSOLVER_COST = 5  # Times the cube of the order, in operations at the speed of a Cholesky factor.
 
 
 def held_out_errors(gram: Gram, folds: Sequence[Indices], shifts: Array) -> Array:
@@ -48,7 +48,7 @@ def held_out_errors(gram: Gram, folds: Sequence[Indices], shifts: Array) -> Arra
     by_updates = (
         _EIGENSOLVER_COST * rank**3
         + 2 * rows * rank**2
-        + ridges * sum(2 * len(f) ** 2 * (rank + len(f)) for f in folds)
+        + ridges * sum(len(f) ** 2 * (rank + 2 * len(f)) for f in folds)
     )
     return (_refitted if by_refits < by_updates else _downdated)(values, observed, folds, shifts)
 

@@ -17,7 +17,8 @@ from symham.runtime.solving.sources import Source
 METHODS = ("auto", "dense", "lowrank", "iterative")
 
 MAX_ITERATIVE_PAIRS = 1e11  # A step then takes about a minute.
-_ALWAYS_DENSE = 500
+_ALWAYS_DENSE = 950  # Atoms.
+_NEVER_ITERATIVE = 1.2e8  # Nanoseconds of one core for the dense solver.
 # Below this share of the diagonal, only a factor that reveals the rank is sure to exist.
 _SMALLEST_DENSE_SHIFT = 1e-12
 _TYPICAL_STEPS = 40
@@ -64,7 +65,8 @@ def _fastest(source: Source, loops: Sequence[PairLoops], shift: float) -> Soluti
     ):
         return reduction.solution(shift)
     gram = _whole(source, loops)
-    return iterative(gram, shift, budget=dense_cost(gram, shift)) or dense(gram, shift)
+    budget = dense_cost(gram, shift)
+    return (iterative(gram, shift, budget) if budget > _NEVER_ITERATIVE else None) or dense(gram, shift)
 
 
 def _probe(source: Source, loops: Sequence[PairLoops]) -> tuple[Gram, float]:

@@ -104,7 +104,7 @@ class Gram:
 
     @property
     def product_cost(self) -> float:
-        return sum(len(atoms.points) ** 2 * loops.cost for loops, atoms in self.parts) + 1e5
+        return sum(len(atoms.points) ** 2 * loops.cost for loops, atoms in self.parts) + 4e5
 
     def block(self, rows: slice, columns: slice) -> Array:
         """A block, on one thread. Its first column must start a tile."""

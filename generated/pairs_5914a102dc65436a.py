@@ -145,9 +145,7 @@ def gradient(u, tiles, total, p, out):
     c0 = fixed(1.0/p[0]**2)
     c1 = fixed(1.0/p[1]**2)
     all_t0 = scratch(144)
-    all_t2 = scratch(144)
-    all_along0 = scratch(144)
-    all_along1 = scratch(144)
+    all_t1 = scratch(144)
     u0 = u[0]
     u1 = u[1]
     sum0 = sum1 = 0.0
@@ -157,33 +155,29 @@ def gradient(u, tiles, total, p, out):
         for j in range(columns):
             v0 = tile[j]
             v1 = tile[j + 144]
-            b0 = tile[j + 288]
-            b1 = tile[j + 432]
             e0 = u0 - v0
             e1 = u1 - v1
             we0 = c0*e0
             we1 = c1*e1
             t0 = e0*we0 + e1*we1
-            t2 = b0*we0 + b1*we1
             all_t0[j] = t0
-            all_t2[j] = t2
         for j in range(columns):
             t0 = all_t0[j]
-            t2 = all_t2[j]
             t1 = exp(-t0)
-            along0 = 2.0*t1
-            along1 = -4.0*t1*t2
-            all_along0[j] = along0
-            all_along1[j] = along1
+            all_t1[j] = t1
         for j in range(columns):
             v0 = tile[j]
             v1 = tile[j + 144]
             b0 = tile[j + 288]
             b1 = tile[j + 432]
-            along0 = all_along0[j]
-            along1 = all_along1[j]
+            t1 = all_t1[j]
             e0 = u0 - v0
             e1 = u1 - v1
+            we0 = c0*e0
+            we1 = c1*e1
+            t2 = b0*we0 + b1*we1
+            along0 = 2.0*t1
+            along1 = -4.0*t1*t2
             sum0 += along0*b0 + along1*e0
             sum1 += along0*b1 + along1*e1
     out[0] = c0*sum0

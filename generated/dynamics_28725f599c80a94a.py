@@ -9,7 +9,7 @@ import math
 from symham.runtime.elementary import where
 from symham.runtime.jit import compiled, entry, inlined
 from symham.runtime.pointers import at, scratch
-from pairs_7b349c9d990cd33c import gradient as gradient0, value as value0
+from pairs_5914a102dc65436a import gradient as gradient0, value as value0
 
 
 @compiled

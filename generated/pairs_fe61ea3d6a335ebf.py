@@ -156,9 +156,7 @@ def gradient(u, tiles, total, p, out):
     c1 = fixed(2.0/p[0]**2)
     c2 = fixed(-4.0/p[0]**4)
     all_t0 = scratch(144)
-    all_t2 = scratch(144)
-    all_along0 = scratch(144)
-    all_along1 = scratch(144)
+    all_t1 = scratch(144)
     u0 = u[0]
     u1 = u[1]
     u2 = u[2]
@@ -170,24 +168,15 @@ def gradient(u, tiles, total, p, out):
             v0 = tile[j]
             v1 = tile[j + 144]
             v2 = tile[j + 288]
-            b0 = tile[j + 432]
-            b1 = tile[j + 576]
-            b2 = tile[j + 720]
             e0 = u0 - v0
             e1 = u1 - v1
             e2 = u2 - v2
             t0 = e0**2 + e1**2 + e2**2
-            t2 = b0*e0 + b1*e1 + b2*e2
             all_t0[j] = t0
-            all_t2[j] = t2
         for j in range(columns):
             t0 = all_t0[j]
-            t2 = all_t2[j]
             t1 = exp(c0*t0)
-            along0 = c1*t1
-            along1 = c2*t1*t2
-            all_along0[j] = along0
-            all_along1[j] = along1
+            all_t1[j] = t1
         for j in range(columns):
             v0 = tile[j]
             v1 = tile[j + 144]
@@ -195,11 +184,13 @@ def gradient(u, tiles, total, p, out):
             b0 = tile[j + 432]
             b1 = tile[j + 576]
             b2 = tile[j + 720]
-            along0 = all_along0[j]
-            along1 = all_along1[j]
+            t1 = all_t1[j]
             e0 = u0 - v0
             e1 = u1 - v1
             e2 = u2 - v2
+            t2 = b0*e0 + b1*e1 + b2*e2
+            along0 = c1*t1
+            along1 = c2*t1*t2
             sum0 += along0*b0 + along1*e0
             sum1 += along0*b1 + along1*e1
             sum2 += along0*b2 + along1*e2

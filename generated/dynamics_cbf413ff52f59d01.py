@@ -8,7 +8,7 @@ import math
 
 from symham.runtime.jit import compiled, entry, inlined
 from symham.runtime.pointers import at, scratch
-from pairs_74abfb1e86029e64 import gradient as gradient0, value as value0
+from pairs_fe61ea3d6a335ebf import gradient as gradient0, value as value0
 
 
 @compiled
@@ -30,9 +30,9 @@ def pullback(z, theta, slopes, out):
 @compiled
 def flow(z, theta, dh, out):
     """The vector field, from dh."""
-    out[0] = dh[1]
-    out[1] = dh[2]*z[0] - dh[0]
-    out[2] = -dh[1]*z[0]
+    out[0] = dh[2]*z[1] - dh[1]*z[2]
+    out[1] = dh[0]*z[2] - dh[2]*z[0]
+    out[2] = dh[1]*z[0] - dh[0]*z[1]
 
 
 @compiled

@@ -187,9 +187,7 @@ def gradient(u, tiles, total, p, out):
     c2 = fixed(1.0/p[2]**2)
     c3 = fixed(1.0/p[3]**2)
     all_t0 = scratch(144)
-    all_t2 = scratch(144)
-    all_along0 = scratch(144)
-    all_along1 = scratch(144)
+    all_t1 = scratch(144)
     u0 = u[0]
     u1 = u[1]
     u2 = u[2]
@@ -203,10 +201,6 @@ def gradient(u, tiles, total, p, out):
             v1 = tile[j + 144]
             v2 = tile[j + 288]
             v3 = tile[j + 432]
-            b0 = tile[j + 576]
-            b1 = tile[j + 720]
-            b2 = tile[j + 864]
-            b3 = tile[j + 1008]
             e0 = u0 - v0
             e1 = u1 - v1
             e2 = u2 - v2
@@ -216,17 +210,11 @@ def gradient(u, tiles, total, p, out):
             we2 = c2*e2
             we3 = c3*e3
             t0 = e0*we0 + e1*we1 + e2*we2 + e3*we3
-            t2 = b0*we0 + b1*we1 + b2*we2 + b3*we3
             all_t0[j] = t0
-            all_t2[j] = t2
         for j in range(columns):
             t0 = all_t0[j]
-            t2 = all_t2[j]
             t1 = exp(-t0)
-            along0 = 2.0*t1
-            along1 = -4.0*t1*t2
-            all_along0[j] = along0
-            all_along1[j] = along1
+            all_t1[j] = t1
         for j in range(columns):
             v0 = tile[j]
             v1 = tile[j + 144]
@@ -236,12 +224,18 @@ def gradient(u, tiles, total, p, out):
             b1 = tile[j + 720]
             b2 = tile[j + 864]
             b3 = tile[j + 1008]
-            along0 = all_along0[j]
-            along1 = all_along1[j]
+            t1 = all_t1[j]
             e0 = u0 - v0
             e1 = u1 - v1
             e2 = u2 - v2
             e3 = u3 - v3
+            we0 = c0*e0
+            we1 = c1*e1
+            we2 = c2*e2
+            we3 = c3*e3
+            t2 = b0*we0 + b1*we1 + b2*we2 + b3*we3
+            along0 = 2.0*t1
+            along1 = -4.0*t1*t2
             sum0 += along0*b0 + along1*e0
             sum1 += along0*b1 + along1*e1
             sum2 += along0*b2 + along1*e2

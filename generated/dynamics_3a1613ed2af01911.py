@@ -8,7 +8,7 @@ import math
 
 from symham.runtime.jit import compiled, entry, inlined
 from symham.runtime.pointers import at, scratch
-from pairs_74abfb1e86029e64 import gradient as gradient0, value as value0
+from pairs_32258f45057e5eff import gradient as gradient0, value as value0
 
 
 @compiled

@@ -8,7 +8,7 @@ import math
 
 from symham.runtime.jit import compiled, entry, inlined
 from symham.runtime.pointers import at, scratch
-from pairs_f9b28fb961865a82 import gradient as gradient0, value as value0
+from pairs_dbd3ab8daeab0bb3 import gradient as gradient0, value as value0
 
 
 @compiled
