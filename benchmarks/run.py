@@ -17,7 +17,7 @@ from harness import Row  # noqa: E402
 
 def _figure(value: float, unit: str) -> str:
     if unit != "s":
-        return f"{value:.2g}" if unit == "error" else f"{value:.3g} {unit}"
+        return f"{value:.2g}" if unit == "error" else f"{_rounded(value)} {unit}"
     scale, name = next((pair for pair in ((1, "s"), (1e-3, "ms")) if value >= pair[0]), (1e-6, "µs"))
     return f"{_rounded(value / scale)} {name}"
 
@@ -27,7 +27,7 @@ def _rounded(value: float) -> str:
 
 
 def _line(row: Row) -> str:
-    targets = " / ".join(f"{target:.3g}" for target in (row.at_least, row.aim) if target is not None)
+    targets = " / ".join(_rounded(target) for target in (row.at_least, row.aim) if target is not None)
     ratio = f"**{_rounded(row.ratio)}**, missed" if row.missed else _rounded(row.ratio)
     cells = row.work, _figure(row.ours, row.unit), row.against, _figure(row.theirs, row.unit), ratio, targets
     return f"| {' | '.join(cells)} |"

@@ -17,7 +17,7 @@ from scipy.sparse import csr_array
 from symham import kernels
 from symham.learning.evidence import Evidence, Integrals, Samples
 from symham.model import Model
-from symham.runtime.functionals import Functionals
+from symham.runtime.functionals import Array, Functionals, Indices
 from symham.runtime.solving.lowrank import Reduction
 from symham.runtime.solving.reduced import Basis, Moments
 from symham.symbolic import kernel
@@ -78,8 +78,10 @@ def _conforms(value: Any, annotation: Any) -> bool:
         return len(kinds) == len(value) and all(map(_conforms, value, kinds))
     if origin in (dict, Mapping):
         return isinstance(value, dict) and all(all(map(_conforms, item, arguments)) for item in value.items())
-    if origin is np.ndarray:
-        return isinstance(value, np.ndarray) and value.dtype == typing.get_args(arguments[1])[0]
+    if annotation in (Array, Indices):
+        return isinstance(value, np.ndarray) and value.dtype == (
+            np.float64 if annotation == Array else np.intp
+        )
     return annotation is Any or isinstance(value, int | float if annotation is float else annotation)
 
 
