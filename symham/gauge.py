@@ -35,7 +35,7 @@ def aligned(model: Model, z: ArrayLike, energies: ArrayLike, degree: int | None 
         z: (n, d) states.
         energies: The (n,) true energies there.
         degree: The degree of the polynomial in the Casimirs. By default it is 1, or 2 or 3 if that halves
-            the leave-one-out error.
+            the leave-one-out error, and Casimirs that are positive products are tried as logarithms too.
     """
     require_instance(model, Model, "a fitted model")
     states, _ = as_states(z, model.system.chart, "z")

@@ -46,9 +46,8 @@ def plane_vortices(n: int = 3, strengths: Sequence[float] | None = None) -> Exam
 
 
 def _log(square: sp.Expr) -> sp.Expr:
-    return sp.log(
-        square, evaluate=False
-    )  # SymPy would spend milliseconds a pair finding nothing to simplify.
+    # SymPy would spend milliseconds a pair finding nothing to simplify.
+    return sp.log(square, evaluate=False)
 
 
 def _strengths(n: int, values: Sequence[float] | None) -> list[sp.Expr]:

@@ -118,7 +118,7 @@ class Algebra:
         seen.add(expr)
         if expr.func in _REWRITINGS:
             self._survey(_REWRITINGS[expr.func](*expr.args), seen)
-        elif expr.is_Add or expr.is_Mul or (expr.is_Pow and expr.exp.is_Integer):
+        elif is_arithmetic(expr):
             for argument in expr.args:
                 self._survey(argument, seen)
         else:
@@ -207,6 +207,11 @@ class Algebra:
     def _added(self, a: tuple[Poly, Poly], b: tuple[Poly, Poly]) -> tuple[Poly, Poly]:
         times = self.times
         return times(a[0], b[0]) - times(a[1], b[1]), times(a[1], b[0]) + times(a[0], b[1])
+
+
+def is_arithmetic(expr: sp.Expr) -> bool:
+    """Whether ``expr`` is a sum, a product or a whole power."""
+    return expr.is_Add or expr.is_Mul or (expr.is_Pow and expr.exp.is_Integer)
 
 
 def unknowns(expr: sp.Basic) -> dict[sp.Expr, sp.Symbol]:

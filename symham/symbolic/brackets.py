@@ -7,7 +7,7 @@ from typing import Any
 import sympy as sp
 
 from symham.errors import DeclarationError, LimitError
-from symham.symbolic.chart import Chart, as_chart, product_chart
+from symham.symbolic.chart import Chart, ChartLike, as_chart, product_chart
 from symham.symbolic.expressions import as_sequence, declared, gradients, shown
 from symham.symbolic.identities import require_closed
 from symham.symbolic.inverse import inverse
@@ -16,8 +16,6 @@ from symham.symbolic.matrices import Entries, as_matrix, block_diagonal, declare
 from symham.symbolic.numeric import exact
 from symham.symbolic.parameters import Parameters, declared_parameters, merged_parameters
 from symham.symbolic.system import PoissonSystem, System, declared_system
-
-ChartLike = Chart | Sequence[sp.Symbol]
 
 _LARGEST_JACOBIAN_BRACKET = 7
 

@@ -153,7 +153,10 @@ class Chart(Value):
         return rf"${sp.latex(self.coordinates)} \mapsto {sp.latex(self.embedding)}$"
 
 
-def as_chart(chart: Chart | Sequence[sp.Symbol]) -> Chart:
+ChartLike = Chart | Sequence[sp.Symbol]
+
+
+def as_chart(chart: ChartLike) -> Chart:
     """A chart as it is, or the plain chart of a sequence of symbols."""
     return chart if isinstance(chart, Chart) else Chart(chart)
 

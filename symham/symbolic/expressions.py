@@ -15,12 +15,14 @@ from symham.symbolic.functions import check_compilable
 
 __all__ = [
     "as_sequence",
+    "as_table",
     "declared",
     "declared_condition",
     "declared_symbols",
     "derivative",
     "gradient",
     "gradients",
+    "one_or_several",
     "require_instance",
     "resolved",
     "shown",
@@ -87,6 +89,17 @@ def as_sequence(values: Any, what: str) -> tuple[Any, ...]:
         except TypeError:
             pass
     raise DeclarationError(f"Expected a list or a tuple for {what}, but got {shown(values)}.")
+
+
+def as_table(values: Any, what: str) -> tuple[Any, ...]:
+    """Like `as_sequence`, but the items of a matrix are its rows."""
+    return as_sequence(values.tolist() if hasattr(values, "tolist") else values, what)
+
+
+def one_or_several(values: Any, what: str) -> tuple[Any, ...]:
+    """Like `as_sequence`, but a lone expression is a tuple of one."""
+    lone = isinstance(values, sp.Expr) and not values.is_Matrix
+    return as_sequence([values] if lone else values, what)
 
 
 def resolved(symbol: Any, symbols: Iterable[sp.Symbol], what: str) -> sp.Symbol:

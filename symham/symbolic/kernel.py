@@ -10,16 +10,21 @@ from typing import Any
 import sympy as sp
 
 from symham.errors import DeclarationError
-from symham.symbolic.chart import Chart, as_chart
-from symham.symbolic.expressions import as_sequence, declared, declared_symbols, resolved, shown
+from symham.symbolic.chart import Chart, ChartLike, as_chart
+from symham.symbolic.expressions import (
+    as_sequence,
+    declared,
+    declared_symbols,
+    one_or_several,
+    resolved,
+    shown,
+)
 from symham.symbolic.finite_groups import generated_group
 from symham.symbolic.hermitian import real_part
 from symham.symbolic.kernel_parts import Layout, Part, Scope, Site, Term, added, multiplied, numbered
 from symham.symbolic.numeric import exact
 from symham.symbolic.parameters import declared_parameters
 from symham.symbolic.proof import cancels
-
-ChartLike = Chart | Sequence[sp.Symbol]
 
 
 class Kernel:
@@ -186,8 +191,7 @@ def _as_kernel(value: Kernel | float) -> Kernel:
 
 
 def _expressions(values: Any, what: str) -> tuple[sp.Expr, ...]:
-    lone = isinstance(values, sp.Expr) and not values.is_Matrix
-    items = as_sequence([values] if lone else values, what)
+    items = one_or_several(values, what)
     return tuple(declared(item, getattr(item, "free_symbols", ()), what) for item in items)
 
 

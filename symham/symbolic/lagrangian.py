@@ -8,7 +8,7 @@ import sympy as sp
 
 from symham.errors import DeclarationError
 from symham.symbolic.chart import Chart, as_chart, product_chart
-from symham.symbolic.expressions import as_sequence, declared, declared_symbols, gradient, gradients
+from symham.symbolic.expressions import declared, declared_symbols, gradient, gradients, one_or_several
 from symham.symbolic.inverse import inverse, tidy_product
 from symham.symbolic.matrices import Entries, as_matrix, difference, from_rows, nonzero, product, transposed
 from symham.symbolic.normal import tidy
@@ -52,8 +52,7 @@ class LagrangianSystem(PoissonSystem):
 
         It may hold constants that the system does not declare, for a fit to `estimate`.
         """
-        lone = isinstance(components, sp.Expr) and not components.is_Matrix
-        given, n = as_sequence([components] if lone else components, "the force"), len(self.positions)
+        given, n = one_or_several(components, "the force"), len(self.positions)
         if len(given) != n:
             raise DeclarationError(
                 f"A force has one component for each of {self.positions}, but got {len(given)}."

@@ -7,7 +7,7 @@ from typing import Any
 import sympy as sp
 
 from symham.errors import DeclarationError
-from symham.symbolic.expressions import as_sequence, declared, shown
+from symham.symbolic.expressions import as_sequence, as_table, declared, shown
 from symham.symbolic.inverse import inverse, tidy_product
 from symham.symbolic.matrices import Entries, difference, from_rows, product, transposed
 from symham.symbolic.numeric import exact
@@ -19,7 +19,7 @@ Constants = dict[tuple[int, ...], sp.Expr]
 def declared_constants(value: Any, d: int, symbols: Sequence[sp.Symbol]) -> Constants:
     """The constants given by a (d, d, d) array, or by a dict keyed by three indices."""
     if not isinstance(value, Mapping):
-        planes = enumerate(_items(value.tolist() if hasattr(value, "tolist") else value, d))
+        planes = enumerate(_items(value, d))
         rows = [(i, j, row) for i, plane in planes for j, row in enumerate(_items(plane, d))]
         value = {(i, j, k): c for i, j, row in rows for k, c in enumerate(_items(row, d)) if c != 0 or k == 0}
     for key in value:
@@ -31,7 +31,7 @@ def declared_constants(value: Any, d: int, symbols: Sequence[sp.Symbol]) -> Cons
 
 
 def _items(value: Any, d: int) -> tuple[Any, ...]:
-    items = as_sequence(value.tolist() if hasattr(value, "tolist") else value, "the structure constants")
+    items = as_table(value, "the structure constants")
     if len(items) != d:
         raise DeclarationError(
             f"The structure constants must be {d} x {d} x {d}, but one axis has {len(items)}."
@@ -70,8 +70,8 @@ def constants_from_basis(basis: Any, d: int, symbols: Sequence[sp.Symbol]) -> Co
 
 
 def _matrix(value: Any, symbols: Sequence[sp.Symbol]) -> sp.Matrix:
-    """A square matrix with exact entries."""
-    table = as_sequence(value.tolist() if hasattr(value, "tolist") else value, "a matrix of the basis")
+    """A matrix with exact entries."""
+    table = as_table(value, "a matrix of the basis")
     rows = [[_entry(x, symbols) for x in as_sequence(row, "a row of a basis matrix")] for row in table]
     if len({len(row) for row in rows}) != 1:
         raise DeclarationError(f"The rows of a basis matrix must be equally long, but got {shown(value)}.")

@@ -8,7 +8,7 @@ from typing import Any
 import sympy as sp
 
 from symham.errors import DeclarationError
-from symham.symbolic.expressions import as_sequence, declared, resolved, shown
+from symham.symbolic.expressions import as_sequence, as_table, declared, resolved, shown
 from symham.symbolic.numeric import exact
 
 Entries = dict[tuple[int, int], sp.Expr]
@@ -63,8 +63,7 @@ def _tabulated(value: Any, coordinates: Sequence[sp.Symbol], what: str) -> dict[
     if isinstance(value, sp.MatrixBase):
         shape, entries = value.shape, value.todok()
     else:
-        table = value.tolist() if hasattr(value, "tolist") else value
-        rows = [as_sequence(row, f"a row of {what}") for row in as_sequence(table, what)]
+        rows = [as_sequence(row, f"a row of {what}") for row in as_table(value, what)]
         shape = (len(rows), next((len(row) for row in rows if len(row) != d), d))
         entries = {(i, j): entry for i, row in enumerate(rows) for j, entry in enumerate(row) if entry != 0}
     if shape != (d, d):

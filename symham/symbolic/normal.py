@@ -8,7 +8,7 @@ from functools import lru_cache
 import sympy as sp
 
 from symham.errors import LimitError
-from symham.symbolic.algebra import MAX_PRODUCTS, Algebra, Quotient, unknowns
+from symham.symbolic.algebra import MAX_PRODUCTS, Algebra, Quotient, is_arithmetic, unknowns
 from symham.symbolic.backstop import within
 from symham.symbolic.expressions import size
 from symham.symbolic.numeric import Region, assuming
@@ -69,7 +69,7 @@ def _shortest(expr: sp.Expr) -> sp.Expr:
 
 
 def _with_tidy_arguments(expr: sp.Expr) -> sp.Expr:
-    if expr.is_Add or expr.is_Mul or (expr.is_Pow and expr.exp.is_Integer):
+    if is_arithmetic(expr):
         return expr.func(*map(_with_tidy_arguments, expr.args))
     if isinstance(expr, (sp.Pow, sp.Function)) and all(isinstance(a, sp.Expr) for a in expr.args):
         return expr.func(*map(tidy, expr.args))

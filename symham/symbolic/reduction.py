@@ -6,6 +6,7 @@ from typing import Any
 import sympy as sp
 from sympy.polys.fields import FracField
 
+from symham.symbolic.algebra import is_arithmetic
 from symham.symbolic.expressions import size
 from symham.symbolic.normal import tidy
 
@@ -49,13 +50,9 @@ def reduced(expr: sp.Expr) -> sp.Expr:
     return shortest if size(shortest) < WORTHWHILE * size(expr) else expr
 
 
-def _is_arithmetic(expr: sp.Expr) -> bool:
-    return expr.is_Add or expr.is_Mul or (expr.is_Pow and expr.exp.is_Integer)
-
-
 def _atoms(expr: sp.Expr) -> set[sp.Expr]:
     """What `expr` is a rational function of."""
-    if _is_arithmetic(expr):
+    if is_arithmetic(expr):
         return set().union(*map(_atoms, expr.args))
     return set() if expr.is_Rational else {expr}
 
