@@ -192,7 +192,7 @@ class Model(Dynamics):
 
     @property
     def factor(self) -> Any:
-        """What the solver left that error bars and updates can reuse. It is rebuilt where it is missing."""
+        """What the solver left that error bars and updates can reuse, or ``None``: they then factor anew."""
         return self.reduction or self.__dict__.get("_factor")
 
     def keeping(self, factor: Any) -> Self:

@@ -83,11 +83,9 @@ class Fit:
             outcome = widened(blank, self.knobs, source, shift, outcome)
         return replace(self, dynamics=outcome.dynamics, tuning=outcome)
 
-    def stepped(self, evidence: Evidence, method: str | None = None) -> "Fit":
+    def stepped(self, evidence: Evidence) -> "Fit":
         """One linear solve, and so one undamped Gauss-Newton step. `Step.result` can take a shorter one."""
-        step = Step.taken(
-            self.dynamics, evidence, self.free, self.shift(evidence), method or self.problem.method
-        )
+        step = Step.taken(self.dynamics, evidence, self.free, self.shift(evidence), self.problem.method)
         return replace(self, step=step)
 
     def solved(self, evidence: Evidence, method: str | None = None) -> "Fit":

@@ -38,7 +38,7 @@ def _drift_routine(form: Form) -> CompiledRoutine:
 
 
 @lru_cache(maxsize=64)
-def _conditions_routine(chart: Chart) -> CompiledRoutine:
+def conditions_routine(chart: Chart) -> CompiledRoutine:
     return compile_routine(derivation.conditions(chart))
 
 
@@ -58,7 +58,7 @@ def check_states(dynamics: Dynamics, states: Array) -> None:
     chart, step = dynamics.system.chart, _CHECKED_AT_ONCE // dynamics.system.dimension**2 + 64
     for start in range(0, len(states), step):
         some = states[start : start + step]
-        if chart.conditions and not (inside := _conditions_routine(chart)(some).all(axis=1)).all():
+        if chart.conditions and not (inside := conditions_routine(chart)(some).all(axis=1)).all():
             raise singular_state(some, int(inside.argmin()), start)
         Frames(dynamics, some, start).whitening(None)
         drift(dynamics, some, start)

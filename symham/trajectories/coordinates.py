@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from symham.codegen.routines import compile_routine
-from symham.derivation.dynamics import conditions
 from symham.dynamics import Dynamics
+from symham.learning.frames import conditions_routine
 from symham.runtime.functionals import Array
 from symham.symbolic.chart import Chart
 
@@ -106,5 +105,5 @@ class Coordinates:
         """The points, each replaced by its fallback if it is not in the chart."""
         inside: Any = np.isfinite(x).all(axis=1)
         if self.chart.conditions:
-            inside &= compile_routine(conditions(self.chart))(self.to_chart(x)).all(axis=1)
+            inside &= conditions_routine(self.chart)(self.to_chart(x)).all(axis=1)
         return np.where(inside[:, None], x, fallback)

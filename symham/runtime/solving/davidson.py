@@ -45,9 +45,8 @@ class Davidson:
                 )
                 residuals = image - image.mean(axis=0) - ritz * values
                 sizes = np.linalg.norm(residuals, axis=0)
-                if (sizes <= tolerance * values + 100 * NULL * values[0])[:k].all() or basis.shape[
-                    1
-                ] >= n - 1:
+                converged = (sizes <= tolerance * values + 100 * NULL * values[0])[:k].all()
+                if converged or basis.shape[1] >= n - 1:
                     scales = np.maximum(values[:k], NULL * values[0]) ** -0.5
                     return ritz[:, :k] * scales, image[:, :k] * scales
                 new = self._preconditioned(residuals, values)[:, : n - 1 - basis.shape[1]]

@@ -25,11 +25,16 @@ def precision(rows: int, scale: float, shift: float) -> type:
     return np.float32 if single else np.float64
 
 
+def factoring_cost(rows: int, dtype: type) -> float:
+    """About how many nanoseconds one core takes to factor a matrix whose entries are ready."""
+    return rows**3 / 3 * np.dtype(dtype).itemsize / 8 / FLOPS
+
+
 def dense_cost(gram: Gram, shift: float) -> float:
     """About how many nanoseconds one core takes, or infinity if the factor does not fit in memory."""
     dtype = precision(len(gram), gram.scale, shift)
-    flops = len(gram) ** 3 / 3 * np.dtype(dtype).itemsize / 8
-    return gram.entries_cost + flops / FLOPS if memory.fits(cholesky_bytes(len(gram), dtype)) else np.inf
+    cost = gram.entries_cost + factoring_cost(len(gram), dtype)
+    return cost if memory.fits(cholesky_bytes(len(gram), dtype)) else np.inf
 
 
 def require_room(rows: int, dtype: type) -> None:

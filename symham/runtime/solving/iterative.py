@@ -62,10 +62,7 @@ def _preconditioned(factorisation: Factorisation, shift: float, budget: float) -
 
 def _steps_cost(factorisation: Factorisation, shift: float) -> float:
     """The time that the steps would take now. What the last pivots removed shows the size of what is left."""
-    (earlier, more), (rank, less) = (
-        factorisation.history[max(len(factorisation.history) - 3, 0)],
-        factorisation.history[-1],
-    )
+    (earlier, more), (rank, less) = factorisation.trend
     largest = min((more - less) / (rank - earlier), less)
     steps = 2 + _STEPS_PER_ROOT * np.sqrt(max(largest, 0) / shift)
     gram = factorisation.gram

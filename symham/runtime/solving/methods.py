@@ -7,7 +7,7 @@ import numpy as np
 from symham.errors import InputError, LimitError
 from symham.runtime.functionals import PairLoops
 from symham.runtime.solving.blas import FLOPS
-from symham.runtime.solving.dense import dense, dense_cost, precision, require_room
+from symham.runtime.solving.dense import dense, dense_cost, factoring_cost, precision, require_room
 from symham.runtime.solving.iterative import iterative
 from symham.runtime.solving.lowrank import by_lowrank, lowrank, most_rank
 from symham.runtime.solving.observations import Gram
@@ -56,10 +56,8 @@ def _fastest(source: Source, loops: Sequence[PairLoops], shift: float) -> Soluti
         return by_lowrank(source, loops, shift).solution(shift)
     if source.size <= _ALWAYS_DENSE:
         return dense(_whole(source, loops), shift)
-    flops = source.rows**3 / 3 * np.dtype(precision(source.rows, probe.scale, shift)).itemsize / 8
-    rival = min(
-        probe.entries_cost / share**2 + flops / FLOPS, 2 * _TYPICAL_STEPS * probe.product_cost / share**2
-    )
+    factoring = factoring_cost(source.rows, precision(source.rows, probe.scale, shift))
+    rival = min(probe.entries_cost / share**2 + factoring, 2 * _TYPICAL_STEPS * probe.product_cost / share**2)
     if reduction := lowrank(
         source, loops, shift, min(np.sqrt(rival * FLOPS / (2.5 * source.size)), most_rank())
     ):

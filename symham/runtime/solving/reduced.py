@@ -165,13 +165,18 @@ class Factorisation:
     def exhausted(self) -> bool:
         return all(part.exhausted for part in self.parts)
 
+    @property
+    def trend(self) -> tuple[tuple[int, float], tuple[int, float]]:
+        """The rank and the remaining trace up to two steps ago, and now."""
+        return self.history[max(len(self.history) - 3, 0)], self.history[-1]
+
     def step(self) -> None:
         max((part for part in self.parts if not part.exhausted), key=lambda part: part.remaining).step()
         self.history.append((self.rank, self.remaining))
 
     def forecast(self, remaining: float) -> float:
         """A hopeful guess of the rank at which so much trace remains: its logarithm falls like sqrt(rank)."""
-        (earlier, more), (rank, less) = self.history[max(len(self.history) - 3, 0)], self.history[-1]
+        (earlier, more), (rank, less) = self.trend
         if not earlier or not remaining < less < more:
             return rank
         remaining = max(remaining, 1e-15 * self.trace)
