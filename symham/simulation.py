@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from symham.codegen.flow import flow_module
 from symham.codegen.routines import compile_routine
 from symham.derivation.conservation import kept_casimirs
+from symham.derivation.dynamics import feature_routine
 from symham.dynamics import Dynamics
 from symham.runtime import memory
 from symham.runtime.alignment import aligned
@@ -154,9 +155,8 @@ def _support_tables(dynamics: Dynamics, states: np.ndarray) -> list[np.ndarray]:
     form = dynamics.form
     if len(states) > (most := MOST_SUPPORTING_FEATURES // len(form.features)):
         states = np.random.default_rng(0).choice(states, most, replace=False)
-    routine = form.routine("features", "The features of every site.", form.features)
     ends = np.cumsum([len(part.sites) * part.formula.width for part in form.parts])
-    blocks = np.hsplit(compile_routine(routine)(states, dynamics.theta), ends[:-1])
+    blocks = np.hsplit(compile_routine(feature_routine(form))(states, dynamics.theta), ends[:-1])
     return [
         support_table(b.reshape(-1, part.formula.width)) for b, part in zip(blocks, form.parts, strict=True)
     ]

@@ -9,6 +9,7 @@ from symham.codegen.cache import load_module
 from symham.codegen.render import render
 from symham.derivation.routine import Routine
 from symham.errors import InputError
+from symham.runtime.functionals import contiguous
 from symham.runtime.threads import chunks, parallel_map
 
 NANOSECONDS_PER_ENTRY = 3
@@ -32,7 +33,7 @@ class CompiledRoutine:
 
     def __call__(self, *inputs: ArrayLike) -> NDArray[np.float64]:
         """Map inputs of shape (n, length), or (length,) if all rows share one, to (n, outputs)."""
-        arrays = [np.require(values, np.float64, ("C", "A", "W")) for values in inputs]
+        arrays = [contiguous(values) for values in inputs]
         count = next((len(array) for array in arrays if array.ndim == 2), 1)
         arguments: list[object] = []
         for (name, width), array in zip(self.widths.items(), arrays, strict=True):

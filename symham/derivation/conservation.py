@@ -7,7 +7,7 @@ import sympy as sp
 
 from symham.derivation.dynamics import Form
 from symham.derivation.routine import Routine
-from symham.symbolic.expressions import gradient, gradients
+from symham.symbolic.calculus import gradient, gradients
 from symham.symbolic.functions import uncompilable
 from symham.symbolic.numeric import exact
 from symham.symbolic.system import System

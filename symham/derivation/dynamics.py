@@ -67,12 +67,16 @@ def stages(form: Form) -> Stages:
     for coefficient, force in zip(form.theta[len(form.parameters) :], form.forces, strict=True):
         velocity = [v + coefficient * component for v, component in zip(velocity, force, strict=True)]
     return Stages(
-        form.routine("features", "The features of every site.", form.features),
+        feature_routine(form),
         form.routine(
             "pullback", "dh, from the kernel part's gradient in the features.", differential, slopes=slopes
         ),
         form.routine("flow", "The vector field, from dh.", velocity, dh=dh),
     )
+
+
+def feature_routine(form: Form) -> Routine:
+    return form.routine("features", "The features of every site.", form.features)
 
 
 def known_energy(form: Form) -> Routine:

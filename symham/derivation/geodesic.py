@@ -9,8 +9,8 @@ import sympy as sp
 
 from symham.derivation.routine import Routine
 from symham.errors import LimitError
+from symham.symbolic.calculus import gradients
 from symham.symbolic.chart import Chart
-from symham.symbolic.expressions import gradients
 from symham.symbolic.manifold import Manifold
 from symham.symbolic.statistics.quadrature import Quadrature
 

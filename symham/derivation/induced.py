@@ -6,8 +6,8 @@ import sympy as sp
 
 from symham.derivation.pairs import MIXED, pair_program
 from symham.errors import DeclarationError
+from symham.symbolic.calculus import derivative
 from symham.symbolic.chart import Chart
-from symham.symbolic.expressions import derivative
 from symham.symbolic.kernel import shown_settings
 from symham.symbolic.kernel_parts import Layout, numbered
 from symham.symbolic.reduction import reduced

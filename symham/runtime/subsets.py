@@ -4,10 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.linalg import solve_triangular
 
-Array = NDArray[np.float64]
+from symham.runtime.functionals import Array
 
 _INDEPENDENT = 1e-9
 _LARGEST_FULL_START = 130
