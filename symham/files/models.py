@@ -40,9 +40,8 @@ def save(model: Model, path: StrPath) -> None:
         "manifest": np.frombuffer(json.dumps(manifest).encode(), np.uint8),
         **encoder.pools(),
     }
-    _opened(
-        arrays, f"The model for {path}"
-    )  # What could not be loaded is refused now, while it can be refitted.
+    # What could not be loaded is refused now, while it can be refitted.
+    _opened(arrays, f"The model for {path}")
     with replacing(path) as stream:
         np.savez(stream, **arrays)
 
@@ -71,9 +70,8 @@ def _opened(arrays: Mapping[str, np.ndarray], name: str) -> Model:
         raise LimitError(f"{name} is too large for a model file. {error}") from error
     except FileError:
         raise
-    except (
-        Exception
-    ) as error:  # Malformed parts reach the constructors of SymPy and SciPy, which raise anything.
+    except Exception as error:
+        # Malformed parts reach the constructors of SymPy and SciPy, which raise anything.
         cause = str(error) if isinstance(error, SymhamError | ValueError) else repr(error)
         raise FileError(f"{name} is damaged: {cause[:300].rstrip('.')}.") from error
     if model is None:

@@ -1,4 +1,4 @@
-"""Checks on the arrays that users pass, other than points."""
+"""Checks on the arrays that users pass."""
 
 import numbers
 
@@ -7,6 +7,8 @@ from numpy.typing import ArrayLike
 
 from symham.errors import InputError
 from symham.runtime.states import as_numbers
+from symham.states import as_states
+from symham.symbolic.chart import Chart
 
 Rows = tuple[np.ndarray, bool]
 
@@ -16,6 +18,21 @@ def as_finite(values: ArrayLike, what: str) -> np.ndarray:
     if not np.isfinite(array).all():
         raise InputError(f"{what} must be finite, but entry {np.argmin(np.isfinite(array))} is not.")
     return array
+
+
+def as_point(values: ArrayLike, chart: Chart, what: str) -> np.ndarray:
+    """A single point, as a (1, m) row."""
+    row, single = as_states(values, chart, what)
+    if not single:
+        raise InputError(f"{what} must be a single point, but has shape {row.shape}.")
+    return row
+
+
+def require_batch(rows: np.ndarray, single: bool) -> None:
+    """Refuse points that were not given as one or more rows."""
+    if single or not len(rows):
+        shape = rows.shape[1:] if single else rows.shape
+        raise InputError(f"points must have shape (n, m) with n at least 1, not {shape}.")
 
 
 def as_weights(weights: ArrayLike | None, count: int) -> np.ndarray:

@@ -15,7 +15,7 @@ from symham.derivation.dynamics import conditions, tangent
 from symham.derivation.induced import induced_metric
 from symham.derivation.routine import Routine
 from symham.errors import InputError
-from symham.geometry.arguments import row_text
+from symham.geometry.arguments import as_point, row_text
 from symham.runtime.functionals import Functionals, PairLoops
 from symham.runtime.solving.expansions import summed_over_sites
 from symham.runtime.states import as_numbers, singular_state
@@ -50,9 +50,7 @@ def tangent_projection(
         The components of the projections along the coordinates' tangent vectors, in the shape of `points`.
     """
     features, rows, single = FeatureMap.fitted(kernel, chart, points)
-    origin, lone = as_states(base, features.chart, "base")
-    if not lone:
-        raise InputError(f"base must be a single point, but has shape {origin.shape}.")
+    origin = as_point(base, features.chart, "base")
     m = origin.shape[1]
     axes = features.derivatives(np.repeat(origin, m, axis=0), np.eye(m))
     metric = features.inner(axes, axes, m, m)

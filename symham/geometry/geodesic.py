@@ -109,9 +109,8 @@ class Geodesics(Value):
         starts, ends, single = paired(self._points(p, "p"), self._points(q, "q"))
         times = np.linspace(0, 1, 50) if t is None else _times(t)
         velocities, axes = self._connect(starts, ends)[1], self._engine.axes
-        ends = np.where(
-            axes[:, 2] > 0, starts + stretch(axes, starts, ends)[1], ends
-        )  # Keep angles continuous.
+        # Keep angles continuous.
+        ends = np.where(axes[:, 2] > 0, starts + stretch(axes, starts, ends)[1], ends)
         path, early = np.empty((len(starts), len(times), len(axes))), times <= 0.5
         path[:, early] = self._follow(starts, velocities[:, 0], times[early])
         path[:, ~early] = self._follow(ends, velocities[:, 1], 1 - times[~early])

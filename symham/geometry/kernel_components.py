@@ -7,8 +7,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from symham.errors import InputError
-from symham.geometry.arguments import as_component_count
+from symham.geometry.arguments import as_component_count, require_batch
 from symham.geometry.features import ChartLike, FeatureMap, finite, kernel_manifold
 from symham.geometry.projection import Projection, canonical_order, signs
 from symham.runtime.functionals import Functionals
@@ -41,8 +40,7 @@ def kernel_pca(
             1e-6 for up to 20,000, and 1e-4 for more.
     """
     features, rows, single = FeatureMap.fitted(kernel, chart, points)
-    if single or not len(rows):
-        raise InputError(f"points must have shape (n, m) with n at least 1, not {np.shape(points)}.")
+    require_batch(rows, single)
     k = as_component_count(n_components, max(len(rows), 2), "the number of points")
     for loops, atoms in zip(features.loops, features.values(rows), strict=True):
         finite(loops.diagonal(atoms), rows)

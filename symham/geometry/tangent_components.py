@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from symham.derivation.geodesic import LARGEST_JET
-from symham.errors import InputError, NumericalError
-from symham.geometry.arguments import as_component_count
+from symham.errors import NumericalError
+from symham.geometry.arguments import as_component_count, as_point, require_batch
 from symham.geometry.geodesic import Geodesics, geodesics
 from symham.geometry.projection import Projection, canonical_order, signs
 from symham.runtime.riemannian.curvature import largest_curvature
@@ -36,17 +36,11 @@ def tangent_pca(
     """
     space = geodesics(manifold)
     rows, single = as_states(points, manifold.chart, "points")
-    if single or not len(rows):
-        raise InputError(f"points must have shape (n, m) with n at least 1, not {np.shape(points)}.")
+    require_batch(rows, single)
     k = as_component_count(n_components, max(manifold.dimension, 2), "the manifold's dimension")
     space.metric(rows)  # Refuses a point outside the chart, by its row as given.
     order = canonical_order(rows)
-    base, lone = (
-        (space.mean(rows[order]), True) if center is None else as_states(center, manifold.chart, "center")
-    )
-    if not lone:
-        raise InputError(f"center must be a single point, but has shape {base.shape}.")
-    base = base.flatten()
+    base = space.mean(rows[order]) if center is None else as_point(center, manifold.chart, "center").flatten()
     logs, frame = space.log(base, rows[order]), np.linalg.cholesky(space.metric(base))
     centred = (logs - logs.mean(axis=0)) @ frame
     _, sizes, rotation = np.linalg.svd(np.linalg.qr(centred, mode="r"))

@@ -10,7 +10,6 @@ from matplotlib.colors import LogNorm, Normalize
 from matplotlib.mathtext import MathTextParser
 
 DECADES = 16
-LONGEST_LABEL = 90
 
 
 def axes_or_new(ax: Axes | None, projection: str | None = None) -> Any:

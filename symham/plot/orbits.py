@@ -10,12 +10,13 @@ from numpy.typing import ArrayLike
 
 from symham.dynamics import Dynamics, exact
 from symham.errors import InputError
-from symham.plot.axes import LONGEST_LABEL, axes_or_new, colour_bar, colour_scale, label, legend_above, plain
+from symham.plot.axes import axes_or_new, colour_bar, colour_scale, label, legend_above, plain
 from symham.plot.slices import At, Coordinate, Over, Slice, position_of, samples_of
 from symham.states import as_states
 
 MOST_MARKERS = 1500
 MOST_CURVES = 6
+LONGEST_LABEL = 45
 SMOOTH = 600
 
 
@@ -32,8 +33,8 @@ def phase_portrait(
     """Streamlines of two components of the vector field.
 
     With `data`, a model's samples are projected onto the slice. With `uncertainty`, the background shows the
-    posterior standard deviation of the two components together. The other arguments
-    are those of `hamiltonian`.
+    posterior standard deviation of the two components together. The other arguments are those of
+    `hamiltonian`.
     """
     grid, axes = Slice(dynamics, over, at, resolution), axes_or_new(ax)
     deviation = getattr(dynamics, "vector_field_std", None)
@@ -141,7 +142,7 @@ def drift(
 
 def _short_label(expression: sp.Expr, number: int) -> str:
     text = label(expression)
-    return text if len(text) <= LONGEST_LABEL // 2 else f"invariant {number}"
+    return text if len(text) <= LONGEST_LABEL else f"invariant {number}"
 
 
 def _run(dynamics: Dynamics, t: Any, z: ArrayLike) -> tuple[np.ndarray, np.ndarray]:

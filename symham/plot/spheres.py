@@ -44,7 +44,7 @@ def sphere(
         label: The colour bar's text.
         radius: The sphere's radius, for Cartesian coordinates.
         log: Whether the colours are logarithmic.
-        resolution: Cells from pole to pole.
+        resolution: Cells from pole to pole, up to 1,000. Twice as many go round the equator.
         ax: Axes with `projection="3d"` for a globe, the default, or `"mollweide"` for a map of all of it.
     """
     coordinates = system_of(dynamics).coordinates

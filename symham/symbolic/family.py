@@ -27,7 +27,7 @@ class Family(Manifold):
     Args:
         density: The density, or the probability of each outcome. It must integrate to 1.
         variable: The symbol of the observation.
-        support: A SymPy `Interval`, `Range`, `FiniteSet` or `S.Naturals0`, the same for all parameters.
+        support: A SymPy `Interval`, `Range`, `FiniteSet`, `S.Naturals0` or `S.Naturals`, free of parameters.
         chart: The parameters: a `Chart`, or a sequence of m symbols.
         phase: The phase of the model function ``sqrt(density) exp(i phase)``.
     """
