@@ -96,10 +96,11 @@ def _best_fit(model: Dynamics, states: Array, gaps: Array, degree: int | None) -
     varies = values.std(axis=0) > 1e-9 * np.abs(values).max(axis=0)
     casimirs, values = [c for c, kept in zip(casimirs, varies, strict=True) if kept], values[:, varies]
 
-    if (terms := math.comb(len(casimirs) + first, first)) > min(len(states), _MOST_TERMS * 10):
+    if (terms := math.comb(len(casimirs) + first, first)) > min(len(states), most := _MOST_TERMS * 10):
+        cause = f"the limit is {most:,}" if terms > most else f"there are only {len(states)} energies"
         raise InputError(
-            f"A polynomial of degree {first} in {len(casimirs)} Casimirs has {terms} terms, but there are "
-            f"only {len(states)} energies. Give more, or a lower `degree`."
+            f"A polynomial of degree {first} in {len(casimirs)} Casimirs has {terms} terms, but {cause}. "
+            + ("Give a lower `degree`." if terms > most else "Give more, or a lower `degree`.")
         )
     affordable = [k for k in others if math.comb(len(casimirs) + k, k) <= min(len(states) / 2, _MOST_TERMS)]
     best = _polynomial(casimirs, values, gaps, first)

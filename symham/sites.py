@@ -61,7 +61,7 @@ def moved_to(
         system,
         _with_sites(model.kernel, sites),
         forces=forces,
-        known=None if known is None else known.xreplace(model.constants),
+        known=known.xreplace(model.constants) if isinstance(known, sp.Expr) else known,
     ).blank
     if [part.formula for part in blank.layout.parts] != [part.formula for part in model.layout.parts]:
         raise DeclarationError("The new sites must have the same features as the old, and be more than one.")

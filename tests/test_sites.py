@@ -16,7 +16,7 @@ def test_one_law_fits_a_long_chain_and_runs_a_longer_one(toda, tmp_path):
     chain, model = toda
     assert error(model, chain) < 1e-5
     longer = sh.catalog.toda_chain(256)
-    moved = model.moved_to(longer.system, longer.sites)
+    moved = model.moved_to(longer.system, longer.sites, known=0)
     z = longer.sample(20, 1)
     assert sh.field_error(moved, truth(longer), z) < 1e-5
     assert mismatch(moved.simulate(z[0], [0, 0.1]), truth(longer).simulate(z[0], [0, 0.1])) < 1e-5
