@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import sympy as sp
 
+from symham.derivation.hoisting import hoisted
 from symham.derivation.pairs import PairProgram, at_feature
 from symham.derivation.tape import E, Step, Total
 from symham.symbolic.kernel_parts import Formula, numbered
@@ -160,14 +161,7 @@ class _Constants:
         self.names: dict[sp.Expr, sp.Symbol] = {}
 
     def named(self, expr: sp.Basic) -> sp.Basic:
-        if self.entries.keys().isdisjoint(expr.free_symbols):
-            return expr
-        if isinstance(expr, sp.Expr) and self._is_constant(expr):
-            return self.names.setdefault(expr, sp.Symbol(f"c{len(self.names)}", real=True))
-        if expr.is_Add or expr.is_Mul:
-            fixed, varying = sp.sift(expr.args, self._is_constant, binary=True)
-            return expr.func(self.named(expr.func(*fixed)), *map(self.named, varying))
-        return expr.func(*map(self.named, expr.args))
+        return hoisted(expr, self._is_constant, self.names)
 
     def in_steps(self, steps: Iterable[Step]) -> list[Step]:
         return [(symbol, self.named(expr)) for symbol, expr in steps]

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import sympy as sp
 
+from symham.derivation.hoisting import hoisted
 from symham.derivation.routine import Routine
 from symham.symbolic.statistics.line import on_the_line
 from symham.symbolic.statistics.quadrature import Quadrature
@@ -33,8 +35,8 @@ def derive_integrands(integrals: Sequence[type[Quadrature]]) -> Integrands:
     line = on_the_line(integrals[0].measure, tuple(integral.factor for integral in integrals))
     places = (*line.kinks, *line.landmarks)
     constants: dict[sp.Expr, sp.Symbol] = {}
-    heights = tuple(_hoisted(expr, line.variable, constants) for expr in (line.log_weight, *line.bumps))
-    factors = tuple(_hoisted(expr, line.variable, constants) for expr in line.factors)
+    hoist = partial(hoisted, is_fixed=lambda expr: not expr.has(line.variable), names=constants)
+    heights, factors = tuple(map(hoist, (line.log_weight, *line.bumps))), tuple(map(hoist, line.factors))
     inputs = {"t": (line.variable,), "constants": tuple(constants.values())}
     return Integrands(
         Routine(
@@ -46,16 +48,3 @@ def derive_integrands(integrals: Sequence[type[Quadrature]]) -> Integrands:
         len(line.landmarks),
         None if line.last is None else float(line.last),
     )
-
-
-def _hoisted(expr: sp.Basic, t: sp.Symbol, constants: dict[sp.Expr, sp.Symbol]) -> sp.Basic:
-    """`expr` with a symbol for each part that is the same at every node."""
-    if expr == t or not expr.free_symbols:
-        return expr
-    if isinstance(expr, sp.Expr) and not expr.has(t):
-        return constants.setdefault(expr, sp.Symbol(f"c{len(constants)}", real=True))
-    arguments = expr.args
-    if expr.is_Add or expr.is_Mul:
-        fixed, varying = sp.sift(arguments, lambda argument: not argument.has(t), binary=True)
-        arguments = (expr.func(*fixed), *varying)
-    return expr.func(*(_hoisted(argument, t, constants) for argument in arguments))
