@@ -1,4 +1,4 @@
-"""The errors that symham raises."""
+"""The errors that symham raises, and its warnings."""
 
 
 class SymhamError(Exception):
@@ -23,3 +23,7 @@ class LimitError(InputError):
 
 class NumericalError(SymhamError):
     """A solver or integrator could not reach its accuracy."""
+
+
+class UndeterminedWarning(UserWarning):
+    """The data cannot determine a parameter or a force's coefficient."""

@@ -4,9 +4,9 @@ from functools import cache
 
 import sympy as sp
 
+from symham.declare.chart import Chart
 from symham.errors import InputError
-from symham.symbolic.chart import Chart
-from symham.symbolic.family import Family
+from symham.geometry.family import Family
 
 __all__ = ["beta", "categorical", "gamma", "normal", "poisson"]
 

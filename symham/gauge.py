@@ -3,22 +3,24 @@
 import math
 from dataclasses import dataclass, replace
 from itertools import combinations_with_replacement
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import sympy as sp
 from numpy.typing import ArrayLike
 
-from symham.dynamics import Dynamics
+from symham.algebra.expressions import declared, require_instance, whole_number
+from symham.algebra.proof import vanishes
+from symham.declare.system import System
+from symham.dynamics.evaluation import values_of
+from symham.dynamics.field import Field
+from symham.dynamics.states import as_states
 from symham.errors import InputError
-from symham.evaluation import values_of
-from symham.model import Model
+from symham.learning.fitted import Fitted
 from symham.runtime.functionals import Array
 from symham.runtime.states import as_numbers
-from symham.states import as_states
-from symham.symbolic.expressions import declared, require_instance, whole_number
-from symham.symbolic.proof import vanishes
-from symham.symbolic.system import System
+
+Aligned = TypeVar("Aligned", bound=Fitted)
 
 MAX_DEGREE = 8
 _DEFAULT_DEGREES = (1, 2, 3)
@@ -27,7 +29,7 @@ _MOST_TERMS = 500
 _REQUIRED_GAIN = 2
 
 
-def aligned(model: Model, z: ArrayLike, energies: ArrayLike, degree: int | None = None) -> Model:
+def aligned(model: Aligned, z: ArrayLike, energies: ArrayLike, degree: int | None = None) -> Aligned:
     """The model plus the function of the Casimirs that best matches known energies. Its field is unchanged.
 
     Args:
@@ -37,7 +39,7 @@ def aligned(model: Model, z: ArrayLike, energies: ArrayLike, degree: int | None 
         degree: The degree of the polynomial in the Casimirs. By default it is 1, or 2 or 3 if that halves
             the leave-one-out error, and Casimirs that are positive products are tried as logarithms too.
     """
-    require_instance(model, Model, "a fitted model")
+    require_instance(model, Fitted, "a fitted model")
     states, _ = as_states(z, model.system.chart, "z")
     gaps = _energies(energies, len(states), "energies") - model.hamiltonian(states)
     correction = _best_fit(model, states, gaps, degree).expression
@@ -46,7 +48,7 @@ def aligned(model: Model, z: ArrayLike, energies: ArrayLike, degree: int | None 
     )
 
 
-def hamiltonian_error(model: Dynamics, reference: Any, z: ArrayLike, degree: int | None = None) -> float:
+def hamiltonian_error(model: Field, reference: Any, z: ArrayLike, degree: int | None = None) -> float:
     """How far a model's h is from another Hamiltonian, modulo Casimirs.
 
     It is the root mean square of their difference, less the best function of the Casimirs, over the standard
@@ -58,11 +60,11 @@ def hamiltonian_error(model: Dynamics, reference: Any, z: ArrayLike, degree: int
         z: (n, d) states, several times as many as the polynomial in the Casimirs has terms.
         degree: As for `aligned`.
     """
-    require_instance(model, Dynamics, "a model, or what `exact` returns")
+    require_instance(model, Field, "a model, or what `exact` returns")
     states, _ = as_states(z, model.system.chart, "z")
     if isinstance(reference, sp.Expr):
         reference = values_of([declared(reference, model.symbols, "the reference")], model, states)[:, 0]
-    elif isinstance(reference, Dynamics):
+    elif isinstance(reference, Field):
         reference = reference.hamiltonian(states)
     energies = _energies(reference, len(states), "reference")
     fit = _best_fit(model, states, energies - model.hamiltonian(states), degree)
@@ -89,7 +91,7 @@ def _energies(values: Any, count: int, what: str) -> Array:
     return energies
 
 
-def _best_fit(model: Dynamics, states: Array, gaps: Array, degree: int | None) -> _Fit:
+def _best_fit(model: Field, states: Array, gaps: Array, degree: int | None) -> _Fit:
     first, *others = _DEFAULT_DEGREES if degree is None else (whole_number(degree, 0, MAX_DEGREE, "degree"),)
     casimirs = _invisible_casimirs(model.system)
     values = values_of(casimirs, model, states)

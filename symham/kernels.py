@@ -12,10 +12,10 @@ from typing import Any
 
 import sympy as sp
 
+from symham.algebra.expressions import as_sequence, shown
+from symham.declare.kernel import Kernel, Typed, positive_number
+from symham.declare.kernel_parts import Scope, Site, Term, numbered
 from symham.errors import DeclarationError
-from symham.symbolic.expressions import as_sequence, shown
-from symham.symbolic.kernel import Kernel, Typed, positive_number
-from symham.symbolic.kernel_parts import Scope, Site, Term, numbered
 
 __all__ = ["Gaussian", "InverseMultiquadric", "Matern32", "Matern52", "Polynomial", "RationalQuadratic"]
 

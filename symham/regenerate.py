@@ -5,8 +5,8 @@ from types import ModuleType
 
 from symham import catalog, kernels
 from symham.codegen.cache import CHECKED_IN, source_of
-from symham.dynamics import exact
-from symham.learning.solver import generate
+from symham.model.dynamics import exact
+from symham.model.solver import generate
 
 COMMAND = "python -m symham.regenerate"
 INDEX = "README.md"

@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
+from symham.declare.system import System
+from symham.dynamics.states import as_states
 from symham.kernels import LengthScale, with_length_scale
 from symham.learning.problem import KernelChoice, Ridge, checked_kernel
-from symham.learning.solver import fit
-from symham.states import as_states
-from symham.symbolic.system import System
+from symham.model.solver import fit
 
 
 class HamiltonianRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):

@@ -2,26 +2,26 @@
 
 import sympy as sp
 
-from symham.dynamics import Dynamics
-from symham.symbolic.expressions import gradient, gradients, require_instance
-from symham.symbolic.matrices import Entries, exact_entries, from_rows, product, transposed
-from symham.symbolic.numeric import exact
-from symham.symbolic.ranks import are_independent, generic_rank
-from symham.symbolic.search.invariants import highest_degree, unchanged
-from symham.symbolic.symmetry import Symmetry
+from symham.algebra.expressions import gradient, gradients, require_instance
+from symham.algebra.matrices import Entries, exact_entries, from_rows, product, transposed
+from symham.algebra.numeric import exact
+from symham.algebra.ranks import are_independent, generic_rank
+from symham.declare.invariants import highest_degree, unchanged
+from symham.declare.symmetry import Symmetry
+from symham.dynamics.field import Field
 
 __all__ = ["Symmetry", "conserved_momenta"]
 
 _MOST_MONOMIALS = 1000
 
 
-def conserved_momenta(model: Dynamics) -> list[sp.Expr]:
+def conserved_momenta(model: Field) -> list[sp.Expr]:
     """The functions that a model conserves because of how it was declared, whatever data it was fitted to.
 
     They commute with every feature of the kernel and with the known part, and no force changes them. Those
     of degree one or two in the chart's features are found, independent of each other and of the Casimirs.
     """
-    require_instance(model, Dynamics, "a model, or what `exact` returns")
+    require_instance(model, Field, "a model, or what `exact` returns")
     system, fields = model.system, _possible_fields(model)
     chart, z = system.chart, system.coordinates
     room = system.dimension - generic_rank(fields, chart, system.dimension)
@@ -36,7 +36,7 @@ def conserved_momenta(model: Dynamics) -> list[sp.Expr]:
     return momenta
 
 
-def _possible_fields(model: Dynamics) -> Entries:
+def _possible_fields(model: Field) -> Entries:
     """Columns of which the model's vector field is a combination at every state."""
     system = model.system
     parts = model.kernel.parts(system.chart, tuple(model.parameters)) if model.kernel else ()

@@ -2,7 +2,7 @@ import numpy as np
 import sympy as sp
 
 import symham as sh
-from symham.dynamics import Dynamics
+from symham import Dynamics
 from symham.kernels import Gaussian
 from symham.symmetries import Symmetry, conserved_momenta
 

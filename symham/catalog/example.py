@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 import numpy as np
 import sympy as sp
 
+from symham.declare.system import PoissonSystem
 from symham.errors import InputError, LimitError
-from symham.symbolic.system import PoissonSystem
 
 Sampler = Callable[[np.random.Generator, int], np.ndarray]
 

@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import sympy as sp
 
+from symham.algebra.expressions import declared
 from symham.catalog.example import Box, Example, counted, cube, vector
 from symham.catalog.mechanics import canonical
-from symham.symbolic.expressions import declared
-from symham.symbolic.system import PoissonSystem
+from symham.declare.system import PoissonSystem
 
 MAX_SITES = 4096
 

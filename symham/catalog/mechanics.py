@@ -4,11 +4,11 @@ from functools import cache
 
 import sympy as sp
 
+from symham import brackets
 from symham.catalog.example import Box, Example, counted, cube, vector
-from symham.symbolic import brackets
-from symham.symbolic.chart import Chart
-from symham.symbolic.lagrangian import lagrangian_system
-from symham.symbolic.system import PoissonSystem
+from symham.declare.chart import Chart
+from symham.declare.lagrangian import lagrangian_system
+from symham.declare.system import PoissonSystem
 
 _PI = float(sp.pi)
 

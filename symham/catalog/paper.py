@@ -4,10 +4,10 @@ from functools import cache
 
 import sympy as sp
 
+from symham.brackets.constructions import hat
 from symham.catalog.example import Example, PaperSettings, Spheres, cube, vector
-from symham.symbolic.brackets import hat
-from symham.symbolic.chart import Chart
-from symham.symbolic.system import PoissonSystem
+from symham.declare.chart import Chart
+from symham.declare.system import PoissonSystem
 
 
 @cache

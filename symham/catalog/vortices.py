@@ -5,11 +5,11 @@ from itertools import combinations
 
 import sympy as sp
 
+from symham.algebra.expressions import as_sequence, declared
+from symham.algebra.numeric import exact
 from symham.catalog.example import Example, Spheres, counted, cube
+from symham.declare.system import PoissonSystem
 from symham.errors import InputError
-from symham.symbolic.expressions import as_sequence, declared
-from symham.symbolic.numeric import exact
-from symham.symbolic.system import PoissonSystem
 
 MAX_VORTICES = 128
 

@@ -6,13 +6,13 @@ from typing import Any
 
 import sympy as sp
 
+from symham.algebra.proof import Verdict
 from symham.cli.inputs import declaration
 from symham.cli.notation import formula
 from symham.cli.outputs import report
+from symham.declare.identities import check_jacobi
+from symham.declare.system import PoissonSystem, System
 from symham.errors import InputError
-from symham.symbolic.identities import check_jacobi
-from symham.symbolic.proof import Verdict
-from symham.symbolic.system import PoissonSystem, System
 
 WIDEST_MATRIX = 110
 MOST_ENTRIES = 40

@@ -10,16 +10,16 @@ from typing import Any
 import numpy as np
 
 import symham as sh
+from symham.algebra.expressions import shown
 from symham.catalog import Example
 from symham.cli.inputs import catalogue_name, new_values, no_such_system
 from symham.cli.outputs import check_output, report
-from symham.dynamics import Dynamics
 from symham.errors import InputError
-from symham.files.atomic import replacing
 from symham.learning.evidence import Samples
-from symham.model import Model
+from symham.model.dynamics import Dynamics
+from symham.model.fitted import Model
 from symham.runtime import memory
-from symham.symbolic.expressions import shown
+from symham.runtime.atomic import replacing
 
 SAMPLES = 500
 FRESH_STATES = 5000

@@ -4,7 +4,7 @@ from argparse import Namespace
 
 from symham.cli.inputs import dynamics_of
 from symham.cli.outputs import check_output, write_source
-from symham.exporting import exported_source
+from symham.export.models import exported_source
 
 
 def run(options: Namespace) -> None:

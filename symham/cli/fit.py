@@ -10,13 +10,13 @@ import symham as sh
 from symham.cli.inputs import declaration, kernel_of, placing_errors, reading
 from symham.cli.notation import formula, formulas, number
 from symham.cli.outputs import check_output, note, plain, report
+from symham.declare.lagrangian import LagrangianSystem
+from symham.declare.system import System
 from symham.errors import FileError, InputError
-from symham.files import data
-from symham.files.columns import Wanted, listed, no_column
-from symham.files.table import Table
-from symham.model import Model
-from symham.symbolic.lagrangian import LagrangianSystem
-from symham.symbolic.system import System
+from symham.model.fitted import Model
+from symham.tables import data
+from symham.tables.columns import Wanted, listed, no_column
+from symham.tables.table import Table
 
 
 def run(options: Namespace) -> None:

@@ -15,14 +15,14 @@ import sympy as sp
 
 import symham as sh
 from symham.cli.notation import formulas, number
+from symham.declare.system import System
 from symham.errors import FileError, InputError, SymhamError
-from symham.files.columns import listed
-from symham.files.table import Table
 from symham.kernels import with_length_scale
-from symham.symbolic.system import System
+from symham.tables.columns import listed
+from symham.tables.table import Table
 
 if TYPE_CHECKING:
-    from symham.dynamics import Dynamics
+    from symham.model.dynamics import Dynamics
 
 
 def catalogue_name(text: str) -> str | None:

@@ -7,11 +7,11 @@ from typing import Any
 
 import sympy as sp
 
+from symham.algebra.expressions import shown
+from symham.algebra.functions import DEFINITIONS, PRIMITIVES
 from symham.errors import InputError, LimitError
-from symham.files.columns import listed
 from symham.files.growth import Growth, growth_of
-from symham.symbolic.expressions import shown
-from symham.symbolic.functions import DEFINITIONS, PRIMITIVES
+from symham.tables.columns import listed
 
 _FUNCTIONS: dict[str, Any] = {function.__name__.lower(): function for function in (*PRIMITIVES, *DEFINITIONS)}
 _FUNCTIONS |= {"ln": sp.log, "arcsin": sp.asin, "arccos": sp.acos, "arctan": sp.atan}

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from symham.errors import FileError
-from symham.files.atomic import replacing
+from symham.runtime.atomic import replacing
 
 ROWS_AT_ONCE = 20_000
 

@@ -5,8 +5,8 @@ from argparse import Namespace
 from symham.cli.inputs import dynamics_of, placing_errors, reading
 from symham.cli.outputs import check_output, unused_name, write_table
 from symham.errors import InputError
-from symham.files.data import names_of, state_table, velocity_names
-from symham.model import Model
+from symham.model.fitted import Model
+from symham.tables.data import names_of, state_table, velocity_names
 
 
 def run(options: Namespace) -> None:

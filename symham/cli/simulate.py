@@ -9,9 +9,9 @@ from symham.cli.inputs import dynamics_of, reading
 from symham.cli.notation import number
 from symham.cli.outputs import check_output, write_table
 from symham.errors import InputError
-from symham.files.columns import listed
-from symham.files.data import RUN, names_of, read_states, time_name
 from symham.runtime import memory
+from symham.tables.columns import listed
+from symham.tables.data import RUN, names_of, read_states, time_name
 
 
 def run(options: Namespace) -> None:

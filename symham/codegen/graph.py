@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import sympy as sp
 from sympy.core.relational import Relational
 
+from symham.algebra.functions import DEFINITIONS, PRIMITIVES, WITH_ORDER, check_compilable
+from symham.algebra.quadrature import Quadrature
 from symham.errors import DeclarationError
-from symham.symbolic.functions import DEFINITIONS, PRIMITIVES, WITH_ORDER, check_compilable
-from symham.symbolic.statistics.quadrature import Quadrature
 
 # Repeated multiplication loses accuracy in proportion to the exponent.
 LARGEST_MULTIPLIED_POWER = 32
@@ -173,10 +173,7 @@ class Graph:
     def _function(self, expression: sp.Basic) -> Node:
         kind, arguments = type(expression), expression.args
         if isinstance(expression, Quadrature):
-            from symham.codegen.quadrature import quadrature_module  # It renders, and so needs this module.
-
-            module = quadrature_module((expression.func,))
-            return self.call(f"{module.__name__}.integral", *map(self.lower, arguments))
+            return self.call(kind.__name__, *map(self.lower, arguments))  # `render` links it by this name.
         if kind not in PRIMITIVES or kind in WITH_ORDER:
             check_compilable(expression, "an expression")
         name = PRIMITIVES[kind]

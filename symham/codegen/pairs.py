@@ -7,15 +7,15 @@ from typing import Literal
 
 import sympy as sp
 
+from symham.algebra.quadrature import Quadrature
 from symham.codegen.cache import load_module
 from symham.codegen.render import render
+from symham.declare.kernel_parts import Formula
 from symham.derivation import loop_bodies, pairs
 from symham.derivation.loop_bodies import LoopBody
 from symham.derivation.pairs import PairProgram, Quantity
 from symham.derivation.routine import Routine
 from symham.runtime.functionals import TILE, Array, PairLoops
-from symham.symbolic.kernel_parts import Formula
-from symham.symbolic.statistics.quadrature import Quadrature
 
 Purpose = Literal["derivatives", "values", "slopes", "curvature"]
 

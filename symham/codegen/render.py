@@ -4,19 +4,24 @@ import re
 import sys
 from functools import cache
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import jinja2
 from jinja2.bccache import Bucket
 
+from symham.algebra.quadrature import Quadrature
+from symham.codegen.cache import load_module
 from symham.codegen.function import function
 from symham.codegen.printer import code, statements
+from symham.derivation.quadrature import derive_integrands
 from symham.runtime import storage
 
 _OPTIONS: dict[str, Any] = {"trim_blocks": True, "lstrip_blocks": True, "keep_trailing_newline": True}
 _IMPORT = re.compile(r"^(?:from (\S+) )?import ([\w., ]+|\([\w,\s]+\))\n", re.MULTILINE)
 _TEXT = re.compile(r'"""(?:\\.|[^\\])*?"""|#[^\n]*', re.DOTALL)
 _GENERATED_CALL = re.compile(r"\b(\w+_[0-9a-f]{16})\.\w+\(")
+_INTEGRAL = re.compile(r"\bintegral_[0-9a-f]{12}(?=\()")
 _NAME = re.compile(r"(?<![\w.])[A-Za-z_]\w*")
 
 
@@ -52,9 +57,21 @@ def render(template_name: str, **context: Any) -> str:
     An import that is there for other modules to use is kept by a comment at the end of its line.
     """
     source = _environment().get_template(template_name).render(template_name=template_name, **context)
-    source = _with_generated_imports(_without_unused_imports(source))
+    source = _with_generated_imports(_INTEGRAL.sub(_linked, _without_unused_imports(source)))
     source = re.sub(r"\n{3,}(?=import |from )", "\n\n", source)
     return re.sub(r"\n{4,}", "\n\n\n", source).rstrip() + "\n"
+
+
+@cache
+def quadrature_module(integrals: tuple[type[Quadrature], ...]) -> ModuleType:
+    """A module whose ``integrals(a, out)`` computes these together, and ``integral(*a)`` the first."""
+    return load_module("quadrature", render("quadrature.py.jinja", integrands=derive_integrands(integrals)))
+
+
+def _linked(call: re.Match[str]) -> str:
+    """An integral with no closed form is a call into a module of its own."""
+    integral = next(kind for kind in Quadrature.__subclasses__() if kind.__name__ == call[0])
+    return f"{quadrature_module((integral,)).__name__}.integral"
 
 
 def _with_generated_imports(source: str) -> str:

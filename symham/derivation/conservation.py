@@ -5,12 +5,12 @@ from functools import lru_cache
 
 import sympy as sp
 
+from symham.algebra.calculus import gradient, gradients
+from symham.algebra.functions import uncompilable
+from symham.algebra.numeric import exact
+from symham.declare.system import System
 from symham.derivation.dynamics import Form
 from symham.derivation.routine import Routine
-from symham.symbolic.calculus import gradient, gradients
-from symham.symbolic.functions import uncompilable
-from symham.symbolic.numeric import exact
-from symham.symbolic.system import System
 
 Force = tuple[sp.Expr, ...]
 

@@ -7,11 +7,11 @@ from functools import cached_property
 
 import sympy as sp
 
+from symham.algebra.calculus import gradient, gradients
+from symham.algebra.matrices import Entries, from_rows, product, transposed
+from symham.declare.chart import Chart
+from symham.declare.kernel_parts import Part
 from symham.derivation.routine import Routine
-from symham.symbolic.calculus import gradient, gradients
-from symham.symbolic.chart import Chart
-from symham.symbolic.kernel_parts import Part
-from symham.symbolic.matrices import Entries, from_rows, product, transposed
 
 Items = tuple[tuple[tuple[int, int], sp.Expr], ...]
 

@@ -5,13 +5,13 @@ from functools import cached_property
 
 import sympy as sp
 
+from symham.algebra.calculus import gradients
+from symham.algebra.expressions import shown
+from symham.declare.kernel import Kernel, declared_kernel, shown_settings, site_values
+from symham.declare.kernel_parts import Layout, Part, numbered
+from symham.declare.system import System, declared_system
 from symham.derivation.pairs import MIXED, pair_program
 from symham.kernels import Gaussian
-from symham.symbolic.calculus import gradients
-from symham.symbolic.expressions import shown
-from symham.symbolic.kernel import Kernel, declared_kernel, shown_settings, site_values
-from symham.symbolic.kernel_parts import Layout, Part, numbered
-from symham.symbolic.system import System, declared_system
 
 Point = tuple[sp.Symbol, ...]
 

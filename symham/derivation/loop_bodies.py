@@ -10,10 +10,10 @@ from dataclasses import dataclass
 
 import sympy as sp
 
+from symham.declare.kernel_parts import Formula, numbered
 from symham.derivation.hoisting import hoisted
 from symham.derivation.pairs import PairProgram, at_feature
 from symham.derivation.tape import E, Step, Total
-from symham.symbolic.kernel_parts import Formula, numbered
 
 # Up to this many, a gradient's last pass has registers for all but the calls, and less goes through memory.
 _FEW_FEATURES = 4

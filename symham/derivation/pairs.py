@@ -8,10 +8,10 @@ from functools import lru_cache
 
 import sympy as sp
 
+from symham.declare.kernel_parts import Formula, numbered
 from symham.derivation.smoothness import require_smooth
 from symham.derivation.tape import A, B, E, Step, Tape, Total, U, V
 from symham.derivation.totals import recorded
-from symham.symbolic.kernel_parts import Formula, numbered
 
 
 @dataclass(frozen=True)

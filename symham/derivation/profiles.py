@@ -9,9 +9,9 @@ from collections.abc import Iterator
 
 import sympy as sp
 
+from symham.algebra.calculus import derivative
+from symham.algebra.expressions import shown
 from symham.errors import DeclarationError
-from symham.symbolic.calculus import derivative
-from symham.symbolic.expressions import shown
 
 SERIES_ORDER = 11
 

@@ -6,10 +6,10 @@ from functools import partial
 
 import sympy as sp
 
+from symham.algebra.line import on_the_line
+from symham.algebra.quadrature import Quadrature
 from symham.derivation.hoisting import hoisted
 from symham.derivation.routine import Routine
-from symham.symbolic.statistics.line import on_the_line
-from symham.symbolic.statistics.quadrature import Quadrature
 
 
 @dataclass(frozen=True)

@@ -2,10 +2,10 @@
 
 import sympy as sp
 
+from symham.algebra.expressions import shown
+from symham.algebra.numeric import Evaluator, Undefined
+from symham.declare.kernel_parts import Formula, numbered
 from symham.errors import DeclarationError
-from symham.symbolic.expressions import shown
-from symham.symbolic.kernel_parts import Formula, numbered
-from symham.symbolic.numeric import Evaluator, Undefined
 
 _STEPS = (sp.Rational(1, 10**12), sp.Rational(1, 10**24))
 _KINKS = (sp.Abs, sp.Min, sp.Max, sp.sign, sp.Heaviside, sp.Piecewise, sp.acos, sp.asin, sp.log)

@@ -11,7 +11,7 @@ from functools import reduce
 
 import sympy as sp
 
-from symham.symbolic.calculus import gradient
+from symham.algebra.calculus import gradient
 
 # One feature of the two points, of their difference u - v, and of the directions at u and at v.
 U, V, E, A, B = sp.symbols("u v e a b", real=True)

@@ -6,9 +6,9 @@ from functools import cache
 
 import sympy as sp
 
+from symham.declare.kernel_parts import Formula, numbered
 from symham.derivation import profiles
 from symham.derivation.tape import E, Tape, U, V
-from symham.symbolic.kernel_parts import Formula, numbered
 
 Monomials = dict[tuple[int, ...], sp.Expr]
 

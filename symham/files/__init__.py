@@ -1,1 +1,1 @@
-"""Reading and writing: data tables, model files, and the atomic writer under both."""
+"""Model files: their schema, and the checks on what is read."""

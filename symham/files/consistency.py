@@ -4,34 +4,34 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from symham.algebra.expressions import declared
 from symham.codegen.dynamics import MAX_FEATURES
-from symham.dynamics import checked_system
+from symham.declare.kernel import Kernel, OnSites, Product, Sum
+from symham.declare.parameters import declared_parameters
+from symham.dynamics.field import checked_system
 from symham.errors import LimitError
 from symham.learning.evidence import Evidence, Integrals, Samples
-from symham.model import Model
+from symham.learning.fitted import Fitted
 from symham.runtime.functionals import Functionals
-from symham.runtime.solving.lowrank import Reduction
-from symham.symbolic.expressions import declared
-from symham.symbolic.kernel import Kernel, OnSites, Product, Sum
-from symham.symbolic.parameters import declared_parameters
+from symham.solvers.lowrank import Reduction
 
 
-def check_model(model: Model) -> None:
+def check_model(model: Fitted) -> None:
     """Raise a `ValueError` that names the first part that does not fit."""
     _check_declaration(model)
     _check_report(model)
     widths, dimension = [part.formula.width for part in model.layout.parts], model.system.dimension
     _check_functionals(model.expansions, widths, "the centres")
-    if model.samples is not None:
-        _check_evidence(model.samples, dimension)
-    if model.reduction is not None:
-        _check_reduction(model.reduction, widths, len(model.forces) + len(model.free) + 1)
-    for states in model.states or ():
+    if training := model.training:
+        _check_evidence(training.evidence, dimension)
+        if training.reduction is not None:
+            _check_reduction(training.reduction, widths, len(model.forces) + len(model.free) + 1)
+    for states in model.report.states or ():
         _check_array(states, (None, dimension), "a trajectory's states")
     _require(bool(np.isfinite(model.data).all()), "the parameters")
 
 
-def _check_declaration(model: Model) -> None:
+def _check_declaration(model: Fitted) -> None:
     system = checked_system(model.system)
     _require(not system.declares_metric or bool(system._metric), "the metric's entries")
     declared_parameters(model.constants, system.symbols)
@@ -52,12 +52,13 @@ def _site_count(kernel: Kernel) -> int:
     return (len(kernel.sites) if isinstance(kernel, OnSites) else 1) * (_site_count(inner) if inner else 1)
 
 
-def _check_report(model: Model) -> None:
+def _check_report(model: Fitted) -> None:
+    report = model.report
     _check_array(model.force_coefficients, (len(model.forces),), "the forces' coefficients")
-    _require(len(model.force_errors) in (0, len(model.forces)), "the forces' errors")
-    _require(set(model.held) <= set(model.parameter_errors) <= set(model.parameters), "the estimates")
-    _require(model.method.isidentifier() and model.method.isascii(), "the method")
-    sizes = (model.ridge, model.count, *(model.floors or ()))
+    _require(len(report.force_errors) in (0, len(model.forces)), "the forces' errors")
+    _require(set(report.held) <= set(report.parameter_errors) <= set(model.parameters), "the estimates")
+    _require(report.method.isidentifier() and report.method.isascii(), "the method")
+    sizes = (report.ridge, report.count, *(report.floors or ()))
     _require(
         all(0 <= size < np.inf for size in sizes if size is not None), "the ridge, the count or the floors"
     )
@@ -76,7 +77,7 @@ def _check_evidence(evidence: Evidence, dimension: int) -> None:
     _require((count := len(evidence.states)) > 0, "the samples")
     if isinstance(evidence, Samples):
         _check_array(evidence.velocities, (count, dimension), "the velocities")
-        for factors, length in ((evidence.weights, count), (evidence.scales, dimension)):
+        for factors, length in ((evidence.weights, count), (evidence.noise.scales, dimension)):
             if factors is not None:
                 _check_array(factors, (length,), "the weights")
                 _require(bool((factors > 0).all()), "the weights")

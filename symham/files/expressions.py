@@ -11,11 +11,11 @@ import sympy as sp
 from mpmath.libmp import from_man_exp
 from sympy.functions.elementary.piecewise import ExprCondPair
 
+from symham.algebra.functions import DEFINITIONS, PRIMITIVES
+from symham.algebra.measure import Measure
+from symham.algebra.quadrature import Quadrature, applied
 from symham.errors import FileError, LimitError
 from symham.files.growth import Growth, check_bits, growth_of
-from symham.symbolic.functions import DEFINITIONS, PRIMITIVES
-from symham.symbolic.statistics.measure import Measure
-from symham.symbolic.statistics.quadrature import Quadrature, applied
 
 MAX_NODES = 500_000
 MAX_NAME_LENGTH = 1000

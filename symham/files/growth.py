@@ -10,8 +10,8 @@ from typing import Any
 
 import sympy as sp
 
+from symham.algebra.expressions import MAX_DEPTH, MAX_SIZE
 from symham.errors import LimitError
-from symham.symbolic.expressions import MAX_DEPTH, MAX_SIZE
 
 MAX_BITS = 4096
 MAX_DEGREE = 10_000

@@ -7,16 +7,18 @@ from typing import Any
 import numpy as np
 
 import symham
+from symham.algebra.backstop import within
 from symham.errors import FileError, LimitError, SymhamError
-from symham.files.archives import read_arrays
-from symham.files.atomic import StrPath, replacing
+from symham.files import format_1
+from symham.files.codecs import Reader, Writer
 from symham.files.consistency import check_model
 from symham.files.expressions import read_expressions
-from symham.files.values import Decoder, Encoder
-from symham.model import Model
-from symham.symbolic.backstop import within
+from symham.files.schema import MODEL
+from symham.learning.fitted import Fitted
+from symham.runtime.atomic import StrPath, replacing
+from symham.tables.archives import read_arrays
 
-FORMAT = 1
+FORMAT = 2
 MAX_MANIFEST_BYTES = 32 * 2**20
 
 # The backstop for whatever SymPy work the limits on size do not bound.
@@ -24,21 +26,19 @@ BASE_SECONDS = 15.0
 SECONDS_PER_BYTE = 2e-5
 
 
-def save(model: Model, path: StrPath) -> None:
+def save(model: Fitted, path: StrPath) -> None:
     """Write a model to one file. If that fails at any point, a file that was there stays whole."""
-    if not isinstance(model, Model):
-        raise FileError(f"Only a fitted model can be saved, not a {type(model).__name__}.")
-    encoder = Encoder()
-    body = encoder.encoded(model)
+    writer = Writer()
+    body = MODEL.written(model, writer)
     manifest = {
         "format": FORMAT,
         "symham": symham.__version__,
-        "expressions": encoder.expressions.nodes,
+        "expressions": writer.expressions.nodes,
         "model": body,
     }
     arrays: dict[str, Any] = {
         "manifest": np.frombuffer(json.dumps(manifest).encode(), np.uint8),
-        **encoder.pools(),
+        **writer.pools(),
     }
     # What could not be loaded is refused now, while it can be refitted.
     _opened(arrays, f"The model for {path}")
@@ -46,13 +46,7 @@ def save(model: Model, path: StrPath) -> None:
         np.savez(stream, **arrays)
 
 
-def load(path: StrPath) -> Model:
-    """Open a file that `Model.save` wrote. It holds no code, and none of its text is ever evaluated.
-
-    Raises:
-        FileError: The file is missing, damaged, no model, or from a newer version of symham.
-        LimitError: It is past a limit on size.
-    """
+def load(path: StrPath) -> Fitted:
     try:
         arrays = read_arrays(path, "a symham model")
     except OSError as error:
@@ -62,7 +56,7 @@ def load(path: StrPath) -> Model:
     return _opened(arrays, str(path))
 
 
-def _opened(arrays: Mapping[str, np.ndarray], name: str) -> Model:
+def _opened(arrays: Mapping[str, np.ndarray], name: str) -> Fitted:
     seconds = BASE_SECONDS + SECONDS_PER_BYTE * arrays["manifest"].nbytes
     try:
         model = within(seconds, lambda: _model_of(_manifest_of(arrays["manifest"], name), arrays))
@@ -92,14 +86,14 @@ def _manifest_of(text: np.ndarray, name: str) -> dict[str, Any]:
             f"{name} is in format {manifest['format']}, from symham {str(manifest.get('symham'))[:20]!r}, "
             f"and this is {symham.__version__}, which reads formats up to {FORMAT}. Upgrade symham."
         )
+    if manifest["format"] == 1:
+        return manifest | {"model": format_1.migrated(manifest["model"])}
     if manifest["format"] != FORMAT:
         raise ValueError("its format is unknown")
     return manifest
 
 
-def _model_of(manifest: Mapping[str, Any], pools: Mapping[str, np.ndarray]) -> Model:
-    model = Decoder(read_expressions(manifest["expressions"]), pools).decoded(manifest["model"])
-    if not isinstance(model, Model):
-        raise ValueError("it holds no model")
+def _model_of(manifest: Mapping[str, Any], pools: Mapping[str, np.ndarray]) -> Fitted:
+    model = MODEL.read(manifest["model"], Reader(read_expressions(manifest["expressions"]), pools))
     check_model(model)
     return model

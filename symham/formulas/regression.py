@@ -10,17 +10,17 @@ import numpy as np
 import sympy as sp
 from numpy.typing import ArrayLike
 
+from symham.algebra.expressions import require_instance, shown, whole_number
+from symham.declare.kernel import positive_number
+from symham.dynamics.states import as_states
 from symham.errors import InputError
+from symham.formulas.subsets import Subset, SubsetSearch
 from symham.formulas.terms import Term, Terms, given_terms, has_distant_features, monomial_terms, number
-from symham.learning.evidence import Evidence, Samples
+from symham.learning.evidence import Evidence, Noise, Samples
+from symham.learning.fitted import Fitted
 from symham.learning.frames import drift
-from symham.model import Model
 from symham.runtime.functionals import Array
-from symham.runtime.subsets import Subset, SubsetSearch
 from symham.runtime.threads import serial_blas
-from symham.states import as_states
-from symham.symbolic.expressions import require_instance, shown, whole_number
-from symham.symbolic.kernel import positive_number
 
 MAX_LENGTH = 200
 # A term must cut the logarithm of what is left unexplained by this much, and what is left never counts as
@@ -66,7 +66,7 @@ class Formula:
         return rf"$H = {sp.latex(self.expression)} \qquad \text{{(error {self.error:.2g})}}$"
 
 
-def formula(model: Model, terms: Terms | None = None, **options: Any) -> sp.Expr:
+def formula(model: Fitted, terms: Terms | None = None, **options: Any) -> sp.Expr:
     """The expression that `fit_formula` finds. Warns if its field is over 5% from the model's."""
     found = fit_formula(model, terms, **options)
     if found.error > _POOR and found.data_error > (1 + _POOR) * found.model_data_error:
@@ -79,7 +79,7 @@ def formula(model: Model, terms: Terms | None = None, **options: Any) -> sp.Expr
 
 @serial_blas()
 def fit_formula(
-    model: Model,
+    model: Fitted,
     terms: Terms | None = None,
     *,
     degree: int | None = None,
@@ -101,7 +101,7 @@ def fit_formula(
         tolerance: The relative error of the field below which no term is worth adding.
         z: (n, d) states at which to match the model's own field. By default the model's data are matched.
     """
-    require_instance(model, Model, "a fitted model")
+    require_instance(model, Fitted, "a fitted model")
     most = whole_number(max_terms, 1, MAX_LENGTH, "max_terms")
     tolerance, data = positive_number(tolerance, "the tolerance"), _Data(model, _evidence(model, z))
     if terms is not None:
@@ -116,7 +116,7 @@ def fit_formula(
     )
 
 
-def _best(model: Model, data: "_Data", candidates: Iterable[Term], most: int, tolerance: float) -> Formula:
+def _best(model: Fitted, data: "_Data", candidates: Iterable[Term], most: int, tolerance: float) -> Formula:
     library = [(term.summands, term.degree, data.column(term.field)) for term in candidates]
     matrix = np.column_stack([np.empty((len(data.observed), 0)), *(column for _, _, column in library)])
     subset = _chosen(matrix, data, [k for _, k, _ in library], most, (tolerance * data.size) ** 2)
@@ -134,7 +134,7 @@ class _Data:
         unexplained: What the whole model leaves of them.
     """
 
-    def __init__(self, model: Model, evidence: Evidence) -> None:
+    def __init__(self, model: Fitted, evidence: Evidence) -> None:
         self.states, self._model, self._evidence = evidence.states, model, evidence
         self.observed = self._misfit(np.zeros(self.states.shape))
         self.target = self._misfit(drift(model, self.states) @ np.append(1, model.force_coefficients))
@@ -152,7 +152,7 @@ class _Data:
 
 
 def _report(
-    model: Model, data: _Data, subset: Subset, terms: list[tuple[sp.Expr, ...]], columns: Array
+    model: Fitted, data: _Data, subset: Subset, terms: list[tuple[sp.Expr, ...]], columns: Array
 ) -> Formula:
     noise = math.sqrt(subset.squares / max(len(columns) - len(terms), 1))
     coefficients = list(map(_rounded, subset.coefficients, noise / np.linalg.norm(columns, axis=0)))
@@ -169,12 +169,13 @@ def _report(
     )
 
 
-def _evidence(model: Model, z: ArrayLike | None) -> Evidence:
+def _evidence(model: Fitted, z: ArrayLike | None) -> Evidence:
     """The data to match, or a seeded sample of them."""
-    evidence = model.samples
+    evidence = model.training.evidence if model.training else None
     if z is not None:
         states, _ = as_states(z, model.system.chart, "z")
-        evidence = Samples(states, model.vector_field(states), scales=getattr(evidence, "scales", None))
+        noise = evidence.noise if isinstance(evidence, Samples) else Noise()
+        evidence = Samples(states, model.vector_field(states), noise=noise)
     if evidence is None or not evidence.groups:
         raise InputError("This model keeps no data. Give `z`, the states at which the formula should hold.")
     components = min(_MOST_COMPONENTS, _LARGEST_FRAMES // (len(model.form.features) + 1))

@@ -8,14 +8,14 @@ from itertools import combinations_with_replacement
 import numpy as np
 import sympy as sp
 
-from symham.dynamics import Dynamics
+from symham.algebra.expressions import as_sequence, declared, gradients, whole_number
+from symham.algebra.matrices import from_rows, product, transposed
+from symham.declare.kernel_parts import Part
+from symham.dynamics.evaluation import values_of
+from symham.dynamics.field import Field
 from symham.errors import InputError, LimitError
-from symham.evaluation import values_of
 from symham.learning.frames import Frames
 from symham.runtime.functionals import Array
-from symham.symbolic.expressions import as_sequence, declared, gradients, whole_number
-from symham.symbolic.kernel_parts import Part
-from symham.symbolic.matrices import from_rows, product, transposed
 
 Terms = Sequence[sp.Expr] | Callable[..., Sequence[sp.Expr]]
 
@@ -41,7 +41,7 @@ class Term:
 
 
 def monomial_terms(
-    model: Dynamics, states: Array, degree: int | None, affordable: int, centred: bool = False
+    model: Field, states: Array, degree: int | None, affordable: int, centred: bool = False
 ) -> Iterator[Term]:
     """The monomials in each part's features, summed over its sites. By default at most ``affordable``.
 
@@ -64,7 +64,7 @@ def monomial_terms(
         yield from _singular_terms(part, points, frame)
 
 
-def has_distant_features(model: Dynamics, states: Array) -> bool:
+def has_distant_features(model: Field, states: Array) -> bool:
     """Whether some feature stays so far from zero that its powers are hard to tell apart."""
     frames = Frames(model, states)
     return any(_origin(frames.points(index)).any() for index in range(len(model.layout.parts)))
@@ -100,7 +100,7 @@ def _singular_terms(part: Part, points: Array, frame: Array) -> Iterator[Term]:
             yield Term(tuple(1 / feature for feature in features), 2, (own @ (-1 / values**2))[:, :, 0])
 
 
-def given_terms(model: Dynamics, states: Array, terms: Terms) -> Iterator[Term]:
+def given_terms(model: Field, states: Array, terms: Terms) -> Iterator[Term]:
     """A user's expressions in the coordinates, or those that a function gives at each site."""
     if callable(terms) and not isinstance(terms, sp.Basic):
         if len(parts := model.layout.parts) != 1:

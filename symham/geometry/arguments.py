@@ -5,10 +5,10 @@ import numbers
 import numpy as np
 from numpy.typing import ArrayLike
 
+from symham.declare.chart import Chart
+from symham.dynamics.states import as_states
 from symham.errors import InputError
 from symham.runtime.states import as_numbers
-from symham.states import as_states
-from symham.symbolic.chart import Chart
 
 Rows = tuple[np.ndarray, bool]
 

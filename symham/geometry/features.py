@@ -9,22 +9,22 @@ import numpy as np
 import sympy as sp
 from numpy.typing import ArrayLike
 
+from symham.algebra.expressions import shown
 from symham.codegen.pairs import pair_loops
 from symham.codegen.routines import compile_routine
+from symham.declare.chart import Chart, as_chart
+from symham.declare.kernel import Kernel, OnSites
+from symham.declare.kernel_parts import Part, numbered
 from symham.derivation.dynamics import conditions, tangent
-from symham.derivation.induced import induced_metric
 from symham.derivation.routine import Routine
+from symham.dynamics.states import as_states
 from symham.errors import InputError
 from symham.geometry.arguments import as_point, row_text
+from symham.geometry.induced import induced_metric
+from symham.geometry.manifold import Manifold
 from symham.runtime.functionals import Functionals, PairLoops
-from symham.runtime.solving.expansions import summed_over_sites
 from symham.runtime.states import as_numbers, singular_state
-from symham.states import as_states
-from symham.symbolic.chart import Chart, as_chart
-from symham.symbolic.expressions import shown
-from symham.symbolic.kernel import Kernel, OnSites
-from symham.symbolic.kernel_parts import Part, numbered
-from symham.symbolic.manifold import Manifold
+from symham.solvers.expansions import summed_over_sites
 
 ChartLike = Chart | Sequence[sp.Symbol] | None
 

@@ -8,25 +8,24 @@ import numpy as np
 import sympy as sp
 from numpy.typing import ArrayLike
 
+from symham.algebra.expressions import declared, shown
 from symham.codegen.cache import load_module, source_of
-from symham.codegen.quadrature import quadrature_module
-from symham.codegen.render import render
+from symham.codegen.render import quadrature_module, render
 from symham.codegen.routines import compile_routine
-from symham.derivation.geodesic import MetricJet, derive_geodesic_equation, derive_metric_jet
-from symham.dynamics import Dynamics, exact
+from symham.declare.system import System
+from symham.declare.value import Value
+from symham.dynamics.states import as_states
 from symham.errors import InputError, NumericalError
 from symham.geometry.arguments import as_finite, as_weights, paired, row_text
-from symham.runtime.riemannian import curvature
-from symham.runtime.riemannian.axes import displaced, stretch
-from symham.runtime.riemannian.centre import centre_of_mass
-from symham.runtime.riemannian.engine import Engine, norms
-from symham.runtime.riemannian.relaxation import connect
+from symham.geometry.geodesic_equation import MetricJet, derive_geodesic_equation, derive_metric_jet
+from symham.geometry.manifold import Manifold
+from symham.geometry.riemannian import curvature
+from symham.geometry.riemannian.axes import displaced, stretch
+from symham.geometry.riemannian.centre import centre_of_mass
+from symham.geometry.riemannian.engine import Engine, norms
+from symham.geometry.riemannian.relaxation import connect
+from symham.model.dynamics import Dynamics, exact
 from symham.runtime.threads import chunks, parallel_map
-from symham.states import as_states
-from symham.symbolic.expressions import declared, shown
-from symham.symbolic.manifold import Manifold
-from symham.symbolic.system import System
-from symham.symbolic.value import Value
 
 NANOSECONDS_PER_ENTRY, NANOSECONDS_PER_QUADRATURE = 25, 100_000
 

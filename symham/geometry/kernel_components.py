@@ -7,14 +7,14 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
+from symham.declare.kernel import Kernel, positive_number
 from symham.geometry.arguments import as_component_count, require_batch
 from symham.geometry.features import ChartLike, FeatureMap, finite, kernel_manifold
+from symham.geometry.manifold import Manifold
 from symham.geometry.projection import Projection, canonical_order, signs
 from symham.runtime.functionals import Functionals
-from symham.runtime.solving.components import principal_components
-from symham.runtime.solving.expansions import Expansion, summed_over_sites
-from symham.symbolic.kernel import Kernel, positive_number
-from symham.symbolic.manifold import Manifold
+from symham.solvers.components import principal_components
+from symham.solvers.expansions import Expansion, summed_over_sites
 
 # By the number of points. Each is far below the sampling error of the components.
 TOLERANCES = {1000: 1e-10, 20_000: 1e-6, math.inf: 1e-4}

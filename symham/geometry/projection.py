@@ -7,11 +7,11 @@ import numpy as np
 import sympy as sp
 from numpy.typing import ArrayLike
 
+from symham.declare.chart import Chart
+from symham.dynamics.states import as_states
 from symham.geometry.arguments import paired
 from symham.geometry.geodesic import geodesics
-from symham.states import as_states
-from symham.symbolic.chart import Chart
-from symham.symbolic.manifold import Manifold
+from symham.geometry.manifold import Manifold
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -7,15 +7,15 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from symham.derivation.geodesic import LARGEST_JET
+from symham.dynamics.states import as_states
 from symham.errors import NumericalError
 from symham.geometry.arguments import as_component_count, as_point, require_batch
 from symham.geometry.geodesic import Geodesics, geodesics
+from symham.geometry.geodesic_equation import LARGEST_JET
+from symham.geometry.manifold import Manifold
 from symham.geometry.projection import Projection, canonical_order, signs
-from symham.runtime.riemannian.curvature import largest_curvature
+from symham.geometry.riemannian.curvature import largest_curvature
 from symham.runtime.states import checked_states
-from symham.states import as_states
-from symham.symbolic.manifold import Manifold
 
 MOST_PAIRS = 20_000
 MOST_RAYS = 64

@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
+from symham.algebra.expressions import as_sequence, declared, derivative, shown
+from symham.algebra.numeric import exact
+from symham.algebra.reduction import reduced
 from symham.codegen.routines import compile_routine
+from symham.declare.value import Value
 from symham.derivation.dynamics import conditions
 from symham.derivation.routine import Routine
 from symham.errors import DeclarationError, InputError, LimitError
-from symham.runtime.riemannian.cubature import MOST_DIMENSIONS, box_integrals
-from symham.symbolic.expressions import as_sequence, declared, derivative, shown
-from symham.symbolic.family import Family
-from symham.symbolic.numeric import exact
-from symham.symbolic.reduction import reduced
-from symham.symbolic.value import Value
+from symham.geometry.family import Family
+from symham.geometry.riemannian.cubature import MOST_DIMENSIONS, box_integrals
 
 
 class VariationalPrinciple(Value):

@@ -14,32 +14,31 @@ import dask.array as da
 import numpy as np
 import sympy as sp
 
-from symham.dynamics import Dynamics
+from symham.dynamics.field import Field
 from symham.errors import InputError
-from symham.learning.evidence import Evidence, Samples, Selection
+from symham.learning.evidence import Evidence, Noise, Samples, Selection
+from symham.learning.fitted import Fitted, Training
 from symham.learning.fitting import learned
 from symham.learning.problem import Problem
-from symham.model import Model
 from symham.runtime.functionals import Array, Indices, PairLoops
-from symham.runtime.solving.reduced import Basis
-from symham.runtime.solving.sources import LocalSource, Pass, Source
 from symham.runtime.states import matched_labels
 from symham.runtime.threads import serial_blas
+from symham.solvers.reduced import Basis
+from symham.solvers.sources import LocalSource, Pass, Source
 
 _KEPT_SAMPLES = 5000
 _FAN_IN = 8
 
 
-def fit_on_cluster(problem: Problem, z: Any, zdot: Any, weights: Any) -> Model:
+def fit_on_cluster(problem: Problem, z: Any, zdot: Any, weights: Any) -> Fitted:
     if problem.method not in ("auto", "lowrank"):
         raise InputError(
             f'Dask arrays are fitted by the "lowrank" method. For {problem.method!r}, compute them first.'
         )
     scattered = Scattered.checked(problem.blank, z, zdot, weights)
-    fit, scattered = learned(replace(problem, method="lowrank"), scattered)
-    assert fit.step is not None
-    model = fit.model(scattered, reduction=fit.step.solution.factor, count=scattered.count)
-    return replace(model, samples=scattered.at_most(_KEPT_SAMPLES))
+    fitted = learned(replace(problem, method="lowrank"), scattered)
+    training = Training(fitted.evidence_for("error bars").at_most(_KEPT_SAMPLES), fitted.factor)
+    return Fitted.of(fitted, replace(fitted.report, count=scattered.count), training)
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,18 +49,18 @@ class Scattered(Evidence):
         blocks: A delayed `Samples` for each block.
         starts: The number of samples before each block, and last that of all.
         total: The sum of their weights.
-        scales: The weight of each component.
+        noise: Its model.
         gathered: The largest sample that has come to the client, with its rows. Smaller ones lie within it.
     """
 
     blocks: list[Any]
     starts: Indices
     total: float
-    scales: Array | None = None
+    noise: Noise = field(default_factory=Noise)
     gathered: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def checked(cls, blank: Dynamics, z: Any, zdot: Any, weights: Any) -> "Scattered":
+    def checked(cls, blank: Field, z: Any, zdot: Any, weights: Any) -> "Scattered":
         names = [symbol.name for symbol in blank.system.coordinates]
         arrays = [_as_array(z, names, ""), _as_array(zdot, names, "_dot")]
         arrays += [] if weights is None else [_as_array(weights, (), "")]
@@ -99,12 +98,12 @@ class Scattered(Evidence):
             pieces = dask.compute(*[block.take(own - start) for block, start, own in shares if len(own)])
             self.gathered.update(rows=rows, samples=pieces[0].joined(*pieces[1:]))
         return replace(
-            self.gathered["samples"].take(np.searchsorted(self.gathered["rows"], rows)), scales=self.scales
+            self.gathered["samples"].take(np.searchsorted(self.gathered["rows"], rows)), noise=self.noise
         )
 
-    def source(self, dynamics: Dynamics, estimated: Sequence[sp.Symbol] = ()) -> Source:
+    def source(self, dynamics: Field, estimated: Sequence[sp.Symbol] = ()) -> Source:
         observe = partial(self._observe, dynamics, estimated)
-        return _ClusterSource(self.groups, observe, self, partial(_passed, dynamics, estimated, self.scales))
+        return _ClusterSource(self.groups, observe, self, partial(_passed, dynamics, estimated, self.noise))
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,7 +128,7 @@ def _as_array(values: Any, names: Sequence[str], suffix: str) -> Any:
     return array.compute_chunk_sizes() if np.isnan(array.size) else array
 
 
-def _checked(blank: Dynamics, first_row: int, *arrays: Array) -> Samples:
+def _checked(blank: Field, first_row: int, *arrays: Array) -> Samples:
     try:
         return Samples.checked(blank, *arrays).merged()
     except InputError as error:
@@ -142,11 +141,11 @@ def _applied(task: Any, samples: Samples) -> Pass:
 
 @serial_blas()
 def _passed(
-    dynamics: Dynamics,
+    dynamics: Field,
     estimated: Sequence[sp.Symbol],
-    scales: Array | None,
+    noise: Noise,
     loops: Sequence[PairLoops],
     basis: Basis,
     samples: Samples,
 ) -> Pass:
-    return replace(samples, scales=scales).source(dynamics, estimated).streamed(loops, basis)
+    return replace(samples, noise=noise).source(dynamics, estimated).streamed(loops, basis)

@@ -1,23 +1,23 @@
 """Fits constants on which the field depends in any way, by Gauss-Newton steps around the linear solver."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
-from typing import Any
 
 import numpy as np
 import sympy as sp
 from scipy.linalg import qr
 
-from symham.dynamics import Dynamics
+from symham.declare.parameters import parameter_value
+from symham.dynamics.field import Field
 from symham.errors import InputError, NumericalError
 from symham.learning.evidence import Evidence
+from symham.learning.fitted import Report
 from symham.runtime.functionals import Array, Functionals, PairLoops
-from symham.runtime.solving.methods import solve
-from symham.runtime.solving.observations import Gram
-from symham.runtime.solving.reduced import Factorisation
-from symham.runtime.solving.solution import Solution, inverse_information, least_objective
-from symham.symbolic.parameters import parameter_value
+from symham.solvers.methods import solve
+from symham.solvers.observations import Gram
+from symham.solvers.reduced import Factorisation
+from symham.solvers.solution import Solution, inverse_information, least_objective
 
 _MOST_STEPS = 60
 _MOST_HALVINGS = 25
@@ -27,7 +27,7 @@ _TEST_ROWS = 1500
 _ABSORBED, _DEPENDENT = 1e-6, 1e-11
 
 
-def without_kernel_part(dynamics: Dynamics) -> Dynamics:
+def without_kernel_part(dynamics: Field) -> Field:
     """The dynamics with no centres, which can be evaluated before any fit."""
     widths = [part.formula.width for part in dynamics.layout.parts]
     return replace(
@@ -39,13 +39,13 @@ def without_kernel_part(dynamics: Dynamics) -> Dynamics:
 class Step:
     """The linear fit around some values of the parameters."""
 
-    around: Dynamics
+    around: Field
     free: tuple[sp.Symbol, ...]
     solution: Solution
 
     @classmethod
     def taken(
-        cls, around: Dynamics, evidence: Evidence, free: Sequence[sp.Symbol], shift: float, method: str
+        cls, around: Field, evidence: Evidence, free: Sequence[sp.Symbol], shift: float, method: str
     ) -> "Step":
         return cls(around, tuple(free), solve(evidence.source(around, free), around.loops, shift, method))
 
@@ -64,25 +64,27 @@ class Step:
         return np.sqrt(solution.variance * inverse_information(solution.normal, solution.squares).diagonal())
 
     def report(
-        self, estimated: Iterable[sp.Symbol], undetermined: Collection[sp.Symbol | str]
-    ) -> dict[str, Any]:
-        """The fields of a model that say how it was solved and how certain it is."""
+        self, ridge: float | None, estimated: Sequence[sp.Symbol], undetermined: Collection[sp.Symbol | str]
+    ) -> Report:
+        """How it was solved, and how certain it is."""
         forces = self.around.force_names
         errors = dict(zip([*forces, *self.free], self.errors().tolist(), strict=True))
         errors |= dict.fromkeys(undetermined, np.inf)
-        return {
-            "method": self.solution.method,
-            "variance": self.solution.variance,
-            "parameter_errors": {symbol: errors[symbol] for symbol in estimated},
-            "force_errors": tuple(errors[name] for name in forces),
-        }
+        return Report(
+            ridge,
+            self.solution.method,
+            self.solution.variance,
+            {symbol: errors[symbol] for symbol in estimated},
+            tuple(errors[name] for name in forces),
+            tuple(symbol for symbol in estimated if symbol not in self.free),
+        )
 
     def is_settled(self) -> bool:
         values = np.array([self.around.parameters[symbol] for symbol in self.free])
         tolerance = np.maximum(_SETTLED * self.errors()[len(self.around.forces) :], 1e-10 * np.abs(values))
         return bool(np.all(np.abs(self.change) <= tolerance))
 
-    def result(self, fraction: float = 1.0) -> Dynamics:
+    def result(self, fraction: float = 1.0) -> Field:
         """The dynamics after the step, with the parameters moved by a fraction of theirs."""
         around, forces = self.around, len(self.around.forces)
         fitted = replace(
@@ -97,9 +99,7 @@ class Step:
         return fitted.with_values(moved) if moved else fitted  # type: ignore[arg-type]
 
 
-def settled(
-    start: Dynamics, evidence: Evidence, free: Sequence[sp.Symbol], shift: float, method: str
-) -> Step:
+def settled(start: Field, evidence: Evidence, free: Sequence[sp.Symbol], shift: float, method: str) -> Step:
     """The step that no longer moves the ``free`` parameters. With none, that is the first."""
     step = Step.taken(start, evidence, free, shift, method)
     for _ in range(_MOST_STEPS):
@@ -130,17 +130,23 @@ class Identifiability:
         held: The fewest parameters that must keep their guesses for the others to have one best value.
     """
 
-    undetermined: tuple[sp.Symbol | str, ...]
-    held: frozenset[sp.Symbol]
+    undetermined: tuple[sp.Symbol | str, ...] = ()
+    held: frozenset[sp.Symbol] = frozenset()
+
+    def free(self, estimated: Sequence[sp.Symbol]) -> tuple[sp.Symbol, ...]:
+        """The parameters that steps may move."""
+        return tuple(symbol for symbol in estimated if symbol not in self.held)
 
 
 def identifiability(
-    dynamics: Dynamics, evidence: Evidence, estimated: Sequence[sp.Symbol], loops: Sequence[PairLoops]
+    dynamics: Field, evidence: Evidence, estimated: Sequence[sp.Symbol], loops: Sequence[PairLoops]
 ) -> Identifiability:
     """Find the combinations of columns that vanish, or that are fields of the kernel's own functions.
 
     The ridge plays no part, or a tuned kernel that happens to be idle would make guesses look certain.
     """
+    if not estimated and not dynamics.forces:
+        return Identifiability()
     source = evidence.source(dynamics, estimated)
     observations, _ = source.sample(_TEST_ROWS / source.rows)
     factorisation = Factorisation(Gram(observations, loops)) if loops else None

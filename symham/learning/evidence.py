@@ -1,7 +1,7 @@
 """The two kinds of data that a fit takes. Both are linear in the field, and both become observations."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Self
 
@@ -9,14 +9,14 @@ import numpy as np
 import sympy as sp
 from scipy.sparse import csr_array
 
-from symham.dynamics import Dynamics
+from symham.dynamics.field import Field
+from symham.dynamics.states import as_states
 from symham.errors import InputError
 from symham.learning.frames import Frames, check_states, free_columns
 from symham.runtime.functionals import Array, Indices
-from symham.runtime.solving.observations import Observations
-from symham.runtime.solving.sources import LocalSource, Source, spread_choice
 from symham.runtime.states import as_numbers
-from symham.states import as_states
+from symham.solvers.observations import Observations
+from symham.solvers.sources import LocalSource, Source, spread_choice
 
 Selection = Indices | slice
 
@@ -42,46 +42,57 @@ class Evidence:
     def take(self, groups: Selection) -> Self:
         raise NotImplementedError
 
-    def observations(self, dynamics: Dynamics, estimated: Sequence[sp.Symbol] = ()) -> Observations:
+    def observations(self, dynamics: Field, estimated: Sequence[sp.Symbol] = ()) -> Observations:
         """What is left to the kernel and the forces, and to small changes of the ``estimated`` parameters."""
         raise NotImplementedError
 
-    def misfit(self, dynamics: Dynamics, field: Array) -> Array:
+    def misfit(self, dynamics: Field, field: Array) -> Array:
         """The whitened residuals of an (n, d) field at the states. Their squares add up to the error."""
         raise NotImplementedError
 
-    def residuals(self, dynamics: Dynamics) -> Array:
+    def residuals(self, dynamics: Field) -> Array:
         return self.misfit(dynamics, dynamics.vector_field(self.states))
 
-    def source(self, dynamics: Dynamics, estimated: Sequence[sp.Symbol] = ()) -> Source:
+    def source(self, dynamics: Field, estimated: Sequence[sp.Symbol] = ()) -> Source:
         return LocalSource(self.groups, partial(self._observe, dynamics, estimated))
 
     def at_most(self, groups: int) -> Self:
         """A fixed, well spread sample, in this process."""
         return self.take(spread_choice(self.groups, groups) if groups < self.groups else slice(None))
 
-    def _observe(self, dynamics: Dynamics, estimated: Sequence[sp.Symbol], groups: Selection) -> Observations:
+    def _observe(self, dynamics: Field, estimated: Sequence[sp.Symbol], groups: Selection) -> Observations:
         return self.take(groups).observations(dynamics, estimated)
 
 
 @dataclass(frozen=True, eq=False)
+class Noise:
+    """The noise of velocities, up to one factor. In the system's metric, scales times noise is white.
+
+    Attributes:
+        scales: (d,), or ``None`` for ones.
+    """
+
+    scales: Array | None = None
+
+
+@dataclass(frozen=True, eq=False)
 class Samples(Evidence):
-    """Velocities at states. The error is the sum of weight times |scales * misfit|^2, in the system's metric.
+    """Velocities at states. The error is the sum of weight times the squared misfit, whitened for the noise.
 
     Attributes:
         states: (n, d).
         velocities: (n, d).
         weights: (n,), or ``None`` for ones.
-        scales: (d,), or ``None`` for ones.
+        noise: Its model.
     """
 
     states: Array
     velocities: Array
     weights: Array | None = None
-    scales: Array | None = None
+    noise: Noise = field(default_factory=Noise)
 
     @classmethod
-    def checked(cls, dynamics: Dynamics, z: Any, zdot: Any, weights: Any = None) -> "Samples":
+    def checked(cls, dynamics: Field, z: Any, zdot: Any, weights: Any = None) -> "Samples":
         """A private copy of users' arrays, without the samples of weight zero."""
         chart = dynamics.system.chart
         (states, _), (velocities, _) = as_states(z, chart, "z"), as_states(zdot, chart, "zdot", "_dot")
@@ -114,7 +125,7 @@ class Samples(Evidence):
 
     def take(self, groups: Selection) -> "Samples":
         weights = None if self.weights is None else self.weights[groups]
-        return Samples(self.states[groups], self.velocities[groups], weights, self.scales)
+        return Samples(self.states[groups], self.velocities[groups], weights, self.noise)
 
     def merged(self) -> "Samples":
         """Copies of a sample as one, with their weight. Their equal noise would pass for no noise at all."""
@@ -132,18 +143,18 @@ class Samples(Evidence):
         sets = (self, *others)
         weights = np.concatenate([np.ones(s.groups) if s.weights is None else s.weights for s in sets])
         states, velocities = np.vstack([s.states for s in sets]), np.vstack([s.velocities for s in sets])
-        return Samples(states, velocities, None if (weights == 1).all() else weights, self.scales)
+        return Samples(states, velocities, None if (weights == 1).all() else weights, self.noise)
 
-    def observations(self, dynamics: Dynamics, estimated: Sequence[sp.Symbol] = ()) -> Observations:
+    def observations(self, dynamics: Field, estimated: Sequence[sp.Symbol] = ()) -> Observations:
         frames, columns = Frames(dynamics, self.states), free_columns(dynamics, self.states, estimated)
         columns[:, :, -1] += self.velocities
-        whitening = frames.whitening(self.scales, self.weights)
+        whitening = frames.whitening(self.noise.scales, self.weights)
         if frames.is_plain:
             return frames.reduced(whitening, columns)
         return frames.mixed(whitening.matrix(), whitening(columns).reshape(-1, columns.shape[2]))
 
-    def misfit(self, dynamics: Dynamics, field: Array) -> Array:
-        whitening = Frames(dynamics, self.states).whitening(self.scales, self.weights)
+    def misfit(self, dynamics: Field, field: Array) -> Array:
+        whitening = Frames(dynamics, self.states).whitening(self.noise.scales, self.weights)
         return whitening((self.velocities - field)[:, :, None])[:, :, 0]
 
 
@@ -184,11 +195,11 @@ class Integrals(Evidence):
         weights = csr_array((weights.data, columns, weights.indptr), shape=(len(rows), used.sum() * d))
         return Integrals(self.states[used], weights, self.values[rows], boundaries)
 
-    def observations(self, dynamics: Dynamics, estimated: Sequence[sp.Symbol] = ()) -> Observations:
+    def observations(self, dynamics: Field, estimated: Sequence[sp.Symbol] = ()) -> Observations:
         columns = free_columns(dynamics, self.states, estimated)
         targets = self.weights @ columns.reshape(-1, columns.shape[2])
         targets[:, -1] += self.values
         return Frames(dynamics, self.states).mixed(self.weights, targets)
 
-    def misfit(self, dynamics: Dynamics, field: Array) -> Array:
+    def misfit(self, dynamics: Field, field: Array) -> Array:
         return self.values - self.weights @ field.ravel()

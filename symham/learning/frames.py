@@ -8,17 +8,17 @@ import numpy as np
 import sympy as sp
 from scipy.sparse import bsr_array, csr_array, diags_array, eye_array
 
+from symham.algebra.expressions import shown
 from symham.codegen.routines import CompiledRoutine, compile_routine
+from symham.declare.chart import Chart
 from symham.derivation import dynamics as derivation
 from symham.derivation.dynamics import Form, Items
-from symham.dynamics import Dynamics
+from symham.dynamics.field import Field
 from symham.errors import InputError
 from symham.runtime.functionals import Array, Functionals, Indices
-from symham.runtime.leaves import ranges
-from symham.runtime.solving.observations import Observations
 from symham.runtime.states import singular_state
-from symham.symbolic.chart import Chart
-from symham.symbolic.expressions import shown
+from symham.solvers.leaves import ranges
+from symham.solvers.observations import Observations
 
 _CHECKED_AT_ONCE = 2**20
 
@@ -42,7 +42,7 @@ def conditions_routine(chart: Chart) -> CompiledRoutine:
     return compile_routine(derivation.conditions(chart))
 
 
-def _finite(values: Array, dynamics: Dynamics, states: Array, first_row: int) -> Array:
+def _finite(values: Array, dynamics: Field, states: Array, first_row: int) -> Array:
     if not np.isfinite(values).all():
         error = singular_state(states, int(np.argwhere(~np.isfinite(values))[0, 0]), first_row)
         raise (
@@ -53,7 +53,7 @@ def _finite(values: Array, dynamics: Dynamics, states: Array, first_row: int) ->
     return values
 
 
-def check_states(dynamics: Dynamics, states: Array) -> None:
+def check_states(dynamics: Field, states: Array) -> None:
     """Refuse, by its row, a state outside the chart or one at which the system is singular."""
     chart, step = dynamics.system.chart, _CHECKED_AT_ONCE // dynamics.system.dimension**2 + 64
     for start in range(0, len(states), step):
@@ -64,7 +64,7 @@ def check_states(dynamics: Dynamics, states: Array) -> None:
         drift(dynamics, some, start)
 
 
-def drift(dynamics: Dynamics, states: Array, first_row: int = 0) -> Array:
+def drift(dynamics: Field, states: Array, first_row: int = 0) -> Array:
     """(n, d, 1 + forces): the field of the known part, then each force."""
     if dynamics.known == 0 and not dynamics.forces:
         return np.zeros((*states.shape, 1))
@@ -72,7 +72,7 @@ def drift(dynamics: Dynamics, states: Array, first_row: int = 0) -> Array:
     return values.reshape(len(states), -1, states.shape[1]).transpose(0, 2, 1)
 
 
-def free_columns(dynamics: Dynamics, states: Array, estimated: Sequence[sp.Symbol]) -> Array:
+def free_columns(dynamics: Field, states: Array, estimated: Sequence[sp.Symbol]) -> Array:
     """(n, d, p + 1): the forces, the sensitivities to the parameters, and last minus the known field."""
     fields = drift(dynamics, states)
     sensitivities = [dynamics.sensitivity(states, estimated)] if estimated else []
@@ -104,7 +104,7 @@ def block_diagonal(blocks: Array) -> csr_array:
 class Frames:
     """At some states: each site's features, the frame from their gradient to the field, and the metric."""
 
-    def __init__(self, dynamics: Dynamics, states: Array, first_row: int = 0) -> None:
+    def __init__(self, dynamics: Field, states: Array, first_row: int = 0) -> None:
         self.parts, self.states, self.first_row = dynamics.layout.parts, states, first_row
         routine, self._frame_entries, self._metric_entries = geometry_routine(
             dynamics.form, dynamics.metric_entries

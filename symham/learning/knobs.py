@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import sympy as sp
 
-from symham.dynamics import Dynamics
+from symham.dynamics.field import Field
 from symham.learning.frames import Frames
 from symham.runtime.functionals import Array
 
@@ -32,7 +32,7 @@ class Knobs:
     bounds: tuple[tuple[float, float], ...]
 
     @classmethod
-    def of(cls, dynamics: Dynamics, states: Array) -> "Knobs":
+    def of(cls, dynamics: Field, states: Array) -> "Knobs":
         layout, frames = dynamics.layout, Frames(dynamics, states)
         half_widths = {
             setting: _half_width(frames.points(k)[:, feature]) * np.sqrt(max(len(part.lengths) / 3, 1))
@@ -72,5 +72,5 @@ def _half_width(feature: Array) -> float:
     return float(spread if spread > 1e-13 * size else size or 1.0)
 
 
-def has_unknowns(dynamics: Dynamics) -> bool:
+def has_unknowns(dynamics: Field) -> bool:
     return any(setting.value is None for setting in dynamics.layout.settings)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from symham.dynamics import Dynamics
-from symham.learning.evidence import Samples
+from symham.dynamics.field import Field
+from symham.learning.evidence import Noise, Samples
 from symham.learning.frames import Frames
 from symham.runtime.functionals import Array
 
@@ -12,8 +12,8 @@ _MOST_SAMPLES = 5000
 _GREATEST_BOOST = 300
 
 
-def scales_from_spread(dynamics: Dynamics, samples: Samples) -> Array:
-    """Component weights for noise in proportion to the velocities, with a geometric mean of 1."""
+def noise_from_spread(dynamics: Field, samples: Samples) -> Noise:
+    """Noise in proportion to the velocities."""
     samples = samples.at_most(_MOST_SAMPLES)
     speeds = _sizes(dynamics, samples, samples.velocities)
     # A coordinate that stands still gets the speed at which the others cross their own range.
@@ -24,21 +24,22 @@ def scales_from_spread(dynamics: Dynamics, samples: Samples) -> Array:
     rates = np.divide(speeds, spreads, out=np.zeros(len(speeds)), where=spreads > 0)
     still = (speeds == 0) | ((rates > 0) & (rates < 1e-9 * rates.max()))
     speeds = np.where(still, np.where(spreads > 0, spreads * rates.max(), speeds.max()), speeds)
-    return _normalised(1 / speeds) if speeds.all() else np.ones(len(speeds))
+    return _normalised(1 / speeds if speeds.all() else np.ones(len(speeds)))
 
 
-def scales_from_residuals(fitted: Dynamics, samples: Samples, first: Array) -> Array:
-    """Component weights for noise of the size of a fit's residuals, within bounds around the ``first``."""
+def noise_from_residuals(fitted: Field, samples: Samples, start: Noise) -> Noise:
+    """Noise of the size of a fit's residuals, within bounds around the ``start``."""
+    first = np.ones(fitted.system.dimension) if start.scales is None else start.scales
     samples = samples.at_most(_MOST_SAMPLES)
     sizes = first * _sizes(fitted, samples, samples.velocities - fitted.vector_field(samples.states))
-    return _normalised(first / np.maximum(sizes, sizes.max() / _GREATEST_BOOST)) if sizes.any() else first
+    return _normalised(first / np.maximum(sizes, sizes.max() / _GREATEST_BOOST)) if sizes.any() else start
 
 
-def _sizes(dynamics: Dynamics, samples: Samples, vectors: Array) -> Array:
+def _sizes(dynamics: Field, samples: Samples, vectors: Array) -> Array:
     """The root mean square of each component, in the metric."""
     squares = Frames(dynamics, samples.states).metric_diagonal() * vectors**2
     return np.sqrt(np.average(squares, axis=0, weights=samples.weights))
 
 
-def _normalised(scales: Array) -> Array:
-    return scales / np.exp(np.log(scales).mean())
+def _normalised(scales: Array) -> Noise:
+    return Noise(scales / np.exp(np.log(scales).mean()))

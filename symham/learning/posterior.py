@@ -11,18 +11,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse import csr_array, eye_array, hstack, kron
 
+from symham.dynamics.states import as_states
 from symham.errors import InputError
+from symham.learning.fitted import Fitted
 from symham.learning.frames import Frames, check_states, free_columns
-from symham.model import Model
 from symham.runtime.functionals import TILE, Array, Functionals
-from symham.runtime.solving.blas import FLOPS, trsm
-from symham.runtime.solving.cholesky import Cholesky
-from symham.runtime.solving.dense import exact_factor
-from symham.runtime.solving.lowrank import Reduction, by_lowrank, lowrank
-from symham.runtime.solving.observations import Gram, Observations, inner_products
-from symham.runtime.solving.solution import inverse_information
 from symham.runtime.threads import LONGEST_CHUNK, chunks, parallel_map, serial_blas, slices
-from symham.states import as_states
+from symham.solvers.blas import FLOPS, trsm
+from symham.solvers.cholesky import Cholesky
+from symham.solvers.dense import exact_factor
+from symham.solvers.lowrank import Reduction, by_lowrank, lowrank
+from symham.solvers.observations import Gram, Observations, inner_products
+from symham.solvers.solution import inverse_information
 
 # For some functionals: the prior variance that the data remove, and the kernel's fit there of each column.
 Explainer = Callable[[Observations], tuple[Array, Array]]
@@ -40,19 +40,17 @@ class Posterior:
         covariance: That of the free coefficients, for unit noise.
     """
 
-    model: Model
+    model: Fitted
     explain: Explainer
     order: int
     covariance: Array
 
     @classmethod
     @serial_blas()
-    def of(cls, model: Model) -> "Posterior":
-        if model.samples is None:
-            raise InputError("This model has no samples of its own system, so it has no error bars.")
-        factor, source = model.factor, model.samples.source(model, model.free)
+    def of(cls, model: Fitted) -> "Posterior":
+        factor, source = model.factor, model.evidence_for("error bars").source(model, model.free)
         if not isinstance(factor, Reduction):
-            dense = source.rows <= _MOST_DENSE_ROWS and model.kernel and model.method != "lowrank"
+            dense = source.rows <= _MOST_DENSE_ROWS and model.kernel and model.report.method != "lowrank"
             arguments = source, model.loops, model.shift
             factor = lowrank(*arguments, budget=source.rows / 4) if dense else by_lowrank(*arguments)
         if factor:
@@ -61,7 +59,7 @@ class Posterior:
         return cls._dense(model, gram, exact_factor(gram, model.shift))
 
     @classmethod
-    def _reduced(cls, model: Model, reduction: Reduction) -> "Posterior":
+    def _reduced(cls, model: Fitted, reduction: Reduction) -> "Posterior":
         problem = reduction.moments.regularised(model.shift)
 
         def explain(tests: Observations) -> tuple[Array, Array]:
@@ -78,7 +76,7 @@ class Posterior:
         )
 
     @classmethod
-    def _dense(cls, model: Model, gram: Gram, factor: Cholesky) -> "Posterior":
+    def _dense(cls, model: Fitted, gram: Gram, factor: Cholesky) -> "Posterior":
         data = gram.observations
         targets = factor.forward(data.targets)
 
@@ -125,7 +123,7 @@ class Posterior:
             if self.model.kernel:
                 prior = _prior(Gram(tests, self.model.loops))
                 variance += np.maximum(prior - explained, np.finfo(float).eps * prior) / self.model.shift
-            return np.sqrt(self.model.variance * np.maximum(variance, 0))
+            return np.sqrt(self.model.report.variance * np.maximum(variance, 0))
 
         # The second term makes a chunk's entries count as its time, which bounds its memory.
         cost = rows_each * (self.order**2 / FLOPS + (self.order + TILE) * LONGEST_CHUNK / _ENTRIES_AT_ONCE)
@@ -139,7 +137,7 @@ def _prior(gram: Gram) -> Array:
     return np.concatenate([gram.block(rows, rows).diagonal() for rows in slices(len(gram), TILE)])
 
 
-def _differences(model: Model, states: Array, origins: Array) -> Observations:
+def _differences(model: Fitted, states: Array, origins: Array) -> Observations:
     """The functionals h(state) - h(origin)."""
     both = np.vstack([states, origins])
     frames, signs = Frames(model, both), hstack([eye_array(len(states)), -eye_array(len(states))])

@@ -8,14 +8,15 @@ from typing import Any, Literal
 import numpy as np
 import sympy as sp
 
-from symham.dynamics import Dynamics, checked_system
+from symham.algebra.expressions import as_sequence, declared, declared_symbols, shown
+from symham.declare.kernel import Kernel, declared_kernel, positive_number
+from symham.declare.parameters import declared_parameters
+from symham.declare.system import System
+from symham.dynamics.field import Field, checked_system
 from symham.errors import DeclarationError, InputError
 from symham.kernels import Gaussian
-from symham.runtime.solving.methods import checked_method
-from symham.symbolic.expressions import as_sequence, declared, declared_symbols, shown
-from symham.symbolic.kernel import Kernel, declared_kernel, positive_number
-from symham.symbolic.parameters import declared_parameters
-from symham.symbolic.system import System
+from symham.learning.evidence import Evidence
+from symham.solvers.methods import checked_method
 
 KernelChoice = Kernel | Literal[False] | None
 Ridge = float | Callable[[float], float] | None
@@ -48,7 +49,7 @@ class Problem:
         method: The solver.
     """
 
-    blank: Dynamics
+    blank: Field
     estimated: tuple[sp.Symbol, ...]
     ridge: Ridge
     method: str
@@ -67,7 +68,7 @@ class Problem:
         """From the arguments that users give to a fit."""
         system, constants, estimated = _with_guesses(checked_system(system), estimate)
         symbols = (*system.symbols, *constants)
-        blank = Dynamics(
+        blank = Field(
             system,
             declared(0 if known is None else known, symbols, "the known part"),
             checked_kernel(kernel),
@@ -84,6 +85,11 @@ class Problem:
 
     def ridge_for(self, count: float) -> float | None:
         return positive_number(self.ridge(count), "the ridge") if callable(self.ridge) else self.ridge
+
+    def shift_for(self, evidence: Evidence) -> float | None:
+        """Ridge times N, if the ridge is given."""
+        ridge = self.ridge_for(evidence.count)
+        return ridge and ridge * evidence.count
 
 
 def checked_kernel(kernel: Any) -> Kernel | None:
@@ -123,7 +129,7 @@ def _forces(forces: Any, system: System, symbols: Sequence[sp.Symbol]) -> tuple[
     return tuple(fields)
 
 
-def _require_used(estimated: Sequence[sp.Symbol], blank: Dynamics) -> None:
+def _require_used(estimated: Sequence[sp.Symbol], blank: Field) -> None:
     form = blank.form
     pieces = [
         form.known,

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from symham.dynamics import Dynamics
+from symham.algebra.expressions import shown
+from symham.dynamics.field import Field
 from symham.errors import NumericalError
 from symham.kernels import Gaussian
 from symham.learning.estimation import Step
 from symham.learning.evidence import Evidence, Samples
+from symham.learning.fitted import Fitted
 from symham.learning.frames import Frames
-from symham.model import Model
 from symham.runtime.threads import serial_blas
-from symham.symbolic.expressions import shown
 
 _MOST_GROUPS = 20_000
 _FOLDS = 8
@@ -86,35 +86,35 @@ def _text(value: Any) -> str:
 
 
 @serial_blas()
-def summarised(model: Model) -> Summary:
-    evidence = model.samples and model.samples.at_most(_MOST_GROUPS)
+def summarised(model: Fitted) -> Summary:
+    report, evidence = model.report, model.training and model.training.evidence.at_most(_MOST_GROUPS)
     velocities = evidence if isinstance(evidence, Samples) else None
-    estimates = {s.name: (model.parameters[s], error) for s, error in model.parameter_errors.items()}
-    forces = zip(model.force_coefficients.tolist(), model.force_errors, strict=False)
+    estimates = {s.name: (model.parameters[s], error) for s, error in report.parameter_errors.items()}
+    forces = zip(model.force_coefficients.tolist(), report.force_errors, strict=False)
     return Summary(
         kernel=repr(model.kernel) if model.kernel else None,
         known=shown(model.known) if model.known != 0 else None,
-        ridge=model.ridge,
-        method=model.method,
-        samples=model.count or (model.samples.count if model.samples else None),
+        ridge=report.ridge,
+        method=report.method,
+        samples=model.count,
         centres=sum(map(len, model.expansions)),
         noise=_noise(model, velocities) if velocities else {},
         held_out_error=_held_out_error(model, velocities) if velocities else None,
         off_leaves=_off_leaves(model, velocities) if velocities else None,
         estimates=estimates | dict(zip(model.force_names, forces, strict=False)),
-        forecast_error=dict(model.forecast_error or {}),
+        forecast_error=dict(report.forecast_error or {}),
     )
 
 
-def _noise(model: Model, samples: Samples) -> dict[str, float]:
-    scales = np.ones(model.system.dimension) if samples.scales is None else samples.scales
-    deviations = np.sqrt(model.variance * samples.groups / samples.count) / scales
+def _noise(model: Fitted, samples: Samples) -> dict[str, float]:
+    scales = np.ones(model.system.dimension) if samples.noise.scales is None else samples.noise.scales
+    deviations = np.sqrt(model.report.variance * samples.groups / samples.count) / scales
     return {
         z.name: float(deviation) for z, deviation in zip(model.system.coordinates, deviations, strict=True)
     }
 
 
-def _held_out_error(model: Model, evidence: Evidence) -> float | None:
+def _held_out_error(model: Fitted, evidence: Evidence) -> float | None:
     held = np.random.default_rng(0).permutation(evidence.groups) % _FOLDS == 1
     if not held.any():
         return None
@@ -127,9 +127,9 @@ def _held_out_error(model: Model, evidence: Evidence) -> float | None:
     return float(np.linalg.norm(test.residuals(refit)) / size) if size else 0.0
 
 
-def _off_leaves(model: Model, samples: Samples) -> float:
+def _off_leaves(model: Fitted, samples: Samples) -> float:
     # The frames of a kernel on all of the chart's features span the leaves.
-    frames = Frames(Dynamics(model.system, kernel=Gaussian(1.0)), samples.states)
+    frames = Frames(Field(model.system, kernel=Gaussian(1.0)), samples.states)
     whitening, velocities = frames.whitening(None, samples.weights), samples.velocities[:, :, None]
     size = np.linalg.norm(whitening(velocities))
     return float(np.linalg.norm(frames.out_of_reach(whitening, velocities)) / size) if size else 0.0

@@ -6,20 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from symham.dynamics import Dynamics
+from symham.dynamics.field import Field
 from symham.errors import NumericalError
 from symham.learning.knobs import LENGTHS, ONE_FEATURE, OTHERS, Knobs, Position
 from symham.runtime.progress import progress
-from symham.runtime.solving.likelihood import (
+from symham.solvers.likelihood import (
     INDIFFERENCE,
     Likelihood,
     best_level_densely,
     descended,
     likelihood,
 )
-from symham.runtime.solving.observations import Gram, Observations
-from symham.runtime.solving.reduced import Basis
-from symham.runtime.solving.sources import Source
+from symham.solvers.observations import Gram, Observations
+from symham.solvers.reduced import Basis
+from symham.solvers.sources import Source
 
 _CLEARLY = 25.0
 _WORTH_A_KNOB = 6.0
@@ -55,7 +55,7 @@ class Tuned:
     share: float
     rank: int
     misfit: float
-    dynamics: Dynamics
+    dynamics: Field
 
 
 class _Search:
@@ -63,7 +63,7 @@ class _Search:
 
     def __init__(
         self,
-        blank: Dynamics,
+        blank: Field,
         knobs: Knobs,
         observations: Observations,
         shift: float | None,
@@ -188,7 +188,7 @@ def _moved(position: Position, knob: int, power: float) -> Position:
 
 
 def tuned(
-    blank: Dynamics,
+    blank: Field,
     knobs: Knobs,
     source: Source,
     shift: float | None,
@@ -222,7 +222,7 @@ def _first_share(source: Source) -> float:
     return 1.0 if source.rows < 1.3 * _FIRST_ROWS else _FIRST_ROWS / source.rows
 
 
-def widened(blank: Dynamics, knobs: Knobs, source: Source, shift: float | None, outcome: Tuned) -> Tuned:
+def widened(blank: Field, knobs: Knobs, source: Source, shift: float | None, outcome: Tuned) -> Tuned:
     """Tune again on larger samples, as far as the rank makes that cheap."""
     most = np.clip(source.size / 8, *_WIDE_ATOMS)
     while outcome.share < 1 and outcome.misfit > _CLOSE_ENOUGH:

@@ -6,12 +6,12 @@ from typing import Any
 from symham.errors import InputError, NumericalError
 from symham.learning.estimation import Step, settled
 from symham.learning.evidence import Samples
-from symham.model import Model
-from symham.runtime.solving.dense import Bordered, refined
-from symham.runtime.solving.lowrank import Reduction
-from symham.runtime.solving.observations import Gram
-from symham.runtime.solving.solution import Solution
+from symham.learning.fitted import Fitted, Training
 from symham.runtime.threads import serial_blas
+from symham.solvers.dense import Bordered, refined
+from symham.solvers.lowrank import Reduction
+from symham.solvers.observations import Gram
+from symham.solvers.solution import Solution
 
 # The pivots were not chosen for the new samples. The low-rank solver's own bound is cautious by far more.
 _SLACK = 8
@@ -19,19 +19,23 @@ _MOST_NEW = 0.25  # Beside the old rows. For more, a new dense factor is as quic
 
 
 @serial_blas()
-def updated(model: Model, z: Any, zdot: Any, weights: Any) -> Model:
-    if not isinstance(model.samples, Samples):
+def updated(model: Fitted, z: Any, zdot: Any, weights: Any) -> Fitted:
+    if not model.training or not isinstance(old := model.training.evidence, Samples):
         raise InputError(
             "Only a model that `fit` made for this system can be updated. Fit all the data again."
         )
-    new = replace(Samples.checked(model, z, zdot, weights), scales=model.samples.scales)
+    new, report = replace(Samples.checked(model, z, zdot, weights), noise=old.noise), model.report
     if not new.groups:
         return model
-    samples, count = model.samples.joined(new), (model.count or model.samples.count) + new.count
-    shift = (model.ridge or 0) * count
+    samples, count, streamed = (
+        old.joined(new),
+        (report.count or old.count) + new.count,
+        model.training.reduction,
+    )
+    shift = (report.ridge or 0) * count
     if solution := None if model.free else _extended(model, samples, new, shift):
         step = Step(model, (), solution)
-    elif model.reduction:
+    elif streamed:
         raise NumericalError(
             "This model kept only sums over its samples, and "
             + ("they depend on its estimates." if model.free else "its pivots do not cover the new ones.")
@@ -39,17 +43,15 @@ def updated(model: Model, z: Any, zdot: Any, weights: Any) -> Model:
         )
     else:
         step = settled(
-            model, samples, model.free, shift, "auto" if model.method != "iterative" else "iterative"
+            model, samples, model.free, shift, "iterative" if report.method == "iterative" else "auto"
         )
-    streamed = {"reduction": step.solution.factor, "count": count} if model.reduction else {}
-    result: Any = step.result()
-    fitted = replace(
-        result, samples=samples, **step.report(model.parameter_errors, model.undetermined), **streamed
-    )
+    report = step.report(report.ridge, tuple(report.parameter_errors), model.undetermined)
+    training = Training(samples, step.solution.factor if streamed else None)
+    fitted = Fitted.of(step.result(), replace(report, count=count if streamed else None), training)
     return fitted.keeping(step.solution.factor)
 
 
-def _extended(model: Model, samples: Samples, new: Samples, shift: float) -> Solution | None:
+def _extended(model: Fitted, samples: Samples, new: Samples, shift: float) -> Solution | None:
     """The solution for all samples from the factor for the old ones, if that can be done."""
     factor = model.factor
     if isinstance(factor, Reduction):

@@ -6,9 +6,9 @@ import numpy as np
 import sympy as sp
 from matplotlib.axes import Axes
 
-from symham.dynamics import Dynamics, exact
 from symham.errors import InputError
 from symham.learning.evidence import Samples
+from symham.model.dynamics import Dynamics, exact
 from symham.plot.axes import axes_or_new, colour_bar, colour_scale, label
 from symham.plot.slices import At, Function, Over, Slice
 

@@ -8,11 +8,11 @@ import sympy as sp
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from symham.dynamics import Dynamics, exact
+from symham.dynamics.states import as_states
 from symham.errors import InputError
+from symham.model.dynamics import Dynamics, exact
 from symham.plot.axes import axes_or_new, colour_bar, colour_scale, label, legend_above, plain
 from symham.plot.slices import At, Coordinate, Over, Slice, position_of, samples_of
-from symham.states import as_states
 
 MOST_MARKERS = 1500
 MOST_CURVES = 6

@@ -8,11 +8,11 @@ import sympy as sp
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
+from symham.algebra.expressions import as_sequence, declared
 from symham.codegen.routines import compile_routine
 from symham.derivation.routine import Routine
 from symham.errors import InputError
 from symham.plot.axes import axes_or_new, colour_bar, label, plain
-from symham.symbolic.expressions import as_sequence, declared
 
 MOST_ARROWS = 24
 ARROW_SHARE = 0.1  # A typical arrow's length, as a share of the picture's width.

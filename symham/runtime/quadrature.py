@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from symham.runtime.addresses import call
 from symham.runtime.elementary import exp
-from symham.runtime.integration.addresses import call
 from symham.runtime.jit import compiled
 from symham.runtime.pointers import at, scratch
 

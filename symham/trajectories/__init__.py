@@ -1,5 +1,1 @@
 """Learning from states measured over time."""
-
-from symham.trajectories.fitting import fit_trajectories
-
-__all__ = ["fit_trajectories"]

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from symham.dynamics import Dynamics
+from symham.declare.chart import Chart
+from symham.dynamics.field import Field
 from symham.learning.frames import conditions_routine
 from symham.runtime.functionals import Array
-from symham.symbolic.chart import Chart
 
 _WIDE = 30.0  # Samples that span such a factor can only have relative errors.
 
@@ -88,12 +88,12 @@ class Coordinates:
         change[..., angles] -= np.round(change[..., angles] / self.periods[angles]) * self.periods[angles]
         return change
 
-    def field(self, dynamics: Dynamics, x: Array) -> Array:
+    def field(self, dynamics: Field, x: Array) -> Array:
         """(n, d): the rate of x."""
         z = self.to_chart(x)
         return dynamics.vector_field(z) / self.stretch(z)
 
-    def jacobian(self, dynamics: Dynamics, x: Array, field: Array) -> Array:
+    def jacobian(self, dynamics: Field, x: Array, field: Array) -> Array:
         """(n, d, d): the derivative of that rate in x."""
         z, diagonal = self.to_chart(x), np.arange(x.shape[1])
         stretch = self.stretch(z)

@@ -1,17 +1,19 @@
-"""`fit_trajectories`."""
+"""A fit to trajectories from start to end."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
 import sympy as sp
 from numpy.typing import ArrayLike
 
+from symham.declare.chart import Chart
+from symham.declare.lagrangian import LagrangianSystem
+from symham.declare.system import System, declared_system
 from symham.kernels import Gaussian
+from symham.learning.fitted import Fitted
+from symham.learning.fitting import checked
 from symham.learning.problem import KernelChoice, Problem, Ridge
-from symham.model import Model
 from symham.runtime.threads import serial_blas
-from symham.symbolic.chart import Chart
-from symham.symbolic.lagrangian import LagrangianSystem
-from symham.symbolic.system import System, declared_system
 from symham.trajectories.coordinates import Coordinates
 from symham.trajectories.forecasts import held_out_error
 from symham.trajectories.measurements import Measurements
@@ -19,36 +21,16 @@ from symham.trajectories.passes import refined
 from symham.trajectories.recording import Recording
 
 
-def fit_trajectories(
+def learned_from_runs(
     system: System,
     trajectories: Iterable[tuple[ArrayLike, ArrayLike]],
-    kernel: KernelChoice = None,
-    ridge: Ridge = None,
-    forces: Sequence[Sequence[sp.Expr]] = (),
-    *,
-    method: str = "auto",
-    known: sp.Expr | None = None,
-    estimate: Mapping[sp.Symbol, float] | None = None,
-) -> Model:
-    """Learn the Hamiltonian from states measured over time, together with the true states and the noise.
-
-    Args:
-        system: The system.
-        trajectories: A list of runs ``(t, z)``: (n,) rising times, and (n, d) states or a data frame.
-            Steps may be uneven, angles wrapped, and runs as short as two samples. A gap parts a run. For a
-            `lagrangian_system`, ``z`` may hold the positions alone; ``known`` is then by default its kinetic
-            energy, and the default kernel sees only the positions.
-        kernel: By default a Gaussian. Its parameters that are ``None`` are tuned. ``False`` leaves it out.
-        ridge: A number, a `Schedule`, or ``None`` to tune it.
-        forces: Vector fields, as sequences of d expressions, whose coefficients are fitted beside h.
-        method: The linear solver, as in `fit`.
-        known: The part of the Hamiltonian that is known. The kernel learns the rest.
-        estimate: First guesses of parameters to fit, wherever they appear.
-
-    Returns:
-        A model whose ``states`` hold each run's denoised (n, d) states, and whose ``forecast_error`` is that
-        on held-out stretches.
-    """
+    kernel: KernelChoice,
+    ridge: Ridge,
+    forces: Sequence[Sequence[sp.Expr]],
+    method: str,
+    known: sp.Expr | None,
+    estimate: Mapping[sp.Symbol, float] | None,
+) -> Fitted:
     recording = Recording.checked(trajectories, declared_system(system))
     if isinstance(system, LagrangianSystem) and recording.values.shape[1] < system.dimension:
         known = system.energy if known is None else known
@@ -59,11 +41,14 @@ def fit_trajectories(
         measurements = Measurements.of(recording, problem.blank)
         state = refined(problem, measurements)
         denoised = state.smoothing.at_samples()
-        return (state.fit if problem.estimated else state.fit.examined(state.evidence)).model(
-            state.evidence,
+        assert state.step is not None
+        fitted = checked(problem, state.settings, state.evidence, state.step, state.settings.dynamics)
+        report = replace(
+            fitted.report,
             states=recording.by_run(measurements.as_given(denoised)),
             forecast_error=held_out_error(measurements, state, denoised),
         )
+        return replace(fitted, report=report).keeping(fitted.factor)
 
 
 def _on_logarithms(chart: Chart, recording: Recording) -> KernelChoice:

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from symham.dynamics import Dynamics
+from symham.dynamics.field import Field
+from symham.integrators.batch import integrate
+from symham.integrators.flow import Flow
+from symham.runtime.addresses import address
 from symham.runtime.functionals import Array, Indices
-from symham.runtime.integration.addresses import address
-from symham.runtime.integration.batch import integrate
-from symham.runtime.integration.flow import Flow
 from symham.trajectories.measurements import Measurements
 from symham.trajectories.passes import nearly_settled
 from symham.trajectories.recording import Recording
@@ -33,7 +33,7 @@ def held_out_error(measurements: Measurements, state: Refinement, denoised: Arra
     if not len((mesh := full.paths.mesh.within(recording.cut(held))).starts):
         return None
     refit = replace(state, smoothing=Smoothing.settled(full.paths.on(mesh), full.dynamics, full.noise))
-    dynamics = nearly_settled(refit.renewed().stepped()).fit.dynamics
+    dynamics = nearly_settled(refit.renewed().stepped()).settings.dynamics
     stretches = _stretches(recording.cut(~held), _HORIZON * measurements.resolution.coarse)
     return _errors(dynamics, measurements, stretches, measurements.coordinates.to_chart(denoised))
 
@@ -61,7 +61,7 @@ def _stretches(recording: Recording, horizon: float) -> list[Indices]:
 
 
 def _errors(
-    dynamics: Dynamics, measurements: Measurements, stretches: list[Indices], denoised: Array
+    dynamics: Field, measurements: Measurements, stretches: list[Indices], denoised: Array
 ) -> dict[str, Any]:
     recording, length = measurements.recording, max(map(len, stretches))
     samples = np.array([np.pad(stretch, (0, length - len(stretch)), "edge") for stretch in stretches])
@@ -77,7 +77,7 @@ def _errors(
     return {"horizon": float(np.median(times[:, -1])), **{name: float(np.sqrt(x)) for name, x in by_name}}
 
 
-def _flow(dynamics: Dynamics, states: Array) -> Flow:
+def _flow(dynamics: Field, states: Array) -> Flow:
     inside = address(dynamics.module.inside, 2) if dynamics.system.chart.conditions else 0
     magnitude = float(np.ptp(states, axis=0).min())
     return Flow(

@@ -8,12 +8,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from symham.dynamics import Dynamics
+from symham.dynamics.field import Field
 from symham.errors import InputError
 from symham.learning.estimation import Step, settled
 from symham.learning.evidence import Integrals
-from symham.learning.fitting import Fit
-from symham.runtime.solving.observations import Gram
+from symham.learning.fitting import Settings, examined
+from symham.learning.problem import Problem
+from symham.solvers.observations import Gram
 
 _ROWS = 2000
 _SHIFT = 1e-5  # Of the Gram diagonal.
@@ -21,29 +22,29 @@ _FACTORS = (1.5, 1 / 1.5)
 _FAR_BETTER = 0.25
 
 
-def with_rough_estimates(fit: Fit, evidence: Integrals) -> Fit:
-    """The fit with its parameters roughly right, and with those known that the data cannot determine."""
+def with_rough_estimates(problem: Problem, settings: Settings, evidence: Integrals) -> Settings:
+    """With the parameters roughly right, and with those known that the data cannot determine."""
     sample = evidence.at_most(-(-_ROWS * evidence.groups // len(evidence.values)))
-    dynamics = fit.dynamics
-    shift = _SHIFT * Gram(sample.observations(dynamics), dynamics.loops).scale if dynamics.kernel else 0.0
-    start = _best_nearby(fit, sample, shift)
-    fit = replace(fit, dynamics=start).examined(evidence)
-    return replace(fit, dynamics=settled(start, sample, fit.free, shift, "auto").result())
+    shift = with_smooth_kernel(settings, sample, _SHIFT).shift
+    start = _best_nearby(problem, settings.dynamics, sample, shift)
+    settings = examined(problem, replace(settings, dynamics=start), evidence)
+    free = settings.known.free(problem.estimated)
+    return replace(settings, dynamics=settled(start, sample, free, shift, "auto").result())
 
 
-def with_smooth_kernel(fit: Fit, evidence: Integrals, share: float) -> Fit:
-    """The fit with the kernel left where tuning starts, and a ridge of some share of the Gram diagonal."""
-    dynamics = fit.dynamics
+def with_smooth_kernel(settings: Settings, evidence: Integrals, share: float) -> Settings:
+    """With the kernel left as it is, and a shift of some share of the Gram diagonal."""
+    dynamics = settings.dynamics
     if dynamics.kernel is None:
-        return fit
+        return settings
     shift = share * Gram(evidence.observations(dynamics), dynamics.loops).scale
-    return replace(fit, problem=replace(fit.problem, ridge=shift / evidence.count or 1.0))
+    return replace(settings, shift=shift or evidence.count)
 
 
-def _best_nearby(fit: Fit, sample: Integrals, shift: float) -> Dynamics:
+def _best_nearby(problem: Problem, start: Field, sample: Integrals, shift: float) -> Field:
     """Try each guess larger and smaller. A descent cannot leave one at which a mass matrix is singular."""
-    best = Step.taken(fit.dynamics, sample, (), shift, "auto")
-    for symbol in fit.problem.estimated:
+    best = Step.taken(start, sample, (), shift, "auto")
+    for symbol in problem.estimated:
         around, trials = best.around, []
         for value in around.parameters[symbol] * np.array(_FACTORS):
             with suppress(InputError):

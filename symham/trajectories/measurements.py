@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from symham.dynamics import Dynamics
+from symham.dynamics.field import Field
 from symham.errors import InputError
 from symham.learning.frames import check_states
 from symham.runtime.functionals import Array
@@ -35,7 +35,7 @@ class Measurements:
     states: Array
 
     @classmethod
-    def of(cls, recording: Recording, dynamics: Dynamics) -> "Measurements":
+    def of(cls, recording: Recording, dynamics: Field) -> "Measurements":
         chart, values = dynamics.system.chart, recording.values
         coordinates = Coordinates.of(chart, values)
         states = coordinates.unwrapped(values, recording.joined)
@@ -71,7 +71,7 @@ class Measurements:
         states = np.hstack([self.states, velocities])
         return replace(self, coordinates=Coordinates.of(self.coordinates.chart, states), states=states)
 
-    def _check_states(self, dynamics: Dynamics) -> None:
+    def _check_states(self, dynamics: Field) -> None:
         """Refuse a state outside the chart, by its run and its row."""
         try:
             check_states(dynamics, self.states)

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from symham.runtime.functionals import Array
-from symham.runtime.solving.sources import spread_choice
 from symham.runtime.threads import parallel_map
+from symham.solvers.sources import spread_choice
 from symham.trajectories.shooting import Noise, Shot, Whitened
 
 _MOST_ROWS = 3000

@@ -48,7 +48,7 @@ def nearly_settled(state: Refinement) -> Refinement:
 
 def _warmed(state: Refinement) -> Refinement:
     """With the paths put right under a smooth kernel. A search on wrong paths ends in a rough kernel."""
-    if state.fit.tuning is not None or state.fit.dynamics.kernel is None:
+    if state.settings.search is not None or state.settings.dynamics.kernel is None:
         return state
     for _ in range(_MOST_TUNINGS):
         state = state.retuned(smooth=True).stepped()

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from symham.dynamics import Dynamics
+from symham.dynamics.field import Field
 from symham.learning.evidence import Integrals
 from symham.runtime.functionals import Array, Indices
 from symham.runtime.threads import parallel_map
@@ -74,7 +74,7 @@ class Paths:
         condensed = [batch.condensed(self.samples) for batch in mesh.batches]
         return replace(self, mesh=mesh, condensed=condensed, nodes=by_element[mesh.elements].reshape(-1, d))
 
-    def shots(self, dynamics: Dynamics) -> list[Shot]:
+    def shots(self, dynamics: Field) -> list[Shot]:
         """The linearisation of some dynamics around the nodes."""
         mesh, field = self.mesh, self.coordinates.field(dynamics, self.nodes)
         if not mesh.coupled:

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from scipy.ndimage import rank_filter
 
+from symham.algebra.expressions import shown
+from symham.declare.lagrangian import LagrangianSystem
+from symham.declare.system import System
 from symham.errors import InputError
 from symham.runtime.functionals import Array, Indices
 from symham.runtime.states import as_numbers, checked_states
-from symham.symbolic.expressions import shown
-from symham.symbolic.lagrangian import LagrangianSystem
-from symham.symbolic.system import System
 
 _GAP = 5.0  # Times the usual step.
 

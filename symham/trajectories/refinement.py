@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 from numpy.linalg import norm
 
-from symham.dynamics import Dynamics
+from symham.dynamics.field import Field
 from symham.errors import InputError
+from symham.learning.estimation import Step
 from symham.learning.evidence import Integrals
-from symham.learning.fitting import Fit
+from symham.learning.fitting import Settings, first_settings, retuned, solved
 from symham.learning.problem import Problem
 from symham.runtime.functionals import Array
-from symham.runtime.solving.likelihood import LEAST_SHIFT
-from symham.runtime.solving.observations import RidgeError
+from symham.solvers.likelihood import LEAST_SHIFT
+from symham.solvers.observations import RidgeError
 from symham.trajectories import rows
 from symham.trajectories.guesses import with_rough_estimates, with_smooth_kernel
 from symham.trajectories.measurements import Measurements
@@ -41,22 +42,24 @@ class Refinement:
     """A model, the paths that suit it, and the rows that it was fitted to.
 
     Attributes:
-        problem: What is asked. The fit's own may have a provisional ridge.
-        fit: The model.
+        problem: What is asked.
+        settings: The model, with its kernel and shift.
         smoothing: The paths.
         evidence: The rows.
         unit: Their standard deviation. They are scaled like velocities, so a ridge is like that of `fit`.
         distance: By how much the last step changed their predictions, squared and in units of their variance.
         fading: Whether the process noise is on its way to zero.
+        step: The last linear solve.
     """
 
     problem: Problem
-    fit: Fit
+    settings: Settings
     smoothing: Smoothing
     evidence: Integrals
     unit: float
     distance: float = np.inf
     fading: bool = False
+    step: Step | None = None
 
     @classmethod
     def begun(cls, problem: Problem, measurements: Measurements) -> "Refinement":
@@ -64,18 +67,21 @@ class Refinement:
         paths = measurements.splined()
         noise = paths.first_noise()
         evidence, unit = rows.like_velocities(paths.integrals(noise))
-        fit = Fit.begun(problem, evidence)
-        fit = with_rough_estimates(fit, evidence) if problem.estimated else fit
-        fit = _tuned(problem, fit, evidence, smooth=True).solved(evidence)
+        settings = first_settings(problem, evidence)
+        settings = with_rough_estimates(problem, settings, evidence) if problem.estimated else settings
+        settings = _solved(problem, _tuned(problem, settings, evidence, smooth=True), evidence)
         if len(evidence.values) < _SCARCE:
             noise = Noise(noise.measurement, _LOOSENING * noise.process)
-        elif norm(evidence.residuals(fit.dynamics)) > _POOR * norm(evidence.values):
-            fit = _tuned(problem, fit, evidence, smooth=False).solved(evidence)
+        elif norm(evidence.residuals(settings.dynamics)) > _POOR * norm(evidence.values):
+            settings = _solved(problem, _tuned(problem, settings, evidence, smooth=False), evidence)
         if paths.mesh.coupled:
-            exact, given = _kinematic(fit.dynamics, evidence.states), measurements.recording.values.shape[1]
+            exact, given = (
+                _kinematic(settings.dynamics, evidence.states),
+                measurements.recording.values.shape[1],
+            )
             paths = replace(paths, measured=given) if exact[:given].all() else paths
             noise = Noise(noise.measurement[: paths.measured], np.where(exact, 0, noise.process))
-        return cls(problem, fit, Smoothing.settled(paths, fit.dynamics, noise), evidence, unit)
+        return cls(problem, settings, Smoothing.settled(paths, settings.dynamics, noise), evidence, unit)
 
     @property
     def size(self) -> int:
@@ -98,18 +104,24 @@ class Refinement:
             smoothing, (noise, fading) = other, estimated_noise(other.shots, guess)
         smoothing = smoothing.under(noise)
         evidence, unit = rows.like_velocities(smoothing.evidence())
-        fit = _tuned(self.problem, self.fit, evidence, smooth, smoothing.dynamics)
-        return Refinement(self.problem, fit, smoothing, evidence, unit, fading=fading and self.size < _PLENTY)
+        settings = _tuned(self.problem, self.settings, evidence, smooth, smoothing.dynamics)
+        return Refinement(
+            self.problem, settings, smoothing, evidence, unit, fading=fading and self.size < _PLENTY
+        )
 
     def surveyed(self) -> "Refinement":
         """With the kernel's scales searched on plain integrals, where no coordinate outweighs the rest."""
         paths = self.smoothing.paths
         evidence, _ = rows.like_velocities(paths.integrals(paths.first_noise()))
-        if norm(evidence.residuals(self.fit.dynamics)) > _GOOD * norm(evidence.values):
-            return replace(self, fit=_tuned(self.problem, self.fit, evidence, smooth=False))
+        if norm(evidence.residuals(self.settings.dynamics)) > _GOOD * norm(evidence.values):
+            return replace(self, settings=_tuned(self.problem, self.settings, evidence, smooth=False))
         share = min(_GLANCE / len(evidence.values), 1)  # Short scales are dear, and have little to find.
-        fit = _tuned(self.problem, self.fit, evidence.at_most(ceil(share * evidence.groups)), smooth=False)
-        return replace(self, fit=replace(fit, tuning=fit.tuning and replace(fit.tuning, share=share)))
+        settings = _tuned(
+            self.problem, self.settings, evidence.at_most(ceil(share * evidence.groups)), smooth=False
+        )
+        return replace(
+            self, settings=replace(settings, search=settings.search and replace(settings.search, share=share))
+        )
 
     def renewed(self) -> "Refinement":
         """With the rows along the present paths."""
@@ -117,9 +129,9 @@ class Refinement:
 
     def stepped(self) -> "Refinement":
         """After a Gauss-Newton step, corrected or damped until it gains what it promises."""
-        fit = _stepped(self.fit, self.evidence)
+        settings, step = _stepped(self.problem, self.settings, self.evidence)
         before, ceiling = self._residuals(self.smoothing.dynamics), 0.0
-        for smoothing in self._trials(fit):
+        for smoothing in self._trials(settings, step):
             after = self._residuals(smoothing.dynamics)
             distance, promised = float(norm(after - before)) ** 2, float(after @ after)
             # The misfit may rise only as far as the ridge asks for.
@@ -128,63 +140,72 @@ class Refinement:
                 break
         else:
             smoothing, distance = self.smoothing, 0.0
-        return replace(
-            self, fit=replace(fit, dynamics=smoothing.dynamics), smoothing=smoothing, distance=distance
-        )
+        settings = replace(settings, dynamics=smoothing.dynamics)
+        return replace(self, settings=settings, smoothing=smoothing, distance=distance, step=step)
 
-    def _trials(self, fit: Fit) -> Iterator[Smoothing]:
+    def _trials(self, settings: Settings, step: Step) -> Iterator[Smoothing]:
         """The full step, a second from where that ends, and ever shorter ones."""
         # A step may leave a parameter's sign, or meet a singularity.
         with suppress(InputError, RidgeError):
-            yield (full := _taken(fit, self.smoothing))
+            yield (full := _taken(step, self.smoothing))
             evidence = rows.scaled(full.evidence(), self.unit)
-            yield _taken(_stepped(replace(fit, dynamics=full.dynamics), evidence), full)
+            yield _taken(_stepped(self.problem, replace(settings, dynamics=full.dynamics), evidence)[1], full)
         for damping in _DAMPINGS:
             with suppress(InputError, RidgeError):
-                yield _taken(self._damped(damping), self.smoothing)
+                anchored = rows.anchored(self.evidence, self.smoothing.dynamics, damping)
+                yield _taken(
+                    _stepped(replace(self.problem, method="auto"), self.settings, anchored)[1], self.smoothing
+                )
 
-    def _residuals(self, dynamics: Dynamics) -> Array:
+    def _residuals(self, dynamics: Field) -> Array:
         return self.evidence.residuals(dynamics) / self.unit
 
-    def _damped(self, damping: float) -> Fit:
-        fit, anchored = self.fit, rows.anchored(self.evidence, self.smoothing.dynamics, damping)
-        ridge = fit.problem.ridge and fit.shift(self.evidence) / anchored.count
-        return _stepped(replace(fit, problem=replace(fit.problem, ridge=ridge, method="auto")), anchored)
+
+def _taken(step: Step, present: Smoothing) -> Smoothing:
+    return Smoothing.settled(present.paths, step.result(), present.noise)
 
 
-def _taken(fit: Fit, present: Smoothing) -> Smoothing:
-    assert fit.step is not None
-    return Smoothing.settled(present.paths, fit.step.result(), present.noise)
+def _solved(problem: Problem, settings: Settings, evidence: Integrals) -> Settings:
+    return replace(settings, dynamics=solved(problem, settings, evidence).result())
 
 
-def _stepped(fit: Fit, evidence: Integrals) -> Fit:
-    """A ridge that was tuned to the edge of rounding on other rows may have to grow for these."""
+def _stepped(problem: Problem, settings: Settings, evidence: Integrals) -> tuple[Settings, Step]:
+    """A shift that was tuned to the edge of rounding on other rows may have to grow for these."""
+    free = settings.known.free(problem.estimated)
     try:
-        return fit.stepped(evidence)
+        return settings, Step.taken(settings.dynamics, evidence, free, settings.shift, problem.method)
     except RidgeError:
-        if fit.problem.ridge is not None or fit.tuning is None:
+        if problem.ridge is not None or settings.search is None:
             raise
-        return _stepped(replace(fit, tuning=replace(fit.tuning, shift=10 * fit.tuning.shift)), evidence)
+        return _stepped(problem, replace(settings, shift=10 * settings.shift), evidence)
 
 
 def _tuned(
-    problem: Problem, fit: Fit, evidence: Integrals, smooth: bool, best: Dynamics | None = None
-) -> Fit:
+    problem: Problem, settings: Settings, evidence: Integrals, smooth: bool, best: Field | None = None
+) -> Settings:
     """A handful of rows, no more than a quadratic has coefficients, show no noise and are taken as exact."""
     size, d = len(evidence.values), evidence.states.shape[1]
     if problem.ridge is None and size <= min(d * (d + 3) / 2, _HANDFUL):
-        return with_smooth_kernel(fit, evidence, _INTERPOLATING)
+        return with_smooth_kernel(settings, evidence, _INTERPOLATING)
     if smooth:
-        return with_smooth_kernel(fit, evidence, _FIRM if size < _SCARCE else _LIGHT)
-    if fit.tuning and fit.tuning.level < LEAST_SHIFT + 1:
+        return with_smooth_kernel(settings, evidence, _FIRM if size < _SCARCE else _LIGHT)
+    if settings.search and settings.search.level < LEAST_SHIFT + 1:
         # Rounding errors now limit the fit, and they grow with the length scales. So those start shorter.
-        powers = zip(fit.tuning.position, fit.knobs.start, strict=True)
+        powers = zip(settings.search.position, settings.knobs.start, strict=True)
         position = tuple(min(power, max(power - _RETREAT, start)) for power, start in powers)
-        fit = replace(fit, tuning=replace(fit.tuning, position=position, score=np.inf))
-    return replace(fit, problem=problem).tuned(rows.doubted(evidence, best or fit.dynamics), widely=True)
+        settings = replace(settings, search=replace(settings.search, position=position, score=np.inf))
+    return _with_given_shift(
+        problem,
+        retuned(problem, settings, rows.doubted(evidence, best or settings.dynamics), widely=True),
+        evidence,
+    )
 
 
-def _kinematic(dynamics: Dynamics, states: Array) -> Any:
+def _with_given_shift(problem: Problem, settings: Settings, evidence: Integrals) -> Settings:
+    return replace(settings, shift=problem.shift_for(evidence) or settings.shift)
+
+
+def _kinematic(dynamics: Field, states: Array) -> Any:
     """(d,): whether a coordinate's rate is just another coordinate, whatever was learned."""
     states = states[:: len(states) // _PROBES + 1]
     misses = np.abs(dynamics.vector_field(states)[:, :, None] - states[:, None, :]).max(axis=0)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.sparse import csr_array, diags_array, vstack
 
-from symham.dynamics import Dynamics
+from symham.dynamics.field import Field
 from symham.learning.evidence import Integrals
 from symham.runtime.functionals import Array
 
@@ -23,7 +23,7 @@ def like_velocities(rows: Integrals) -> tuple[Integrals, float]:
     return scaled(rows, factor), factor
 
 
-def doubted(rows: Integrals, dynamics: Dynamics) -> Integrals:
+def doubted(rows: Integrals, dynamics: Field) -> Integrals:
     """With a further row in each group, which no model can fit and which holds a share of the present misfit.
 
     The paths are only as good as the last model. Their errors vary smoothly along a run, and tuning would
@@ -40,7 +40,7 @@ def doubted(rows: Integrals, dynamics: Dynamics) -> Integrals:
     )
 
 
-def anchored(rows: Integrals, dynamics: Dynamics, damping: float) -> Integrals:
+def anchored(rows: Integrals, dynamics: Field, damping: float) -> Integrals:
     """With further rows that hold the field at each node where it is: Levenberg-Marquardt damping."""
     nodes, d = rows.states.shape
     holds = np.sqrt(damping * _component_weights(rows) * rows.count / nodes)

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from symham.dynamics import Dynamics
+from symham.dynamics.field import Field
 from symham.learning.evidence import Integrals
 from symham.runtime.functionals import Array
 from symham.runtime.threads import parallel_map
@@ -23,16 +23,16 @@ class Smoothing:
     """Some dynamics, linearised around paths."""
 
     paths: Paths
-    dynamics: Dynamics
+    dynamics: Field
     shots: Sequence[Shot]
     noise: Noise
 
     @classmethod
-    def around(cls, paths: Paths, dynamics: Dynamics, noise: Noise) -> "Smoothing":
+    def around(cls, paths: Paths, dynamics: Field, noise: Noise) -> "Smoothing":
         return cls(paths, dynamics, paths.shots(dynamics), noise)
 
     @classmethod
-    def settled(cls, paths: Paths, dynamics: Dynamics, noise: Noise) -> "Smoothing":
+    def settled(cls, paths: Paths, dynamics: Field, noise: Noise) -> "Smoothing":
         """After Gauss-Newton steps on the paths, which are halved whenever they stop shrinking."""
         state, share, last = cls.around(paths, dynamics, noise), 1.0, np.inf
         for _ in range(_MOST_STEPS):

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 import sympy as sp
 
+from symham.algebra.functions import DEFINITIONS, PRIMITIVES
 from symham.codegen.cache import source_of
 from symham.codegen.routines import compile_routine
 from symham.derivation.routine import Routine
 from symham.errors import DeclarationError, InputError
-from symham.symbolic.functions import DEFINITIONS, PRIMITIVES
 
 q, p, a = sp.symbols("q p a")
 

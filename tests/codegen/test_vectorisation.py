@@ -8,9 +8,9 @@ from numba import types
 from symham import kernels
 from symham.codegen.cache import load_module
 from symham.codegen.pairs import MOST_UNROLLED, pair_module
+from symham.declare.chart import Chart
+from symham.declare.kernel import Kernel
 from symham.runtime.pointers import POINTER
-from symham.symbolic.chart import Chart
-from symham.symbolic.kernel import Kernel
 
 x, y = sp.symbols("x:2"), sp.symbols("y:2")
 inner = x[0] * y[0] + x[1] * y[1]

@@ -8,8 +8,8 @@ from sklearn.gaussian_process import kernels as sklearn_kernels
 
 import symham as sh
 from symham import kernels
+from symham.declare.kernel_parts import numbered
 from symham.derivation import pairs
-from symham.symbolic.kernel_parts import numbered
 
 x, y = sp.symbols("x:2"), sp.symbols("y:2")
 q, p, ell = sp.symbols("q p ell")

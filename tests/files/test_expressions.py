@@ -4,9 +4,9 @@ import random
 import pytest
 import sympy as sp
 
+from symham.algebra.functions import DEFINITIONS, PRIMITIVES
 from symham.errors import FileError, LimitError
 from symham.files.expressions import ExpressionWriter, read_expressions
-from symham.symbolic.functions import DEFINITIONS, PRIMITIVES
 
 x, y = sp.symbols("x y")
 r = sp.Symbol("r", positive=True)

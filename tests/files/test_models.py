@@ -5,7 +5,6 @@ import signal
 import subprocess
 import sys
 from collections.abc import Mapping
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -17,12 +16,12 @@ import symham as sh
 from symham import brackets, kernels
 from symham.errors import FileError, LimitError, SymhamError
 from symham.files import models
-from symham.learning.evidence import Integrals
+from symham.learning.evidence import Integrals, Samples
+from symham.learning.fitted import Report, Training
 from symham.runtime.functionals import Functionals
-from symham.runtime.solving.lowrank import Reduction
-from symham.runtime.solving.reduced import Basis, Moments
+from symham.solvers.lowrank import Reduction
+from symham.solvers.reduced import Basis, Moments
 
-FIXTURE = Path(__file__).with_name("format-1.symham")
 BODY = sh.catalog.rigid_body()
 q, p, a, k = sp.symbols("q p a k")
 
@@ -82,19 +81,23 @@ def full():
         forces=((sp.S.Zero, -p),),
         force_coefficients=np.array([0.25]),
         constants={k: 1.5},
-        ridge=1e-3,
-        method="lowrank",
-        samples=Integrals(np.ones((3, 2)), weights, np.arange(4.0), np.array([0, 2, 4])),
-        variance=0.5,
-        parameter_errors={k: 0.01, a: np.inf},
-        force_errors=(0.02,),
-        held=(a,),
         casimir_correction=sp.Float(1.5),
-        states=(np.ones((2, 2)), np.zeros((3, 2))),
-        forecast_error={"horizon": 2.0, "errors": np.array([0.1, 0.2])},
-        reduction=Reduction(Basis((pivots,), (np.eye(2),)), Moments(np.eye(5), 2, 9, 3.0, 1e-9)),
-        count=9.0,
-        floors=(1e-9, 1e-8),
+        report=Report(
+            ridge=1e-3,
+            method="lowrank",
+            variance=0.5,
+            parameter_errors={k: 0.01, a: np.inf},
+            force_errors=(0.02,),
+            held=(a,),
+            count=9.0,
+            floors=(1e-9, 1e-8),
+            states=(np.ones((2, 2)), np.zeros((3, 2))),
+            forecast_error={"horizon": 2.0, "q": 0.1, "p": 0.2},
+        ),
+        training=Training(
+            Integrals(np.ones((3, 2)), weights, np.arange(4.0), np.array([0, 2, 4])),
+            Reduction(Basis((pivots,), (np.eye(2),)), Moments(np.eye(5), 2, 9, 3.0, 1e-9)),
+        ),
     )
 
 
@@ -107,10 +110,9 @@ def test_a_fitted_model_predicts_and_updates_as_before(fitted, tmp_path):
 
 
 def test_every_field_returns(full, tmp_path):
-    blank = sh.Model(BODY.system)
-    assert [
-        f.name for f in dataclasses.fields(full) if repr(vars(full)[f.name]) == repr(vars(blank)[f.name])
-    ] == []
+    for record, blank in ((full, sh.Model(BODY.system)), (full.report, Report())):
+        names = [field.name for field in dataclasses.fields(record)]
+        assert [name for name in names if repr(vars(record)[name]) == repr(vars(blank)[name])] == []
     reopened(full, tmp_path)
 
 
@@ -166,12 +168,6 @@ def test_random_declarations_return(seed, tmp_path):
     reopened(unfitted(system, draw.choice([first + second, 3 * first * second]), known=c * factor), tmp_path)
 
 
-def test_a_file_of_format_1_still_opens():
-    model, z = sh.load(FIXTURE), BODY.sample(50, seed=1)
-    assert (model.system, model.kernel, model.ridge) == (BODY.system, kernels.Gaussian(2.5), 1e-8)
-    assert_allclose(model.vector_field(z), sh.exact(BODY.system, BODY.hamiltonian).vector_field(z), atol=0.05)
-
-
 def manifest_and_pools(model, path):
     model.save(path)
     arrays = dict(np.load(path))
@@ -184,17 +180,23 @@ def write(path, manifest, pools):
     return path
 
 
+def test_a_file_names_no_private_class(full, tmp_path):
+    manifest, _ = manifest_and_pools(full, tmp_path / "model")
+    words = {x for node, key in places_in(manifest["model"]) for x in (key, node[key]) if isinstance(x, str)}
+    assert {"dynamics", "report", "training", "gaussian"} <= words and all(map(str.islower, words))
+
+
 def test_other_files_are_named_for_what_they_are(full, tmp_path):
     manifest, pools = manifest_and_pools(full, path := tmp_path / "model")
     (tmp_path / "half").write_bytes(path.read_bytes()[:2000])
     np.savez(tmp_path / "arrays.npz", z=np.ones(3))
     np.savez(tmp_path / "pickled.npz", manifest=np.array([print]))
-    write(tmp_path / "newer", manifest | {"format": 2, "symham": "9.0"}, pools)
+    write(tmp_path / "newer", manifest | {"format": 3, "symham": "9.0"}, pools)
     for name, message in {
         "half": "damaged",
         "arrays.npz": "not a symham model",
         "pickled.npz": "holds object",
-        "newer": "format 2, from symham '9.0'.*Upgrade",
+        "newer": "format 3, from symham '9.0'.*Upgrade",
         "absent": "No such file",
     }.items():
         with pytest.raises(FileError, match=message):
@@ -211,9 +213,14 @@ def test_other_files_are_named_for_what_they_are(full, tmp_path):
         {"force_coefficients": np.ones(2)},
         {"forces": ((p,),)},
         {"known": sp.Symbol("stranger")},
-        {"states": (np.ones((2, 3)),)},
-        {"samples": Integrals(np.ones((2, 2)), csr_array((4, 6)), np.ones(4), np.array([0, 4]))},
-        {"reduction": Reduction(Basis((), ()), Moments(np.eye(5), 2, 9, 3.0, 1e-9))},
+        {"report": Report(states=(np.ones((2, 3)),))},
+        {"training": Training(Integrals(np.ones((2, 2)), csr_array((4, 6)), np.ones(4), np.array([0, 4])))},
+        {
+            "training": Training(
+                Samples(np.ones((2, 2)), np.ones((2, 2))),
+                Reduction(Basis((), ()), Moments(np.eye(5), 2, 9, 3.0, 1e-9)),
+            )
+        },
     ],
     ids=lambda fields: next(iter(fields)),
 )

@@ -5,8 +5,8 @@ from reference import data, error, gaussian, mismatch, paper_fit, truth
 
 import symham as sh
 from symham.kernels import Gaussian, Polynomial
-from symham.runtime.solving.likelihood import likelihood
-from symham.runtime.solving.observations import Gram
+from symham.solvers.likelihood import likelihood
+from symham.solvers.observations import Gram
 
 BODY = sh.catalog.rigid_body()
 q, p = sp.symbols("q p")

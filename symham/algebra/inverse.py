@@ -1,0 +1,51 @@
+"""The inverse of a symbolic matrix, block by block."""
+
+import sympy as sp
+from sympy.polys.matrices import DomainMatrix
+from sympy.utilities.iterables import connected_components
+
+from symham.algebra.backstop import within
+from symham.algebra.matrices import Entries, exact_entries, nonzero, product
+from symham.algebra.normal import tidy
+from symham.algebra.numeric import Region
+from symham.algebra.quotients import unknowns
+from symham.algebra.ranks import generic_rank
+from symham.errors import DeclarationError, LimitError
+
+SECONDS = 20.0
+
+
+def inverse(entries: Entries, dimension: int, region: Region | None, what: str) -> Entries:
+    """The exact inverse of a square matrix. A singular one is refused, with ``what`` as its name."""
+    if (rank := generic_rank(entries, region, dimension)) < dimension:
+        raise DeclarationError(f"Cannot invert {what}: its rank is {rank}, and must be {dimension}.")
+    matrix, result = exact_entries(entries), Entries()
+    for block in connected_components((range(dimension), list(matrix))):
+        dense = sp.Matrix([[matrix.get((i, j), 0) for j in block] for i in block])
+        inverted = _inverse_in_time(dense, what)
+        result |= {(block[i], block[j]): entry for (i, j), entry in inverted.items()}
+    return nonzero(result)
+
+
+def tidy_product(*matrices: Entries) -> Entries:
+    """The product of several matrices, shortened at each step."""
+    result, *others = matrices
+    for matrix in others:
+        result = nonzero({key: tidy(entry) for key, entry in product(result, matrix).items()})
+    return result
+
+
+def _inverse_in_time(matrix: sp.Matrix, what: str) -> Entries:
+    if (inverted := within(SECONDS, lambda: _dense_inverse(matrix))) is None:
+        raise LimitError(f"Inverting {what} took over {SECONDS:.0f} s: it couples {matrix.rows} coordinates.")
+    return inverted
+
+
+def _dense_inverse(matrix: sp.Matrix) -> Entries:
+    """The adjugate over the determinant, with each function treated as an unknown of its own."""
+    hidden = unknowns(matrix)
+    restored = {symbol: function for function, symbol in hidden.items()}
+    scale, whole = DomainMatrix.from_Matrix(matrix.xreplace(hidden)).to_field().clear_denoms(convert=True)
+    adjugate, determinant = whole.inv_den()
+    factor = tidy((scale.to_sympy() / whole.domain.to_sympy(determinant)).xreplace(restored))
+    return {key: tidy(factor * tidy(x.xreplace(restored))) for key, x in adjugate.to_Matrix().todok().items()}

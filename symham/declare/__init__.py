@@ -1,0 +1,1 @@
+"""What users declare, checked: charts, systems, kernels, Lagrangians and symmetries."""

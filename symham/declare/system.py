@@ -1,0 +1,334 @@
+"""Systems: a chart, a bundle map that turns dh into a vector field, and a metric."""
+
+import copy
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Self
+
+import sympy as sp
+
+from symham.algebra.calculus import switches
+from symham.algebra.expressions import declared, gradient, gradients, resolved, shown
+from symham.algebra.matrices import (
+    Entries,
+    as_matrix,
+    declared_entries,
+    exact_entries,
+    from_rows,
+    has_floats,
+    product,
+    product_terms,
+    transposed,
+)
+from symham.algebra.normal import tidy
+from symham.algebra.numeric import exact, sample_points
+from symham.algebra.proof import Verdict, cancels, cancels_at, combined
+from symham.algebra.ranks import generic_rank
+from symham.declare.casimirs import Casimirs, find_casimirs
+from symham.declare.changes import ChartChange
+from symham.declare.chart import Chart, as_chart
+from symham.declare.identities import check_transpose, require_metric, require_poisson
+from symham.declare.parameters import Parameters, declared_parameters, exact_values, parameter_value
+from symham.declare.value import Value
+from symham.errors import DeclarationError
+
+_LARGEST_SHOWN = 12
+
+
+class System(Value):
+    """The dynamics ``z' = M(z) dh``, for any bundle map ``M``.
+
+    Args:
+        chart: A `Chart`, or a sequence of d symbols.
+        bundle_map: The (d, d) matrix ``M``, or a dict ``{(a, b): expr}`` of its non-zero entries.
+        metric: The (d, d) metric in which errors are measured. By default the embedding induces it.
+        parameters: ``{symbol: number}``, or a list of symbols for symbolic work alone.
+    """
+
+    chart: Chart
+    _entries: Entries
+    _metric: Entries | None
+    _parameters: dict[sp.Symbol, float | None]
+    _stated_casimirs: tuple[sp.Expr, ...] = ()
+    _origins: tuple[tuple["System", Mapping[sp.Symbol, sp.Expr]], ...] = ()
+
+    def __init__(
+        self,
+        chart: Chart | Sequence[sp.Symbol],
+        bundle_map: Any,
+        metric: Any = None,
+        parameters: Parameters = None,
+    ) -> None:
+        chart = as_chart(chart)
+        chart.require_states()
+        self._set(chart=chart, _parameters=declared_parameters(parameters, chart.coordinates))
+        self._set(_entries=self._declared_map(bundle_map), _metric=self._declared_metric(metric))
+        chart.require_periodic(self._entries.values(), "the system's matrix")
+
+    @classmethod
+    def _assembled(
+        cls, chart: Chart, entries: Entries, metric: Entries | None, parameters: Parameters, **attributes: Any
+    ) -> Self:
+        """A system from parts that are valid by construction, so that nothing is proved again."""
+        system = object.__new__(cls)
+        values = declared_parameters(parameters, chart.coordinates)
+        system._set(chart=chart, _entries=entries, _metric=metric, _parameters=values, **attributes)
+        return system
+
+    def _declared_map(self, value: Any) -> Entries:
+        return declared_entries(value, self.coordinates, self.symbols, "the bundle map")
+
+    def _declared_metric(self, value: Any) -> Entries | None:
+        if value is not None:
+            metric = declared_entries(value, self.coordinates, self.symbols, "the metric", mirror=1)
+            require_metric(metric, self.chart, self._parameters)
+            return metric
+        if self.chart.declares_embedding:
+            jacobian = from_rows(gradients(self.chart.embedding, self.coordinates))
+            if (rank := generic_rank(jacobian, self.chart, self.dimension)) < self.dimension:
+                raise DeclarationError(
+                    f"The embedding has rank {rank} in {self.dimension} dimensions, so it induces no metric. "
+                    "Add features, or give `metric`."
+                )
+        return None
+
+    @property
+    def coordinates(self) -> tuple[sp.Symbol, ...]:
+        return self.chart.coordinates
+
+    @property
+    def dimension(self) -> int:
+        return self.chart.dimension
+
+    @property
+    def parameters(self) -> dict[sp.Symbol, float | None]:
+        """The value of each parameter, or ``None`` for one that serves symbolic work alone."""
+        return dict(self._parameters)
+
+    @property
+    def symbols(self) -> tuple[sp.Symbol, ...]:
+        """The coordinates, then the parameters."""
+        return (*self.coordinates, *self._parameters)
+
+    @property
+    def declares_metric(self) -> bool:
+        """Whether the metric was given, as opposed to induced by the embedding."""
+        return self._metric is not None
+
+    @property
+    def entries(self) -> Entries:
+        """The non-zero entries of the bundle map, keyed by row and column."""
+        return dict(self._entries)
+
+    @cached_property
+    def bundle_map(self) -> sp.MatrixBase:
+        """The (d, d) matrix ``M`` of ``z' = M dh``."""
+        return self._square(self._entries)
+
+    @cached_property
+    def B(self) -> sp.MatrixBase:
+        """The (d, d) matrix ``-M``."""
+        return self._square({key: -entry for key, entry in self._entries.items()})
+
+    @cached_property
+    def g(self) -> sp.MatrixBase:
+        """The (d, d) metric."""
+        return self._square(self._metric or self.chart.induced_metric())
+
+    @cached_property
+    def J(self) -> sp.MatrixBase:
+        """The (d, d) compatible structure ``-B g``, for which ``z' = J grad h``."""
+        return self._square(product(self._entries, self.g.todok()))
+
+    @cached_property
+    def rank(self) -> int:
+        """The rank of the bundle map at generic states and parameters."""
+        return generic_rank(
+            self._entries, self.chart, self.dimension - self.dimension % 2 * self.conservative
+        )
+
+    @cached_property
+    def conservative(self) -> bool:
+        """Whether the bundle map is antisymmetric, so that every h is conserved along its own flow."""
+        return not check_transpose(self._entries, -1, self.chart).refuted
+
+    def hamiltonian_vector_field(self, H: sp.Expr) -> sp.ImmutableMatrix:
+        """The (d, 1) vector field ``M dH``."""
+        field = product(self._entries, self._differential(self._declared(H, "the Hamiltonian")))
+        return sp.ImmutableMatrix([field.get((i, 0), 0) for i in range(self.dimension)])
+
+    def casimirs(self) -> Casimirs:
+        """Functionally independent functions that every Hamiltonian conserves, each one proved.
+
+        The search is bounded, and ``.complete`` says whether it found all ``dimension - rank`` of them.
+        """
+        return self._casimirs
+
+    @cached_property
+    def _casimirs(self) -> Casimirs:
+        return find_casimirs(self._entries, self.chart, self.rank, self._casimir_guesses())
+
+    def _casimir_guesses(self) -> list[sp.Expr]:
+        """What the way in which this system was built says about its Casimirs."""
+        carried = (f.xreplace(change) for origin, change in self._origins for f in origin.casimirs())
+        return [*self._stated_casimirs, *map(tidy, carried)]
+
+    def check_casimir(self, expr: sp.Expr) -> Verdict:
+        """Prove or refute that ``expr`` is conserved whatever the Hamiltonian."""
+        names = [f"its bracket with {symbol.name}" for symbol in self.coordinates]
+        return self._check_constant(self._declared(expr, "the Casimir"), exact_entries(self._entries), names)
+
+    def check_conserved(self, expr: sp.Expr, H: sp.Expr) -> Verdict:
+        """Prove or refute that ``expr`` is constant along the flow of ``H``."""
+        quantity, energy = self._declared(expr, "the quantity"), self._declared(H, "the Hamiltonian")
+        field = product(exact_entries(self._entries), self._differential(exact(energy)))
+        return self._check_constant(quantity, field, ["its rate of change"], energy.has(sp.Float))
+
+    def _check_constant(
+        self, expr: sp.Expr, fields: Entries, names: list[str], rounded: bool = False
+    ) -> Verdict:
+        rates = product_terms(transposed(self._differential(exact(expr))), fields)
+        claims = {names[j]: terms for (_, j), terms in rates.items()}
+        verdict = self.prove(claims, rounded=rounded or expr.has(sp.Float))
+        # Derivatives do not see jumps, so a proof must also show that no flow crosses one.
+        for switch in switches(expr) if verdict else ():
+            if not self._check_constant(switch, fields, names, rounded):
+                return Verdict("undecided", expr, None, "a function with jumps")
+        return verdict
+
+    def prove(self, claims: Mapping[str, Sequence[sp.Expr]], *, rounded: bool = False) -> Verdict:
+        """Whether each named list of terms adds up to zero on the chart, at the parameters' values."""
+        rounded, values = rounded or has_floats(self._entries), exact_values(self._parameters)
+        verdict = combined(
+            cancels_at(values, terms, self.chart, name, rounded) for name, terms in claims.items()
+        )
+        if verdict.witness is None:
+            return verdict
+        # Parameters that the residual lacks get values too, so that the witness fits any expression.
+        others = next(sample_points(self._parameters, None, 1))
+        return replace(verdict, witness={**others, **values, **verdict.witness})
+
+    def with_parameters(self, values: Mapping[sp.Symbol, Any]) -> Self:
+        """The same system with other numbers for some of its parameters. Nothing is compiled again."""
+        if not isinstance(values, Mapping):
+            raise DeclarationError(f"Expected a dict from parameters to numbers, but got {shown(values)}.")
+        given = {resolved(key, self._parameters, "the new parameter values"): x for key, x in values.items()}
+        other = copy.copy(self)
+        other._set(_parameters=self._parameters | {s: parameter_value(s, x) for s, x in given.items()})
+        return other
+
+    def in_chart(
+        self, chart: Chart | Sequence[sp.Symbol], old_coordinates: Any, *, keep_domain: bool = True
+    ) -> "System":
+        """The same system in another chart, with its metric, embedding and inequalities carried along.
+
+        Args:
+            chart: The new chart. One of fewer dimensions must cover a submanifold that no flow leaves.
+            old_coordinates: Each old coordinate as an expression in the new ones, in order or as a dict.
+            keep_domain: Whether the old chart's inequalities still hold. Drop them to reach its poles.
+        """
+        change = ChartChange(self.chart, as_chart(chart), old_coordinates, tuple(self._parameters))
+        entries, new = change.bundle_map(self._entries), change.chart(keep_domain)
+        new.require_periodic(entries.values(), "the system's matrix in the new chart")
+        induced = not self.declares_metric and change.keeps_features(new)
+        metric = None if induced else change.metric(self.g.todok())
+        kind = PoissonSystem if isinstance(self, PoissonSystem) else System
+        return kind._assembled(
+            new, entries, metric, self._parameters, _origins=((self, change.substitution),)
+        )
+
+    def _declared(self, expr: Any, what: str) -> sp.Expr:
+        return declared(expr, self.symbols, what, compiled=False)
+
+    def _differential(self, expr: sp.Expr) -> Entries:
+        return {(i, 0): partial for i, partial in gradient(expr, self.coordinates).items()}
+
+    def _square(self, entries: Entries) -> sp.MatrixBase:
+        return as_matrix(entries, self.dimension, self.dimension)
+
+    def _key(self) -> tuple[Any, ...]:
+        metric = self._metric and tuple(self._metric.items())
+        return self.chart, tuple(self._entries.items()), metric, tuple(self._parameters.items())
+
+    def __repr__(self) -> str:
+        parameters = f", parameters={shown(self._parameters)}" if self._parameters else ""
+        small = self.dimension <= _LARGEST_SHOWN
+        matrix = shown(self.bundle_map.tolist()) if small else f"<{len(self._entries)} non-zero entries>"
+        return f"{type(self).__name__}({self.chart!r}, {matrix}{parameters})"
+
+    def _repr_latex_(self) -> str:
+        if self.dimension > _LARGEST_SHOWN:
+            return rf"$\dot z = M(z)\,\mathrm{{d}}h, \quad z \in \mathbb{{R}}^{{{self.dimension}}}$"
+        state = sp.latex(sp.Matrix(self.coordinates))
+        return (
+            rf"$\frac{{\mathrm{{d}}}}{{\mathrm{{d}}t}} {state} = {sp.latex(self.bundle_map)}\,\mathrm{{d}}h$"
+        )
+
+
+class PoissonSystem(System):
+    """A Poisson manifold, whose Hamiltonian vector fields are ``z' = {z, h}``.
+
+    A bracket that is not antisymmetric or fails the Jacobi identity is refused, with the offending entry.
+
+    Args:
+        chart: A `Chart`, or a sequence of d symbols.
+        bracket: The (d, d) matrix of ``{z_i, z_j}``; a dict ``{(a, b): expr}``, in which ``(b, a)`` may be
+            left out; or a function of two expressions.
+        metric: The (d, d) metric in which errors are measured. By default the embedding induces it.
+        parameters: ``{symbol: number}``, or a list of symbols for symbolic work alone.
+    """
+
+    conservative = True
+
+    def __init__(
+        self,
+        chart: Chart | Sequence[sp.Symbol],
+        bracket: Any,
+        metric: Any = None,
+        parameters: Parameters = None,
+    ) -> None:
+        super().__init__(chart, bracket, metric, parameters)
+        require_poisson(self._entries, self.chart)
+
+    def _declared_map(self, value: Any) -> Entries:
+        if callable(value):
+            value = self._tabulated(value)
+        return declared_entries(value, self.coordinates, self.symbols, "the bracket", mirror=-1)
+
+    def _tabulated(self, bracket: Callable[[sp.Expr, sp.Expr], sp.Expr]) -> list[list[sp.Expr]]:
+        """The matrix of a function of two expressions, which it stands for only if that is a derivation."""
+        z = self.coordinates
+        try:
+            table = [[bracket(a, b) for b in z] for a in z]
+        except TypeError as error:
+            raise DeclarationError(f"The bracket must be a function of two expressions: {error}") from error
+        for i, a in enumerate(z):
+            b = z[i - 1]
+            square, single = (self._declared(x, "the bracket") for x in (bracket(a**2, b), table[i][i - 1]))
+            subject, terms = f"{{{a}^2, {b}}} - 2 {a} {{{a}, {b}}}", [square, -2 * a * single]
+            if (verdict := cancels(terms, self.chart, subject, rounded=single.has(sp.Float))).refuted:
+                raise DeclarationError(f"The bracket is not a derivation: {verdict.reason}.")
+        return table
+
+    @property
+    def bracket(self) -> sp.MatrixBase:
+        """The (d, d) matrix of ``{z_i, z_j}``."""
+        return self.bundle_map
+
+    def poisson_bracket(self, f: sp.Expr, g: sp.Expr) -> sp.Expr:
+        """The expression ``{f, g}``."""
+        left, right = (
+            gradient(self._declared(e, "an argument of the bracket"), self.coordinates) for e in (f, g)
+        )
+        return sp.Add(
+            *(left[i] * p * right[j] for (i, j), p in self._entries.items() if i in left and j in right)
+        )
+
+
+def declared_system(value: Any) -> System:
+    """A system as it is. Anything else is refused."""
+    if not isinstance(value, System):
+        remedy = " Use its `.system`." if hasattr(value, "system") else ""
+        raise DeclarationError(f"Expected a System or a PoissonSystem, but got {shown(value)}.{remedy}")
+    return value

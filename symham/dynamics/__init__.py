@@ -1,0 +1,1 @@
+"""A compiled field, and all that needs nothing more: evaluation, simulation and other charts."""

@@ -1,0 +1,210 @@
+"""A Hamiltonian on a system, compiled."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from types import ModuleType
+from typing import Any, Self
+
+import numpy as np
+import sympy as sp
+from numpy.typing import ArrayLike
+
+from symham.algebra.expressions import declared, declared_symbols, resolved, shown
+from symham.codegen.dynamics import dynamics_module, packed, tangent_module
+from symham.codegen.pairs import pair_loops
+from symham.declare.kernel import Kernel
+from symham.declare.kernel_parts import Layout
+from symham.declare.system import System, declared_system
+from symham.derivation.dynamics import Form, Items
+from symham.dynamics.states import as_states
+from symham.errors import DeclarationError, InputError, LimitError
+from symham.runtime.functionals import Array, Functionals, PairLoops
+from symham.runtime.states import evaluated
+
+MAX_DIMENSION = 4096
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Field:
+    """The field M dh plus forces, where h is a known expression plus a kernel part. Any may be absent.
+
+    Functions of states take ``(d,)`` or ``(n, d)`` and answer in kind.
+
+    Attributes:
+        system: The system, with a value for each of its parameters.
+        known: The part of h that is an expression.
+        kernel: The kernel, with a value for each of its settings, or ``None``.
+        expansions: The function of each of the kernel's parts, as centres and their weights.
+        forces: Vector fields, as tuples of expressions.
+        force_coefficients: The factor of each force.
+        constants: The values of the parameters that the system does not declare.
+        casimir_correction: The function of the Casimirs that `aligned` added to the known part.
+    """
+
+    system: System
+    known: sp.Expr = sp.S.Zero
+    kernel: Kernel | None = None
+    expansions: tuple[Functionals, ...] = ()
+    forces: tuple[tuple[sp.Expr, ...], ...] = ()
+    force_coefficients: Array = field(default_factory=lambda: np.empty(0))
+    constants: Mapping[sp.Symbol, float] = field(default_factory=dict)
+    casimir_correction: sp.Expr = sp.S.Zero
+
+    def __post_init__(self) -> None:
+        self.__dict__["force_coefficients"] = coefficients = np.array(self.force_coefficients, float)
+        coefficients.flags.writeable = False
+
+    def hamiltonian(self, z: ArrayLike) -> Any:
+        """h at each state: a float, or shape (n,)."""
+        return self._rows(self.module.energy_rows, z, ())
+
+    def vector_field(self, z: ArrayLike) -> Array:
+        """The velocity at each state: shape (d,) or (n, d)."""
+        return self._rows(self.module.field_rows, z, (self.system.dimension,))
+
+    def jacobian(self, z: ArrayLike) -> Array:
+        """The derivative of velocity i in coordinate j at each state: shape (d, d) or (n, d, d)."""
+        return self._derivatives(z, np.arange(self.system.dimension))
+
+    def sensitivity(self, z: ArrayLike, parameters: Sequence[sp.Symbol]) -> Array:
+        """The derivative of the velocity in each of k parameters: shape (d, k) or (n, d, k)."""
+        own = self.form.parameters
+        positions = [
+            own.index(resolved(s, own, "the parameters"))
+            for s in declared_symbols(parameters, "the parameters")
+        ]
+        return self._derivatives(z, self.system.dimension + np.array(positions, np.intp))
+
+    def with_known(self, known: sp.Expr) -> Self:
+        """A copy with another known part."""
+        return replace(self, known=declared(known, self.symbols, "the known part"))
+
+    def with_values(self, values: Mapping[sp.Symbol, float]) -> Self:
+        """A copy with other values for some parameters. Nothing is compiled again."""
+        constants = {s: float(values.get(s, x)) for s, x in self.constants.items()}
+        system = self.system.with_parameters({s: x for s, x in values.items() if s not in constants})
+        return replace(self, system=system, constants=constants)
+
+    @property
+    def parameters(self) -> dict[sp.Symbol, float]:
+        """The value of every parameter, given or estimated."""
+        return {**self.system.parameters, **self.constants}  # type: ignore[dict-item]
+
+    @property
+    def symbols(self) -> tuple[sp.Symbol, ...]:
+        """The coordinates, then the parameters."""
+        return (*self.system.symbols, *self.constants)
+
+    @property
+    def force_names(self) -> list[str]:
+        return [f"force {k}" for k in range(len(self.forces))]
+
+    @property
+    def rounding_floor(self) -> float:
+        """The relative rounding noise of the field, beyond that of any arithmetic."""
+        return 0.0
+
+    @property
+    def energy_floor(self) -> float:
+        """The absolute rounding noise of h, likewise."""
+        return 0.0
+
+    @property
+    def sampled_states(self) -> Array | None:
+        """The states from which the kernel part was learned, if they are known."""
+        return None
+
+    @cached_property
+    def layout(self) -> Layout:
+        return self.kernel.layout(self.system.chart, self.parameters) if self.kernel else Layout((), ())
+
+    @cached_property
+    def form(self) -> Form:
+        system = self.system
+        entries = tuple(system.entries.items())
+        return Form(system.chart, tuple(self.parameters), entries, self.layout.parts, self.known, self.forces)
+
+    @cached_property
+    def metric_entries(self) -> Items:
+        return tuple(sorted(self.system.g.todok().items()))
+
+    @cached_property
+    def theta(self) -> Array:
+        """The values of the parameters, then the forces' coefficients."""
+        if missing := [symbol.name for symbol, value in self.parameters.items() if value is None]:
+            raise DeclarationError(f"Give a value to {', '.join(missing)}, with system.with_parameters.")
+        return np.array([*self.parameters.values(), *self.force_coefficients], float)
+
+    def loops_for(self, settings: Array) -> list[PairLoops]:
+        """The pair loops of each part, given a value for each of the kernel's settings."""
+        return [pair_loops(p.formula, settings[list(p.settings)]) for p in self.layout.parts]
+
+    @cached_property
+    def loops(self) -> list[PairLoops]:
+        if any(setting.value is None for setting in self.layout.settings):
+            raise InputError(
+                f"This needs a number for each of the kernel's parameters, but it is {self.kernel}."
+            )
+        return self.loops_for(np.array([setting.value for setting in self.layout.settings], float))
+
+    @cached_property
+    def module(self) -> ModuleType:
+        """The generated code."""
+        return dynamics_module(self.form)
+
+    @cached_property
+    def tangent_module(self) -> ModuleType:
+        return tangent_module(self.form)
+
+    @cached_property
+    def data(self) -> Array:
+        """Every number that the generated code reads."""
+        parts = self.layout.parts
+        widths = [(expansion.width, expansion.per_point) for expansion in self.expansions]
+        if widths != [(part.formula.width, 1) for part in parts] or len(self.forces) != len(
+            self.force_coefficients
+        ):
+            raise InputError("The model's numbers do not match its kernel and its forces.")
+        return packed(self.theta, [loops.settings for loops in self.loops], self.expansions)
+
+    @cached_property
+    def cost(self) -> float:
+        """About how many nanoseconds the field takes at one state."""
+        parts = zip(self.layout.parts, self.expansions, self.loops, strict=True)
+        pairs = sum(len(part.sites) * len(centres) * loops.cost for part, centres, loops in parts)
+        return 10 * self.system.dimension + pairs
+
+    def _rows(self, loop: Callable[..., int], z: ArrayLike, shape: tuple[int, ...], *arguments: Any) -> Any:
+        states, single = as_states(z, self.system.chart, "z")
+        out = evaluated(loop, states, (self.data, *arguments), shape, self.cost * (1 + sum(shape[1:])))
+        return out[0] if single else out
+
+    def _derivatives(self, z: ArrayLike, variables: Any) -> Array:
+        return self._rows(
+            self.tangent_module.derivative_rows, z, (self.system.dimension, len(variables)), variables
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {attribute.name: getattr(self, attribute.name) for attribute in fields(self)}
+
+    def __repr__(self) -> str:
+        parts = [shown(self.known)] * (self.known != 0 or not self.kernel) + [repr(self.kernel)] * bool(
+            self.kernel
+        )
+        return f"{type(self).__name__}(h = {' + '.join(parts)}, on {shown(self.system.coordinates, 80)})"
+
+    def _repr_latex_(self) -> str:
+        parts = [sp.latex(self.known)] * (self.known != 0 or not self.kernel) + [r"\hat h"] * bool(
+            self.kernel
+        )
+        kernel = rf", \quad K = {self.kernel._latex()}" if self.kernel else ""
+        return f"$h = {' + '.join(parts)}{kernel}$"
+
+
+def checked_system(system: Any) -> System:
+    if declared_system(system).dimension > MAX_DIMENSION:
+        raise LimitError(
+            f"The system has {system.dimension:,} dimensions, and the limit is {MAX_DIMENSION:,}."
+        )
+    return system

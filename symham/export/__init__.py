@@ -1,0 +1,1 @@
+"""Stand-alone modules that need only NumPy and Numba."""

@@ -1,0 +1,148 @@
+"""Riemannian manifolds: a chart and a metric, with their connection and curvature."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import product
+from typing import Any
+
+import sympy as sp
+from sympy.polys.matrices import DomainMatrix
+
+from symham.algebra.expressions import declared, derivative, resolved, shown
+from symham.algebra.matrices import as_matrix, declared_entries, nonzero
+from symham.algebra.reduction import reduced
+from symham.declare.chart import Chart, as_chart
+from symham.declare.identities import require_metric
+from symham.declare.value import Value
+from symham.errors import InputError, LimitError
+
+LARGEST_INVERTED = 8
+
+
+class Manifold(Value):
+    """A Riemannian manifold, covered by one chart.
+
+    Args:
+        chart: A `Chart`, or a sequence of m symbols.
+        metric: The (m, m) metric, or a dict ``{(a, b): expr}`` of its non-zero entries.
+
+    Attributes:
+        g: The metric, as a SymPy matrix.
+    """
+
+    chart: Chart
+    g: sp.MatrixBase
+
+    def __init__(self, chart: Chart | Sequence[sp.Symbol], metric: Any) -> None:
+        chart = as_chart(chart)
+        entries = nonzero(declared_entries(metric, chart.coordinates, chart.coordinates, "the metric"))
+        require_metric(entries, chart)
+        self._set(chart=chart, g=as_matrix(entries, chart.dimension, chart.dimension))
+
+    @property
+    def coordinates(self) -> tuple[sp.Symbol, ...]:
+        return self.chart.coordinates
+
+    @property
+    def dimension(self) -> int:
+        return self.chart.dimension
+
+    @cached_property
+    def inverse_metric(self) -> sp.ImmutableMatrix:
+        """The (m, m) inverse of `g`. As the bundle map of a `System`, it gives natural-gradient flows."""
+        g = sp.Matrix(self.g)
+        if g.is_diagonal():
+            return sp.ImmutableMatrix(sp.diag(*(reduced(1 / entry) for entry in g.diagonal())))
+        if self.dimension > LARGEST_INVERTED:
+            raise LimitError(
+                f"A full metric is inverted symbolically in up to {LARGEST_INVERTED} dimensions, not in "
+                f"{self.dimension}. `geodesics(manifold)` gives the connection and the curvature as numbers."
+            )
+        if self.dimension > 3 and all(entry.is_rational_function() for entry in g) and not g.has(sp.Float):
+            inverse = DomainMatrix.from_Matrix(g).to_field().inv().to_Matrix()
+        else:
+            inverse = g.adjugate(method="berkowitz") / reduced(g.det(method="berkowitz"))
+        return sp.ImmutableMatrix(inverse.applyfunc(reduced))
+
+    @cached_property
+    def christoffel(self) -> sp.ImmutableDenseNDimArray:
+        """The (m, m, m) Christoffel symbols of the Levi-Civita connection, upper index first."""
+        m = range(self.dimension)
+        raised = {
+            (i, j): (self.inverse_metric * self._lowered(i, j)).applyfunc(reduced) for i in m for j in m[i:]
+        }
+        symbols = [raised[min(i, j), max(i, j)][k] for k, i, j in product(m, repeat=3)]
+        return sp.ImmutableDenseNDimArray(symbols, (self.dimension,) * 3)
+
+    def sectional_curvature(self, i: int | sp.Symbol = 0, j: int | sp.Symbol = 1) -> sp.Expr:
+        """The curvature of the plane of two coordinates, given by position or by symbol."""
+        i, j = self.plane(i, j)
+        g, u, v = self.g, self.coordinates[i], self.coordinates[j]
+
+        def second(entry: sp.Expr, a: sp.Symbol, b: sp.Symbol) -> sp.Expr:
+            return derivative(derivative(entry, a), b)
+
+        def paired(a: sp.Matrix, b: sp.Matrix) -> sp.Expr:
+            return reduced((a.T * self.inverse_metric * b)[0])
+
+        linear = reduced(second(g[i, j], u, v) - (second(g[i, i], v, v) + second(g[j, j], u, u)) / 2)
+        mixed = self._lowered(i, j)
+        quadratic = paired(mixed, mixed) - paired(self._lowered(i, i), self._lowered(j, j))
+        return reduced(reduced(linear + quadratic) / reduced(g[i, i] * g[j, j] - g[i, j] ** 2))
+
+    def plane(self, i: int | sp.Symbol, j: int | sp.Symbol) -> tuple[int, int]:
+        """The positions of two different coordinates, each given by position or by symbol."""
+        i, j = self._index(i), self._index(j)
+        if i == j:
+            raise InputError(f"A plane needs two different coordinates, but both are {self.coordinates[i]}.")
+        return i, j
+
+    def function(self, value: Any) -> sp.Expr:
+        """A user's expression, with each symbol that has a coordinate's name taken for that coordinate."""
+        names = {symbol.name for symbol in self.coordinates}
+        constants = [symbol for symbol in getattr(value, "free_symbols", ()) if symbol.name not in names]
+        return declared(value, [*self.coordinates, *constants], "the function", compiled=False)
+
+    def gradient(self, function: sp.Expr) -> sp.ImmutableMatrix:
+        """The (m, 1) gradient field of a function of the coordinates. Other symbols are constants."""
+        function = self.function(function)
+        partials = sp.Matrix([derivative(function, symbol) for symbol in self.coordinates])
+        return (self.inverse_metric * partials).applyfunc(reduced)
+
+    def laplacian(self, function: sp.Expr) -> sp.Expr:
+        """The Laplace-Beltrami operator applied to a function of the coordinates."""
+        determinant = reduced(self.g.det(method="berkowitz"))
+        terms = (
+            derivative(component, symbol)
+            + component * reduced(derivative(determinant, symbol) / determinant) / 2
+            for component, symbol in zip(self.gradient(function), self.coordinates, strict=True)
+        )
+        return reduced(sp.Add(*terms))
+
+    def _lowered(self, i: int, j: int) -> sp.Matrix:
+        """The column of Christoffel symbols of the first kind for the pair (i, j)."""
+        g, z = self.g, self.coordinates
+        twice = (
+            derivative(g[k, i], z[j]) + derivative(g[k, j], z[i]) - derivative(g[i, j], z[k])
+            for k in range(self.dimension)
+        )
+        return sp.Matrix([reduced(entry / 2) for entry in twice])
+
+    def _index(self, coordinate: int | sp.Symbol) -> int:
+        if isinstance(coordinate, sp.Symbol):
+            return self.coordinates.index(resolved(coordinate, self.coordinates, "the plane"))
+        if coordinate not in range(self.dimension):
+            raise InputError(
+                f"There is no coordinate {shown(coordinate)}: the manifold has dimension {self.dimension}, "
+                "and a plane needs two coordinates, counted from 0."
+            )
+        return int(coordinate)
+
+    def _key(self) -> tuple[Any, ...]:
+        return self.chart, self.g
+
+    def __repr__(self) -> str:
+        return f"Manifold({self.chart!r}, {shown(self.g.tolist())})"
+
+    def _repr_latex_(self) -> str:
+        return rf"$g{sp.latex(self.coordinates)} = {sp.latex(self.g)}$"

@@ -1,0 +1,153 @@
+"""What a fit leaves: a field, a report on it, and the data that it was trained on."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import sympy as sp
+
+from symham.dynamics.field import Field
+from symham.errors import InputError
+from symham.learning.evidence import Evidence
+from symham.runtime.functionals import Array
+from symham.solvers.lowrank import Reduction
+
+_LARGEST_KEPT_FACTOR = 2**28  # Bytes.
+
+
+@dataclass(frozen=True, eq=False)
+class Report:
+    """What a fit found, beside the field.
+
+    Attributes:
+        ridge: The ridge that was used, or ``None`` without a kernel.
+        method: The solver that was used.
+        variance: That of the noise on each whitened row.
+        parameter_errors: Each estimated parameter's standard error: infinite if the data cannot determine it.
+        force_errors: Likewise for each force's coefficient.
+        held: The undetermined parameters that were left at their guesses.
+        count: The number of samples, if the training data hold only some of them.
+        floors: The rounding floors of the field and of h, if there are no samples to measure them at.
+        states: After a fit to trajectories, each one's denoised states.
+        forecast_error: Then also the error of forecasts on stretches that were held out.
+    """
+
+    ridge: float | None = None
+    method: str = "dense"
+    variance: float = math.nan
+    parameter_errors: Mapping[sp.Symbol, float] = field(default_factory=dict)
+    force_errors: tuple[float, ...] = ()
+    held: tuple[sp.Symbol, ...] = ()
+    count: float | None = None
+    floors: tuple[float, float] | None = None
+    states: tuple[Array, ...] | None = None
+    forecast_error: Mapping[str, float] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """The data of a fit, for error bars and updates.
+
+    Attributes:
+        evidence: The data with their noise model, or after a fit on a cluster some of them.
+        reduction: Then the sums over all of them.
+    """
+
+    evidence: Evidence
+    reduction: Reduction | None = None
+
+    def __post_init__(self) -> None:
+        for array in vars(self.evidence).values():
+            if isinstance(array, np.ndarray):
+                array.flags.writeable = False
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fitted(Field):
+    """A field that was learned.
+
+    Attributes:
+        report: What the fit found.
+        training: Its data, or ``None`` once the field has moved to another system or chart.
+    """
+
+    report: Report = field(default_factory=Report)
+    training: Training | None = None
+
+    @classmethod
+    def of(cls, dynamics: Field, report: Report, training: Training | None = None) -> Self:
+        own = {attribute.name: getattr(dynamics, attribute.name) for attribute in fields(Field)}
+        return cls(**own, report=report, training=training)
+
+    def detached(self) -> Self:
+        """Without all that is written in the coordinates of its data."""
+        return replace(self, report=replace(self.report, states=None, floors=self._floors), training=None)
+
+    def evidence_for(self, purpose: str) -> Evidence:
+        if self.training is None:
+            raise InputError(f"This model has no samples of its own system, so it has no {purpose}.")
+        return self.training.evidence
+
+    @property
+    def sampled_states(self) -> Array | None:
+        return self.training.evidence.states if self.training else None
+
+    @property
+    def count(self) -> float | None:
+        """N, the number of samples."""
+        return self.report.count or (self.training.evidence.count if self.training else None)
+
+    @property
+    def shift(self) -> float:
+        """Ridge times N."""
+        return (self.report.ridge or 0.0) * (self.count or 0.0)
+
+    @property
+    def free(self) -> tuple[sp.Symbol, ...]:
+        """The parameters that the fit moved."""
+        return tuple(symbol for symbol in self.report.parameter_errors if symbol not in self.report.held)
+
+    @property
+    def undetermined(self) -> tuple[sp.Symbol | str, ...]:
+        """The parameters, and the forces by number, that the data cannot determine."""
+        forces = zip(self.force_names, self.report.force_errors, strict=False)
+        return tuple(name for name, x in [*self.report.parameter_errors.items(), *forces] if x == math.inf)
+
+    @property
+    def rounding_floor(self) -> float:
+        """The relative rounding noise of the field. Tightly tuned fits have large weights that cancel."""
+        return self._floors[0]
+
+    @property
+    def energy_floor(self) -> float:
+        """The absolute rounding noise of h."""
+        return self._floors[1]
+
+    @cached_property
+    def _floors(self) -> tuple[float, float]:
+        """Measured as second differences over steps too small to see any curvature."""
+        if self.report.floors or (sampled := self.sampled_states) is None or self.kernel is None:
+            return self.report.floors or (0.0, 0.0)
+        states = sampled[:: len(sampled) // 64 + 1]
+        # Towards another sample, so that the steps stay in the chart, and exactly representable.
+        steps = (states + 2.0**-30 * (np.roll(states, 1, axis=0) - states)) - states
+        trios = [[f(states + k * steps) for k in range(3)] for f in (self.vector_field, self.hamiltonian)]
+        (field_noise, energy_noise) = (
+            np.sqrt(np.mean((a - 2 * b + c) ** 2, axis=0) / 6) for a, b, c in trios
+        )
+        spreads = sampled.std(axis=0) + np.finfo(float).tiny ** 0.25
+        speed = np.linalg.norm(np.sqrt(np.mean(trios[0][0] ** 2, axis=0)) / spreads)
+        return float(np.linalg.norm(field_noise / spreads) / speed) if speed else 0.0, float(energy_noise)
+
+    @property
+    def factor(self) -> Any:
+        """What the solver left that error bars and updates can reuse, or ``None``: they then factor anew."""
+        return (self.training and self.training.reduction) or self.__dict__.get("_factor")
+
+    def keeping(self, factor: Any) -> Self:
+        if getattr(factor, "nbytes", 0) <= _LARGEST_KEPT_FACTOR:
+            self.__dict__["_factor"] = factor
+        return self

@@ -1,0 +1,1 @@
+"""The thin objects that users hold, and the calls that return one."""

@@ -1,0 +1,46 @@
+"""`Dynamics`: a compiled field with all that users can do with one."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import sympy as sp
+from numpy.typing import ArrayLike
+
+from symham.algebra.expressions import declared
+from symham.declare.system import System
+from symham.dynamics.field import Field, checked_system
+from symham.dynamics.recharting import in_chart
+from symham.dynamics.simulation import RightHandSide, simulate
+from symham.export.models import export
+from symham.runtime.atomic import StrPath
+from symham.runtime.functionals import Array
+
+
+class Dynamics(Field):
+    """A Hamiltonian on a system, compiled: what `exact` returns, and what a model is beside its data."""
+
+    def simulate(self, z0: ArrayLike, t: ArrayLike, **options: Any) -> Array:
+        """The states at the times ``t``, from ``z0`` at ``t[0]``: (len(t), d), or (n, len(t), d).
+
+        The reference describes the options under `simulate`.
+        """
+        return simulate(self, z0, t, **options)
+
+    def right_hand_side(self) -> RightHandSide:
+        """The function ``f(t, z)`` that `scipy.integrate.solve_ivp` takes."""
+        return RightHandSide(self)
+
+    def export(self, path: StrPath) -> None:
+        """Write a module that evaluates and simulates these dynamics with NumPy and Numba alone."""
+        export(self, path)
+
+    def in_chart(self, chart: Any, old_coordinates: Sequence[sp.Expr] | None = None) -> Self:
+        """The same dynamics in another chart of the same embedding."""
+        return in_chart(self, chart, old_coordinates)
+
+
+def exact(system: System, H: sp.Expr) -> Dynamics:
+    """A known Hamiltonian, compiled, with a model's `hamiltonian`, `vector_field` and `simulate`."""
+    dynamics = Dynamics(checked_system(system), declared(H, system.symbols, "the Hamiltonian"))
+    dynamics.theta  # noqa: B018  # A missing value is refused now, and not at the first call.
+    return dynamics

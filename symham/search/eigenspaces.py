@@ -1,0 +1,118 @@
+"""The common eigenvectors of vector fields among the polynomials up to a degree."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import sympy as sp
+from sympy.polys.matrices import DomainMatrix
+
+from symham.algebra.polynomials import Poly, total
+from symham.search.fields import Fields
+
+MAX_DIMENSION, MAX_SYMBOLIC_DIMENSION = 40, 20
+
+
+class Eigenspace(NamedTuple):
+    """Rows that span it and, for conjugate eigenvalues, the T, b and c of ``T^2 + b T + c = 0``."""
+
+    basis: DomainMatrix
+    rotation: tuple[DomainMatrix, Any, Any] | None = None
+
+
+class PolynomialSpace:
+    """The polynomials up to a degree as row vectors, and the fields as matrices acting from the right."""
+
+    def __init__(self, fields: Fields, degree: int) -> None:
+        self._fields = fields
+        self._spanning = list(_commuting(fields, degree))
+        used = {self._varying(monomial) for poly in self._spanning for monomial in poly}
+        self._basis = [
+            fields.ring.term_new(m, sp.QQ.one) for m in sorted(used, key=lambda m: (sum(m), m), reverse=True)
+        ]
+        symbols = [fields.ring.symbols[i] for i in fields.parameters]
+        self.domain = sp.QQ.frac_field(*symbols) if symbols else sp.QQ
+
+    def _operators(self) -> Iterator[DomainMatrix]:
+        fields = self._fields
+        images = [fields(monomial) for monomial in self._basis]
+        for j in sorted({j for image in images for j in image}):
+            yield self._matrix([image.get(j, fields.ring.zero) for image in images])
+        # A mixture of the fields tells apart pairs that each field alone turns at the same speed.
+        yield self._matrix(
+            [total(((1 + j * j) * x for j, x in image.items()), fields.ring) for image in images]
+        )
+
+    def _varying(self, monomial: tuple[int, ...]) -> tuple[int, ...]:
+        return tuple(0 if i in self._fields.parameters else k for i, k in enumerate(monomial))
+
+    def _matrix(self, polys: list[Poly]) -> DomainMatrix:
+        """Polynomials as rows. Monomials outside the basis get further columns."""
+        ring, columns = self._fields.ring, {monomial.LM: k for k, monomial in enumerate(self._basis)}
+        terms = defaultdict(list)
+        for row, poly in enumerate(polys):
+            for monomial, c in poly.items():
+                varying = self._varying(monomial)
+                constant = ring.term_new(ring.monomial_div(monomial, varying), c)
+                terms[row, columns.setdefault(varying, len(columns))].append(constant)
+        entries = {key: self.domain.from_sympy(total(parts, ring).as_expr()) for key, parts in terms.items()}
+        return DomainMatrix.from_dok(entries, (len(polys), len(columns)), self.domain)
+
+    def polynomials(self, *rows: DomainMatrix) -> list[Poly]:
+        """Row vectors as polynomials, all scaled by the one factor that clears their denominators."""
+        ring = self._fields.ring
+        _, whole = DomainMatrix.vstack(*rows).clear_denoms(convert=True)
+        terms = (zip(row, self._basis, strict=True) for row in whole.to_list())
+        return [total((ring(whole.domain.to_sympy(c)) * m for c, m in row if c), ring) for row in terms]
+
+    def eigenspaces(self) -> list[Eigenspace]:
+        if len(self._spanning) > (MAX_SYMBOLIC_DIMENSION if self._fields.parameters else MAX_DIMENSION):
+            return []
+        spaces = [Eigenspace(self._matrix(self._spanning))]
+        for operator in self._operators():
+            spaces = [part for space in spaces for part in _split(space, operator)]
+        return spaces
+
+
+def _commuting(fields: Fields, degree: int) -> Iterator[Poly]:
+    """A basis of the polynomials on which the fields commute, as they do on their common eigenvectors."""
+    relations, zero = fields.relations(), fields.ring.zero
+    monomials = [monomial for k in range(degree + 1) for monomial in fields.monomials(k)]
+    for monomial in monomials:
+        second = {(i, j): x for j, rate in fields(monomial).items() for i, x in fields(rate).items()}
+        pairs = {(min(pair), max(pair)) for pair in second}
+        if relation := relations.add(
+            {(i, j): second.get((i, j), zero) - second.get((j, i), zero) for i, j in pairs}
+        ):
+            yield total((c * monomials[i] for i, c in relation.items()), fields.ring)
+
+
+def _split(space: Eigenspace, operator: DomainMatrix) -> Iterator[Eigenspace]:
+    """The parts of a space on which an operator satisfies an irreducible linear or quadratic equation."""
+    basis, action = _invariant_part(space.basis, operator)
+    for coefficients, _ in action.charpoly_factor_list() if basis.shape[0] else ():
+        if len(coefficients) <= 3:
+            monic = [c / coefficients[0] for c in coefficients[1:]]
+            value = identity = DomainMatrix.eye(basis.shape[0], basis.domain)
+            for c in monic:
+                value = value.matmul(action).add(identity.scalarmul(c))
+            part = _left_null_space(value).matmul(basis)
+            yield Eigenspace(part, (operator, monic[0], monic[1]) if len(monic) == 2 else space.rotation)
+
+
+def _invariant_part(basis: DomainMatrix, operator: DomainMatrix) -> tuple[DomainMatrix, DomainMatrix]:
+    """The largest subspace that an operator maps into itself, and the operator's matrix on it."""
+    while basis.shape[0]:
+        basis, pivots = basis.rref()
+        image = basis.matmul(operator)
+        action = image.extract(range(basis.shape[0]), pivots)
+        padding = DomainMatrix.zeros((basis.shape[0], operator.shape[1] - operator.shape[0]), basis.domain)
+        escape = image.sub(action.matmul(basis.hstack(padding)))
+        if escape.is_zero_matrix:
+            return basis, action
+        basis = _left_null_space(escape).matmul(basis)
+    return basis, basis
+
+
+def _left_null_space(matrix: DomainMatrix) -> DomainMatrix:
+    return matrix.transpose().nullspace(divide_last=True).to_sparse()

@@ -1,0 +1,127 @@
+"""The dense solver: a Cholesky factor, in single precision and refined where the conditioning allows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from symham.runtime import memory
+from symham.runtime.functionals import TILE, Array
+from symham.runtime.threads import parallel_map, slices, thread_count
+from symham.solvers.blas import FLOPS, potrf, trsm
+from symham.solvers.cholesky import Cholesky, cholesky, cholesky_bytes
+from symham.solvers.conjugate import conjugate_gradients
+from symham.solvers.observations import Gram, RidgeError
+from symham.solvers.reduced import Factorisation
+from symham.solvers.solution import Solution, free_coefficients
+
+_TOLERANCE = 1e-11
+_MOST_REFINEMENTS = 40
+_SMALLEST_SINGLE = 700
+
+
+def precision(rows: int, scale: float, shift: float) -> type:
+    """Single precision serves if its errors, which add up like sqrt(rows), stay well below the shift."""
+    single = rows >= _SMALLEST_SINGLE and shift > 10 * np.finfo(np.float32).eps * scale * np.sqrt(rows)
+    return np.float32 if single else np.float64
+
+
+def factoring_cost(rows: int, dtype: type) -> float:
+    """About how many nanoseconds one core takes to factor a matrix whose entries are ready."""
+    return rows**3 / 3 * np.dtype(dtype).itemsize / 8 / FLOPS
+
+
+def dense_cost(gram: Gram, shift: float) -> float:
+    """About how many nanoseconds one core takes, or infinity if the factor does not fit in memory."""
+    dtype = precision(len(gram), gram.scale, shift)
+    cost = gram.entries_cost + factoring_cost(len(gram), dtype)
+    return cost if memory.fits(cholesky_bytes(len(gram), dtype)) else np.inf
+
+
+def require_room(rows: int, dtype: type) -> None:
+    what = f"The dense factor for {rows:,} unknowns, whose whole matrix is {8 * rows**2 / 1e9:,.0f} GB,"
+    memory.require(cholesky_bytes(rows, dtype), what, 'Use method="auto", "lowrank" or "iterative".')
+
+
+def dense(gram: Gram, shift: float) -> Solution:
+    if precision(len(gram), gram.scale, shift) is np.float32:
+        require_room(len(gram), np.float32)
+        if solution := refined(gram, shift, cholesky(gram, shift, np.float32)):
+            return solution
+    factor = exact_factor(gram, shift)
+    return dual_solution(
+        gram, shift, factor.backward(factor.forward(gram.observations.targets)), "dense", factor
+    )
+
+
+def exact_factor(gram: Gram, shift: float) -> Cholesky:
+    require_room(len(gram), np.float64)
+    if factor := cholesky(gram, shift, np.float64):
+        return factor
+    diagnose(gram)
+    raise RidgeError
+
+
+def diagnose(gram: Gram) -> None:
+    """Raise if a failure is the kernel's fault: pivoting soon meets an indefinite one's negative side."""
+    factorisation = Factorisation(gram)
+    while not factorisation.exhausted and factorisation.rank < 1000:
+        factorisation.step()
+
+
+def refined(gram: Gram, shift: float, factor: "Cholesky | Bordered | None") -> Solution | None:
+    """The solution by conjugate gradients, if a nearby matrix's factor gets them there quickly."""
+    if factor is None:
+        return None
+    duals = conjugate_gradients(
+        gram, shift, lambda x: factor.backward(factor.forward(x)), _TOLERANCE, _MOST_REFINEMENTS
+    )
+    return None if duals is None else dual_solution(gram, shift, duals, "dense", factor)
+
+
+def dual_solution(gram: Gram, shift: float, duals: Array, method: str, factor: object = None) -> Solution:
+    """From (G + shift I)^-1 times the targets."""
+    products = shift * gram.observations.targets.T @ duals
+    normal, squares = gram.observations.with_unreached((products + products.T) / 2)
+    expansions = gram.expansions(duals @ np.append(-free_coefficients(normal, squares), 1))
+    return Solution(expansions, normal, squares, gram.observations.count, method, factor)
+
+
+@dataclass(frozen=True, eq=False)
+class Bordered:
+    """The factor [[L, 0], [W^T, T]] of a matrix with rows beyond L's, at a cost in proportion to those."""
+
+    inner: "Cholesky | Bordered"
+    border: Array
+    triangle: Array
+
+    @classmethod
+    def of(cls, inner: "Cholesky | Bordered", gram: Gram, shift: float) -> "Bordered | None":
+        old, order = len(inner), len(gram)
+
+        def rows(new: slice) -> tuple[Array, Array]:
+            block = gram.block(slice(old + new.start, old + new.stop), slice(0, order))
+            return inner.forward(block[:, :old].T), block[:, old:]
+
+        step = min(-(-(order - old) // thread_count()), 4 * TILE)
+        borders, corners = zip(*parallel_map(rows, slices(order - old, step)), strict=True)
+        border = np.hstack(borders)
+        triangle = np.vstack(corners) - border.T @ border + shift * np.eye(order - old)
+        return cls(inner, border, triangle) if potrf(triangle) else None
+
+    def __len__(self) -> int:
+        return len(self.inner) + len(self.triangle)
+
+    @property
+    def nbytes(self) -> int:
+        return self.inner.nbytes + self.border.nbytes + self.triangle.nbytes
+
+    def forward(self, columns: Array) -> Array:
+        top = self.inner.forward(columns[: len(self.inner)])
+        bottom = columns[len(top) :] - self.border.T @ top
+        trsm(self.triangle, bottom)
+        return np.vstack([top, bottom])
+
+    def backward(self, columns: Array) -> Array:
+        top, bottom = columns[: len(self.inner)], columns[len(self.inner) :].copy()
+        trsm(self.triangle, bottom, transposed=True)
+        return np.vstack([self.inner.backward(top - self.border @ bottom), bottom])

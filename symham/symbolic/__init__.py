@@ -1,1 +1,0 @@
-"""Declarations and proofs. This layer knows SymPy and nothing of generated code."""

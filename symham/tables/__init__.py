@@ -1,0 +1,1 @@
+"""Data files in, named columns of numbers out."""

@@ -1,0 +1,27 @@
+from itertools import combinations
+
+import numpy as np
+import pytest
+
+from symham.formulas.subsets import SubsetSearch
+
+
+def test_the_search_matches_exhaustion_where_greed_alone_fails():
+    generator = np.random.default_rng(0)
+    matrix = generator.normal(size=(50, 8))
+    target = matrix[:, 1] - matrix[:, 4] + matrix[:, 6] + 0.01 * generator.normal(size=50)
+    matrix[:, 0] = target + 0.3 * generator.normal(size=50)  # The best single column is in no good triple.
+    search = SubsetSearch(matrix, target)
+    search.explore(list(range(8)), 4)
+    for length in (1, 3, 4):
+        fits = {c: np.linalg.lstsq(matrix[:, c], target) for c in combinations(range(8), length)}
+        best = min(fits, key=lambda c: fits[c][1][0])
+        assert search.best[length].columns == best
+        assert search.best[length].coefficients == pytest.approx(fits[best][0])
+
+
+def test_zero_and_repeated_columns_are_never_chosen():
+    column = np.arange(5.0)
+    search = SubsetSearch(np.column_stack([0 * column, column, 2 * column]), column + 1)
+    search.explore([0, 1, 2], 3)
+    assert [subset.columns for subset in search.best.values()] == [(), (1,)]

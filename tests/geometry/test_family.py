@@ -1,0 +1,204 @@
+import pickle
+from itertools import pairwise
+
+import numpy as np
+import pytest
+import sympy as sp
+from family_cases import CLOSED, POSITIVE, UNIT, a, b, bell, evaluated, family, mu, p, sigma, x
+from scipy import integrate, special, stats
+
+import symham as sh
+from symham.algebra.hermitian import real_part
+from symham.algebra.quadrature import Quadrature
+
+
+@pytest.mark.parametrize("name", CLOSED)
+def test_the_metric_is_found_in_closed_form(name):
+    found = family(name)
+    assert found.has_closed_form
+    for point in ([0.3, 0.45, 2.5], [0.05, 0.9, 7.0]):
+        point = point[: found.dimension]
+        expected = evaluated(CLOSED[name][3], found.coordinates, point)
+        np.testing.assert_allclose(evaluated(found.g, found.coordinates, point), expected, rtol=1e-12)
+
+
+def test_the_uniform_distribution_among_the_betas():
+    off = 1 - sp.pi**2 / 6
+    assert family("beta").g.subs({a: 1, b: 1}) == sp.Matrix([[1, off], [off, 1]])
+
+
+@pytest.mark.parametrize(
+    ("name", "curvature"),
+    [
+        ("normal", -sp.S.Half),
+        ("cauchy", -2),
+        ("laplace", -1),
+        ("gumbel", -6 / sp.pi**2),
+        ("categorical", sp.Rational(1, 4)),
+        ("gamma", (sp.polygamma(1, a) + a * sp.polygamma(2, a)) / (4 * (a * sp.polygamma(1, a) - 1) ** 2)),
+    ],
+)
+def test_curvature(name, curvature):
+    assert sp.cancel(family(name).sectional_curvature() - curvature) == 0
+
+
+def test_a_phase_adds_four_times_its_second_moments():
+    wave = sh.Family(bell((x - mu) / 3) / 3, x, sp.S.Reals, [mu, p], phase=p * x + mu)
+    assert sp.expand(
+        wave.g - sp.Matrix([[sp.Rational(1, 9) + 4, 4 * mu], [4 * mu, 4 * (mu**2 + 9)]])
+    ).is_zero_matrix
+
+    def integrand(t):
+        return 4 * np.sqrt(stats.norm.pdf(t, 1, 3) * stats.norm.pdf(t, 2, 3)) * np.exp(1j * (0.3 * t + 1))
+
+    expected = integrate.quad(integrand, -40, 40, complex_func=True)[0]
+    assert complex(wave.overlap([1, 0.2], [2, 0.5])) == pytest.approx(expected, rel=1e-10)
+    assert float(wave.natural_kernel().expression([1, 0.2], [2, 0.5])) == pytest.approx(
+        expected.real, rel=1e-10
+    )
+    assert sp.expand(sh.kernel_manifold(wave.natural_kernel(), wave.chart).g - wave.g).is_zero_matrix
+
+
+@pytest.mark.parametrize(
+    ("name", "law", "closed"),
+    [
+        ("normal", stats.norm, True),
+        ("beta", stats.beta, True),
+        ("gamma", lambda k, m: stats.gamma(k, scale=m / k), True),
+        ("von Mises", lambda m, k: stats.vonmises(k, m), True),
+        ("inverse Gaussian", lambda m, s: stats.invgauss(m / s, scale=s), True),
+        ("laplace", stats.laplace, False),
+        ("cauchy", stats.cauchy, False),
+    ],
+)
+def test_the_natural_kernel_is_four_times_the_overlap(name, law, closed):
+    found, first, second = family(name), (1.5, 2.0), (2.5, 1.25)
+    one, other = law(*first), law(*second)
+    cuts = [
+        float(found.support.inf),
+        *[cut for cut in (1.5, 2.5) if cut in found.support],
+        float(found.support.sup),
+    ]
+    pieces = pairwise(cuts)
+    expected = sum(integrate.quad(lambda t: np.sqrt(one.pdf(t) * other.pdf(t)), *ends)[0] for ends in pieces)
+    assert float(found.overlap(first, second)) == pytest.approx(4 * expected, rel=1e-8)
+    assert found.overlap([a, b], [sigma, 1]).has(Quadrature) != closed
+
+
+@pytest.mark.parametrize("name", ["poisson", "binomial", "geometric", "categorical", "normal", "gamma"])
+def test_the_natural_kernel_induces_the_fisher_metric(name):
+    found = family(name)
+    induced = sh.kernel_manifold(found.natural_kernel(), found.chart)
+    point = [0.3, 0.45][: found.dimension]
+    np.testing.assert_allclose(
+        *(evaluated(m.g, found.coordinates, point) for m in (induced, found)), atol=1e-12
+    )
+
+
+def test_the_normal_kernel_keeps_its_digits_far_from_the_origin():
+    kernel = sp.lambdify([mu, p], family("normal").overlap([mu, 1e-3], [p, 1e-3]))
+    assert kernel(2.0**20, 2.0**20 + 2.0**-9) == pytest.approx(4 * np.exp(-(2.0**-18) / 8e-6), rel=1e-12)
+
+
+def test_an_integral_with_no_closed_form_is_an_ordinary_function():
+    found = family("overdispersed")
+    assert not found.has_closed_form
+    counts = np.arange(400)
+    expected = special.polygamma(1, 3) - stats.nbinom.pmf(counts, 3, 0.4) @ special.polygamma(1, counts + 3)
+    entry = found.g[0, 0]
+    assert float(entry.subs({a: 3, p: 0.4})) == pytest.approx(expected, rel=1e-12)
+    slope = (entry.subs({a: 3, p: 0.40001}) - entry.subs({a: 3, p: 0.39999})).evalf() / 2e-5
+    assert float(entry.diff(p).subs({a: 3, p: 0.4})) == pytest.approx(float(slope), rel=1e-7)
+    assert pickle.loads(pickle.dumps(found)).g == found.g
+    assert r"\sum" in found._repr_latex_()
+
+
+def test_the_derivative_of_an_integral_follows_a_moving_kink():
+    """The overlap of two unit Laplace densities d apart is ``(1 + d/2) exp(-d/2)``."""
+    second = family("laplace").overlap([mu, 1], [0, 1]).diff(mu, 2)
+    assert float(second.subs(mu, 3)) == pytest.approx(0.5 * np.exp(-1.5), rel=1e-10)
+
+
+def test_location_and_scale_leave_constants():
+    """A skew normal with a fixed shape has no closed form, but its integrals hold no parameter."""
+    z = (x - mu) / sigma
+    skewed = sh.Family(bell(z) * sp.erfc(-3 * z / sp.sqrt(2)) / sigma, x, sp.S.Reals, [mu, sigma])
+
+    def score(t):
+        return t - 3 * stats.norm.pdf(3 * t) / stats.norm.cdf(3 * t)
+
+    expected = integrate.quad(lambda t: score(t) ** 2 * stats.skewnorm.pdf(t, 3), -8, 12)[0]
+    assert float(skewed.g[0, 0] * sigma**2) == pytest.approx(expected, rel=1e-10)
+
+
+def test_a_formula_that_would_be_zero_over_zero_is_not_used():
+    """Kumaraswamy's metric has a closed form with b - 1 and b - 2 in denominators."""
+    found = sh.Family(a * b * x ** (a - 1) * (1 - x**a) ** (b - 1), x, sp.Interval(0, 1), [a, b])
+    expected = integrate.quad(lambda t: (1 + np.log(t) * (1 - 2 * t) / (1 - t)) ** 2 * 2 * (1 - t), 0, 1)[0]
+    assert float(found.g[0, 0].subs({a: 1, b: 2})) == pytest.approx(expected, rel=1e-9)
+
+
+def test_a_power_law_sums_to_one():
+    yule = sh.Family(a * sp.beta(x, a + 1), x, sp.S.Naturals, [a])
+    counts = np.arange(1.0, 10**6)
+    scores = 1 / 4 + special.digamma(5) - special.digamma(counts + 5)
+    assert float(yule.g[0, 0].subs(a, 4)) == pytest.approx(
+        stats.yulesimon.pmf(counts, 4) @ scores**2, rel=1e-10
+    )
+
+
+@pytest.mark.parametrize(
+    ("density", "support", "chart", "message"),
+    [
+        (sp.exp(-a * x), POSITIVE, [a], "integrate to 1"),
+        (1.001 * bell(x - mu), sp.S.Reals, [mu], "it is 1.001"),
+        (bell(x - mu), POSITIVE, [mu], "integrate to 1"),
+        (a / (1 + a * x), POSITIVE, [a], "integrate to 1"),
+        (p**x, sp.Range(3), UNIT, "integrate to 1"),
+        (sp.Piecewise((-a, sp.Eq(x, 0)), (1 + a, True)), sp.Range(2), [a], "not negative"),
+        (1 / a, sp.Interval(0, a), [a], "moves with a"),
+        (bell(x - mu), (0, 1), [mu], "Expected a SymPy Interval"),
+        (bell(x - mu), sp.S.Reals, [mu, a], "does not depend on a"),
+        (bell(x - mu - a), sp.S.Reals, [mu, a], "positive definite"),
+        (bell(x - mu - a), sp.S.Reals, [mu], "Undeclared symbol a"),
+        ("exp(-x)", POSITIVE, [a], "never parsed"),
+    ],
+)
+def test_what_is_not_a_family_is_refused(density, support, chart, message):
+    with pytest.raises(sh.DeclarationError, match=message):
+        sh.Family(density, x, support, chart)
+
+
+def test_a_factor_may_change_sign_with_the_parameters():
+    tilted = sh.Family(mu * sp.exp(mu * x) / (sp.exp(mu) - 1), x, sp.Interval(0, 1), [mu])
+    for value in (-2, 2):
+        assert float(tilted.g[0, 0].subs(mu, value)) == pytest.approx(1 / 4 - 1 / (4 * np.sinh(1) ** 2))
+
+
+def test_a_high_power_does_not_hang_the_search():
+    flat_top = sp.exp(-(((x - mu) / sigma) ** 40)) / (2 * sigma * sp.gamma(sp.Rational(41, 40)))
+    found = sh.Family(flat_top, x, sp.S.Reals, [mu, sigma])
+    assert found.g[1, 1] == 40 / sigma**2
+    assert float(found.overlap([0.5, 2], [0.5, 2])) == pytest.approx(4)
+
+
+def test_names_do_not_collide_with_those_used_inside():
+    t, p0, a0 = sp.symbols("t p0 x")
+    found = sh.Family(bell((t - a0) / p0) / p0, t, sp.S.Reals, sh.Chart([a0, p0], bounds={p0: (0, None)}))
+    assert found.g == sp.diag(1, 2) / p0**2
+
+
+def test_the_ready_families():
+    assert sh.families.normal().g == family("normal").g
+    assert sh.families.beta().g == family("beta").g
+    k, theta = sh.families.gamma().coordinates
+    assert sh.families.gamma().g == sp.Matrix([[sp.polygamma(1, k), 1 / theta], [1 / theta, k / theta**2]])
+    assert sh.families.poisson().g[0, 0] == 1 / sh.families.poisson().coordinates[0]
+    assert sh.families.categorical(4).sectional_curvature(0, 2) == sp.Rational(1, 4)
+
+
+def test_real_parts():
+    u = sp.Symbol("u")
+    expr = sp.exp(sp.I * u) / (2 - sp.I * u) ** sp.Rational(3, 2) + sp.I * sp.sin(u + sp.I) + sp.loggamma(u)
+    assert not real_part(expr).has(sp.I)
+    assert float(real_part(expr).subs(u, 0.7)) == pytest.approx(complex(expr.subs(u, 0.7)).real)

@@ -1,0 +1,192 @@
+import io
+import zipfile
+
+import numpy as np
+import pytest
+import sympy as sp
+from numpy.testing import assert_array_equal
+
+from symham.errors import FileError, InputError
+from symham.tables.data import read_samples, read_states, read_trajectories
+
+QP = sp.symbols("q p")
+STATES = [[0.5, -1.25], [2, 1e-3]]
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(content, name="data.csv"):
+        path = tmp_path / name
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    return save
+
+
+AS_PEOPLE_SAVE_IT = {
+    "clean": "q,p\n0.5,-1.25\n2,1e-3\n",
+    "tabs": "q\tp\n0.5\t-1.25\n2\t1e-3",
+    "aligned": "    q      p\n  0.5  -1.25\n    2 \t 1e-3  \n",
+    "semicolons": "q;p\n0,5;-1,25\n2;1E-03\n",
+    "semicolons and points": "q;p\n0.5;-1.25\n2;0.001\n",
+    "quoted decimal commas": '"q","p"\n"0,5","-1,25"\n"2","0,001"\n',
+    "tabs and decimal commas": "q\tp\n0,5\t-1,25\n2\t0,001\n",
+    "windows": "\ufeffq,p\r\n0.5,-1.25\r\n2,1e-3\r\n",
+    "old mac": "q,p\r0.5,-1.25\r2,1e-3\r",
+    "titles": "Run 7: q and p\n2024,3\n\n# q, p\nq,p\n0.5,-1.25\n2,1e-3\n",
+    "excel hint": "sep=;\nq;p\n0,5;-1,25\n2;0,001\n",
+    "savetxt": "# q p\n5.0e-01 -1.25e+00\n2.0e+00 1.0e-03\n",
+    "comment below the header": "q,p\n# q,p in SI\n0.5,-1.25\n# pause\n2,1e-3\n",
+    "blank rows": "\nq,p\n\n0.5,-1.25\n,\n  \n2,1e-3\n,\n\n",
+    "spaces": " q , p \n 0.5 , -1.25 \n2,\xa01e-3\n",
+    "case": "Q,P\n0.5,-1.25\n2,1e-3\n",
+    "units": "q [m],P (kg m/s)\n0.5,-1.25\n2,1e-3\n",
+    "units between spaces": "q [m] p [kg m/s]\n0.5 -1.25\n2 1e-3\n",
+    "extra columns": ',note,p,q,more\n0,"a, #1",-1.25,0.5,x\n1,"two\nlines",1e-3,2\n',
+    "numbered rows": "#,q,p\n1,0.5,-1.25\n2,2,1e-3\n",
+    "trailing delimiters": "q,p\n0.5,-1.25,\n2,1e-3,,\n",
+    "typeset minus and fortran": "q,p\n+.5,\u22121.25\n2.,1.0D-03\n",
+    "latin-1 in a unit": b"q [\xb5m],p\n0.5,-1.25\n2,1e-3\n",
+}
+
+
+@pytest.mark.parametrize("form", AS_PEOPLE_SAVE_IT)
+def test_every_form_gives_the_same_numbers(saved, form):
+    assert_array_equal(read_states(saved(AS_PEOPLE_SAVE_IT[form]), QP), STATES)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("# title\nq,x\n1,2\n", "line 2: no column named 'p'. The columns are 'q', 'x'"),
+        ("a;b\n1;2\n", "line 1: no column named 'q', 'p'. The columns are 'a', 'b'"),
+        ("q,p\n1,2\n\n# c\n,4\n", "line 5, column 'q': the cell is empty"),
+        ("q,p\n1,2\n3,\n", "line 3, column 'p': the cell is empty"),
+        ("q,p\n1,2\n3,oops\n", "line 3, column 'p': 'oops' is not a finite number"),
+        ("q,p\n1,2\n3,nan\n", "line 3, column 'p': 'nan' is not"),
+        ("q,p\n1,2\n3,1e999\n", "line 3, column 'p'"),
+        ("q,p\n1,True\n3,False\n", "line 2, column 'p'"),
+        ("q,p\n1,2\n#N/A,3\n", "line 3, column 'q': '#N/A'"),
+        ("q,p\n1,2\nq,p\n3,4\n", "line 3, column 'q'"),
+        ('q,p,note\n1,2,"a\nb"\n3,x,c\n', "line 4, column 'p'"),
+        ("q,p\n0,5,1,5\n", "line 2: 4 cells under 2 headings"),
+        ("q,p\n1,2\n\n3,4,5\n", "line 4: 3 cells under 2 headings"),
+        ("q p x\n1 2 3\n4 5\n", "line 3: the row has 2 of 3 cells"),
+        ("q,p,x\n1,2,3\n4,5\n", "line 3: the row has 2 of 3 cells"),
+        ('q,p\n1,2\n"3,4\n5,6\n', "line 3: a quotation mark"),
+        ("q\tp\n1,234\t2\n", "line 2, column 'q': '1,234' .* --decimal"),
+        ("q;p\n1,5;2,5\n1.234;2\n", "line 3, column 'q': '1.234' .* --decimal"),
+        ("q,p,p\n1,2,3\n", "columns 2 .* and 3 .* could each be p"),
+        ("q,p\n", "no rows of data"),
+        ("1,2\n3,4\n", "no header"),
+        ("", "no header"),
+        ("q,p\n1,2\n".encode("utf-16"), "--encoding utf-16"),
+    ],
+)
+def test_a_fault_is_named_with_its_place(saved, content, message):
+    with pytest.raises(FileError, match=rf"data\.csv.*{message}"):
+        read_states(saved(content), QP)
+
+
+def test_options_settle_what_a_file_leaves_open(saved):
+    path = saved("q\tp\n1,234\t2\n")
+    assert_array_equal(read_states(path, QP, decimal="."), [[1234, 2]])
+    assert_array_equal(read_states(path, QP, decimal=","), [[1.234, 2]])
+    assert_array_equal(read_states(saved("q,p\n1,2\n".encode("utf-16")), QP, encoding="utf-16"), [[1, 2]])
+
+
+def test_every_bit_of_a_float_is_read(tmp_path):
+    z = np.random.default_rng(0).normal(size=(500, 2)) * 10.0 ** np.arange(-250, 250)[:, None]
+    np.savetxt(tmp_path / "z.txt", z, header="q p")
+    assert_array_equal(read_states(tmp_path / "z.txt", QP), z)
+
+
+def test_case_is_ignored_only_where_that_is_unambiguous(saved):
+    assert_array_equal(read_states(saved("Q [m],q\n1,2\n"), ["q", "Q"]), [[2, 1]])
+    with pytest.raises(FileError, match="no column named 'Q'"):
+        read_states(saved("q,x\n1,2\n"), ["q", "Q"])
+    with pytest.raises(FileError, match="could be ab or AB"):
+        read_states(saved("Ab,x\n1,2\n"), ["ab", "AB"])
+
+
+def test_columns_map_other_names(saved):
+    path = saved("Angle [rad],q,p\n1,2,3\n")
+    assert_array_equal(read_states(path, QP, {"angle": QP[0]}), [[1, 3]])
+    assert_array_equal(read_states(path, QP, {"q": "Angle"}), [[1, 3]])
+    assert_array_equal(read_states(path, QP, {"q": "p", "p": "q"}), [[3, 2]])
+    with pytest.raises(InputError, match="names none of q, p"):
+        read_states(path, QP, {"Angle": "x"})
+
+
+def test_a_row_of_units_is_passed_over_aloud(saved):
+    with pytest.warns(UserWarning, match="line 2: .* units"):
+        assert_array_equal(read_states(saved("q,p\nm,[1/s]\n1,2\n"), QP), [[1, 2]])
+    with pytest.raises(FileError, match="line 2, column 'q'"):
+        read_states(saved("q,p\nNaN,NaN\n1,2\n"), QP)
+
+
+def test_thousands_are_read_where_they_cannot_be_decimals(saved):
+    assert_array_equal(
+        read_states(saved("q;p\n1.234,5;2 000,25\n0,5;1\n"), QP), [[1234.5, 2000.25], [0.5, 1]]
+    )
+
+
+def test_degrees_are_not_taken_in_silence(saved):
+    with pytest.warns(UserWarning, match="degrees"):
+        read_states(saved("q [deg],p\n1,2\n"), QP)
+
+
+def test_samples_pair_each_coordinate_with_its_velocity(saved):
+    z, zdot = read_samples(saved("p_dot,q,Q dot,p\n1,2,3,4\n"), QP)
+    assert_array_equal([z, zdot], [[[2, 4]], [[3, 1]]])
+
+
+def test_runs_are_kept_apart_in_order_of_appearance(saved):
+    first, second = read_trajectories(saved("trajectory,t,q,p\nb,0,1,2\na,0,3,4\nb,1,5,6\na,2,7,8\n"), QP)
+    assert_array_equal(np.column_stack(first), [[0, 1, 2], [1, 5, 6]])
+    assert_array_equal(np.column_stack(second), [[0, 3, 4], [2, 7, 8]])
+    with pytest.raises(FileError, match="line 4, column 't': the time 0 is not after 1"):
+        read_trajectories(saved("t,q,p\n0,1,2\n1,3,4\n0,5,6\n"), QP)
+
+
+def test_the_published_lynx_and_hare_table(measured_data):
+    [(t, z)] = read_trajectories(measured_data / "lynx-hare.csv", ["hare", "lynx"], {"Year": "t"})
+    assert_array_equal(t, np.arange(1900, 1921))
+    assert_array_equal(z[:2], [[30, 4], [47.2, 6.1]])
+
+
+def test_archives_hold_columns_or_blocks(tmp_path):
+    z = np.array(STATES)
+    np.savez(tmp_path / "columns.npz", P=z[:, 1], q=z[:, 0], t=[0, 1], mass=3)
+    np.savez_compressed(tmp_path / "blocks.npz", z=z, zdot=2 * z)
+    assert_array_equal(read_trajectories(tmp_path / "columns.npz", QP)[0][1], z)
+    assert_array_equal(read_samples(tmp_path / "blocks.npz", QP), [z, 2 * z])
+
+
+@pytest.mark.parametrize(
+    ("arrays", "message"),
+    [
+        ({"q": [1, 2], "p": [1, np.nan]}, "array 'p', row 1: nan"),
+        ({"q": [1, 2], "p": [1]}, r"array 'p' has shape \(1,\)"),
+        ({"z": np.ones((4, 3))}, r"shape \(4, 3\), not \(n, 2\)"),
+        ({"q": [1], "p": np.array([{}])}, "holds object"),
+    ],
+)
+def test_a_faulty_archive_is_named(tmp_path, arrays, message):
+    np.savez(tmp_path / "data.npz", **arrays)
+    with pytest.raises(FileError, match=message):
+        read_states(tmp_path / "data.npz", QP)
+
+
+def test_an_array_that_claims_terabytes_is_refused_unread(tmp_path):
+    header = io.BytesIO()
+    np.lib.format.write_array_header_1_0(header, {"descr": "<f8", "fortran_order": False, "shape": (10**13,)})
+    with zipfile.ZipFile(tmp_path / "data.npz", "w") as archive:
+        archive.writestr("q.npy", header.getvalue())
+    with pytest.raises(FileError, match="claims"):
+        read_states(tmp_path / "data.npz", QP)
+
+
+def test_a_missing_file_is_a_file_error(tmp_path):
+    with pytest.raises(FileError, match=r"Cannot read .*absent\.csv: No such file"):
+        read_states(tmp_path / "absent.csv", QP)
