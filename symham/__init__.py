@@ -8,7 +8,7 @@ __version__ = "0.1.0"
 # Names load on first use, so that `symham --help` imports neither SymPy nor Numba.
 _HOMES = {
     "errors": "SymhamError InputError DeclarationError FileError LimitError NumericalError "
-    "UndeterminedWarning",
+    "FitWarning UndeterminedWarning",
     "algebra.proof": "Verdict",
     "declare.chart": "Chart",
     "declare.system": "System PoissonSystem",

@@ -25,5 +25,9 @@ class NumericalError(SymhamError):
     """A solver or integrator could not reach its accuracy."""
 
 
+class FitWarning(UserWarning):
+    """The model does not explain the data, or the data cannot settle it."""
+
+
 class UndeterminedWarning(UserWarning):
     """The data cannot determine a parameter or a force's coefficient."""

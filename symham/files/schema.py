@@ -168,6 +168,8 @@ REPORT = Record(
     floors=Maybe(Pair(NUMBER, NUMBER)),
     states=Maybe(Many(FLOATS)),
     forecast_error=Maybe(Keyed(TEXT, NUMBER)),
+    outliers=OneOrMany(INTEGERS),
+    doubts=Many(TEXT),
 )
 
 SPARSE = Record(_sparse, data=FLOATS, indices=INTEGERS, indptr=INTEGERS, shape=Pair(WHOLE, WHOLE))

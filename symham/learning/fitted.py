@@ -12,7 +12,7 @@ import sympy as sp
 from symham.dynamics.field import Field
 from symham.errors import InputError
 from symham.learning.evidence import Evidence
-from symham.runtime.functionals import Array
+from symham.runtime.functionals import Array, Indices
 from symham.solvers.lowrank import Reduction
 
 _LARGEST_KEPT_FACTOR = 2**28  # Bytes.
@@ -33,6 +33,8 @@ class Report:
         floors: The rounding floors of the field and of h, if there are no samples to measure them at.
         states: After a fit to trajectories, each one's denoised states.
         forecast_error: Then also the error of forecasts on stretches that were held out.
+        outliers: The indices of the samples that were set aside, or such an array for each run.
+        doubts: The text of each `FitWarning` that the fit gave.
     """
 
     ridge: float | None = None
@@ -45,6 +47,8 @@ class Report:
     floors: tuple[float, float] | None = None
     states: tuple[Array, ...] | None = None
     forecast_error: Mapping[str, float] | None = None
+    outliers: Indices | tuple[Indices, ...] = field(default_factory=lambda: np.empty(0, np.intp))
+    doubts: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import sympy as sp
-from numpy.typing import ArrayLike
+from numpy.typing import Array, IndicesLike
 
 from symham import formulas, gauge, symmetries
 from symham.declare.system import System
@@ -129,6 +129,11 @@ class Model(Fitted, Dynamics):
     def forecast_error(self) -> Mapping[str, float] | None:
         """After a fit to trajectories, the error of forecasts on stretches that were held out."""
         return self.report.forecast_error
+
+    @property
+    def outliers(self) -> Indices | tuple[Indices, ...]:
+        """The indices of the samples that the fit set aside. For trajectories, an array for each run."""
+        return self.report.outliers
 
     @property
     def samples(self) -> Evidence | None:

@@ -93,6 +93,8 @@ def full():
             floors=(1e-9, 1e-8),
             states=(np.ones((2, 2)), np.zeros((3, 2))),
             forecast_error={"horizon": 2.0, "q": 0.1, "p": 0.2},
+            outliers=(np.array([1]), np.array([0, 2])),
+            doubts=("It does not explain the data.",),
         ),
         training=Training(
             Integrals(np.ones((3, 2)), weights, np.arange(4.0), np.array([0, 2, 4])),
