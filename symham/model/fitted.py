@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import sympy as sp
-from numpy.typing import Array, IndicesLike
+from numpy.typing import ArrayLike
 
 from symham import formulas, gauge, symmetries
 from symham.declare.system import System
@@ -19,7 +19,7 @@ from symham.learning.summary import Summary, summarised
 from symham.learning.updating import updated
 from symham.model.dynamics import Dynamics
 from symham.runtime.atomic import StrPath
-from symham.runtime.functionals import Array
+from symham.runtime.functionals import Array, Indices
 
 
 class Model(Fitted, Dynamics):
