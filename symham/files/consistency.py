@@ -10,8 +10,9 @@ from symham.declare.kernel import Kernel, OnSites, Product, Sum
 from symham.declare.parameters import declared_parameters
 from symham.dynamics.field import checked_system
 from symham.errors import LimitError
-from symham.learning.evidence import Evidence, Integrals, Samples
+from symham.learning.evidence import Evidence, Samples
 from symham.learning.fitted import Fitted
+from symham.learning.integrals import Integrals
 from symham.runtime.functionals import Functionals
 from symham.solvers.lowrank import Reduction
 

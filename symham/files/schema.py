@@ -31,8 +31,9 @@ from symham.files.codecs import (
     Record,
     Scalar,
 )
-from symham.learning.evidence import Integrals, Noise, Samples
+from symham.learning.evidence import Noise, Samples
 from symham.learning.fitted import Fitted, Report, Training
+from symham.learning.integrals import Integrals
 from symham.runtime.functionals import Functionals
 from symham.solvers.lowrank import Reduction
 from symham.solvers.reduced import Basis, Moments

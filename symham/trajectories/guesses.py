@@ -11,8 +11,8 @@ import numpy as np
 from symham.dynamics.field import Field
 from symham.errors import InputError
 from symham.learning.estimation import Step, settled
-from symham.learning.evidence import Integrals
 from symham.learning.fitting import Settings, examined
+from symham.learning.integrals import Integrals
 from symham.learning.problem import Problem
 from symham.solvers.observations import Gram
 

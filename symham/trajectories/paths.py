@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from symham.dynamics.field import Field
-from symham.learning.evidence import Integrals
+from symham.learning.integrals import Integrals
 from symham.runtime.functionals import Array, Indices
 from symham.runtime.threads import parallel_map
 from symham.trajectories.coordinates import Coordinates

@@ -12,8 +12,8 @@ from numpy.linalg import norm
 from symham.dynamics.field import Field
 from symham.errors import InputError
 from symham.learning.estimation import Step
-from symham.learning.evidence import Integrals
 from symham.learning.fitting import Settings, first_settings, retuned, solved
+from symham.learning.integrals import Integrals
 from symham.learning.problem import Problem
 from symham.runtime.functionals import Array
 from symham.solvers.likelihood import LEAST_SHIFT

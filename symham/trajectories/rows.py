@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array, diags_array, vstack
 
 from symham.dynamics.field import Field
-from symham.learning.evidence import Integrals
+from symham.learning.integrals import Integrals
 from symham.runtime.functionals import Array
 
 _DOUBT = 0.3

@@ -7,7 +7,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from symham.dynamics.field import Field
-from symham.learning.evidence import Integrals
+from symham.learning.integrals import Integrals
 from symham.runtime.functionals import Array
 from symham.runtime.threads import parallel_map
 from symham.trajectories.paths import Paths

@@ -16,8 +16,9 @@ import symham as sh
 from symham import brackets, kernels
 from symham.errors import FileError, LimitError, SymhamError
 from symham.files import models
-from symham.learning.evidence import Integrals, Samples
+from symham.learning.evidence import Samples
 from symham.learning.fitted import Report, Training
+from symham.learning.integrals import Integrals
 from symham.runtime.functionals import Functionals
 from symham.solvers.lowrank import Reduction
 from symham.solvers.reduced import Basis, Moments
