@@ -19,7 +19,7 @@ _HOMES = {
     "brackets": "hat",
     "derivation.gram": "derive",
     "integrators.forecast": "ExtrapolationWarning",
-    "integrators.solution": "IntegrationError",
+    "integrators.outcome": "IntegrationError",
     "learning.problem": "Schedule",
     "tables.data": "read_states read_samples read_trajectories",
     "model.dynamics": "Dynamics exact",

@@ -14,7 +14,7 @@ from numba.extending import is_jitted, overload
 from symham.errors import InputError
 from symham.integrators.flow import ELAPSED, FINISHED, NEW, STALLED, STATUS, Flow, workspace
 from symham.integrators.forecast import DEFAULT_TOLERANCE
-from symham.integrators.solution import REASONS, IntegrationError
+from symham.integrators.outcome import REASONS, IntegrationError
 from symham.integrators.trajectory import advance
 from symham.runtime.jit import compiled
 from symham.runtime.pointers import at

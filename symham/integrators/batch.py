@@ -18,7 +18,7 @@ from symham.integrators.flow import (
     Flow,
     workspace,
 )
-from symham.integrators.solution import Solution
+from symham.integrators.outcome import Outcome
 from symham.integrators.trajectory import advance
 from symham.runtime.addresses import address, call
 from symham.runtime.jit import entry
@@ -38,7 +38,7 @@ def advance_address() -> int:
     return address(advance, _ADVANCE_TYPES)
 
 
-def integrate(flow: Flow, data: np.ndarray, starts: np.ndarray, times: np.ndarray) -> Solution:
+def integrate(flow: Flow, data: np.ndarray, starts: np.ndarray, times: np.ndarray) -> Outcome:
     """Integrate from each start. The result does not depend on the number of threads.
 
     Args:
@@ -54,7 +54,7 @@ def integrate(flow: Flow, data: np.ndarray, starts: np.ndarray, times: np.ndarra
     reports = np.empty((count, REPORTED + flow.dimension))
     _run_in_slices((advance_address(), flow, data, times, states, reports), flow, count)
     first, direction = times[:, 0], np.where(times[:, -1] < times[:, 0], -1.0, 1.0)
-    return Solution(
+    return Outcome(
         states=states,
         status=reports[:, STATUS].astype(int),
         end_times=first + direction * reports[:, ELAPSED],

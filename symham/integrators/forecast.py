@@ -76,10 +76,10 @@ def forecast(
     flow: Flow, data: np.ndarray, starts: np.ndarray, times: np.ndarray, single: bool, stacklevel: int
 ) -> np.ndarray:
     """(n, m, d) states, or (m, d) if `single`. A warning blames the frame `stacklevel` above this one."""
-    solution = integrate(flow, data, starts, times)
-    if len(refused := np.flatnonzero(~solution.finished & (solution.steps == 0))):
+    outcome = integrate(flow, data, starts, times)
+    if len(refused := np.flatnonzero(~outcome.finished & (outcome.steps == 0))):
         raise singular_state(starts, refused[0])
-    departures = solution.departures
+    departures = outcome.departures
     if departed := np.count_nonzero(~np.isnan(departures)):
         row = np.nanargmin(np.abs(departures - times[0]))
         time = float(departures[row])
@@ -91,4 +91,4 @@ def forecast(
             f"and is an extrapolation from then on.{others}"
         )
         warnings.warn(ExtrapolationWarning(message, time, departures), stacklevel=stacklevel + 1)
-    return solution.checked(single)
+    return outcome.checked(single)

@@ -12,7 +12,7 @@ from symham.integrators import flow as status
 from symham.integrators import tableaus
 from symham.integrators.batch import integrate
 from symham.integrators.flow import Flow
-from symham.integrators.solution import IntegrationError
+from symham.integrators.outcome import IntegrationError
 from symham.runtime.addresses import address
 
 OSCILLATORS, TOP, BLOW_UP, ROOT, KINK, SLIDING, CHAIN, PENDULUM, DECAY = range(9)

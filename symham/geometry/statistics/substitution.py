@@ -26,15 +26,17 @@ class _Problem:
 
 
 @dataclass(frozen=True)
-class Solution:
+class MassAndMeans:
     """The logarithm of a measure's whole mass, and the mean of each factor under it."""
 
     log_mass: sp.Expr
     means: tuple[sp.Expr, ...]
 
 
-def by_substitution(measure: Measure, factors: Sequence[sp.Expr], witness: Witness) -> list[Solution] | None:
-    """One `Solution` for each piece into which the support had to be cut, or None."""
+def by_substitution(
+    measure: Measure, factors: Sequence[sp.Expr], witness: Witness
+) -> list[MassAndMeans] | None:
+    """One `MassAndMeans` for each piece into which the support had to be cut, or None."""
 
     def plain(expr: sp.Expr) -> sp.Expr:
         return expr.replace(
@@ -44,7 +46,7 @@ def by_substitution(measure: Measure, factors: Sequence[sp.Expr], witness: Witne
     return _solve(_Problem(measure.weighted(plain(measure.log_weight)), tuple(map(plain, factors)), witness))
 
 
-def _solve(problem: _Problem, depth: int = 2) -> list[Solution] | None:
+def _solve(problem: _Problem, depth: int = 2) -> list[MassAndMeans] | None:
     if (direct := _match(problem)) is not None:
         return [direct]
     if problem.measure.discrete:
@@ -54,7 +56,7 @@ def _solve(problem: _Problem, depth: int = 2) -> list[Solution] | None:
         if changed is not None and (solution := _match(changed)) is not None:
             return [solution]
     for pieces in _reshapings(problem) if depth else ():
-        solutions: list[Solution] = []
+        solutions: list[MassAndMeans] = []
         for piece in pieces:
             solved = _solve(piece, depth - 1) if piece is not None else None
             if solved is None:
@@ -133,7 +135,7 @@ def _exp(exponent: sp.Expr, u: sp.Symbol, witness: Witness) -> sp.Expr:
     return u**power * sp.exp(sp.expand_mul(exponent - power * sp.log(u)))
 
 
-def _match(problem: _Problem) -> Solution | None:
+def _match(problem: _Problem) -> MassAndMeans | None:
     measure, u = problem.measure, problem.measure.variable
     terms = collected(split_logs(measure.log_weight, problem.witness), u)
     if terms is None:
@@ -152,4 +154,4 @@ def _match(problem: _Problem) -> Solution | None:
             return None
         means.append(sp.Add(*(a * b for a, b in zip(polynomial.values(), moments, strict=True))))
     log_total = master.log_total(*(terms.get(statistic, sp.S.Zero) for statistic in master.statistics))
-    return Solution(constant + log_total, tuple(means))
+    return MassAndMeans(constant + log_total, tuple(means))

@@ -38,7 +38,7 @@ class IntegrationError(NumericalError):
 
 
 @dataclass(frozen=True)
-class Solution:
+class Outcome:
     """What became of n trajectories.
 
     Attributes:
