@@ -42,7 +42,7 @@ def aligned(model: Aligned, z: ArrayLike, energies: ArrayLike, degree: int | Non
     require_instance(model, Fitted, "a fitted model")
     states, _ = as_states(z, model.system.chart, "z")
     gaps = _energies(energies, len(states), "energies") - model.hamiltonian(states)
-    correction = _best_fit(model, states, gaps, degree).expression
+    correction = _best_correction(model, states, gaps, degree).expression
     return replace(
         model.with_known(model.known + correction), casimir_correction=model.casimir_correction + correction
     )
@@ -67,14 +67,14 @@ def hamiltonian_error(model: Field, reference: Any, z: ArrayLike, degree: int | 
     elif isinstance(reference, Field):
         reference = reference.hamiltonian(states)
     energies = _energies(reference, len(states), "reference")
-    fit = _best_fit(model, states, energies - model.hamiltonian(states), degree)
+    fit = _best_correction(model, states, energies - model.hamiltonian(states), degree)
     if not energies.std() or not math.isfinite(fit.held_out):
         raise InputError(f"These {len(states)} states are too few, or too alike in energy, to compare on.")
     return float(np.sqrt(np.mean(fit.residuals**2)) / energies.std())
 
 
 @dataclass(frozen=True)
-class _Fit:
+class _Correction:
     expression: sp.Expr
     residuals: Array
     held_out: float
@@ -91,7 +91,7 @@ def _energies(values: Any, count: int, what: str) -> Array:
     return energies
 
 
-def _best_fit(model: Field, states: Array, gaps: Array, degree: int | None) -> _Fit:
+def _best_correction(model: Field, states: Array, gaps: Array, degree: int | None) -> _Correction:
     first, *others = _DEFAULT_DEGREES if degree is None else (whole_number(degree, 0, MAX_DEGREE, "degree"),)
     casimirs = _invisible_casimirs(model.system)
     values = values_of(casimirs, model, states)
@@ -106,10 +106,13 @@ def _best_fit(model: Field, states: Array, gaps: Array, degree: int | None) -> _
         )
     affordable = [k for k in others if math.comb(len(casimirs) + k, k) <= min(len(states) / 2, _MOST_TERMS)]
     best = _polynomial(casimirs, values, gaps, first)
-    for variables, numbers in [
-        (casimirs, values),
-        *(_logarithms(casimirs, values) if degree is None else ()),
-    ]:
+    choices = [(casimirs, values)]
+    # Energies of populations are linear in the logarithms of their Casimirs, which are positive products.
+    products = np.array([bool(c.is_Mul and c.is_positive) for c in casimirs], bool)
+    if degree is None and products.any():
+        logarithms = [sp.log(c) if product else c for c, product in zip(casimirs, products, strict=True)]
+        choices.append((logarithms, np.log(values, out=values.copy(), where=products)))
+    for variables, numbers in choices:
         for fit in (_polynomial(variables, numbers, gaps, k) for k in (first, *affordable)):
             if _REQUIRED_GAIN * fit.held_out < best.held_out:
                 best = fit
@@ -124,14 +127,7 @@ def _invisible_casimirs(system: System) -> list[sp.Expr]:
     return [c for c in casimirs if all(vanishes(x, system.chart) for x in system.hamiltonian_vector_field(c))]
 
 
-def _logarithms(casimirs: list[sp.Expr], values: Array) -> list[tuple[list[sp.Expr], Array]]:
-    """The same with each positive product as its logarithm, in which energies of populations are linear."""
-    products = np.array([bool(c.is_Mul and c.is_positive) for c in casimirs], bool)
-    logarithms = [sp.log(c) if product else c for c, product in zip(casimirs, products, strict=True)]
-    return [(logarithms, np.log(values, out=values.copy(), where=products))] if products.any() else []
-
-
-def _polynomial(variables: list[sp.Expr], values: Array, gaps: Array, degree: int) -> _Fit:
+def _polynomial(variables: list[sp.Expr], values: Array, gaps: Array, degree: int) -> _Correction:
     centres, spreads = values.mean(axis=0), values.std(axis=0)
     powers = [
         list(c) for k in range(degree + 1) for c in combinations_with_replacement(range(len(variables)), k)
@@ -145,4 +141,4 @@ def _polynomial(variables: list[sp.Expr], values: Array, gaps: Array, degree: in
         float(c / spreads[chosen].prod()) * sp.Mul(*(variables[i] - float(centres[i]) for i in chosen))
         for c, chosen in zip(coefficients, powers, strict=True)
     )
-    return _Fit(sp.Add(*terms), residuals, held_out)
+    return _Correction(sp.Add(*terms), residuals, held_out)

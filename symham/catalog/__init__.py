@@ -18,37 +18,24 @@ from symham.catalog.paper import gaussian_section, rigid_body, spherical_norm, t
 from symham.catalog.vortices import plane_vortices, sphere_vortices
 from symham.errors import InputError
 
-_ENTRIES: tuple[Callable[[], Example], ...] = (
-    rigid_body,
-    underwater_vehicle,
-    gaussian_section,
-    spherical_norm,
-    two_vortex,
-    canonical,
-    pendulum,
-    double_pendulum,
-    henon_heiles,
-    heavy_top,
-    charged_particle,
-    maxwell_bloch,
-    lotka_volterra,
-    toda,
-    toda_chain,
-    fput_chain,
-    sphere_vortices,
-    plane_vortices,
-)
+_PAPER = rigid_body, underwater_vehicle, gaussian_section, spherical_norm, two_vortex
+_CANONICAL = canonical, pendulum, double_pendulum, henon_heiles
+_NONCANONICAL = heavy_top, charged_particle, maxwell_bloch, lotka_volterra
+_ANY_SIZE = toda, toda_chain, fput_chain, sphere_vortices, plane_vortices
+_ENTRIES: dict[str, Callable[[], Example]] = {
+    entry.__name__: entry for entry in (*_PAPER, *_CANONICAL, *_NONCANONICAL, *_ANY_SIZE)
+}
 
 __all__ = ["Example", "PaperSettings", "get", "names"]
 
 
 def names() -> tuple[str, ...]:
     """The name of every entry."""
-    return tuple(entry.__name__ for entry in _ENTRIES)
+    return tuple(_ENTRIES)
 
 
 def get(name: str) -> Example:
     """The entry of this name, at its default size."""
     if name not in names():
         raise InputError(f"The catalogue has no system named {name!r}. It has {', '.join(names())}.")
-    return _ENTRIES[names().index(name)]()
+    return _ENTRIES[name]()

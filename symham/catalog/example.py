@@ -3,10 +3,12 @@
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 
 import numpy as np
 import sympy as sp
 
+from symham.brackets.constructions import hat
 from symham.declare.system import PoissonSystem
 from symham.errors import InputError, LimitError
 
@@ -101,3 +103,19 @@ class Spheres:
 def vector(name: str, length: int = 3, **assumptions: bool) -> sp.Matrix:
     """The column of symbols name1, name2, and so on."""
     return sp.Matrix(sp.symbols(f"{name}1:{length + 1}", **assumptions))
+
+
+@cache
+def body_with_vectors(*names: str) -> tuple[PoissonSystem, list[sp.Matrix]]:
+    """A body's angular momentum ``Pi`` and some vectors that are fixed in space, as the body sees them."""
+    vectors = [vector(name) for name in ("Pi", *names)]
+    bracket = sp.zeros(3 * len(vectors))
+    bracket[:3, :], bracket[:, :3] = (
+        sp.Matrix.hstack(*map(hat, vectors)),
+        sp.Matrix.vstack(*map(hat, vectors)),
+    )
+    return PoissonSystem([x for v in vectors for x in v], bracket), vectors
+
+
+def kinetic_energy(momenta: Sequence[sp.Expr], masses: Sequence[sp.Expr]) -> sp.Expr:
+    return sum(momentum**2 / (2 * mass) for momentum, mass in zip(momenta, masses, strict=True))

@@ -5,7 +5,7 @@ from functools import cache
 import sympy as sp
 
 from symham import brackets
-from symham.catalog.example import Box, Example, counted, cube, vector
+from symham.catalog.example import Box, Example, body_with_vectors, counted, cube, kinetic_energy, vector
 from symham.declare.chart import Chart
 from symham.declare.lagrangian import lagrangian_system
 from symham.declare.system import PoissonSystem
@@ -51,11 +51,8 @@ def henon_heiles() -> Example:
 @cache
 def heavy_top() -> Example:
     """A top with moments of inertia 1, 2 and 3: angular momentum ``Pi`` and the vertical ``Gamma``."""
-    spin, vertical = vector("Pi"), vector("Gamma")
-    hat = brackets.hat
-    bracket = sp.BlockMatrix([[hat(spin), hat(vertical)], [hat(vertical), sp.zeros(3)]])
-    energy = (spin[0] ** 2 + spin[1] ** 2 / 2 + spin[2] ** 2 / 3) / 2 + vertical[2]
-    return Example("heavy_top", PoissonSystem([*spin, *vertical], bracket), energy, cube(6))
+    system, (spin, vertical) = body_with_vectors("Gamma")
+    return Example("heavy_top", system, kinetic_energy(spin, (1, 2, 3)) + vertical[2], cube(6))
 
 
 @cache
@@ -77,9 +74,8 @@ def charged_particle() -> Example:
 def maxwell_bloch() -> Example:
     """The real Maxwell-Bloch equations of a laser: ``x' = y``, ``y' = x z`` and ``z' = -x y``."""
     x, y, z = sp.symbols("x y z")
-    return Example(
-        "maxwell_bloch", PoissonSystem([x, y, z], {(x, y): 1, (y, z): x}), (y**2 + z**2) / 2, cube(3)
-    )
+    system = PoissonSystem([x, y, z], {(x, y): 1, (y, z): x})
+    return Example("maxwell_bloch", system, (y**2 + z**2) / 2, cube(3))
 
 
 @cache

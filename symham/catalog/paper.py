@@ -4,8 +4,7 @@ from functools import cache
 
 import sympy as sp
 
-from symham.brackets.constructions import hat
-from symham.catalog.example import Example, PaperSettings, Spheres, cube, vector
+from symham.catalog.example import Example, PaperSettings, Spheres, body_with_vectors, cube, kinetic_energy
 from symham.declare.chart import Chart
 from symham.declare.system import PoissonSystem
 
@@ -13,28 +12,23 @@ from symham.declare.system import PoissonSystem
 @cache
 def rigid_body() -> Example:
     """A free rigid body with moments of inertia 1, 10 and 0.1, in its angular momentum ``Pi``."""
-    system = _angular_momentum()
-    energy = _kinetic(system.coordinates, (1, 10, sp.Rational(1, 10)))
+    system, (spin,) = body_with_vectors()
+    energy = kinetic_energy(spin, (1, 10, sp.Rational(1, 10)))
     return Example("rigid_body", system, energy, cube(3), PaperSettings(500, 2.5, 2.5e-5))
 
 
 @cache
 def underwater_vehicle() -> Example:
     """A vehicle in an ideal fluid: angular momentum ``Pi``, impulse ``Q`` and the vertical ``Gamma``."""
-    spin, impulse, vertical = vector("Pi"), vector("Q"), vector("Gamma")
-    bracket = sp.zeros(9)
-    bracket[:3, :] = sp.Matrix.hstack(hat(spin), hat(impulse), hat(vertical))
-    bracket[:, :3] = sp.Matrix.vstack(hat(spin), hat(impulse), hat(vertical))
-    energy = _kinetic(spin, (1, 2, 3)) + _kinetic(impulse, (3, 2, 1)) - sp.Rational(49, 5) * sum(vertical)
-    system = PoissonSystem([*spin, *impulse, *vertical], bracket)
+    system, (spin, impulse, vertical) = body_with_vectors("Q", "Gamma")
+    energy = kinetic_energy([*spin, *impulse], (1, 2, 3, 3, 2, 1)) - sp.Rational(49, 5) * sum(vertical)
     return Example("underwater_vehicle", system, energy, cube(9), PaperSettings(400, 5.0, 7.5e-6))
 
 
 @cache
 def gaussian_section() -> Example:
     """The rigid body's bracket, with a Hamiltonian that lies in the Gaussian kernel's function space."""
-    system = _angular_momentum()
-    x, y, z = system.coordinates
+    system, ((x, y, z),) = body_with_vectors()
     energy = x**2 * y**3 * sp.exp(-(x**2 + y**2 + z**2) / 4)
     return Example("gaussian_section", system, energy, cube(3), PaperSettings(500, 2.0, 7.5e-6))
 
@@ -56,15 +50,6 @@ def two_vortex() -> Example:
     features = system.chart.embedding
     energy = -sp.log(1 - sp.Matrix(features[:3]).dot(features[3:]))
     return Example("two_vortex", system, energy, Spheres(2, in_angles=True), PaperSettings(1200, 0.7, 1e-2))
-
-
-def _kinetic(momenta: sp.Matrix, masses: tuple[sp.Expr, ...]) -> sp.Expr:
-    return sum(momentum**2 / (2 * mass) for momentum, mass in zip(momenta, masses, strict=True))
-
-
-@cache
-def _angular_momentum() -> PoissonSystem:
-    return PoissonSystem(vector("Pi"), hat(vector("Pi")))
 
 
 @cache

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from itertools import combinations
+from typing import Any
 
 import sympy as sp
 
 from symham.algebra.expressions import as_sequence, declared
 from symham.algebra.numeric import exact
-from symham.catalog.example import Example, Spheres, counted, cube
+from symham.catalog.example import Example, Sampler, Spheres, counted, cube
 from symham.declare.system import PoissonSystem
 from symham.errors import InputError
 
@@ -23,12 +24,7 @@ def sphere_vortices(n: int = 4, strengths: Sequence[float] | None = None) -> Exa
     weights = _strengths(n, strengths)
     points = [sp.symbols(f"x{i} y{i} z{i}") for i in range(1, n + 1)]
     bracket = {(x[k - 2], x[k - 1]): x[k] / s for x, s in zip(points, weights, strict=True) for k in range(3)}
-    system = PoissonSystem([c for point in points for c in point], bracket)
-    chords = _squared_distances(points)
-    energy = -sp.Add(*(weights[i] * weights[j] * _log(chord / 2) for (i, j), chord in chords.items()))
-    return Example(
-        "sphere_vortices", system, energy, Spheres(n, in_angles=False), sites=_sites(chords, weights)
-    )
+    return _vortices("sphere_vortices", points, weights, bracket, Spheres(n, in_angles=False), 2, 1)
 
 
 def plane_vortices(n: int = 3, strengths: Sequence[float] | None = None) -> Example:
@@ -39,15 +35,19 @@ def plane_vortices(n: int = 3, strengths: Sequence[float] | None = None) -> Exam
     weights = _strengths(n, strengths)
     points = [sp.symbols(f"x{i} y{i}") for i in range(1, n + 1)]
     bracket = {point: 1 / s for point, s in zip(points, weights, strict=True)}
-    system = PoissonSystem([c for point in points for c in point], bracket)
-    squares = _squared_distances(points)
-    energy = -sp.Add(*(weights[i] * weights[j] * _log(r) / (4 * sp.pi) for (i, j), r in squares.items()))
-    return Example("plane_vortices", system, energy, cube(2 * n), sites=_sites(squares, weights))
+    return _vortices("plane_vortices", points, weights, bracket, cube(2 * n), 1, 4 * sp.pi)
 
 
-def _log(square: sp.Expr) -> sp.Expr:
-    # SymPy would spend milliseconds a pair finding nothing to simplify.
-    return sp.log(square, evaluate=False)
+def _vortices(
+    name: str, points: list[Any], strengths: list[sp.Expr], bracket: Any, draw: Sampler, area: int, scale: Any
+) -> Example:
+    """With the energy ``-s_i s_j log(distance^2 / area) / scale`` for each pair."""
+    pairs = list(combinations(zip(points, strengths, strict=True), 2))
+    squares = [sp.Add(*((a - b) ** 2 for a, b in zip(x, y, strict=True))) for (x, _), (y, _) in pairs]
+    logarithms = (sp.log(r / area, evaluate=False) for r in squares)  # Evaluating takes milliseconds a pair.
+    energy = -sp.Add(*(s * t * log / scale for ((_, s), (_, t)), log in zip(pairs, logarithms, strict=True)))
+    sites = tuple((sp.sqrt(square),) for square in squares) if len(set(strengths)) == 1 else None
+    return Example(name, PoissonSystem([c for x in points for c in x], bracket), energy, draw, sites=sites)
 
 
 def _strengths(n: int, values: Sequence[float] | None) -> list[sp.Expr]:
@@ -57,14 +57,3 @@ def _strengths(n: int, values: Sequence[float] | None) -> list[sp.Expr]:
     if len(strengths) != n or 0 in strengths:
         raise InputError(f"{n} vortices need {n} strengths, none of them zero, but got {strengths}.")
     return strengths
-
-
-def _squared_distances(points: Sequence[Sequence[sp.Symbol]]) -> dict[tuple[int, int], sp.Expr]:
-    pairs = combinations(enumerate(points), 2)
-    return {(i, j): sp.Add(*((a - b) ** 2 for a, b in zip(x, y, strict=True))) for (i, x), (j, y) in pairs}
-
-
-def _sites(
-    squares: dict[tuple[int, int], sp.Expr], strengths: list[sp.Expr]
-) -> tuple[tuple[sp.Expr], ...] | None:
-    return tuple((sp.sqrt(square),) for square in squares.values()) if len(set(strengths)) == 1 else None

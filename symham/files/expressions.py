@@ -14,8 +14,8 @@ from sympy.functions.elementary.piecewise import ExprCondPair
 from symham.algebra.functions import DEFINITIONS, PRIMITIVES
 from symham.algebra.measure import Measure
 from symham.algebra.quadrature import Quadrature, applied
-from symham.errors import FileError, LimitError
-from symham.files.growth import Growth, check_bits, growth_of
+from symham.errors import FileError
+from symham.files.growth import Growth, check_bits, growth_of, within_limit
 
 MAX_NODES = 500_000
 MAX_NAME_LENGTH = 1000
@@ -29,9 +29,7 @@ def _quadrature(*parts: Any, evaluate: bool = True) -> sp.Expr:
     parameters, arguments = tuple(rest[: len(rest) // 2]), tuple(rest[len(rest) // 2 :])
     names = ["x", *(f"a{index}" for index in range(len(arguments)))]
     own = (variable, *parameters)
-    if [type(symbol) is sp.Symbol and symbol.name for symbol in own] != names or not (
-        lower + upper
-    ).is_number:
+    if [type(s) is sp.Symbol and s.name for s in own] != names or not (lower + upper).is_number:
         raise ValueError("an integral is malformed")
     if not log_weight.free_symbols | factor.free_symbols <= set(own):
         raise ValueError("an integral has a symbol that is not there")
@@ -44,21 +42,8 @@ _OPERATIONS: dict[str, Any] = {
     kind.__name__: kind for kind in (*_STRUCTURE, *_RELATIONS, *PRIMITIVES, *DEFINITIONS)
 }
 _OPERATIONS["Quadrature"] = _quadrature
-_CONSTANTS = {
-    type(constant).__name__: constant
-    for constant in (
-        sp.pi,
-        sp.E,
-        sp.EulerGamma,
-        sp.Catalan,
-        sp.GoldenRatio,
-        sp.oo,
-        -sp.oo,
-        sp.nan,
-        sp.true,
-        sp.false,
-    )
-}
+_NUMBERS = (sp.pi, sp.E, sp.EulerGamma, sp.Catalan, sp.GoldenRatio, sp.oo, -sp.oo, sp.nan)
+_CONSTANTS = {type(constant).__name__: constant for constant in (*_NUMBERS, sp.true, sp.false)}
 
 
 class ExpressionWriter:
@@ -107,10 +92,7 @@ def read_expressions(nodes: Sequence[Node]) -> list[sp.Basic]:
         LimitError: An expression is too large, too deep, or would make enormous numbers.
         ValueError: A node is malformed. SymPy's constructors may raise other errors.
     """
-    if len(nodes) > MAX_NODES:
-        raise LimitError(
-            f"Its expressions have {len(nodes):,} distinct parts, and the limit is {MAX_NODES:,}."
-        )
+    within_limit("Its expressions have", len(nodes), "distinct parts", MAX_NODES)
     literal: list[sp.Basic] = []
     growths: list[Growth] = []
     for kind, *content in nodes:
@@ -157,10 +139,7 @@ def _integer(digits: str) -> int:
 
 
 def _name(name: str) -> str:
-    if len(name) > MAX_NAME_LENGTH:
-        raise LimitError(
-            f"A symbol's name has {len(name):,} characters, and the limit is {MAX_NAME_LENGTH:,}."
-        )
+    within_limit("A symbol's name has", len(name), "characters", MAX_NAME_LENGTH)
     name.encode()  # Refuses the halves of characters that JSON can spell.
     return name
 

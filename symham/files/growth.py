@@ -55,19 +55,19 @@ class Growth:
 
 def check_bits(bits: float) -> None:
     """Refuse a number of this many binary digits if they are too many."""
-    _within("A number has", bits, "binary digits", MAX_BITS)
+    within_limit("A number has", bits, "binary digits", MAX_BITS)
 
 
 def growth_of(operation: Any, arguments: Sequence[Growth]) -> Growth:
     """Apply `operation`, unless its result or the work would be past a limit."""
-    size = _within("An expression has", 1 + sum(part.size for part in arguments), "operations", MAX_SIZE)
-    depth = _within("An expression is nested", 1 + max(part.depth for part in arguments), "deep", MAX_DEPTH)
-    degree = _within("Nested powers reach", _degree(operation, arguments), "in degree", MAX_DEGREE)
+    size = within_limit("An expression has", 1 + sum(x.size for x in arguments), "operations", MAX_SIZE)
+    depth = within_limit("An expression is nested", 1 + max(x.depth for x in arguments), "deep", MAX_DEPTH)
+    degree = within_limit("Nested powers reach", _degree(operation, arguments), "in degree", MAX_DEGREE)
     if operation not in (sp.Add, sp.Mul):
-        _within(f"{operation.__name__} has", len(arguments), "arguments", MAX_ALTERNATIVES)
+        within_limit(f"{operation.__name__} has", len(arguments), "arguments", MAX_ALTERNATIVES)
     if operation in _FACTORIALS:
         largest = max((part.height for part in arguments if part.constant), default=0)
-        _within(f"{operation.__name__} is taken of", largest, "as a constant", MAX_FACTORIAL)
+        within_limit(f"{operation.__name__} is taken of", largest, "as a constant", MAX_FACTORIAL)
     value = operation(*(part.value for part in arguments))
     height = _height(operation, arguments)
     constant = value.is_Number or all(part.constant for part in arguments)
@@ -110,7 +110,7 @@ def _clipped(height: float) -> float:
     return min(max(height, 1.0), _HUGE)
 
 
-def _within(subject: str, amount: float, unit: str, limit: int) -> float:
+def within_limit(subject: str, amount: float, unit: str, limit: int) -> float:
     if amount > limit:
         shown = f"{amount:,.0f}" if amount < 1e12 else "over a trillion"
         raise LimitError(f"{subject} {shown} {unit}, and the limit is {limit:,}.")

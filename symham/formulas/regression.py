@@ -103,29 +103,31 @@ def fit_formula(
     """
     require_instance(model, Fitted, "a fitted model")
     most = whole_number(max_terms, 1, MAX_LENGTH, "max_terms")
-    tolerance, data = positive_number(tolerance, "the tolerance"), _Data(model, _evidence(model, z))
+    tolerance, data = positive_number(tolerance, "the tolerance"), _Whitened(model, _evidence(model, z))
     if terms is not None:
-        return _best(model, data, given_terms(model, data.states, terms), most, tolerance)
+        return _shortest(model, data, given_terms(model, data.states, terms), most, tolerance)
     libraries = (
         monomial_terms(model, data.states, degree, len(data.observed) // 3, centred)
         for centred in ((False, True) if has_distant_features(model, data.states) else (False,))
     )
     return min(
-        (_best(model, data, library, most, tolerance) for library in libraries),
+        (_shortest(model, data, library, most, tolerance) for library in libraries),
         key=lambda found: len(found.coefficients) + _TERMS_FOR_A_DIGIT * math.log10(found.error + tolerance),
     )
 
 
-def _best(model: Fitted, data: "_Data", candidates: Iterable[Term], most: int, tolerance: float) -> Formula:
+def _shortest(
+    model: Fitted, data: "_Whitened", candidates: Iterable[Term], most: int, tolerance: float
+) -> Formula:
     library = [(term.summands, term.degree, data.column(term.field)) for term in candidates]
     matrix = np.column_stack([np.empty((len(data.observed), 0)), *(column for _, _, column in library)])
-    subset = _chosen(matrix, data, [k for _, k, _ in library], most, (tolerance * data.size) ** 2)
+    subset = _best_trade(matrix, data, [k for _, k, _ in library], most, (tolerance * data.size) ** 2)
     return _report(
         model, data, subset, [library[k][0] for k in subset.columns], matrix[:, list(subset.columns)]
     )
 
 
-class _Data:
+class _Whitened:
     """A model's data as whitened vectors.
 
     Attributes:
@@ -152,7 +154,7 @@ class _Data:
 
 
 def _report(
-    model: Fitted, data: _Data, subset: Subset, terms: list[tuple[sp.Expr, ...]], columns: Array
+    model: Fitted, data: _Whitened, subset: Subset, terms: list[tuple[sp.Expr, ...]], columns: Array
 ) -> Formula:
     noise = math.sqrt(subset.squares / max(len(columns) - len(terms), 1))
     coefficients = list(map(_rounded, subset.coefficients, noise / np.linalg.norm(columns, axis=0)))
@@ -182,7 +184,7 @@ def _evidence(model: Fitted, z: ArrayLike | None) -> Evidence:
     return evidence.at_most(math.ceil(evidence.groups * components / evidence.states.size))
 
 
-def _chosen(matrix: Array, data: _Data, degrees: list[int], most: int, floor: float) -> Subset:
+def _best_trade(matrix: Array, data: _Whitened, degrees: list[int], most: int, floor: float) -> Subset:
     """The subset with the best trade between its length and what it leaves unexplained beyond the noise."""
     search = SubsetSearch(matrix, data.target)
     order = sorted(range(len(degrees)), key=degrees.__getitem__)

@@ -47,11 +47,9 @@ class SubsetSearch:
             self._record(subset := larger)
             while self._record(smaller := self._shrunk(subset)):
                 subset = smaller
-        starts = (
-            [subset, self.solved(self.independent(columns))]
-            if len(columns) <= _LARGEST_FULL_START
-            else [subset]
-        )
+        starts = [subset]
+        if len(columns) <= _LARGEST_FULL_START:
+            starts.append(self.solved(self.independent(columns)))
         for subset in starts:
             while subset.columns:
                 self._record(subset)

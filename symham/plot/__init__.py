@@ -1,10 +1,9 @@
 """Pictures, with Matplotlib. Each function draws on `ax`, or on a new figure, and returns the axes."""
 
-from symham.plot.maps import field_error, hamiltonian, hamiltonian_error, heat_map
+from symham.plot.maps import cross_validation, field_error, hamiltonian, hamiltonian_error, heat_map
 from symham.plot.orbits import drift, forecast, phase_portrait
 from symham.plot.principal import components
 from symham.plot.spheres import sphere
-from symham.plot.tuning import cross_validation
 
 __all__ = [
     "components",

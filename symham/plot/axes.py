@@ -43,20 +43,14 @@ def colour_scale(values: np.ndarray, log: bool) -> Normalize:
     return LogNorm(np.clip(bottom, top * 10.0**-DECADES, top / 10), top, clip=True)
 
 
-def colour_bar(ax: Axes, colours: Any, text: str, **placement: Any) -> None:
+def colour_bar(ax: Axes, colours: Any, text: str) -> None:
     """A labelled colour bar beside `ax`."""
     ends = "both" if isinstance(colours.norm, LogNorm) else "neither"
+    placement: Any = {"3d": {"shrink": 0.7, "pad": 0.12}, "rectilinear": {}}.get(ax.name, {"shrink": 0.6})
     ax.figure.colorbar(colours, ax=ax, label=text, extend=ends, **placement)
 
 
 def legend_above(ax: Axes) -> None:
     """A legend that covers no data."""
-    ax.legend(
-        loc="lower left",
-        bbox_to_anchor=(0, 1),
-        ncols=4,
-        frameon=False,
-        borderaxespad=0.1,
-        columnspacing=1,
-        handlelength=1,
-    )
+    spacing: Any = {"borderaxespad": 0.1, "columnspacing": 1, "handlelength": 1}
+    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=4, frameon=False, **spacing)

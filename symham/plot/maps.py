@@ -1,18 +1,20 @@
-"""Heat maps on a slice: Hamiltonians, and the errors of learned ones."""
+"""Heat maps: Hamiltonians on a slice, the errors of learned ones, and the errors over a grid of settings."""
 
 from typing import Any
 
 import numpy as np
 import sympy as sp
 from matplotlib.axes import Axes
+from matplotlib.colors import LogNorm
 
 from symham.errors import InputError
 from symham.learning.evidence import Samples
 from symham.model.dynamics import Dynamics, exact
-from symham.plot.axes import axes_or_new, colour_bar, colour_scale, label
+from symham.plot.axes import axes_or_new, colour_bar, colour_scale, label, legend_above
 from symham.plot.slices import At, Function, Over, Slice
 
 RESOLUTION = 120
+MOST_TICKS = 8
 
 
 def hamiltonian(
@@ -35,7 +37,10 @@ def hamiltonian(
         ax: The axes to draw on.
     """
     grid = Slice(dynamics, over, at, resolution)
-    return _draw(grid, grid.values(dynamics.hamiltonian), "Hamiltonian", ax, lines=True)
+    axes = _draw(grid, values := grid.values(dynamics.hamiltonian), "Hamiltonian", ax)
+    if axes.name != "3d" and np.nanmax(values) > np.nanmin(values):
+        axes.contour(grid.x, grid.y, values, 10, colors="white", linewidths=0.5, linestyles="-", alpha=0.6)
+    return axes
 
 
 def hamiltonian_error(
@@ -57,7 +62,7 @@ def hamiltonian_error(
     grid, true = Slice(model, over, at, resolution), _compiled(truth, model)
     difference = grid.values(lambda z: model.hamiltonian(z) - true.hamiltonian(z))
     error = np.abs(difference - shift * np.nanmedian(difference))
-    return _draw(grid, error, "absolute error of the Hamiltonian", ax, colours="magma")
+    return _draw(grid, error, "absolute error of the Hamiltonian", ax, cmap="magma")
 
 
 def field_error(
@@ -78,7 +83,7 @@ def field_error(
     grid, true = Slice(model, over, at, resolution), _compiled(truth, model)
     misfit = grid.values(lambda z: Samples(z, true.vector_field(z)).misfit(true, model.vector_field(z)))
     error = (misfit**2).sum(axis=-1)
-    return _draw(grid, error, "squared error of the field", ax, log=log, colours="magma")
+    return _draw(grid, error, "squared error of the field", ax, log=log, cmap="magma")
 
 
 def heat_map(
@@ -100,38 +105,35 @@ def heat_map(
     return _draw(grid, grid.values(function), label, ax, log=log)
 
 
+def cross_validation(result: Any, *, ax: Axes | None = None) -> Axes:
+    """The held-out error of each length scale and ridge that `cross_validate` tried, and the best pair."""
+    axes, scores = axes_or_new(ax), np.ma.masked_invalid(result.scores)
+    mesh = axes.pcolormesh(*map(np.arange, scores.shape), scores.T, norm=LogNorm(), cmap="viridis_r")
+    colour_bar(axes, mesh, "held-out squared error")
+    best = np.unravel_index(scores.argmin(), scores.shape)
+    axes.plot(*best, "*", color="tab:red", markeredgecolor="white", markersize=15, label="best")
+    for axis, values in ((axes.xaxis, result.length_scales), (axes.yaxis, result.ridges)):
+        ticks = range(0, len(values), -(-len(values) // MOST_TICKS))
+        axis.set_ticks(ticks, [", ".join(f"{x:.3g}" for x in np.atleast_1d(values[tick])) for tick in ticks])
+    axes.set(xlabel="length scale", ylabel="ridge")
+    legend_above(axes)
+    return axes
+
+
 def _compiled(truth: Dynamics | sp.Expr, model: Dynamics) -> Dynamics:
     return truth if isinstance(truth, Dynamics) else exact(model.system, truth)
 
 
 def _draw(
-    grid: Slice,
-    values: np.ndarray,
-    text: str,
-    ax: Axes | None,
-    *,
-    log: bool = False,
-    lines: bool = False,
-    colours: str = "viridis",
+    grid: Slice, values: np.ndarray, text: str, ax: Axes | None, cmap: str = "viridis", log: bool = False
 ) -> Axes:
     if values.ndim != 2:
-        raise InputError(
-            f"A heat map needs one number for each state, but got arrays of shape {values.shape[2:]}."
-        )
-    axes, scale = axes_or_new(ax), colour_scale(values, log)
+        raise InputError(f"A heat map needs one number for each state, but got the shape {values.shape[2:]}.")
+    axes, style = axes_or_new(ax), {"cmap": cmap, "norm": colour_scale(values, log)}
     if axes.name == "3d":
-        surface = axes.plot_surface(
-            *np.meshgrid(grid.x, grid.y), values, cmap=colours, norm=scale, linewidth=0
-        )
-        colour_bar(axes, surface, text, shrink=0.7, pad=0.12)
+        colour_bar(axes, axes.plot_surface(*np.meshgrid(grid.x, grid.y), values, linewidth=0, **style), text)
     else:
-        colour_bar(
-            axes, axes.pcolormesh(grid.x, grid.y, values, cmap=colours, norm=scale, rasterized=True), text
-        )
-        if lines and np.nanmax(values) > np.nanmin(values):
-            axes.contour(
-                grid.x, grid.y, values, 10, colors="white", linewidths=0.5, linestyles="-", alpha=0.6
-            )
+        colour_bar(axes, axes.pcolormesh(grid.x, grid.y, values, rasterized=True, **style), text)
     axes.locator_params(nbins=4 if axes.name == "3d" else 6)
     axes.set(xlabel=label(grid.symbols[0]), ylabel=label(grid.symbols[1]))
     return axes

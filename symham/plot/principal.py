@@ -1,6 +1,7 @@
 """The picture of a principal component analysis."""
 
 from collections.abc import Sequence
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import sympy as sp
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from symham.algebra.expressions import as_sequence, declared
+from symham.algebra.expressions import declared, one_or_several
 from symham.codegen.routines import compile_routine
 from symham.derivation.routine import Routine
 from symham.errors import InputError
@@ -46,18 +47,14 @@ def components(
 
     def plane(scores: np.ndarray) -> np.ndarray:
         """The two coordinates, as the first axis. A single component lies along a line."""
+        scores = np.atleast_2d(scores)
         return np.stack([scores[..., k] if k < count else 0 * scores[..., 0] for k in show])
 
     axes, xy = axes_or_new(ax), plane(pca.scores)
     _scatter(axes, xy, color, pca)
     starts = pca.points[_spread(xy.T)] if at is None else at
-    functions = [gradients] if isinstance(gradients, sp.Expr) else as_sequence(gradients, "gradients")
-    for k, function in enumerate(functions):
-        colour = COLOURS[k % len(COLOURS)]
-        tails, arrows = (
-            plane(np.atleast_2d(pca.transform(starts))),
-            plane(np.atleast_2d(pca.gradient_arrows(function, starts))),
-        )
+    for function, colour in zip(one_or_several(gradients, "gradients"), cycle(COLOURS)):
+        tails, arrows = plane(pca.transform(starts)), plane(pca.gradient_arrows(function, starts))
         arrows *= ARROW_SHARE * np.ptp(xy, axis=1).max() / (np.quantile(np.hypot(*arrows), 0.9) or 1.0)
         axes.quiver(
             *tails, *arrows, color=colour, angles="xy", scale_units="xy", scale=1, width=0.005, zorder=3
@@ -68,12 +65,8 @@ def components(
             x, y = plane(pca.flow_lines(function, starts, flow))
             axes.plot(x.T, y.T, color=colour, linewidth=0.8, alpha=0.6, zorder=2)
     shares = np.append(pca.explained, 0.0)
-    axes.set(
-        **{
-            name: f"component {k + 1} ({shares[k]:.1%})"
-            for name, k in zip(("xlabel", "ylabel"), show, strict=True)
-        }
-    )
+    across, up = (f"component {k + 1} ({shares[k]:.1%})" for k in show)
+    axes.set(xlabel=across, ylabel=up)
     axes.set_aspect("equal", adjustable="datalim")
     axes.autoscale_view()
     if axes.get_legend_handles_labels()[0]:

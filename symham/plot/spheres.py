@@ -9,16 +9,8 @@ from matplotlib.cm import ScalarMappable
 
 from symham.errors import InputError
 from symham.plot import axes as style
-from symham.plot.slices import (
-    At,
-    Coordinate,
-    Function,
-    base_state,
-    cell_centres,
-    position_of,
-    system_of,
-    where_defined,
-)
+from symham.plot import slices
+from symham.plot.slices import At, Coordinate, Function, cell_centres
 
 
 def sphere(
@@ -47,31 +39,29 @@ def sphere(
         resolution: Cells from pole to pole, up to 1,000. Twice as many go round the equator.
         ax: Axes with `projection="3d"` for a globe, the default, or `"mollweide"` for a map of all of it.
     """
-    coordinates = system_of(dynamics).coordinates
+    coordinates = slices.system_of(dynamics).coordinates
     over = coordinates[: 3 if len(coordinates) == 3 else 2] if over is None else over
-    positions = [position_of(coordinate, dynamics) for coordinate in over]
+    positions = [slices.position_of(coordinate, dynamics) for coordinate in over]
     if len(set(positions)) != len(positions) or len(positions) not in (2, 3):
         raise InputError(
             f"A sphere needs two angles or three Cartesian coordinates, but `over` gives {list(over)}."
         )
     theta, phi = np.meshgrid(cell_centres(0, np.pi, resolution), cell_centres(0, 2 * np.pi, 2 * resolution))
-    states = np.tile(base_state(dynamics, at), (theta.size, 1))
+    states = np.tile(slices.base_state(dynamics, at), (theta.size, 1))
     columns = (theta, phi) if len(positions) == 2 else tuple(_cartesian(theta, phi, radius))
     states[:, positions] = np.stack(columns, axis=-1).reshape(theta.size, -1)
-    values = where_defined(function or dynamics.hamiltonian, states).reshape(theta.shape)
+    values = slices.where_defined(function or dynamics.hamiltonian, states).reshape(theta.shape)
 
     axes = style.axes_or_new(ax, "3d")
     colours = ScalarMappable(style.colour_scale(values, log), "viridis")
     names = [style.label(coordinates[position]) for position in positions]
-    text = label or ("value" if function else "Hamiltonian")
     if axes.name == "3d":
         _globe(axes, colours.to_rgba(values), radius, names if len(names) == 3 else ["$x$", "$y$", "$z$"])
-        style.colour_bar(axes, colours, text, shrink=0.7, pad=0.12)
     elif axes.name in ("mollweide", "hammer", "aitoff"):
         _map(axes, values, colours, names if len(names) == 2 else ["polar angle", "azimuth"])
-        style.colour_bar(axes, colours, text, shrink=0.6)
     else:
         raise InputError(f"A sphere needs axes with projection='3d' or 'mollweide', not {axes.name!r}.")
+    style.colour_bar(axes, colours, label or ("value" if function else "Hamiltonian"))
     return axes
 
 
