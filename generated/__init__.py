@@ -1,1 +1,1 @@
-"""The generator's output for the catalogue."""
+"""The generator's output for a few systems, to be read."""

@@ -1,64 +1,92 @@
-"""Rewrites `generated/` with the catalogue's modules: ``python -m symham.regenerate``."""
+"""Rewrites `generated/`, with remarks that name each index: ``python -m symham.regenerate``."""
 
+import re
+import shutil
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
-from symham import catalog, kernels
-from symham.codegen.cache import CHECKED_IN, source_of
+from symham import catalog
+from symham.codegen.cache import CHECKED_IN, REMARK, source_of
+from symham.derivation.dynamics import geometry
+from symham.dynamics.field import Field
 from symham.model.dynamics import exact
 from symham.model.solver import generate
 
 COMMAND = "python -m symham.regenerate"
-INDEX = "README.md"
+SYSTEMS = ("rigid_body", "lotka_volterra", "henon_heiles", "two_vortex")
 
-_INTRODUCTION = f"""\
-# Generated code
+# What the entries of each array are. A function's name stands for its `out`.
+Legend = Mapping[str, Sequence[Any]]
 
-These are the modules that run for the catalogue's systems. `{COMMAND}` writes them, and this page.
-Each is named by a hash of its text. An edited file is ignored, and systems share what they have in common.
-
-| system | modules for | files |
-| --- | --- | --- |
-"""
+_DEFINITION = re.compile(r"def (\w+)\((.*)\):")
+_WRITE = re.compile(r"\s+out\[(\d+)\] =")
+_READ = re.compile(r"\s+\w+ = (?:fixed\()?[^\[]*\b(\w+)\[(\d+)\][^\[]*$")
 
 
-def modules_of(example: catalog.Example) -> dict[str, tuple[ModuleType, ...]]:
-    """The modules of a catalogue entry, by what they are for."""
-    modules = {
-        "its own Hamiltonian": (exact(example.system, example.hamiltonian).module,),
-        "the default kernel": generate(example.system).modules,
+def modules_of(example: catalog.Example) -> dict[str, tuple[ModuleType, Legend]]:
+    """The modules of a catalogue entry, by the names of their files."""
+    known, solver = exact(example.system, example.hamiltonian), generate(example.system)
+    pairs, frames, learned = solver.modules
+    legend = _legend(solver.blank)
+    return {
+        "field.py": (known.module, _legend(known)),
+        "learned_field.py": (learned, legend),
+        "frames.py": (frames, legend),
+        "pairs.py": (pairs, legend),
     }
-    if example.paper:
-        kernel = kernels.Gaussian(example.paper.length_scale)
-        modules["the paper's kernel"] = generate(example.system, kernel).modules
-    return modules
 
 
-def expected_files() -> dict[str, str]:
-    """The name and the text of every file that the generator owns."""
-    files: dict[str, str] = {}
-    rows = []
-    for name in catalog.names():
-        for purpose, modules in modules_of(catalog.get(name)).items():
-            sources = {f"{module.__name__}.py": source_of(module) for module in modules}
-            links = ", ".join(f"[{file.rpartition('_')[0]}]({file})" for file in sources)
-            rows.append(f"| `{name}` | {purpose} | {links} |\n")
-            files |= sources
-    return files | {INDEX: _INTRODUCTION + "".join(rows)}
+def _legend(field: Field) -> Legend:
+    form, z = field.form, field.system.coordinates
+    entries = geometry(form, field.metric_entries)
+    differential, velocity = [f"dh/d{x}" for x in z], [f"d{x}/dt" for x in z]
+    slopes = [f"dh/d({feature})" for feature in form.features]
+    return {
+        "z": z,
+        "theta": form.theta,
+        "p": [f"length scale of {feature}" for feature in form.features],
+        **dict.fromkeys(["u", "features"], form.features),
+        **dict.fromkeys(["slopes", "gradient"], slopes),
+        **dict.fromkeys(["dh", "pullback", "differential"], differential),
+        **dict.fromkeys(["flow", "field"], velocity),
+        "conditions": form.chart.conditions,
+        "geometry": [
+            *form.features,
+            *(f"the factor of {slopes[j]} in {velocity[i]}" for i, j in entries.frame),
+            *(f"g[{z[i]}, {z[j]}]" for i, j in entries.metric),
+        ],
+    }
 
 
-def present_files(folder: Path = CHECKED_IN) -> dict[str, str]:
-    """The same, as they are on disk."""
-    paths = [*folder.glob("[!_]*.py"), *folder.glob(INDEX)]
-    return {path.name: path.read_bytes().decode() for path in paths}
+def _remarked(source: str, legend: Legend, files: Mapping[str, str]) -> Iterator[str]:
+    """Each line keeps its number and its code, so that a traceback can show the file."""
+    results: Sequence[Any] = ()
+    for line in source.splitlines():
+        remarks: Iterable[Any] = [file for module, file in files.items() if module in line]
+        if found := _DEFINITION.match(line):
+            results = legend.get(found[1], ())
+            named = [name for name in found[2].split(", ") if legend.get(name)]
+            remarks = [f"{name} = [{', '.join(map(str, legend[name]))}]" for name in named]
+        elif found := _WRITE.match(line):
+            remarks = results[int(found[1]) :][:1]
+        elif (found := _READ.match(line)) and found[1] in ("u", "p"):
+            remarks = legend[found[1]][int(found[2]) :][:1]
+        yield f"{line}{REMARK}{'; '.join(map(str, remarks))}\n" if remarks else f"{line}\n"
 
 
 def regenerate(folder: Path = CHECKED_IN) -> None:
-    expected = expected_files()
-    for name in present_files(folder).keys() - expected.keys():
-        (folder / name).unlink()
-    for name, text in expected.items():
-        (folder / name).write_bytes(text.encode())
+    for old in {path.parent for path in folder.glob("*/*.py")}:
+        shutil.rmtree(old)
+    for system in SYSTEMS:
+        modules = modules_of(catalog.get(system))
+        files = {module.__name__: file for file, (module, _) in modules.items()}
+        (folder / system).mkdir(exist_ok=True)
+        for file, (module, legend) in modules.items():
+            (folder / system / file).write_bytes(
+                "".join(_remarked(source_of(module), legend, files)).encode()
+            )
 
 
 if __name__ == "__main__":

@@ -1,7 +1,9 @@
 """Turns generated source into modules that are named by their content."""
 
+import re
 import sys
 import threading
+from functools import cache
 from importlib.abc import SourceLoader
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
@@ -11,9 +13,10 @@ import symham.generated
 from symham.runtime import storage
 from symham.runtime.jit import source_of
 
-__all__ = ["CHECKED_IN", "load_module", "source_of"]
+__all__ = ["CHECKED_IN", "REMARK", "load_module", "source_of"]
 
 CHECKED_IN = Path(symham.generated.__file__).parent
+REMARK = "  #: "  # Starts a comment that only the files there have.
 
 _lock = threading.RLock()
 
@@ -35,7 +38,7 @@ class _Loader(SourceLoader):
 def load_module(kind: str, source: str) -> ModuleType:
     """The module with this source, importable as ``<kind>_<hash>``.
 
-    Its file is the one in `generated/` if that has the same text, and is else written to the cache folder.
+    Its file is the one in `generated/` that has this text but for remarks, or else one in the cache folder.
     """
     name = f"{kind}_{storage.digest(source)}"
     with _lock:
@@ -44,10 +47,15 @@ def load_module(kind: str, source: str) -> ModuleType:
         return sys.modules[name]
 
 
+@cache
+def _checked_in() -> dict[bytes, Path]:
+    remarks = re.compile(f"{REMARK}.*".encode())
+    return {remarks.sub(b"", storage.read(path)): path for path in CHECKED_IN.glob("*/*.py")}
+
+
 def _execute(name: str, content: bytes) -> None:
-    path = CHECKED_IN / f"{name}.py"
-    if storage.read(path) != content:
-        path = storage.cache_folder() / "modules" / path.name
+    if (path := _checked_in().get(content)) is None:
+        path = storage.cache_folder() / "modules" / f"{name}.py"
         if storage.read(path) != content:
             storage.write(path, content)
     loader = _Loader(path, content)
