@@ -10,7 +10,7 @@ from scipy.special import ellipk
 
 import symham as sh
 
-pytestmark = pytest.mark.filterwarnings("error::symham.dynamics.simulation.ExtrapolationWarning")
+pytestmark = pytest.mark.filterwarnings("error::symham.ExtrapolationWarning")
 
 q, p, mass, gravity = sp.symbols("q p mass gravity")
 START = np.array([0.5, 0.3, 0.4])
