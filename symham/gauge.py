@@ -121,7 +121,7 @@ def _best_correction(model: Field, states: Array, gaps: Array, degree: int | Non
 
 def _invisible_casimirs(system: System) -> list[sp.Expr]:
     """Those that can be added to h without changing its field."""
-    casimirs = system.casimirs().continuous
+    casimirs = system.casimirs().finished().continuous
     if system.conservative:
         return list(casimirs)
     return [c for c in casimirs if all(vanishes(x, system.chart) for x in system.hamiltonian_vector_field(c))]

@@ -27,7 +27,7 @@ def conserved_momenta(model: Field) -> list[sp.Expr]:
     room = system.dimension - generic_rank(fields, chart, system.dimension)
     if room <= system.dimension - system.rank:
         return []
-    differentials, momenta = gradients(system.casimirs(), z), list[sp.Expr]()
+    differentials, momenta = gradients(system.casimirs().finished(), z), list[sp.Expr]()
     for degree in range(1, highest_degree(chart, 2, _MOST_MONOMIALS) + 1):
         for _, candidate in unchanged(chart, degree, fields) if len(differentials) < room else ():
             if are_independent([*differentials, gradient(candidate, z)], chart):

@@ -5,7 +5,16 @@ import threading
 from collections.abc import Callable
 from typing import TypeVar
 
+from symham.errors import LimitError
+
 Result = TypeVar("Result")
+
+
+def in_time(seconds: float, work: Callable[[], Result], what: str) -> Result:
+    """The result of ``work``, or a refusal that names it as ``what``. So the clock never changes a result."""
+    if (boxed := within(seconds, lambda: [work()])) is None:
+        raise LimitError(f"{what} took over {seconds:.0f} s, which is the limit.")
+    return boxed[0]
 
 
 def within(seconds: float, work: Callable[[], Result]) -> Result | None:

@@ -8,7 +8,7 @@ from typing import Any
 import sympy as sp
 from sympy.logic.boolalg import Boolean
 
-from symham.algebra.backstop import within
+from symham.algebra.backstop import in_time
 from symham.algebra.calculus import derivative, gradient, gradients
 from symham.algebra.functions import check_compilable
 from symham.errors import DeclarationError, InputError, LimitError
@@ -156,11 +156,7 @@ def _checked(expr: sp.Basic, symbols: Iterable[sp.Symbol], what: str, compiled: 
     if (nodes := size(expr)) > MAX_SIZE:
         raise LimitError(f"There are {nodes:,} operations in {what}, and the limit is {MAX_SIZE:,}.")
     if expr.has(sp.Derivative, sp.Sum, sp.Product, sp.Subs):
-        expr = within(_SECONDS_TO_EVALUATE, expr.doit)
-        if expr is None:
-            raise LimitError(
-                f"A sum or a derivative in {what} took over {_SECONDS_TO_EVALUATE} s to write out."
-            )
+        expr = in_time(_SECONDS_TO_EVALUATE, expr.doit, f"Writing out a sum or a derivative in {what}")
     if free := expr.free_symbols:
         allowed = tuple(symbols)
         names = _by_name(allowed)

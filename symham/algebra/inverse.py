@@ -1,16 +1,18 @@
 """The inverse of a symbolic matrix, block by block."""
 
+from functools import partial
+
 import sympy as sp
 from sympy.polys.matrices import DomainMatrix
 from sympy.utilities.iterables import connected_components
 
-from symham.algebra.backstop import within
+from symham.algebra.backstop import in_time
 from symham.algebra.matrices import Entries, exact_entries, nonzero, product
 from symham.algebra.normal import tidy
 from symham.algebra.numeric import Region
 from symham.algebra.quotients import unknowns
 from symham.algebra.ranks import generic_rank
-from symham.errors import DeclarationError, LimitError
+from symham.errors import DeclarationError
 
 SECONDS = 20.0
 
@@ -19,10 +21,16 @@ def inverse(entries: Entries, dimension: int, region: Region | None, what: str) 
     """The exact inverse of a square matrix. A singular one is refused, with ``what`` as its name."""
     if (rank := generic_rank(entries, region, dimension)) < dimension:
         raise DeclarationError(f"Cannot invert {what}: its rank is {rank}, and must be {dimension}.")
+    return regular_inverse(entries, dimension, what)
+
+
+def regular_inverse(entries: Entries, dimension: int, what: str) -> Entries:
+    """The exact inverse of a matrix that is known to have one."""
     matrix, result = exact_entries(entries), Entries()
     for block in connected_components((range(dimension), list(matrix))):
         dense = sp.Matrix([[matrix.get((i, j), 0) for j in block] for i in block])
-        inverted = _inverse_in_time(dense, what)
+        task = f"Inverting {what}, which couples {len(block)} coordinates,"
+        inverted = in_time(SECONDS, partial(_dense_inverse, dense), task)
         result |= {(block[i], block[j]): entry for (i, j), entry in inverted.items()}
     return nonzero(result)
 
@@ -33,12 +41,6 @@ def tidy_product(*matrices: Entries) -> Entries:
     for matrix in others:
         result = nonzero({key: tidy(entry) for key, entry in product(result, matrix).items()})
     return result
-
-
-def _inverse_in_time(matrix: sp.Matrix, what: str) -> Entries:
-    if (inverted := within(SECONDS, lambda: _dense_inverse(matrix))) is None:
-        raise LimitError(f"Inverting {what} took over {SECONDS:.0f} s: it couples {matrix.rows} coordinates.")
-    return inverted
 
 
 def _dense_inverse(matrix: sp.Matrix) -> Entries:

@@ -218,7 +218,7 @@ def unknowns(expr: sp.Basic) -> dict[sp.Expr, sp.Symbol]:
     """A new symbol for each function in ``expr``. With these in their place, no identity expands them."""
     roots = {power for power in expr.atoms(sp.Pow) if not power.exp.is_Integer}
     functions = sorted(
-        expr.atoms(sp.Function, sp.NumberSymbol, sp.Max, sp.Min) | roots, key=sp.default_sort_key
+        expr.atoms(sp.Function, sp.NumberSymbol, sp.Integral, sp.Max, sp.Min) | roots, key=sp.default_sort_key
     )
     return {function: sp.Dummy(f"f{i:04}") for i, function in enumerate(functions)}
 

@@ -79,13 +79,7 @@ def _matrix(value: Any, symbols: Sequence[sp.Symbol]) -> sp.Matrix:
 
 
 def _entry(value: Any, symbols: Sequence[sp.Symbol]) -> sp.Expr:
-    parts = (
-        (value.real, value.imag)
-        if isinstance(value, complex)
-        else _parts(value)
-        if isinstance(value, sp.Expr)
-        else (value, 0)
-    )
+    parts = _parts(sp.S(value)) if isinstance(value, (complex, sp.Expr)) else (value, 0)
     real, imaginary = (exact(declared(part, symbols, "an entry of the basis")) for part in parts)
     return real + sp.I * imaginary
 

@@ -1,18 +1,19 @@
 """Recovering a chart's coordinates from its features."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import permutations
 
 import sympy as sp
 
-from symham.algebra.backstop import within
+from symham.algebra.backstop import in_time
 from symham.algebra.normal import tidy
 from symham.algebra.numeric import Evaluator, Undefined, exact, sample_points
 from symham.declare.chart import Chart
 from symham.errors import DeclarationError
 from symham.search.relations import linear_relations
 
-_SECONDS = 5.0
+_SECONDS = 20.0
 
 
 def coordinates_at(chart: Chart, features: Sequence[sp.Expr]) -> list[sp.Expr]:
@@ -46,7 +47,9 @@ def _guesses(
     radius = sp.Add(*(slot**2 for slot in own))
     for value, feature in [*own.items(), (radius, tidy(radius.xreplace(own)))]:
         if feature.free_symbols <= known | {symbol}:
-            yield from within(_SECONDS, lambda e=feature - value: _solutions(e, symbol)) or ()  # type: ignore[misc]
+            yield from in_time(
+                _SECONDS, partial(_solutions, feature - value, symbol), f"Solving for {symbol}"
+            )
 
 
 def _quotients(symbol: sp.Symbol, slots: dict[sp.Dummy, sp.Expr], chart: Chart) -> Iterator[sp.Expr]:

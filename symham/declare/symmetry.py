@@ -1,10 +1,12 @@
 """Symmetries of a system: checking them, their momenta and their invariants."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, Self
 
 import sympy as sp
 
+from symham.algebra.backstop import in_time
 from symham.algebra.expressions import as_sequence, declared, gradients, one_or_several, shown
 from symham.algebra.inverse import inverse, tidy_product
 from symham.algebra.matrices import (
@@ -29,6 +31,8 @@ from symham.search.integration import potential
 from symham.search.relations import linear_relations
 
 Claims = dict[str, list[sp.Expr]]
+
+_SECONDS = 20.0
 
 
 class Symmetry(Value):
@@ -145,7 +149,8 @@ class Symmetry(Value):
                     yield sp.Add(*(sp.cancel(-c / scale) * monomials[i] for i, c in relation.items()))
         if self.system.rank == chart.dimension:
             form = tidy_product(inverse(matrix, chart.dimension, chart, "the bracket"), field)
-            if (found := potential(by_row(transposed(form))[0], chart.coordinates)) is not None:
+            integral = partial(potential, by_row(transposed(form))[0], chart.coordinates)
+            if (found := in_time(_SECONDS, integral, "Integrating the momentum")) is not None:
                 yield found
 
     def _fields(self) -> Entries:
@@ -172,7 +177,7 @@ class Symmetry(Value):
         along = zip(matrix, gradients(matrix.values(), z), strict=True)
         return self._entrywise(
             f"generator {k}",
-            {key: [-field[m] * partial for m, partial in partials.items()] for key, partials in along},
+            {key: [-field[m] * slope for m, slope in partials.items()] for key, partials in along},
             product_terms(jacobian, matrix),
             product_terms(matrix, transposed(jacobian)),
         )

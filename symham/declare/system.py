@@ -1,9 +1,9 @@
 """Systems: a chart, a bundle map that turns dh into a vector field, and a metric."""
 
 import copy
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Self
 
 import sympy as sp
@@ -25,13 +25,14 @@ from symham.algebra.normal import tidy
 from symham.algebra.numeric import exact, sample_points
 from symham.algebra.proof import Verdict, cancels, cancels_at, combined
 from symham.algebra.ranks import generic_rank
-from symham.declare.casimirs import Casimirs, find_casimirs
+from symham.declare.casimirs import Casimirs, collected
 from symham.declare.changes import ChartChange
 from symham.declare.chart import Chart, as_chart
 from symham.declare.identities import check_transpose, require_metric, require_poisson
 from symham.declare.parameters import Parameters, declared_parameters, exact_values, parameter_value
 from symham.declare.value import Value
 from symham.errors import DeclarationError
+from symham.search.constants import constants
 
 _LARGEST_SHOWN = 12
 
@@ -158,21 +159,25 @@ class System(Value):
         field = product(self._entries, self._differential(self._declared(H, "the Hamiltonian")))
         return sp.ImmutableMatrix([field.get((i, 0), 0) for i in range(self.dimension)])
 
-    def casimirs(self) -> Casimirs:
+    def casimirs(self, thorough: bool = True) -> Casimirs:
         """Functionally independent functions that every Hamiltonian conserves, each one proved.
 
-        The search is bounded, and ``.complete`` says whether it found all ``dimension - rank`` of them.
+        The search is bounded by size, and ``.complete`` says whether it found all ``dimension - rank``.
+        `simulate` keeps those that are found within the lower bounds of ``thorough=False``.
         """
-        return self._casimirs
+        return _casimirs(self, (self._stated_casimirs, *(origin for origin, _ in self._origins)), thorough)
 
-    @cached_property
-    def _casimirs(self) -> Casimirs:
-        return find_casimirs(self._entries, self.chart, self.rank, self._casimir_guesses())
-
-    def _casimir_guesses(self) -> list[sp.Expr]:
+    def _casimir_guesses(self, thorough: bool = False) -> list[sp.Expr]:
         """What the way in which this system was built says about its Casimirs."""
-        carried = (f.xreplace(change) for origin, change in self._origins for f in origin.casimirs())
+        carried = (
+            f.xreplace(change) for origin, change in self._origins for f in origin._constants(thorough)
+        )
         return [*self._stated_casimirs, *map(tidy, carried)]
+
+    def _constants(self, thorough: bool) -> Iterable[sp.Expr]:
+        if self.rank == self.dimension:
+            return ()
+        return constants(exact_entries(self._entries), self.chart, self._casimir_guesses(thorough), thorough)
 
     def check_casimir(self, expr: sp.Expr) -> Verdict:
         """Prove or refute that ``expr`` is conserved whatever the Hamiltonian."""
@@ -324,6 +329,12 @@ class PoissonSystem(System):
         return sp.Add(
             *(left[i] * p * right[j] for (i, j), p in self._entries.items() if i in left and j in right)
         )
+
+
+@lru_cache(maxsize=256)
+def _casimirs(system: System, history: Any, thorough: bool) -> Casimirs:
+    """Equal systems share one search, if they have the same ``history`` to draw guesses from."""
+    return collected(lambda: system._constants(thorough), system.chart, system.dimension - system.rank)
 
 
 def declared_system(value: Any) -> System:

@@ -20,7 +20,7 @@ def kept_casimirs(system: System, forces: tuple[Force, ...]) -> tuple[sp.Expr, .
     """The continuous Casimirs that each force provably leaves alone."""
     return tuple(
         casimir
-        for casimir in system.casimirs().continuous
+        for casimir in system.casimirs(thorough=False).finished().continuous
         if not list(uncompilable(casimir)) and all(_keeps(system, force, casimir) for force in forces)
     )
 

@@ -66,7 +66,9 @@ def simulate(
         f"A result for {len(starts):,} starts at {len(times):,} times",
         "Ask for fewer times, or simulate the starts in batches.",
     )
-    simulator = simulator_of(dynamics)
+    simulator = simulator_of(
+        dynamics, conserving=bool(method == "adaptive" if conserve is None else conserve)
+    )
     flow = with_method(simulator.flow, method, step, tolerance, conserve)
     return forecast(flow, simulator.data, starts, times, single, stacklevel=3)
 
@@ -106,19 +108,20 @@ class Simulator:
         return self.settings._replace(**addresses)
 
 
-_simulators: WeakKeyDictionary[Field, Simulator] = WeakKeyDictionary()
+_simulators: WeakKeyDictionary[Field, dict[bool, Simulator]] = WeakKeyDictionary()
 
 
-def simulator_of(dynamics: Field) -> Simulator:
+def simulator_of(dynamics: Field, conserving: bool = True) -> Simulator:
     """The model's simulator, which is built once and lives as long as the model."""
-    if dynamics not in _simulators:
-        _simulators[dynamics] = _simulator(dynamics)
-    return _simulators[dynamics]
+    built = _simulators.setdefault(dynamics, {})
+    if conserving not in built:
+        built[conserving] = built.get(True) or _simulator(dynamics, conserving)
+    return built[conserving]
 
 
-def _simulator(dynamics: Field) -> Simulator:
+def _simulator(dynamics: Field, conserving: bool) -> Simulator:
     system, data = dynamics.system, dynamics.data
-    casimirs = kept_casimirs(system, dynamics.forces)
+    casimirs = kept_casimirs(system, dynamics.forces) if conserving else ()
     conserves_energy = system.conservative and not dynamics.forces
     module = flow_module(dynamics.form, casimirs, conserves_energy)
     settings = Flow(

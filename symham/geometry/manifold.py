@@ -6,9 +6,9 @@ from itertools import product
 from typing import Any
 
 import sympy as sp
-from sympy.polys.matrices import DomainMatrix
 
 from symham.algebra.expressions import declared, derivative, resolved, shown
+from symham.algebra.inverse import regular_inverse
 from symham.algebra.matrices import as_matrix, declared_entries, nonzero
 from symham.algebra.reduction import reduced
 from symham.declare.chart import Chart, as_chart
@@ -50,19 +50,13 @@ class Manifold(Value):
     @cached_property
     def inverse_metric(self) -> sp.ImmutableMatrix:
         """The (m, m) inverse of `g`. As the bundle map of a `System`, it gives natural-gradient flows."""
-        g = sp.Matrix(self.g)
-        if g.is_diagonal():
-            return sp.ImmutableMatrix(sp.diag(*(reduced(1 / entry) for entry in g.diagonal())))
-        if self.dimension > LARGEST_INVERTED:
+        if self.dimension > LARGEST_INVERTED and not self.g.is_diagonal():
             raise LimitError(
                 f"A full metric is inverted symbolically in up to {LARGEST_INVERTED} dimensions, not in "
                 f"{self.dimension}. `geodesics(manifold)` gives the connection and the curvature as numbers."
             )
-        if self.dimension > 3 and all(entry.is_rational_function() for entry in g) and not g.has(sp.Float):
-            inverse = DomainMatrix.from_Matrix(g).to_field().inv().to_Matrix()
-        else:
-            inverse = g.adjugate(method="berkowitz") / reduced(g.det(method="berkowitz"))
-        return sp.ImmutableMatrix(inverse.applyfunc(reduced))
+        inverse = regular_inverse(self.g.todok(), self.dimension, "the metric")
+        return sp.ImmutableMatrix(as_matrix(inverse, self.dimension, self.dimension).applyfunc(reduced))
 
     @cached_property
     def christoffel(self) -> sp.ImmutableDenseNDimArray:

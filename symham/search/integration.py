@@ -6,7 +6,6 @@ from itertools import combinations, combinations_with_replacement
 
 import sympy as sp
 
-from symham.algebra.backstop import within
 from symham.algebra.expressions import derivative, gradient, size
 from symham.algebra.matrices import Entries, by_row, from_rows, transposed
 from symham.algebra.normal import tidy
@@ -21,7 +20,6 @@ OneForm = Mapping[int, sp.Expr]
 MAX_COORDINATES = 10
 MAX_SIZE = 1500
 MAX_DIVISOR_TERMS = 130
-_SECONDS_AN_INTEGRAL = 5.0
 _HIGH_POWER = 8
 
 
@@ -66,12 +64,7 @@ def _integral(integrand: sp.Expr, variable: sp.Symbol) -> sp.Expr | None:
         return integrand * variable
     if size(integrand) > MAX_SIZE // 10:
         return None
-    integral = within(
-        _SECONDS_AN_INTEGRAL,
-        lambda: sp.integrate(integrand, variable, conds="none", meijerg=False, heurisch=False),
-    )
-    if integral is None:
-        return None
+    integral = sp.integrate(integrand, variable, conds="none", meijerg=False, heurisch=False)
     integral = integral.replace(sp.Piecewise, lambda *branches: branches[0][0])
     return None if integral.has(sp.Integral, sp.RootSum, sp.I) else integral
 

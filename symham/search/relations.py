@@ -111,16 +111,9 @@ def null_space(rows: Sequence[Mapping[int, Poly]], columns: int, ring: Any) -> l
     return [primitive([ring(x) for x in vector]) for vector in matrix.nullspace().to_list()]
 
 
-def free_constants(algebra: Algebra, coordinates: Collection[sp.Symbol]) -> list[int]:
-    """The generators that are constant and satisfy no relation."""
-    return [
-        i
-        for i, meaning in enumerate(algebra.meanings)
-        if i not in algebra.relations and meaning.free_symbols.isdisjoint(coordinates)
-    ]
-
-
-def polynomial_vectors(vectors: Sequence[Mapping[Any, sp.Expr]]) -> tuple[Algebra, list[Vector]]:
+def _prepared(
+    vectors: Sequence[Mapping[Any, sp.Expr]], coordinates: Collection[sp.Symbol]
+) -> tuple[Algebra, Relations, Sequence[Vector]]:
     """Vectors of expressions with their denominators cleared, in a way that keeps their linear relations."""
     algebra = Algebra(entry for vector in vectors for entry in vector.values())
     cleared: list[dict[Any, Poly]] = [{} for _ in vectors]
@@ -132,21 +125,20 @@ def polynomial_vectors(vectors: Sequence[Mapping[Any, sp.Expr]]) -> tuple[Algebr
         numerators, _ = algebra.cleared([algebra.quotient(vectors[i][key]) for i in holders])
         for i, numerator in zip(holders, numerators, strict=True):
             cleared[i][key] = numerator
-    return algebra, list(cleared)
+    constants = [i for i, f in enumerate(algebra.meanings) if f.free_symbols.isdisjoint(coordinates)]
+    return algebra, Relations(algebra, [i for i in constants if i not in algebra.relations]), cleared
 
 
 def linear_relations(
     vectors: Sequence[Mapping[Any, sp.Expr]], coordinates: Collection[sp.Symbol]
 ) -> Iterator[dict[int, sp.Expr]]:
     """The relations among vectors of expressions whose coefficients do not depend on ``coordinates``."""
-    algebra, cleared = polynomial_vectors(vectors)
-    relations = Relations(algebra, free_constants(algebra, set(coordinates)))
+    algebra, relations, cleared = _prepared(vectors, coordinates)
     for relation in filter(None, map(relations.add, cleared)):
         yield {i: algebra.expression(coefficient) for i, coefficient in relation.items()}
 
 
 def independent(exprs: Sequence[sp.Expr], coordinates: Collection[sp.Symbol]) -> list[bool]:
     """For each expression, whether it is no combination of those before it with constant coefficients."""
-    algebra, cleared = polynomial_vectors([{0: expr} for expr in exprs])
-    relations = Relations(algebra, free_constants(algebra, set(coordinates)))
+    _, relations, cleared = _prepared([{0: expr} for expr in exprs], coordinates)
     return [not relations.depends_on(vector) for vector in cleared]

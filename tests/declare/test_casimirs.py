@@ -1,3 +1,4 @@
+import itertools
 import pickle
 import random
 
@@ -133,6 +134,8 @@ def test_the_clock_stops_the_search_and_the_result_says_so(monkeypatch):
     monkeypatch.setattr(search, "SECONDS", 0.001)
     found = sh.PoissonSystem([x, y, z, w, q], {(x, w): y, (y, w): z, (z, w): 2 * x + 7 * y}).casimirs()
     assert found.timed_out and not found.complete and q in found
+    with pytest.raises(sh.LimitError, match="took over"):
+        found.finished()
 
 
 def test_large_sparse_systems():
@@ -151,3 +154,13 @@ def test_a_product_of_powers_has_the_simplest_exponents():
     (u, v, w), k = sp.symbols("u v w", positive=True), sp.Symbol("k")
     system = sh.PoissonSystem([u, v, w], {(u, v): u * v, (v, w): k * v * w, (w, u): w * u}, parameters=[k])
     assert system.casimirs() == [u**k * v * w]
+
+
+def test_the_clock_never_changes_a_simulation(monkeypatch):
+    monkeypatch.setattr(search, "SECONDS", 0.001)
+    body = sh.catalog.rigid_body()
+    dynamics = sh.exact(sh.PoissonSystem(body.system.coordinates, 3 * body.system.bracket), body.hamiltonian)
+    monkeypatch.setattr("symham.declare.system.constants", lambda *_: (x for _ in itertools.count()))
+    assert dynamics.simulate([1, 2, 3], [0, 1], conserve=False).shape == (2, 3)
+    with pytest.raises(sh.LimitError, match="took over"):
+        dynamics.simulate([1, 2, 3], [0, 1])

@@ -9,8 +9,11 @@ from functools import cache
 
 import sympy as sp
 
-from symham.algebra.expressions import derivative
+from symham.algebra.calculus import gradient, gradients
+from symham.algebra.inverse import regular_inverse
+from symham.algebra.matrices import from_rows
 from symham.algebra.measure import Measure
+from symham.algebra.ranks import are_independent
 from symham.algebra.reduction import collected, reduced
 
 MOST_PARAMETERS = 5
@@ -27,15 +30,14 @@ def exponential_moments(measure: Measure, factors: Sequence[sp.Expr]) -> list[sp
     natural = {statistic: eta for statistic, eta in terms.items() if eta.free_symbols}
     if not 0 < len(natural) == len(parameters) <= MOST_PARAMETERS:
         return None
-    jacobian = sp.Matrix([[derivative(eta, theta) for eta in natural.values()] for theta in parameters])
-    determinant = reduced(jacobian.det(method="berkowitz"))
-    if determinant == 0:
+    rows = gradients(natural.values(), parameters)
+    if not are_independent(rows):
         return None
-    inverse = (jacobian.adjugate() / determinant).applyfunc(reduced)
+    inverse = regular_inverse(from_rows(rows), len(rows), "the map to natural parameters")
 
     def along(index: int, expr: sp.Expr) -> sp.Expr:
         """The derivative with respect to one natural parameter."""
-        return sp.Add(*(inverse[index, i] * derivative(expr, theta) for i, theta in enumerate(parameters)))
+        return sp.Add(*(inverse.get((i, index), 0) * x for i, x in gradient(expr, parameters).items()))
 
     statistics = list(natural)
 
