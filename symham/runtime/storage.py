@@ -2,11 +2,13 @@
 
 import hashlib
 import os
-import uuid
 from contextlib import suppress
 from pathlib import Path
 
 import platformdirs
+
+from symham.errors import FileError
+from symham.runtime.atomic import replacing
 
 SEAL_BYTES = 32
 
@@ -31,14 +33,10 @@ def read(path: Path) -> bytes:
 
 def write(path: Path, content: bytes) -> None:
     """Replace a file in one step, so that other processes see all of it or none, if the folder allows."""
-    partial = path.with_name(f"{uuid.uuid4().hex}.partial")
-    try:
+    with suppress(OSError, FileError):
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        partial.write_bytes(content)
-        partial.replace(path)
-    except OSError:
-        with suppress(OSError):
-            partial.unlink()
+        with replacing(path) as stream:
+            stream.write(content)
 
 
 def read_sealed(path: Path) -> bytes | None:

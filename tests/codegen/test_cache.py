@@ -61,7 +61,7 @@ def test_a_second_process_compiles_only_what_is_new():
 def test_eight_cold_starts_at_once(folder):
     assert [value for value, _ in in_new_processes(slope, *[2] * 8)] == [2] * 8
     assert in_new_processes(slope, 2) == [(2, False)]
-    assert not list(folder.rglob("*.partial"))
+    assert not list(folder.rglob("*.tmp"))
 
 
 @pytest.mark.parametrize(
