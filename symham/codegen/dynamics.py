@@ -38,7 +38,7 @@ def dynamics_module(form: Form) -> ModuleType:
         stages=dynamics.stages(form),
         known_energy=dynamics.known_energy(form),
         conditions=dynamics.conditions(form.chart),
-        **_sizes(form),
+        **sizes(form),
     )
     return load_module("dynamics", source)
 
@@ -50,7 +50,7 @@ def tangent_module(form: Form) -> ModuleType:
         base=dynamics_module(form).__name__,
         tangents=Stages(*map(dynamics.tangent, vars(dynamics.stages(form)).values())),
         curvatures=[pair_module(part.formula, "curvature").__name__ for part in form.parts],
-        **_sizes(form),
+        **sizes(form),
     )
     return load_module("tangent", source)
 
@@ -67,7 +67,8 @@ def packed(theta: Array, settings: Sequence[Array], expansions: Sequence[Functio
     return aligned(*pieces, np.zeros(padding), *(expansion.tiles.ravel() for expansion in expansions))
 
 
-def _sizes(form: Form) -> dict[str, Any]:
+def sizes(form: Form) -> dict[str, Any]:
+    """What templates need to find a form's features and numbers."""
     if len(form.features) > MAX_FEATURES:
         raise LimitError(
             f"The kernel has {len(form.features):,} features over its sites; the limit is {MAX_FEATURES:,}."
