@@ -12,7 +12,7 @@ import numpy as np
 import symham as sh
 from symham.algebra.expressions import shown
 from symham.catalog import Example
-from symham.cli.inputs import catalogue_name, new_values, no_such_system
+from symham.cli.inputs import catalogue_name, declaration, no_such_system
 from symham.cli.outputs import check_output, report
 from symham.errors import InputError
 from symham.learning.evidence import Samples
@@ -32,10 +32,7 @@ def run(options: Namespace) -> None:
     if (name := catalogue_name(options.name)) is None:
         raise no_such_system(options.name)
     figure = None if options.no_figure else _figure_path(options.output, name)
-    example = sh.catalog.get(name)
-    example = replace(
-        example, system=example.system.with_parameters(new_values(options.set, example.system.parameters))
-    )
+    example = replace(sh.catalog.get(name), system=declaration(name, options.set)["system"])
     truth, random = sh.exact(example.system, example.hamiltonian), np.random.default_rng(options.seed)
     samples = options.samples or (example.paper.samples if example.paper else SAMPLES)
     settings = _settings(example, samples, options.paper)

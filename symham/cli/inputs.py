@@ -1,6 +1,5 @@
 """What the commands take: a system by name or from a file, a kernel from options, a model, a table."""
 
-import re
 import runpy
 import sys
 import traceback
@@ -18,6 +17,7 @@ from symham.cli.notation import formulas, number
 from symham.declare.system import System
 from symham.errors import FileError, InputError, SymhamError
 from symham.kernels import with_length_scale
+from symham.runtime.states import SingularStateError
 from symham.tables.columns import listed
 from symham.tables.table import Table
 
@@ -130,10 +130,8 @@ def reading(options: Namespace) -> dict[str, Any]:
 
 @contextmanager
 def placing_errors(table: Table) -> Iterator[None]:
-    """Where an error names a row of the table's states, give its line in the file."""
+    """Name a faulty state by its line in the file."""
     try:
         yield
-    except InputError as error:
-        if (row := re.search(r" in row (\d+)", str(error))) and int(row[1]) < len(table):
-            raise InputError(f"{table.place(int(row[1]))}: {str(error).replace(row[0], '')}") from error
-        raise
+    except SingularStateError as error:
+        raise InputError(f"{table.place(error.row)}: {error.problem}") from error

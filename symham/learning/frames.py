@@ -14,9 +14,8 @@ from symham.declare.chart import Chart
 from symham.derivation import dynamics as derivation
 from symham.derivation.dynamics import Form, Items
 from symham.dynamics.field import Field
-from symham.errors import InputError
 from symham.runtime.functionals import Array, Functionals, Indices
-from symham.runtime.states import singular_state
+from symham.runtime.states import UNDEFINED, singular_state
 from symham.solvers.leaves import ranges
 from symham.solvers.observations import Observations
 
@@ -44,12 +43,8 @@ def conditions_routine(chart: Chart) -> CompiledRoutine:
 
 def _finite(values: Array, dynamics: Field, states: Array, first_row: int) -> Array:
     if not np.isfinite(values).all():
-        error = singular_state(states, int(np.argwhere(~np.isfinite(values))[0, 0]), first_row)
-        raise (
-            type(error)(f"{error} The parameters are {shown(dynamics.parameters)}.")
-            if dynamics.parameters
-            else error
-        )
+        reason = UNDEFINED + f". The parameters are {shown(dynamics.parameters)}" * bool(dynamics.parameters)
+        raise singular_state(states, int(np.argwhere(~np.isfinite(values))[0, 0]), first_row, reason)
     return values
 
 
@@ -155,10 +150,7 @@ class Frames:
     def _require_positive(self, values: Array) -> None:
         if not (values > 0).all():
             row = int((values > 0).argmin())
-            raise InputError(
-                f"The metric is not positive definite at the state {self.states[row].tolist()} "
-                f"in row {self.first_row + row}."
-            )
+            raise singular_state(self.states, row, self.first_row, "the metric is not positive definite")
 
     def dense(self, part: int) -> Array:
         """The (n, d, sites * m) frames of a part."""

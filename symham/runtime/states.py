@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from symham.errors import InputError, LimitError
 from symham.runtime.threads import chunks, parallel_map
 
+UNDEFINED = "an expression that was declared is undefined, or overflows"
+
 
 def as_numbers(values: Any, what: str) -> NDArray[np.float64]:
     """A writable C array of floats. Text, complex numbers and masked entries are refused, not converted."""
@@ -106,15 +108,25 @@ def evaluated(
 
 
 class SingularStateError(InputError):
-    """A state is outside the chart, or the system is singular there."""
+    """A state is outside the chart, or the system is singular there.
+
+    Attributes:
+        row: The state's index among those that were given.
+        problem: The message without that index, for a caller that has a better name for the place.
+    """
+
+    row: int
+    problem: str
 
 
-def singular_state(states: NDArray[np.float64], row: int, first_row: int = 0) -> SingularStateError:
-    state = _listed([repr(float(x)) for x in states[row]])
-    return SingularStateError(
-        f"The state ({state}) in row {first_row + row} is outside the chart, or the system is singular "
-        "there: an expression that was declared is undefined, or overflows."
-    )
+def singular_state(
+    states: NDArray[np.float64], row: int, first_row: int = 0, reason: str = UNDEFINED
+) -> SingularStateError:
+    subject = f"The state ({_listed([repr(float(x)) for x in states[row]])})"
+    fault = f"is outside the chart, or the system is singular there: {reason}."
+    error = SingularStateError(f"{subject} in row {first_row + row} {fault}")
+    error.row, error.problem = first_row + row, f"{subject} {fault}"
+    return error
 
 
 def _listed(names: Sequence[str]) -> str:

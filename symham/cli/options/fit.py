@@ -1,0 +1,19 @@
+"""Learn a model from velocity samples or from trajectories."""
+
+from argparse import ArgumentParser
+
+from symham.cli.options import KERNELS, MANY, PAIRS, SYSTEM, TABLE, kernel_options, positive, reading_options
+
+
+def add_options(command: ArgumentParser) -> None:
+    add = command.add_argument
+    add("system", metavar="SYSTEM", help=SYSTEM)
+    add("data", metavar="DATA", help=f"{TABLE}: the coordinates, with NAME_dot for each or else with t")
+    add("-o", "--output", metavar="MODEL", help="the model file to write")
+    add("--ridge", type=positive, help="default: tuned")
+    add("--method", choices=("auto", "dense", "lowrank", "iterative"), default="auto", help="default: auto")
+    add("--known", metavar="EXPR", help="the part of the Hamiltonian that is known, such as 'p^2/2'")
+    add("--force", **MANY, metavar="EXPR,...", help="a vector field with an unknown factor, such as '0,-p'")
+    add("--estimate", **PAIRS, metavar="NAME=GUESS", help="a parameter to fit")
+    kernel_options(command, (*KERNELS, "none"))
+    reading_options(command)
