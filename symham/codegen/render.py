@@ -65,7 +65,9 @@ def render(template_name: str, **context: Any) -> str:
 @cache
 def quadrature_module(integrals: tuple[type[Quadrature], ...]) -> ModuleType:
     """A module whose ``integrals(a, out)`` computes these together, and ``integral(*a)`` the first."""
-    return load_module("quadrature", render("quadrature.py.jinja", integrands=derive_integrands(integrals)))
+    factors = tuple(integral.factor for integral in integrals)
+    integrands = derive_integrands(integrals[0].measure, factors, integrals[0].parameters)
+    return load_module("quadrature", render("quadrature.py.jinja", integrands=integrands))
 
 
 def _linked(call: re.Match[str]) -> str:

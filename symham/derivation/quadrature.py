@@ -1,15 +1,14 @@
 """Integrals that share a weight, as the pointwise functions that their quadrature calls."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import sympy as sp
 
-from symham.algebra.line import on_the_line
-from symham.algebra.quadrature import Quadrature
+from symham.algebra.measure import Measure
 from symham.derivation.hoisting import hoisted
 from symham.derivation.routine import Routine
+from symham.derivation.unfolding import on_the_line
 
 
 @dataclass(frozen=True)
@@ -30,18 +29,17 @@ class Integrands:
     last: float | None
 
 
-def derive_integrands(integrals: Sequence[type[Quadrature]]) -> Integrands:
-    """The integrals must have one measure and the same parameters."""
-    line = on_the_line(integrals[0].measure, tuple(integral.factor for integral in integrals))
+def derive_integrands(
+    measure: Measure, factors: tuple[sp.Expr, ...], parameters: tuple[sp.Symbol, ...]
+) -> Integrands:
+    line = on_the_line(measure, factors)
     places = (*line.kinks, *line.landmarks)
     constants: dict[sp.Expr, sp.Symbol] = {}
     hoist = partial(hoisted, is_fixed=lambda expr: not expr.has(line.variable), names=constants)
     heights, factors = tuple(map(hoist, (line.log_weight, *line.bumps))), tuple(map(hoist, line.factors))
     inputs = {"t": (line.variable,), "constants": tuple(constants.values())}
     return Integrands(
-        Routine(
-            "setup", "Kinks, landmarks and constants.", {"a": integrals[0].parameters}, (*places, *constants)
-        ),
+        Routine("setup", "Kinks, landmarks and constants.", {"a": parameters}, (*places, *constants)),
         Routine("heights", "The log weight, and that of each component of a mixture.", inputs, heights),
         Routine("factors", "What the weight multiplies.", inputs, factors),
         len(line.kinks),

@@ -13,7 +13,8 @@ from sympy.functions.elementary.piecewise import ExprCondPair
 
 from symham.algebra.functions import DEFINITIONS, PRIMITIVES
 from symham.algebra.measure import Measure
-from symham.algebra.quadrature import Quadrature, applied
+from symham.algebra.quadrature import Quadrature
+from symham.codegen.integrals import applied
 from symham.errors import FileError
 from symham.files.growth import Growth, check_bits, growth_of, within_limit
 

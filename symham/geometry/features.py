@@ -1,8 +1,7 @@
 """A kernel as a map from a chart into its feature space, and the geometry that the map induces."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,19 +9,19 @@ import sympy as sp
 from numpy.typing import ArrayLike
 
 from symham.algebra.expressions import shown
-from symham.codegen.pairs import pair_loops
 from symham.codegen.routines import compile_routine
 from symham.declare.chart import Chart, as_chart
 from symham.declare.kernel import Kernel, OnSites
-from symham.declare.kernel_parts import Part, numbered
-from symham.derivation.dynamics import conditions, tangent
-from symham.derivation.routine import Routine
+from symham.declare.kernel_parts import numbered
+from symham.declare.system import System
+from symham.derivation.dynamics import conditions, feature_routine, tangent
+from symham.dynamics.field import Field
 from symham.dynamics.states import as_states
 from symham.errors import InputError
 from symham.geometry.arguments import as_point, row_text
-from symham.geometry.induced import induced_metric
+from symham.geometry.kernel_metric import induced_metric
 from symham.geometry.manifold import Manifold
-from symham.runtime.functionals import Functionals, PairLoops
+from symham.runtime.functionals import Functionals
 from symham.runtime.states import as_numbers, singular_state
 from symham.solvers.expansions import summed_over_sites
 
@@ -49,87 +48,63 @@ def tangent_projection(
     Returns:
         The components of the projections along the coordinates' tangent vectors, in the shape of `points`.
     """
-    features, rows, single = FeatureMap.fitted(kernel, chart, points)
-    origin = as_point(base, features.chart, "base")
+    field, rows, single = kernel_field(kernel, chart, points)
+    origin = as_point(base, field.system.chart, "base")
     m = origin.shape[1]
-    axes = features.derivatives(np.repeat(origin, m, axis=0), np.eye(m))
-    metric = features.inner(axes, axes, m, m)
-    offsets = features.inner(features.values(rows), axes, len(rows), m) - features.inner(
-        features.values(origin), axes, 1, m
-    )
-    components = np.linalg.solve(metric, offsets.T).T
+    axes = derivatives_at(field, np.repeat(origin, m, axis=0), np.eye(m))
+
+    def along_axes(functionals: list[Functionals], n: int) -> np.ndarray:
+        blocks = (loops.matrix(a, b) for loops, a, b in zip(field.loops, functionals, axes, strict=True))
+        return np.sum([summed_over_sites(summed_over_sites(block, n).T, m).T for block in blocks], axis=0)
+
+    offsets = along_axes(values_at(field, rows), len(rows)) - along_axes(values_at(field, origin), 1)
+    components = np.linalg.solve(along_axes(axes, m), offsets.T).T
     return components[0] if single else components
 
 
-@dataclass(frozen=True)
-class FeatureMap:
-    """A kernel, with all its numbers, on a chart. Points become functionals, one set for each part."""
+def kernel_field(kernel: Kernel, chart: ChartLike, points: Any) -> tuple[Field, np.ndarray, bool]:
+    """A field that holds only the kernel, and the points as rows.
 
-    kernel: Kernel
-    chart: Chart
+    An open length scale becomes the points' typical distance.
+    """
+    chart = _default_chart(_checked(kernel), points) if chart is None else as_chart(chart)
+    rows, single = as_states(points, chart, "points")
+    field = Field(System._assembled(chart, {}, None, None), kernel=_checked(kernel))
+    declared = field.layout.settings
+    settings = [setting.value for setting in declared]
+    if None in settings:
+        for part, atoms in zip(field.layout.parts, values_at(field, rows), strict=True):
+            for position, _ in part.lengths:
+                shared = [k for i, k in part.lengths if declared[i].symbol == declared[position].symbol]
+                spread = np.sqrt(2 * np.sort(atoms.points[:, shared], axis=0).var(axis=0).sum())
+                settings[position] = settings[position] or spread or 1.0
+        numbers = [1.0 if value is None else value for value in settings]
+        field = replace(field, kernel=kernel.with_settings(chart, numbers))
+    return field, rows, single
 
-    @classmethod
-    def fitted(cls, kernel: Kernel, chart: ChartLike, points: Any) -> tuple["FeatureMap", np.ndarray, bool]:
-        """The map, and the points as rows. An open length scale becomes their typical distance."""
-        chart = _default_chart(_checked(kernel), points) if chart is None else as_chart(chart)
-        rows, single = as_states(points, chart, "points")
-        layout = kernel.layout(chart)
-        settings = [setting.value for setting in layout.settings]
-        if None in settings:
-            for part, atoms in zip(layout.parts, cls(kernel, chart).values(rows), strict=True):
-                for position, _ in part.lengths:
-                    shared = [
-                        k
-                        for other, k in part.lengths
-                        if layout.settings[other].symbol == layout.settings[position].symbol
-                    ]
-                    spread = np.sqrt(2 * np.sort(atoms.points[:, shared], axis=0).var(axis=0).sum())
-                    settings[position] = settings[position] or spread or 1.0
-            kernel = kernel.with_settings(chart, [1.0 if value is None else value for value in settings])
-        return cls(kernel, chart), rows, single
 
-    @cached_property
-    def parts(self) -> tuple[Part, ...]:
-        return self.kernel.parts(self.chart)
+def values_at(field: Field, rows: np.ndarray) -> list[Functionals]:
+    """For each of the kernel's parts, the values at each point's sites."""
+    chart, parts = field.system.chart, field.layout.parts
+    if chart.conditions and not (inside := compile_routine(conditions(chart))(rows).all(axis=1)).all():
+        raise singular_state(rows, int(np.argmin(inside)))
+    if all(part.sites == (chart.coordinates,) for part in parts):
+        return [Functionals.values(rows)] * len(parts)
+    features = compile_routine(feature_routine(field.form))(rows, ())
+    return [Functionals.values(sites) for sites in _by_part(field, finite(features, rows))]
 
-    @cached_property
-    def loops(self) -> list[PairLoops]:
-        settings = np.array([setting.value for setting in self.kernel.layout(self.chart).settings], float)
-        return [pair_loops(part.formula, settings[list(part.settings)]) for part in self.parts]
 
-    def values(self, rows: np.ndarray) -> list[Functionals]:
-        """The values at each point's sites."""
-        if (
-            self.chart.conditions
-            and not (inside := compile_routine(conditions(self.chart))(rows).all(axis=1)).all()
-        ):
-            raise singular_state(rows, int(np.argmin(inside)))
-        plain = all(part.sites == (self.chart.coordinates,) for part in self.parts)
-        features = np.tile(rows, len(self.parts)) if plain else compile_routine(self._routine)(rows)
-        return [Functionals.values(sites) for sites in self._by_part(finite(features, rows))]
+def derivatives_at(field: Field, rows: np.ndarray, vectors: np.ndarray) -> list[Functionals]:
+    """The derivatives there along a vector at each point."""
+    changes = compile_routine(tangent(feature_routine(field.form)))(rows, (), vectors, ())
+    pairs = zip(values_at(field, rows), _by_part(field, finite(changes, rows)), strict=True)
+    return [Functionals(at.points, change[:, None]) for at, change in pairs]
 
-    def derivatives(self, rows: np.ndarray, vectors: np.ndarray) -> list[Functionals]:
-        """The derivatives there along a vector at each point."""
-        changes = self._by_part(finite(compile_routine(tangent(self._routine))(rows, vectors), rows))
-        return [
-            Functionals(at.points, change[:, None])
-            for at, change in zip(self.values(rows), changes, strict=True)
-        ]
 
-    def inner(self, rows: list[Functionals], columns: list[Functionals], n: int, k: int) -> np.ndarray:
-        """The (n, k) inner products in the feature space."""
-        blocks = (loops.matrix(a, b) for loops, a, b in zip(self.loops, rows, columns, strict=True))
-        return np.sum([summed_over_sites(summed_over_sites(block, n).T, k).T for block in blocks], axis=0)
-
-    @cached_property
-    def _routine(self) -> Routine:
-        features = tuple(feature for part in self.parts for site in part.sites for feature in site)
-        return Routine("features", "The features at each site.", {"z": self.chart.coordinates}, features)
-
-    def _by_part(self, features: np.ndarray) -> list[np.ndarray]:
-        ends = np.cumsum([len(part.sites) * part.formula.width for part in self.parts])
-        blocks = np.split(features, ends[:-1], axis=1)
-        return [block.reshape(-1, part.formula.width) for part, block in zip(self.parts, blocks, strict=True)]
+def _by_part(field: Field, features: np.ndarray) -> list[np.ndarray]:
+    parts = field.layout.parts
+    blocks = np.split(features, np.cumsum([len(p.sites) * p.formula.width for p in parts])[:-1], axis=1)
+    return [block.reshape(-1, part.formula.width) for part, block in zip(parts, blocks, strict=True)]
 
 
 def finite(values: np.ndarray, rows: np.ndarray) -> np.ndarray:

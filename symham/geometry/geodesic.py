@@ -20,10 +20,10 @@ from symham.geometry.arguments import as_finite, as_weights, paired, row_text
 from symham.geometry.geodesic_equation import MetricJet, derive_geodesic_equation, derive_metric_jet
 from symham.geometry.manifold import Manifold
 from symham.geometry.riemannian import curvature
-from symham.geometry.riemannian.axes import displaced, stretch
-from symham.geometry.riemannian.centre import centre_of_mass
+from symham.geometry.riemannian.centre_of_mass import centre_of_mass
 from symham.geometry.riemannian.engine import Engine, norms
 from symham.geometry.riemannian.relaxation import connect
+from symham.geometry.riemannian.stretching import displaced, stretch
 from symham.model.dynamics import Dynamics, exact
 from symham.runtime.threads import chunks, parallel_map
 

@@ -3,15 +3,24 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from symham.declare.kernel import Kernel, positive_number
+from symham.dynamics.field import Field
 from symham.geometry.arguments import as_component_count, require_batch
-from symham.geometry.features import ChartLike, FeatureMap, finite, kernel_manifold
+from symham.geometry.components import Projection, canonical_order, signs
+from symham.geometry.features import (
+    ChartLike,
+    derivatives_at,
+    finite,
+    kernel_field,
+    kernel_manifold,
+    values_at,
+)
 from symham.geometry.manifold import Manifold
-from symham.geometry.projection import Projection, canonical_order, signs
 from symham.runtime.functionals import Functionals
 from symham.solvers.components import principal_components
 from symham.solvers.expansions import Expansion, summed_over_sites
@@ -39,21 +48,21 @@ def kernel_pca(
         tolerance: Roughly a bound on the scores' relative error: by default 1e-10 for up to 1,000 points,
             1e-6 for up to 20,000, and 1e-4 for more.
     """
-    features, rows, single = FeatureMap.fitted(kernel, chart, points)
+    field, rows, single = kernel_field(kernel, chart, points)
     require_batch(rows, single)
     k = as_component_count(n_components, max(len(rows), 2), "the number of points")
-    for loops, atoms in zip(features.loops, features.values(rows), strict=True):
+    for loops, atoms in zip(field.loops, values_at(field, rows), strict=True):
         finite(loops.diagonal(atoms), rows)
     default = next(value for most, value in TOLERANCES.items() if len(rows) <= most)
     tolerance = default if tolerance is None else positive_number(tolerance, "tolerance")
     order = canonical_order(rows)
-    atoms_in_order = features.values(rows[order])
-    found = principal_components(features.loops, atoms_in_order, len(rows), k, tolerance)
+    atoms_in_order = values_at(field, rows[order])
+    found = principal_components(field.loops, atoms_in_order, len(rows), k, tolerance)
     flips = signs(found.scores)
     expansions = tuple(replace(part, weights=part.weights * flips) for part in found.expansions)
     scores = (found.scores * flips)[np.argsort(order)]
     return KernelPCA(
-        features.chart, rows.copy(), scores, found.total_variance, features, expansions, found.offset * flips
+        field.system.chart, rows.copy(), scores, found.total_variance, field, expansions, found.offset * flips
     )
 
 
@@ -61,14 +70,14 @@ def kernel_pca(
 class KernelPCA(Projection):
     """What `kernel_pca` returns."""
 
-    _features: FeatureMap
+    _field: Field
     _expansions: tuple[Expansion, ...]
     _offset: np.ndarray
 
     @property
     def kernel(self) -> Kernel:
         """The kernel that was used, with all its numbers."""
-        return self._features.kernel
+        return cast(Kernel, self._field.kernel)
 
     @cached_property
     def manifold(self) -> Manifold:
@@ -76,10 +85,10 @@ class KernelPCA(Projection):
         return kernel_manifold(self.kernel, self.chart)
 
     def _transform(self, rows: np.ndarray) -> np.ndarray:
-        return self._applied(self._features.values(rows), rows) - self._offset
+        return self._applied(values_at(self._field, rows), rows) - self._offset
 
     def _arrows(self, rows: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-        return self._applied(self._features.derivatives(rows, vectors), rows)
+        return self._applied(derivatives_at(self._field, rows, vectors), rows)
 
     def _applied(self, functionals: list[Functionals], rows: np.ndarray) -> np.ndarray:
         pairs = zip(self._expansions, functionals, strict=True)

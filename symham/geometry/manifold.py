@@ -10,7 +10,7 @@ import sympy as sp
 from symham.algebra.expressions import declared, derivative, resolved, shown
 from symham.algebra.inverse import regular_inverse
 from symham.algebra.matrices import as_matrix, declared_entries, nonzero
-from symham.algebra.reduction import reduced
+from symham.algebra.normal import tidy
 from symham.declare.chart import Chart, as_chart
 from symham.declare.identities import require_metric
 from symham.declare.value import Value
@@ -56,14 +56,14 @@ class Manifold(Value):
                 f"{self.dimension}. `geodesics(manifold)` gives the connection and the curvature as numbers."
             )
         inverse = regular_inverse(self.g.todok(), self.dimension, "the metric")
-        return sp.ImmutableMatrix(as_matrix(inverse, self.dimension, self.dimension).applyfunc(reduced))
+        return sp.ImmutableMatrix(as_matrix(inverse, self.dimension, self.dimension))
 
     @cached_property
     def christoffel(self) -> sp.ImmutableDenseNDimArray:
         """The (m, m, m) Christoffel symbols of the Levi-Civita connection, upper index first."""
         m = range(self.dimension)
         raised = {
-            (i, j): (self.inverse_metric * self._lowered(i, j)).applyfunc(reduced) for i in m for j in m[i:]
+            (i, j): (self.inverse_metric * self._lowered(i, j)).applyfunc(tidy) for i in m for j in m[i:]
         }
         symbols = [raised[min(i, j), max(i, j)][k] for k, i, j in product(m, repeat=3)]
         return sp.ImmutableDenseNDimArray(symbols, (self.dimension,) * 3)
@@ -77,12 +77,12 @@ class Manifold(Value):
             return derivative(derivative(entry, a), b)
 
         def paired(a: sp.Matrix, b: sp.Matrix) -> sp.Expr:
-            return reduced((a.T * self.inverse_metric * b)[0])
+            return tidy((a.T * self.inverse_metric * b)[0])
 
-        linear = reduced(second(g[i, j], u, v) - (second(g[i, i], v, v) + second(g[j, j], u, u)) / 2)
+        linear = tidy(second(g[i, j], u, v) - (second(g[i, i], v, v) + second(g[j, j], u, u)) / 2)
         mixed = self._lowered(i, j)
         quadratic = paired(mixed, mixed) - paired(self._lowered(i, i), self._lowered(j, j))
-        return reduced(reduced(linear + quadratic) / reduced(g[i, i] * g[j, j] - g[i, j] ** 2))
+        return tidy(tidy(linear + quadratic) / tidy(g[i, i] * g[j, j] - g[i, j] ** 2))
 
     def plane(self, i: int | sp.Symbol, j: int | sp.Symbol) -> tuple[int, int]:
         """The positions of two different coordinates, each given by position or by symbol."""
@@ -101,17 +101,17 @@ class Manifold(Value):
         """The (m, 1) gradient field of a function of the coordinates. Other symbols are constants."""
         function = self.function(function)
         partials = sp.Matrix([derivative(function, symbol) for symbol in self.coordinates])
-        return (self.inverse_metric * partials).applyfunc(reduced)
+        return (self.inverse_metric * partials).applyfunc(tidy)
 
     def laplacian(self, function: sp.Expr) -> sp.Expr:
         """The Laplace-Beltrami operator applied to a function of the coordinates."""
-        determinant = reduced(self.g.det(method="berkowitz"))
+        determinant = tidy(self.g.det(method="berkowitz"))
         terms = (
             derivative(component, symbol)
-            + component * reduced(derivative(determinant, symbol) / determinant) / 2
+            + component * tidy(derivative(determinant, symbol) / determinant) / 2
             for component, symbol in zip(self.gradient(function), self.coordinates, strict=True)
         )
-        return reduced(sp.Add(*terms))
+        return tidy(sp.Add(*terms))
 
     def _lowered(self, i: int, j: int) -> sp.Matrix:
         """The column of Christoffel symbols of the first kind for the pair (i, j)."""
@@ -120,7 +120,7 @@ class Manifold(Value):
             derivative(g[k, i], z[j]) + derivative(g[k, j], z[i]) - derivative(g[i, j], z[k])
             for k in range(self.dimension)
         )
-        return sp.Matrix([reduced(entry / 2) for entry in twice])
+        return sp.Matrix([tidy(entry / 2) for entry in twice])
 
     def _index(self, coordinate: int | sp.Symbol) -> int:
         if isinstance(coordinate, sp.Symbol):

@@ -10,10 +10,10 @@ from numpy.typing import ArrayLike
 from symham.dynamics.states import as_states
 from symham.errors import NumericalError
 from symham.geometry.arguments import as_component_count, as_point, require_batch
+from symham.geometry.components import Projection, canonical_order, signs
 from symham.geometry.geodesic import Geodesics, geodesics
 from symham.geometry.geodesic_equation import LARGEST_JET
 from symham.geometry.manifold import Manifold
-from symham.geometry.projection import Projection, canonical_order, signs
 from symham.geometry.riemannian.curvature import largest_curvature
 from symham.runtime.states import checked_states
 

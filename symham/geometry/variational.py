@@ -7,15 +7,15 @@ import numpy as np
 import sympy as sp
 
 from symham.algebra.expressions import as_sequence, declared, derivative, shown
+from symham.algebra.normal import tidy
 from symham.algebra.numeric import exact
-from symham.algebra.reduction import reduced
 from symham.codegen.routines import compile_routine
 from symham.declare.value import Value
 from symham.derivation.dynamics import conditions
 from symham.derivation.routine import Routine
 from symham.errors import DeclarationError, InputError, LimitError
+from symham.geometry.cubature import MOST_DIMENSIONS, box_integrals
 from symham.geometry.family import Family
-from symham.geometry.riemannian.cubature import MOST_DIMENSIONS, box_integrals
 
 
 class VariationalPrinciple(Value):
@@ -54,7 +54,7 @@ class VariationalPrinciple(Value):
     @cached_property
     def potential(self) -> sp.Expr:
         """``|grad l|^2 / 4 + laplacian(l) / 2``, for the log-likelihood l."""
-        return reduced(self._squared_norm(self._score) / 4 + self.family.laplacian(self.log_likelihood) / 2)
+        return tidy(self._squared_norm(self._score) / 4 + self.family.laplacian(self.log_likelihood) / 2)
 
     def operator(self, psi: sp.Expr) -> sp.Expr:
         """``-laplacian(psi) + potential psi``, for an expression in the parameters."""
@@ -77,7 +77,7 @@ class VariationalPrinciple(Value):
                 f"The functional is integrated in up to {MOST_DIMENSIONS} dimensions, not {chart.dimension}."
             )
         psi = declared(psi, coordinates, "the trial function")
-        volume = sp.sqrt(reduced(self.family.g.det(method="berkowitz")))
+        volume = sp.sqrt(tidy(self.family.g.det(method="berkowitz")))
         mismatch = [
             derivative(psi, symbol) - psi * slope / 2
             for symbol, slope in zip(coordinates, self._score, strict=True)
@@ -106,7 +106,7 @@ class VariationalPrinciple(Value):
 
     @cached_property
     def _score(self) -> list[sp.Expr]:
-        return [reduced(derivative(self.log_likelihood, symbol)) for symbol in self.family.coordinates]
+        return [tidy(derivative(self.log_likelihood, symbol)) for symbol in self.family.coordinates]
 
     def _squared_norm(self, covector: list[sp.Expr]) -> sp.Expr:
         return sp.Add(

@@ -26,6 +26,7 @@ MOST_PEAKS = 64
 RUNGS = 24
 DIRECT_TERMS = 4096
 MOST_TERMS = 1 << 22
+POWER_LAW_FROM = 2.0**24
 LARGEST_COUNT = 1e12  # Differences of log factorials have no digits left beyond.
 
 
@@ -259,10 +260,33 @@ def series_sums(f: Integrand, out: Any) -> None:
 def _add_tail(f: Integrand, edge: float, top: float, out: Any) -> None:
     """Add the terms from `edge` on. A tail this long is smooth, so the Euler-Maclaurin formula applies."""
     end = min(f.last, LARGEST_COUNT)
-    lost = f.last > end and _terms(f, end, top, end)[f.width] > 1e-9
+    endless = f.last > end and _terms(f, end, top, end)[f.width] > 1e-9
     for k in range(2):
         terms = _terms(f, edge - k, top, 1 / 24)
         for i in range(f.width):
-            out[i] += math.nan if lost else (1 - 2 * k) * terms[i]
+            out[i] += (1 - 2 * k) * terms[i]
     f.values[5 * f.width + 4] += 1.0  # The mass summed so far is the scale of the tolerance.
-    _march(f, edge - 0.5, DIRECT_TERMS / 8, end + 0.5, top, out)
+    _march(f, edge - 0.5, DIRECT_TERMS / 8, POWER_LAW_FROM if endless else end + 0.5, top, out)
+    if endless:
+        _add_power_law(f, top, out)
+
+
+@compiled
+def _add_power_law(f: Integrand, top: float, out: Any) -> None:
+    """Add three panels that grow geometrically, and the rest of the series that they begin, if it is one."""
+    n = f.width + 1
+    panels = at(f.values, n)
+    for i in range(3 * n):
+        panels[i] = 0.0
+    for j in range(3):
+        for k in range(ORDER):
+            t = POWER_LAW_FROM * exp(j + 0.5 * (1 + NODES[k]))
+            terms = _terms(f, t, top, 0.5 * WEIGHTS[k] * t)
+            for i in range(f.width):
+                panels[j * n + i] += terms[i]
+    for i in range(f.width):
+        a, b, c = panels[i], panels[n + i], panels[2 * n + i]
+        sooner, later = b * b / (a - b), c * b / (b - c)
+        out[i] += a + b + later
+        if not (abs(b) < abs(a) and abs(sooner - later) <= 1e-6 * abs(out[i])):
+            out[i] = math.nan

@@ -9,8 +9,8 @@ from collections.abc import Callable
 import numpy as np
 from scipy.linalg import LinAlgError, solveh_banded
 
-from symham.geometry.riemannian.axes import stretch
 from symham.geometry.riemannian.engine import Engine
+from symham.geometry.riemannian.stretching import stretch
 
 FIRST_SIDES, REFINEMENTS = 16, 4
 STEPS_PER_SIDE = 2000

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from symham.geometry.riemannian.axes import unstretched
+from symham.geometry.riemannian.stretching import unstretched
 from symham.runtime.addresses import call
 from symham.runtime.jit import compiled, entry
 from symham.runtime.pointers import at

@@ -10,10 +10,10 @@ from typing import Any
 import sympy as sp
 
 from symham.algebra.expressions import shown, size
-from symham.algebra.integration import evaluate
 from symham.algebra.logarithms import Witness, is_negative_at, log_of, split_logs
 from symham.algebra.measure import Measure, landmarks
 from symham.algebra.numeric import Evaluator, Undefined, exact, sample_points
+from symham.codegen.integrals import evaluate
 from symham.declare.chart import Chart
 from symham.errors import DeclarationError, LimitError
 

@@ -13,8 +13,9 @@ from symham.algebra.calculus import gradient, gradients
 from symham.algebra.inverse import regular_inverse
 from symham.algebra.matrices import from_rows
 from symham.algebra.measure import Measure
+from symham.algebra.normal import tidy
 from symham.algebra.ranks import are_independent
-from symham.algebra.reduction import collected, reduced
+from symham.geometry.statistics.terms import collected
 
 MOST_PARAMETERS = 5
 
@@ -48,7 +49,7 @@ def exponential_moments(measure: Measure, factors: Sequence[sp.Expr]) -> list[sp
         for index, statistic in enumerate(statistics if depth else ()):
             lower = moment(monomial / statistic, depth - 1)
             if lower is not None:
-                return reduced(-along(index, rest) * lower + along(index, lower))
+                return tidy(-along(index, rest) * lower + along(index, lower))
         return None
 
     means = []

@@ -7,15 +7,14 @@ from itertools import combinations_with_replacement, product
 
 import sympy as sp
 
-from symham.algebra.expressions import derivative
-from symham.algebra.integration import agrees
+from symham.algebra.expressions import derivative, size
 from symham.algebra.logarithms import Witness, is_negative_at, split_logs
 from symham.algebra.measure import affine_parts, invert
-from symham.algebra.quadrature import quadrature
-from symham.algebra.reduction import reduced
+from symham.algebra.normal import tidy
+from symham.codegen.integrals import agrees, quadrature
 from symham.geometry.statistics.distribution import Distribution
 from symham.geometry.statistics.exponential import exponential_moments
-from symham.geometry.statistics.masters import exp_of, with_plain_arguments
+from symham.geometry.statistics.master_integrals import exp_of, with_plain_arguments
 from symham.geometry.statistics.substitution import by_substitution
 
 
@@ -23,7 +22,12 @@ def fisher_metric(family: Distribution) -> sp.Matrix:
     """``E[d log f d log f] + 4 E[d phase d phase]``."""
     turning = [2 * derivative(family.phase, theta) for theta in family.parameters]
     metric = _information(family) + _second_moments(family, turning)
-    return metric.replace(sp.sign, lambda argument: abs(argument) / argument).applyfunc(reduced)
+    return metric.replace(sp.sign, lambda argument: abs(argument) / argument).applyfunc(_clearer)
+
+
+def _clearer(entry: sp.Expr) -> sp.Expr:
+    """Sums stay unless they clearly shrink: shared terms keep the metric definite beside an edge."""
+    return shorter if size(shorter := tidy(entry)) < 0.8 * size(entry) else entry
 
 
 def _information(family: Distribution) -> sp.Matrix:
@@ -54,7 +58,7 @@ def _in_exponential_family(family: Distribution, functions: Sequence[sp.Expr]) -
     means = exponential_moments(family.measure, products) if not family.density.has(sp.Piecewise) else None
     if means is not None and family.outcomes is None:
         means = _checked(family, products, means)
-    return None if means is None else _symmetric([reduced(mean) for mean in means])
+    return None if means is None else _symmetric([tidy(mean) for mean in means])
 
 
 def _substitution_means(family: Distribution, factors: Sequence[sp.Expr]) -> list[sp.Expr] | None:
@@ -65,7 +69,7 @@ def _substitution_means(family: Distribution, factors: Sequence[sp.Expr]) -> lis
     if len(set(shares)) == 1:
         shares = [sp.Rational(1, len(pieces))] * len(pieces)
     columns = zip(*(piece.means for piece in pieces), strict=True)
-    means = [reduced(sp.Add(*map(sp.Mul, shares, column))) for column in columns]
+    means = [tidy(sp.Add(*map(sp.Mul, shares, column))) for column in columns]
     return None if any(_divides_by_zero(mean, family) for mean in means) else means
 
 
@@ -119,11 +123,10 @@ def _standardised(family: Distribution) -> tuple[Distribution, list[sp.Expr], sp
     standard, slope, shift = min(options, key=lambda option: len(option[0].measure.log_weight.free_symbols))
     log_weight = standard.measure.log_weight
     along = derivative(log_weight, x)
-    stretches = [reduced(derivative(slope, parameter) / slope) for parameter in theta]
+    stretches = [tidy(derivative(slope, parameter) / slope) for parameter in theta]
     columns = {
         along: [
-            reduced(derivative(shift, p) - shift * stretch)
-            for p, stretch in zip(theta, stretches, strict=True)
+            tidy(derivative(shift, p) - shift * stretch) for p, stretch in zip(theta, stretches, strict=True)
         ],
         x * along + 1: stretches,
     }
@@ -143,7 +146,7 @@ def _affine_maps(family: Distribution) -> Iterator[tuple[sp.Expr, sp.Expr]]:
     shifts = dict.fromkeys(
         sp.expand_mul(-part.subs(x, 0) / part.diff(x)) for part in parts if part.diff(x) != 0
     )
-    scales = [1 / reduced(part.diff(x)) for part in parts if part.diff(x).free_symbols]
+    scales = [1 / tidy(part.diff(x)) for part in parts if part.diff(x).free_symbols]
     scales += [
         power for p in family.parameters for power in (p, 1 / p, sp.sqrt(p), 1 / sp.sqrt(p)) if p.is_positive
     ]

@@ -4,13 +4,12 @@ from collections.abc import Sequence
 
 import sympy as sp
 
-from symham.algebra.integration import agrees
 from symham.algebra.logarithms import Witness
 from symham.algebra.measure import Measure
-from symham.algebra.quadrature import quadrature
-from symham.algebra.reduction import reduced
+from symham.algebra.normal import tidy
+from symham.codegen.integrals import agrees, quadrature
 from symham.geometry.statistics.distribution import Distribution
-from symham.geometry.statistics.masters import exp_of, with_plain_arguments
+from symham.geometry.statistics.master_integrals import exp_of, with_plain_arguments
 from symham.geometry.statistics.substitution import by_substitution
 
 KAPPA = 2
@@ -56,7 +55,7 @@ def _exponential(log_mass: sp.Expr) -> sp.Expr:
     roots, rest = sp.sift(terms, _is_log_of_power, binary=True)
     rational, rest = sp.sift(rest, lambda term: bool(term.is_rational_function()), binary=True)
     real, imaginary = sp.Add(*rational).as_real_imag()
-    return exp_of(sp.Add(*roots)) * sp.exp(reduced(real) + sp.I * reduced(imaginary) + sp.Add(*rest))
+    return exp_of(sp.Add(*roots)) * sp.exp(tidy(real) + sp.I * tidy(imaginary) + sp.Add(*rest))
 
 
 def _is_log_of_power(term: sp.Expr) -> bool:

@@ -12,8 +12,9 @@ from sympy.functions.elementary.hyperbolic import HyperbolicFunction
 
 from symham.algebra.logarithms import Witness, is_negative_at, log_of, split_logs
 from symham.algebra.measure import Measure, invert, landmarks
-from symham.algebra.reduction import collected, reduced
-from symham.geometry.statistics.masters import master_for, master_moment
+from symham.algebra.normal import tidy
+from symham.geometry.statistics.master_integrals import master_for, master_moment
+from symham.geometry.statistics.terms import collected
 
 MOST_SUBSTITUTIONS = 8
 
@@ -56,14 +57,14 @@ def _solve(problem: _Problem, depth: int = 2) -> list[MassAndMeans] | None:
         if changed is not None and (solution := _match(changed)) is not None:
             return [solution]
     for pieces in _reshapings(problem) if depth else ():
-        solutions: list[MassAndMeans] = []
+        found: list[MassAndMeans] = []
         for piece in pieces:
             solved = _solve(piece, depth - 1) if piece is not None else None
             if solved is None:
                 break
-            solutions += solved
+            found += solved
         else:
-            return solutions
+            return found
     return None
 
 
@@ -141,7 +142,7 @@ def _match(problem: _Problem) -> MassAndMeans | None:
     if terms is None:
         return None
     constant = terms.pop(sp.S.One, sp.S.Zero)
-    terms = {statistic: reduced(weight) for statistic, weight in terms.items()}
+    terms = {statistic: tidy(weight) for statistic, weight in terms.items()}
     terms = {statistic: weight for statistic, weight in terms.items() if weight != 0}
     master = master_for(measure, terms)
     if master is None:

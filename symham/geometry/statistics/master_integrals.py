@@ -11,7 +11,7 @@ import sympy as sp
 
 from symham.algebra.logarithms import log_gamma
 from symham.algebra.measure import Measure
-from symham.algebra.reduction import Terms
+from symham.geometry.statistics.terms import Terms
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.integrate import cubature
 
 from symham.errors import NumericalError
-from symham.geometry.riemannian.axes import displaced, stretch
+from symham.geometry.riemannian.stretching import displaced, stretch
 
 MOST_DIMENSIONS = 3
 TOLERANCE = 1e-9

@@ -5,7 +5,7 @@ from itertools import combinations_with_replacement, product
 import sympy as sp
 
 from symham.algebra.calculus import derivative
-from symham.algebra.reduction import reduced
+from symham.algebra.normal import tidy
 from symham.declare.chart import Chart
 from symham.declare.kernel import shown_settings
 from symham.declare.kernel_parts import Layout, numbered
@@ -30,5 +30,5 @@ def induced_metric(layout: Layout, chart: Chart) -> sp.Matrix:
                 directions = [derivative(f, z[i]) for f in first] + [derivative(f, z[j]) for f in second]
                 metric[i, j] += form.xreplace(dict(zip(a + b, directions, strict=True)))
     for i, j in combinations_with_replacement(range(len(z)), 2):
-        metric[i, j] = metric[j, i] = reduced(sp.expand_log(metric[i, j]))
+        metric[i, j] = metric[j, i] = tidy(sp.expand_log(metric[i, j]))
     return metric.xreplace({value: key for key, value in signed.items()})

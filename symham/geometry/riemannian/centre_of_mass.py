@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from symham.errors import NumericalError
-from symham.geometry.riemannian.axes import displaced, stretch
 from symham.geometry.riemannian.engine import Engine
 from symham.geometry.riemannian.relaxation import connect
+from symham.geometry.riemannian.stretching import displaced, stretch
 
 TOLERANCE = 1e-9  # On the mean of the logarithms, relative to their root mean square.
 MOST_ITERATIONS = 60
