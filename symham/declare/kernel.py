@@ -9,20 +9,13 @@ from typing import Any
 
 import sympy as sp
 
-from symham.algebra.expressions import (
-    as_sequence,
-    declared,
-    declared_symbols,
-    one_or_several,
-    resolved,
-    shown,
-)
+from symham.algebra.expressions import as_sequence, declared, declared_symbols, one_or_several, shown
 from symham.algebra.hermitian import real_part
 from symham.algebra.numeric import exact
 from symham.algebra.proof import cancels
 from symham.declare.chart import Chart, ChartLike, as_chart
-from symham.declare.finite_groups import generated_group
-from symham.declare.kernel_parts import Layout, Part, Scope, Site, Term, added, multiplied, numbered
+from symham.declare.kernel_parts import Layout, Part, Scope, Site, Term, numbered
+from symham.declare.kernel_terms import added, averaged, multiplied, on_sites
 from symham.declare.parameters import declared_parameters
 from symham.errors import DeclarationError
 
@@ -103,14 +96,8 @@ class Kernel:
     ) -> sp.Expr:
         """K(x, y) for the coordinates of two points. Without a chart they are the features themselves."""
         chart = as_chart(numbered("z", len(x)) if chart is None else chart)
-        layout = self.layout(chart, parameters)
-        at_x, at_y = (dict(zip(chart.coordinates, map(sp.S, point), strict=True)) for point in (x, y))
-        return sp.Add(*(
-            part.formula.expression.xreplace(shown_settings(layout, part) | left | right)
-            for part in layout.parts
-            for left in site_values(part, "u", at_x)
-            for right in site_values(part, "v", at_y)
-        ))  # fmt: skip
+        points = (dict(zip(chart.coordinates, map(sp.S, point), strict=True)) for point in (x, y))
+        return self.layout(chart, parameters).expression(*points)
 
     def pieces(self) -> Iterator["Kernel"]:
         """The kernel and all that it is composed of."""
@@ -148,23 +135,6 @@ def _layout(kernel: Kernel, chart: Chart, parameters: tuple[sp.Symbol, ...]) -> 
     if not terms:
         raise DeclarationError(f"The kernel {kernel} is constant, so it can learn no vector field.")
     return scope.layout(terms)
-
-
-def shown_settings(layout: Layout, part: Part) -> dict[sp.Symbol, sp.Expr]:
-    """What stands for each setting of a part in formulas for users: its value, or else its symbol."""
-    settings = [layout.settings[position] for position in part.settings]
-    values = [s.symbol if s.value is None else exact(sp.Float(s.value)) for s in settings]
-    return dict(zip(part.formula.settings, values, strict=True))
-
-
-def site_values(
-    part: Part, letter: str, point: Mapping[sp.Symbol, sp.Expr]
-) -> list[dict[sp.Symbol, sp.Expr]]:
-    """For each site, the values at a point of the features that are named by ``letter``."""
-    symbols = numbered(letter, part.formula.width)
-    return [
-        {s: feature.xreplace(point) for s, feature in zip(symbols, site, strict=True)} for site in part.sites
-    ]
 
 
 def declared_kernel(value: Any) -> Kernel:
@@ -214,13 +184,10 @@ class Typed(Kernel):
         symbols, swap = (*x, *y, *values), dict(zip(x + y, y + x, strict=True))
         real = declared(real_part(expr) if isinstance(expr, sp.Expr) else expr, symbols, "the kernel")
         difference = [sp.signsimp(exact(real)), -sp.signsimp(exact(real).xreplace(swap))]
-        if (
-            sp.Add(*difference) != 0
-            and (
-                verdict := cancels(difference, None, "K(x, y) - K(y, x)", rounded=real.has(sp.Float))
-            ).refuted
-        ):
-            raise DeclarationError(f"The kernel is not symmetric: {verdict.reason}.")
+        if sp.Add(*difference) != 0:
+            verdict = cancels(difference, None, "K(x, y) - K(y, x)", rounded=real.has(sp.Float))
+            if verdict.refuted:
+                raise DeclarationError(f"The kernel is not symmetric: {verdict.reason}.")
         self.__dict__.update(expr=real, x=x, y=y, _parameters=tuple(values.items()))
 
     @property
@@ -318,13 +285,7 @@ class OnSites(Kernel):
             )
 
     def _terms(self, features: Site, scope: Scope) -> list[Term]:
-        sites = [[declared(e, scope.symbols, "the kernel's features") for e in site] for site in self.sites]
-        scope.chart.require_periodic([feature for site in sites for feature in site], "the kernel")
-        slots = tuple(sp.Dummy() for _ in sites[0])
-        terms = self.kernel._terms(slots, scope)
-        if not any(feature.has(*slots) for term in terms for feature in term.sites[0]):
-            raise DeclarationError(f"{self.kernel} has its features already, so it cannot be given others.")
-        return [term.substituted(dict(zip(slots, site, strict=True)) for site in sites) for term in terms]
+        return on_sites(self.kernel, self.sites, scope)
 
     def _filled(self, values: Iterator[float], width: int) -> Kernel:
         return replace(self, kernel=self.kernel._filled(values, len(self.sites[0])))
@@ -349,20 +310,7 @@ class Averaged(Kernel):
     maps: tuple[tuple[tuple[sp.Symbol, sp.Expr], ...], ...]
 
     def _terms(self, features: Site, scope: Scope) -> list[Term]:
-        coordinates, what = scope.chart.coordinates, "a map to average over"
-        maps = [
-            {resolved(z, coordinates, what): declared(e, scope.symbols, what) for z, e in m}
-            for m in self.maps
-        ]
-        terms = self.kernel._terms(features, scope)
-        if any(not f.free_symbols <= set(scope.symbols) for term in terms for f in term.sites[0]):
-            raise DeclarationError(
-                "Give a kernel its features first, and then average it: kernel.on(...).averaged_over(...)."
-            )
-        group = generated_group(maps, scope.chart)
-        return [
-            replace(term.substituted(group), expression=term.expression / len(group) ** 2) for term in terms
-        ]
+        return averaged(self.kernel._terms(features, scope), map(dict, self.maps), scope)
 
     def _filled(self, values: Iterator[float], width: int) -> Kernel:
         return replace(self, kernel=self.kernel._filled(values, width))

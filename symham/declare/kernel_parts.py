@@ -5,15 +5,17 @@ f_part(site). What happens between two sites depends on the part's formula alone
 """
 
 import itertools
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cache, reduce
+from functools import cache
 
 import sympy as sp
 
+from symham.algebra.numeric import exact
 from symham.declare.chart import Chart
 
 Site = tuple[sp.Expr, ...]
+Rule = Mapping[sp.Expr, sp.Expr]
 
 
 @cache
@@ -60,6 +62,11 @@ class Part:
     settings: tuple[int, ...]
     lengths: tuple[tuple[int, int], ...]
 
+    def features_at(self, letter: str, point: Rule) -> list[dict[sp.Symbol, sp.Expr]]:
+        """For each site, the values at a point of the features that are named by ``letter``."""
+        symbols = numbered(letter, self.formula.width)
+        return [dict(zip(symbols, _image(site, point), strict=True)) for site in self.sites]
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -67,6 +74,21 @@ class Layout:
 
     parts: tuple[Part, ...]
     settings: tuple[Setting, ...]
+
+    def shown_settings(self, part: Part) -> dict[sp.Symbol, sp.Expr]:
+        """What stands for each setting of a part in formulas for users: its value, or else its symbol."""
+        settings = [self.settings[position] for position in part.settings]
+        values = [s.symbol if s.value is None else exact(sp.Float(s.value)) for s in settings]
+        return dict(zip(part.formula.settings, values, strict=True))
+
+    def expression(self, x: Rule, y: Rule) -> sp.Expr:
+        """K(x, y), given the coordinates' values at two points."""
+        return sp.Add(*(
+            part.formula.expression.xreplace(self.shown_settings(part) | left | right)
+            for part in self.parts
+            for left in part.features_at("u", x)
+            for right in part.features_at("v", y)
+        ))  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -77,7 +99,7 @@ class Term:
     expression: sp.Expr
     lengths: Mapping[sp.Symbol, int] = field(default_factory=dict)
 
-    def substituted(self, rules: Iterable[Mapping[sp.Expr, sp.Expr]]) -> "Term":
+    def substituted(self, rules: Iterable[Rule]) -> "Term":
         """The term with a copy of its sites for each rule."""
         return replace(self, sites=tuple(_image(site, rule) for rule in rules for site in self.sites))
 
@@ -114,34 +136,5 @@ class Scope:
         return Part(term.sites, formula, tuple(positions.values()), lengths)
 
 
-def added(terms: Sequence[Term]) -> list[Term]:
-    """A sum, with all its terms of one site merged, so that they share a pair loop."""
-    plain = [term for term in terms if len(term.sites) == 1]
-    merged = [reduce(lambda a, b: _joined(a, b, sp.Add), plain)] if plain else []
-    return merged + [term for term in terms if len(term.sites) > 1]
-
-
-def multiplied(left: Sequence[Term], right: Sequence[Term]) -> list[Term]:
-    return [_joined(a, b, sp.Mul) for a in left for b in right]
-
-
-def _joined(left: Term, right: Term, combine: Callable[[sp.Expr, sp.Expr], sp.Expr]) -> Term:
-    """Two terms on every pair of their sites, with common features kept once."""
-    columns = list(zip(*(a + b for a in left.sites for b in right.sites), strict=True))
-    distinct = {column: k for k, column in enumerate(dict.fromkeys(columns))}
-    places = [distinct[column] for column in columns]
-    width = len(left.sites[0])
-    first, second = _renumbered(left, places[:width]), _renumbered(right, places[width:])
-    sites = tuple(zip(*distinct, strict=True)) or ((),)
-    return Term(sites, combine(first.expression, second.expression), {**first.lengths, **second.lengths})
-
-
-def _renumbered(term: Term, places: Sequence[int]) -> Term:
-    size = max([len(places), *(place + 1 for place in places)])
-    rule = {numbered(x, size)[k]: numbered(x, size)[place] for x in "uv" for k, place in enumerate(places)}
-    lengths = {symbol: places[feature] for symbol, feature in term.lengths.items()}
-    return Term(term.sites, term.expression.xreplace(rule), lengths)
-
-
-def _image(site: Site, rule: Mapping[sp.Expr, sp.Expr]) -> Site:
+def _image(site: Site, rule: Rule) -> Site:
     return tuple(feature.xreplace(rule) for feature in site)

@@ -22,7 +22,7 @@ from symham.algebra.numeric import exact
 from symham.algebra.proof import Verdict, combined
 from symham.declare.changes import declared_map
 from symham.declare.invariants import feature_monomials, generating_invariants, highest_degree, rates
-from symham.declare.kernel import Kernel, site_values
+from symham.declare.kernel import Kernel
 from symham.declare.kernel_parts import Part, numbered
 from symham.declare.system import System, declared_system
 from symham.declare.value import Value
@@ -219,4 +219,4 @@ def _section(part: Part) -> sp.Expr:
     """A part's kernel summed over its sites, with the other argument and the settings left free."""
     formula = part.formula
     free = {s: sp.Dummy(s.name, **s.assumptions0) for s in (*numbered("v", formula.width), *formula.settings)}
-    return sp.Add(*(formula.expression.xreplace(free | site) for site in site_values(part, "u", {})))
+    return sp.Add(*(formula.expression.xreplace(free | site) for site in part.features_at("u", {})))

@@ -7,7 +7,7 @@ import sympy as sp
 
 from symham.algebra.calculus import gradients
 from symham.algebra.expressions import shown
-from symham.declare.kernel import Kernel, declared_kernel, shown_settings, site_values
+from symham.declare.kernel import Kernel, declared_kernel
 from symham.declare.kernel_parts import Layout, Part, numbered
 from symham.declare.system import System, declared_system
 from symham.derivation.pairs import MIXED, pair_program
@@ -57,7 +57,7 @@ class Derivation:
         return dict(zip(self.system.coordinates, point, strict=True))
 
     def _mixed(self, layout: Layout, part: Part) -> sp.Matrix:
-        pair = pair_program(part.formula, MIXED).expression().xreplace(shown_settings(layout, part))
+        pair = pair_program(part.formula, MIXED).expression().xreplace(layout.shown_settings(part))
         rows, columns = self._moving(part, "u", "a", self.x), self._moving(part, "v", "b", self.y)
         return sp.Matrix(
             [
@@ -71,7 +71,7 @@ class Derivation:
     ) -> list[list[dict[sp.Symbol, sp.Expr]]]:
         """For each coordinate, the sites that move with it: their features, and their direction."""
         moving: list[list[dict[sp.Symbol, sp.Expr]]] = [[] for _ in symbols]
-        for site in site_values(part, point, self._at(symbols)):
+        for site in part.features_at(point, self._at(symbols)):
             partials = gradients(site.values(), symbols)
             for i in {i for feature in partials for i in feature}:
                 rates = [feature.get(i, sp.S.Zero) for feature in partials]

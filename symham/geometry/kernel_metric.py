@@ -7,7 +7,6 @@ import sympy as sp
 from symham.algebra.calculus import derivative
 from symham.algebra.normal import tidy
 from symham.declare.chart import Chart
-from symham.declare.kernel import shown_settings
 from symham.declare.kernel_parts import Layout, numbered
 from symham.derivation.pairs import MIXED, pair_program
 from symham.errors import DeclarationError
@@ -21,7 +20,7 @@ def induced_metric(layout: Layout, chart: Chart) -> sp.Matrix:
     signed = {symbol: signed_symbol(f"z{i}", symbol, chart) for i, symbol in enumerate(chart.coordinates)}
     z, metric = list(signed.values()), sp.zeros(chart.dimension)
     for part in layout.parts:
-        mixed = pair_program(part.formula, MIXED).expression().xreplace(shown_settings(layout, part))
+        mixed = pair_program(part.formula, MIXED).expression().xreplace(layout.shown_settings(part))
         u, v, a, b = (numbered(letter, part.formula.width) for letter in "uvab")
         sites = [[feature.xreplace(signed) for feature in site] for site in part.sites]
         for first, second in product(sites, repeat=2):

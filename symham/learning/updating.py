@@ -8,7 +8,7 @@ from symham.learning.estimation import Step, settled
 from symham.learning.evidence import Samples
 from symham.learning.fitted import Fitted, Training
 from symham.runtime.threads import serial_blas
-from symham.solvers.dense import Bordered, refined
+from symham.solvers.dense import refined
 from symham.solvers.lowrank import Reduction
 from symham.solvers.observations import Gram
 from symham.solvers.solution import Solution
@@ -63,4 +63,4 @@ def _extended(model: Fitted, samples: Samples, new: Samples, shift: float) -> So
         return None
     gram = Gram(samples.observations(model), model.loops)
     same_rank = len(gram) * old == len(factor) * samples.groups
-    return refined(gram, shift, Bordered.of(factor, gram, shift)) if same_rank else None
+    return refined(gram, shift, factor.extended(gram, shift)) if same_rank else None

@@ -118,10 +118,7 @@ class PairLoops:
         The block starts at row and column ``first``, and that column must start a tile. Rows are values or
         derivatives, and columns are at least of the rows' order.
         """
-        purpose, name = [("values", "value"), ("slopes", "slope"), ("derivatives", "mixed")][
-            rows.order + columns.order
-        ]
-        loop = getattr(self.modules(purpose), f"{name}_block")
+        loop = self._loop(rows.order + columns.order, "block")
         loop(rows.points, rows.directions, first[0], columns.tiles[first[1] // TILE :], self.settings, out)
         return out
 
@@ -136,11 +133,7 @@ class PairLoops:
 
     def diagonal(self, rows: Functionals) -> Array:
         """Each representer's squared norm."""
-        loop = (
-            self.modules("derivatives").mixed_diagonal
-            if rows.order
-            else self.modules("values").value_diagonal
-        )
+        loop = self._loop(2 * rows.order, "diagonal")
         out = np.empty(len(rows))
         loop(rows.points, rows.directions, self.settings, np.empty(2 * rows.width * TILE), out)
         return out
@@ -154,3 +147,7 @@ class PairLoops:
             lambda piece: loop(rows.points[piece], tiles, total, self.settings, gradients[piece]), pieces
         )
         return (rows.directions @ gradients[:, :, None]).ravel()
+
+    def _loop(self, order: int, kind: str) -> Any:
+        purpose, name = [("values", "value"), ("slopes", "slope"), ("derivatives", "mixed")][order]
+        return getattr(self.modules(purpose), f"{name}_{kind}")

@@ -12,7 +12,7 @@ import numpy as np
 
 from symham.runtime.functionals import TILE, Array
 from symham.runtime.progress import progress
-from symham.runtime.threads import parallel_map
+from symham.runtime.threads import parallel_map, slices
 from symham.solvers.blas import Matrix, gemm, potrf, syrk, trsm
 from symham.solvers.observations import Gram
 
@@ -50,57 +50,66 @@ class Cholesky:
 
     def forward(self, columns: Array) -> Array:
         """L^-1 times an (order, k) matrix, to the factor's precision."""
-        x, sizes, pieces = self._prepared(columns)
-        for corner, below, rest in pieces:
-            trsm(corner, rest[: len(corner)])
-            rest[len(corner) :] -= below @ rest[: len(corner)]
-        return x * sizes
+        return self._substituted(columns, backward=False)
 
-    def backward(self, columns: Array) -> Array:
-        """L^-T times an (order, k) matrix."""
-        x, sizes, pieces = self._prepared(columns)
-        for corner, below, rest in reversed(pieces):
-            rest[: len(corner)] -= below.T @ rest[len(corner) :]
-            trsm(corner, rest[: len(corner)], transposed=True)
-        return x * sizes
+    def solve(self, columns: Array) -> Array:
+        """(G + shift I)^-1 times it."""
+        return self._substituted(columns, backward=True) / np.sqrt(self.scale)
 
-    def _prepared(self, columns: Array) -> tuple[Matrix, Array, list[tuple[Matrix, Matrix, Matrix]]]:
-        """A copy within single precision's range, what undoes its scaling, and what each panel works on."""
-        sizes = np.abs(columns).max(axis=0) + np.finfo(float).tiny
+    def extended(self, gram: Gram, shift: float) -> "Cholesky | None":
+        """The factor of a matrix with further rows, at a cost in proportion to those."""
+        width = self.panels[0].shape[1] if len(self.panels) > 1 else panel_width(len(gram))
+        return _factored(gram, shift, self.panels[0].dtype, width, self.scale, self.panels[:-1])
+
+    def _substituted(self, columns: Array, backward: bool) -> Array:
+        sizes = np.abs(columns).max(axis=0) + np.finfo(float).tiny  # Single precision has a short range.
         x = np.array(columns / sizes, self.panels[0].dtype, order="C")
-        pieces = [
-            (panel[: panel.shape[1]], panel[panel.shape[1] :], x[-len(panel) :]) for panel in self.panels
-        ]
-        return x, sizes / np.sqrt(self.scale), pieces
+        pieces = [np.split(a, [panel.shape[1]]) for panel in self.panels for a in (panel, x[-len(panel) :])]
+        steps = list(zip(pieces[::2], pieces[1::2], strict=True))
+        for (corner, below), (own, rest) in steps:
+            trsm(corner, own)
+            rest -= below @ own
+        for (corner, below), (own, rest) in reversed(steps) if backward else ():
+            own -= below.T @ rest
+            trsm(corner, own, transposed=True)
+        return x * (sizes / np.sqrt(self.scale))
 
 
 def cholesky(gram: Gram, shift: float, dtype: Any) -> Cholesky | None:
-    """The factor, or ``None`` if the matrix is not positive definite in this precision.
+    """The factor, or ``None`` if the matrix is not positive definite in this precision."""
+    return _factored(gram, shift, dtype, panel_width(len(gram)), gram.scale + shift, [])
 
-    Each task builds a panel and subtracts those to its left as they become ready.
-    """
-    order, width, scale = len(gram), panel_width(len(gram)), gram.scale + shift
-    starts = range(0, order, width)
-    panels = [np.empty((order - start, min(width, order - start)), dtype) for start in starts]
-    ready, abort = [threading.Event() for _ in starts], threading.Event()
+
+def _factored(
+    gram: Gram, shift: float, dtype: Any, width: int, scale: float, tops: list[Matrix]
+) -> Cholesky | None:
+    """Each task builds a panel, below its top if that is known, and subtracts those to its left in turn."""
+    order = len(gram)
+    panels = [np.empty((order - start, min(width, order - start)), dtype) for start in range(0, order, width)]
+    ready, abort = [threading.Event() for _ in panels], threading.Event()
 
     def factor(index: int) -> None:
-        panel = panels[index]
-        corner, below = panel[: panel.shape[1]], panel[panel.shape[1] :]
-        _fill(panel, gram, starts[index], scale, abort)
-        corner[np.diag_indices(len(corner))] += shift / scale
+        panel, known = panels[index], len(tops[index]) if index < len(tops) else 0
+        side = panel.shape[1]
+        corner, first = panel[:side], max(known, side)
+        _fill(panel[known:], gram, index * width + known, index * width, scale, abort)
+        if known:
+            panel[:known] = tops[index]
+        else:
+            corner[np.diag_indices(side)] += shift / scale
         for earlier, done in zip(panels[:index], ready, strict=False):
             while not (abort.is_set() or done.wait(0.05)):
                 pass
             if abort.is_set():
                 return
             beside = earlier[-len(panel) :]
-            syrk(corner, -1, beside[: len(corner)])
-            gemm(below, -1, beside[len(corner) :], beside[: len(corner)].T)
-        if not potrf(corner):
+            if not known:
+                syrk(corner, -1, beside[:side])
+            gemm(panel[first:], -1, beside[first:], beside[:side].T)
+        if not (known or potrf(corner)):
             abort.set()
             return
-        trsm(corner, below.T)
+        trsm(corner, panel[first:].T)
         ready[index].set()
         bar.update(len(panel) * (index + 1))
 
@@ -109,13 +118,11 @@ def cholesky(gram: Gram, shift: float, dtype: Any) -> Cholesky | None:
     return None if abort.is_set() else Cholesky(panels, scale)
 
 
-def _fill(panel: Matrix, gram: Gram, start: int, scale: float, abort: threading.Event) -> None:
-    columns = slice(start, start + panel.shape[1])
-    for first in range(0, len(panel), _ROWS_AT_ONCE):
+def _fill(panel: Matrix, gram: Gram, row: int, column: int, scale: float, abort: threading.Event) -> None:
+    for rows in slices(len(panel), _ROWS_AT_ONCE):
         if abort.is_set():
             return
-        piece = panel[first : first + _ROWS_AT_ONCE]
-        block = gram.block(slice(start + first, start + first + len(piece)), columns)
-        np.multiply(block, 1 / scale, out=piece, casting="same_kind")
+        block = gram.block(slice(row + rows.start, row + rows.stop), slice(column, column + panel.shape[1]))
+        np.multiply(block, 1 / scale, out=panel[rows], casting="same_kind")
         if panel.dtype == np.float32:
-            piece += 1e-12  # Far below rounding, and keeps slow subnormal numbers out of the products.
+            panel[rows] += 1e-12  # Far below rounding, and keeps slow subnormal numbers out of the products.

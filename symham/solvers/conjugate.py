@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+from scipy.sparse.linalg import LinearOperator, cg
 
 from symham.runtime.functionals import Array
 from symham.runtime.progress import progress
@@ -18,31 +19,20 @@ def conjugate_gradients(
 
     The preconditioner maps (rows, 1) to (rows, 1).
     """
-    columns = []
-    for target in gram.observations.targets.T:
-        if (column := _solved(gram, shift, target, precondition, tolerance, most_steps)) is None:
+
+    def shifted(direction: Array) -> Array:
+        return gram.product(direction) + shift * direction
+
+    def preconditioned(residual: Array) -> Array:
+        done = np.log(np.linalg.norm(residual) / np.linalg.norm(target)) / np.log(tolerance)
+        bar.update(max(int(100 * done) - bar.n, 0))
+        return precondition(residual[:, None])
+
+    matrix, inverse = (LinearOperator((len(gram),) * 2, f, dtype=float) for f in (shifted, preconditioned))
+    duals = np.empty_like(gram.observations.targets)
+    for k, target in enumerate(gram.observations.targets.T):
+        with progress("Iterating", 100) as bar:
+            duals[:, k], failed = cg(matrix, target, rtol=tolerance, maxiter=most_steps + 1, M=inverse)
+        if failed:
             return None
-        columns.append(column)
-    return np.stack(columns, axis=1)
-
-
-def _solved(
-    gram: Gram, shift: float, target: Array, precondition: Preconditioner, tolerance: float, most_steps: int
-) -> Array | None:
-    solution, direction, residual = np.zeros(len(target)), np.zeros(len(target)), target.copy()
-    size, previous = np.linalg.norm(target), np.inf
-    with progress("Iterating", 100) as bar:
-        for _ in range(most_steps + 1):
-            if (left := np.linalg.norm(residual)) <= tolerance * size:
-                return solution
-            bar.update(max(int(100 * np.log(left / size) / np.log(tolerance)) - bar.n, 0))
-            preconditioned = precondition(residual[:, None])[:, 0]
-            alignment = float(residual @ preconditioned)
-            direction = preconditioned + alignment / previous * direction
-            image = gram.product(direction) + shift * direction
-            if not (alignment > 0 and (curvature := direction @ image) > 0):
-                return None
-            solution += alignment / curvature * direction
-            residual -= alignment / curvature * image
-            previous = alignment
-    return None
+    return duals

@@ -1,13 +1,10 @@
 """The dense solver: a Cholesky factor, in single precision and refined where the conditioning allows."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from symham.runtime import memory
-from symham.runtime.functionals import TILE, Array
-from symham.runtime.threads import parallel_map, slices, thread_count
-from symham.solvers.blas import FLOPS, potrf, trsm
+from symham.runtime.functionals import Array
+from symham.solvers.blas import FLOPS
 from symham.solvers.cholesky import Cholesky, cholesky, cholesky_bytes
 from symham.solvers.conjugate import conjugate_gradients
 from symham.solvers.observations import Gram, RidgeError
@@ -48,9 +45,7 @@ def dense(gram: Gram, shift: float) -> Solution:
         if solution := refined(gram, shift, cholesky(gram, shift, np.float32)):
             return solution
     factor = exact_factor(gram, shift)
-    return dual_solution(
-        gram, shift, factor.backward(factor.forward(gram.observations.targets)), "dense", factor
-    )
+    return dual_solution(gram, shift, factor.solve(gram.observations.targets), "dense", factor)
 
 
 def exact_factor(gram: Gram, shift: float) -> Cholesky:
@@ -68,13 +63,11 @@ def diagnose(gram: Gram) -> None:
         factorisation.step()
 
 
-def refined(gram: Gram, shift: float, factor: "Cholesky | Bordered | None") -> Solution | None:
+def refined(gram: Gram, shift: float, factor: Cholesky | None) -> Solution | None:
     """The solution by conjugate gradients, if a nearby matrix's factor gets them there quickly."""
     if factor is None:
         return None
-    duals = conjugate_gradients(
-        gram, shift, lambda x: factor.backward(factor.forward(x)), _TOLERANCE, _MOST_REFINEMENTS
-    )
+    duals = conjugate_gradients(gram, shift, factor.solve, _TOLERANCE, _MOST_REFINEMENTS)
     return None if duals is None else dual_solution(gram, shift, duals, "dense", factor)
 
 
@@ -84,44 +77,3 @@ def dual_solution(gram: Gram, shift: float, duals: Array, method: str, factor: o
     normal, squares = gram.observations.with_unreached((products + products.T) / 2)
     expansions = gram.expansions(duals @ np.append(-free_coefficients(normal, squares), 1))
     return Solution(expansions, normal, squares, gram.observations.count, method, factor)
-
-
-@dataclass(frozen=True, eq=False)
-class Bordered:
-    """The factor [[L, 0], [W^T, T]] of a matrix with rows beyond L's, at a cost in proportion to those."""
-
-    inner: "Cholesky | Bordered"
-    border: Array
-    triangle: Array
-
-    @classmethod
-    def of(cls, inner: "Cholesky | Bordered", gram: Gram, shift: float) -> "Bordered | None":
-        old, order = len(inner), len(gram)
-
-        def rows(new: slice) -> tuple[Array, Array]:
-            block = gram.block(slice(old + new.start, old + new.stop), slice(0, order))
-            return inner.forward(block[:, :old].T), block[:, old:]
-
-        step = min(-(-(order - old) // thread_count()), 4 * TILE)
-        borders, corners = zip(*parallel_map(rows, slices(order - old, step)), strict=True)
-        border = np.hstack(borders)
-        triangle = np.vstack(corners) - border.T @ border + shift * np.eye(order - old)
-        return cls(inner, border, triangle) if potrf(triangle) else None
-
-    def __len__(self) -> int:
-        return len(self.inner) + len(self.triangle)
-
-    @property
-    def nbytes(self) -> int:
-        return self.inner.nbytes + self.border.nbytes + self.triangle.nbytes
-
-    def forward(self, columns: Array) -> Array:
-        top = self.inner.forward(columns[: len(self.inner)])
-        bottom = columns[len(top) :] - self.border.T @ top
-        trsm(self.triangle, bottom)
-        return np.vstack([top, bottom])
-
-    def backward(self, columns: Array) -> Array:
-        top, bottom = columns[: len(self.inner)], columns[len(self.inner) :].copy()
-        trsm(self.triangle, bottom, transposed=True)
-        return np.vstack([self.inner.backward(top - self.border @ bottom), bottom])

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -9,11 +10,10 @@ import numpy as np
 from symham.errors import LimitError
 from symham.runtime.functionals import Array, Indices
 from symham.runtime.threads import LONGEST_CHUNK, detached, parallel_map, slices
-from symham.solvers.blas import FLOPS, trsm
-from symham.solvers.blocked import add_products, factor
-from symham.solvers.observations import Gram, RidgeError
+from symham.solvers.blas import FLOPS
+from symham.solvers.observations import Gram, Observations, RidgeError
 from symham.solvers.pivoting import ROUNDING
-from symham.solvers.reduced import Factorisation
+from symham.solvers.reduced import Factorisation, Moments
 
 MAX_WORK = 1e13
 
@@ -55,22 +55,18 @@ def held_out_errors(gram: Gram, folds: Sequence[Indices], shifts: Array) -> Arra
 
 def _refitted(values: Array, observed: Array, folds: Sequence[Indices], shifts: Array) -> Array:
     """For low rank: take each fold out of the small problem."""
-    products, projections = np.zeros((values.shape[1],) * 2), observed @ values
-    add_products(products, 1, values.T)
+
+    def moments(rows: Indices | slice) -> Moments:
+        targets = observed[rows, None]
+        return Moments.of(values[rows], Observations((), (), targets, targets[:0]), 0, 0)
 
     def errors(fold: int) -> Array:
-        own, others = values[folds[fold]], products.copy()
-        add_products(others, -1, own.T)
-        weights = np.tile(projections - observed[folds[fold]] @ own, (shifts.shape[1], 1))
-        for column, shift in zip(weights[:, :, None], shifts[fold], strict=True):
-            triangle = others.copy()
-            triangle[np.diag_indices(len(triangle))] += shift
-            if not factor(triangle):
-                raise RidgeError
-            trsm(triangle, column)
-            trsm(triangle, column, transposed=True)
-        return ((observed[folds[fold]] - weights @ own.T) ** 2).sum(axis=1)
+        rows = folds[fold]
+        others = replace(whole, matrix=whole.matrix - moments(rows).matrix)
+        weights = np.array([others.regularised(shift).weights() for shift in shifts[fold]])
+        return ((observed[rows] - weights @ values[rows].T) ** 2).sum(axis=1)
 
+    whole = moments(slice(None))
     return np.sum(parallel_map(errors, range(len(folds))), axis=0)
 
 

@@ -1,5 +1,7 @@
 """The iterative solver: conjugate gradients on the pair loop, preconditioned by a low-rank factor."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from symham.errors import NumericalError
@@ -32,7 +34,7 @@ def iterative(gram: Gram, shift: float, budget: float = np.inf) -> Solution | No
     moments = Moments.of(values, gram.observations, factorisation.trace, factorisation.remaining)
     if factorisation.exhausted:  # The preconditioner is the matrix, so no step is needed.
         solution = Reduction(Basis.of(factorisation.parts), moments).solution(shift)
-        return Solution(solution.expansions, solution.normal, solution.squares, solution.rows, "iterative")
+        return replace(solution, method="iterative", factor=None)
     precondition = _woodbury(values, moments.regularised(shift).triangle)
     duals = conjugate_gradients(gram, shift, precondition, TOLERANCE, _MOST_STEPS)
     if duals is None or not _solves(gram, shift, duals):

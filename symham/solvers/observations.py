@@ -54,9 +54,8 @@ class Observations:
     def used(self, part: int, rows: slice) -> tuple[csr_array, Functionals]:
         """The atoms of one part that some rows observe, and their weights."""
         if self.mixing is None:
-            return eye_array(rows.stop - rows.start, format="csr"), self.atoms[0].take(
-                np.arange(len(self))[rows]
-            )
+            used = np.arange(rows.start, rows.stop)
+            return eye_array(len(used), format="csr"), self.atoms[0].take(used)
         mixing = self.mixing[part][rows]
         used = np.unique(mixing.indices)
         return mixing[:, used], self.atoms[part].take(used)
