@@ -17,8 +17,9 @@ from symham.runtime.threads import serial_blas
 from symham.trajectories.coordinates import Coordinates
 from symham.trajectories.forecasts import held_out_error
 from symham.trajectories.measurements import Measurements
-from symham.trajectories.passes import refined
+from symham.trajectories.passes import converged, tuned
 from symham.trajectories.recording import Recording
+from symham.trajectories.refinement import Refinement
 
 
 def learned_from_runs(
@@ -36,19 +37,26 @@ def learned_from_runs(
         known = system.energy if known is None else known
         kernel = _on_positions(system) if kernel is None else kernel
     kernel = _on_logarithms(system.chart, recording) if kernel is None else kernel
-    problem = Problem.declared(system, kernel, ridge, method, forces, known, estimate)
-    with serial_blas():
-        measurements = Measurements.of(recording, problem.blank)
-        state = refined(problem, measurements)
-        denoised = state.smoothing.at_samples()
-        assert state.step is not None
-        fitted = checked(problem, state.settings, state.evidence, state.step, state.settings.dynamics)
-        report = replace(
-            fitted.report,
-            states=recording.by_run(measurements.as_given(denoised)),
-            forecast_error=held_out_error(measurements, state, denoised),
-        )
-        return replace(fitted, report=report).keeping(fitted.factor)
+    return _learned(Problem.declared(system, kernel, ridge, method, forces, known, estimate), recording)
+
+
+@serial_blas()
+def _learned(problem: Problem, recording: Recording) -> Fitted:
+    measurements = Measurements.of(recording, problem.blank)
+    state = converged(tuned(problem, measurements))
+    return _checked(state, measurements)
+
+
+def _checked(state: Refinement, measurements: Measurements) -> Fitted:
+    assert state.step is not None
+    fitted = checked(state.problem, state.settings, state.evidence, state.step, state.settings.dynamics)
+    denoised = state.smoothing.at_samples()
+    report = replace(
+        fitted.report,
+        states=measurements.recording.by_run(measurements.as_given(denoised)),
+        forecast_error=held_out_error(measurements, state, denoised),
+    )
+    return replace(fitted, report=report).keeping(fitted.factor)
 
 
 def _on_logarithms(chart: Chart, recording: Recording) -> KernelChoice:

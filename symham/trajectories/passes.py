@@ -13,10 +13,14 @@ _GAIN, _FAR = 0.05, 0.3  # For each row.
 _MOST_STEPS, _NEAR = 4, 10  # In tolerances.
 
 
-def refined(problem: Problem, measurements: Measurements) -> Refinement:
+def tuned(problem: Problem, measurements: Measurements) -> Refinement:
+    """A first model, with the noise and the kernel that suit it."""
+    return _warmed(Refinement.begun(problem, measurements)).retuned().stepped()
+
+
+def converged(state: Refinement) -> Refinement:
     """Noise and kernel are tuned while the model still moves far. Then they are held, so that it settles."""
-    state, tunings = _warmed(Refinement.begun(problem, measurements)).retuned().stepped(), 1
-    least, stalls = np.inf, 0
+    tunings, least, stalls = 1, np.inf, 0
     with progress("Refining") as bar:
         for _ in range(int(np.clip(_WORK / state.evidence.weights.nnz, *_PASSES))):
             if state.fading:
