@@ -4,9 +4,10 @@ With features u and v, r is the length of (u - v) / l. The length scale l is one
 feature, or ``None``, which a fit tunes.
 """
 
+import math
 import numbers
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -38,8 +39,8 @@ class BuiltIn(Kernel):
             )
         self.__dict__["length_scale"] = scale
 
-    def _summand(self, u: sp.Expr, v: sp.Expr) -> sp.Expr:
-        return (u - v) ** 2
+    def _summands(self, width: int, scope: Scope) -> list[sp.Expr]:
+        return [(u - v) ** 2 for u, v in zip(numbered("u", width), numbered("v", width), strict=True)]
 
     def _formula(self, total: sp.Expr, scope: Scope | None) -> sp.Expr:
         raise NotImplementedError
@@ -58,7 +59,7 @@ class BuiltIn(Kernel):
                 f"{shown(features)}."
             )
         scales = [scope.setting(name, scale) for scale in self._scales(width)]
-        summands = list(map(self._summand, numbered("u", width), numbered("v", width)))
+        summands = self._summands(width, scope)
         if len(scales) < width:
             return [Term((features,), self._formula(sp.Add(*summands) / scales[0] ** 2, scope))]
         total = sp.Add(*(summand / scale**2 for summand, scale in zip(summands, scales, strict=True)))
@@ -70,7 +71,7 @@ class BuiltIn(Kernel):
         return replace(self, length_scale=scales[0] if lone else scales)  # type: ignore[type-var]
 
     def __repr__(self) -> str:
-        given = (f"{f.name}={_brief(getattr(self, f.name))}" for f in fields(self))  # type: ignore[arg-type]
+        given = (f"{name}={_brief(x)}" for name, x in vars(self).items() if x is not None or name != "centre")
         return f"{type(self).__name__}({', '.join(given)})"
 
     def _latex(self) -> str:
@@ -147,10 +148,14 @@ class RationalQuadratic(BuiltIn):
 
 @dataclass(frozen=True, repr=False)
 class Polynomial(BuiltIn):
-    """(1 + u.v / l^2)^degree, whose functions are the polynomials up to that degree."""
+    """(1 + u.v / l^2)^degree, whose functions are the polynomials up to that degree.
+
+    With a ``centre``, which has a number for each feature, u and v are measured from it.
+    """
 
     degree: int
     length_scale: LengthScale = None
+    centre: Sequence[float] | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -159,9 +164,22 @@ class Polynomial(BuiltIn):
                 f"The degree must be a whole number from 1 to {MAX_DEGREE}, but got {shown(self.degree)}."
             )
         self.__dict__["degree"] = int(self.degree)
+        if self.centre is not None:
+            centre = as_sequence(self.centre, "the centre")
+            if not all(isinstance(x, numbers.Real) and math.isfinite(x) for x in centre):
+                raise DeclarationError(f"The centre must be finite numbers, but got {shown(self.centre)}.")
+            self.__dict__["centre"] = tuple(map(float, centre))
 
-    def _summand(self, u: sp.Expr, v: sp.Expr) -> sp.Expr:
-        return u * v
+    def _summands(self, width: int, scope: Scope) -> list[sp.Expr]:
+        if self.centre is not None and len(self.centre) != width:
+            raise DeclarationError(f"{self} needs a centre of {width} numbers, one for each feature.")
+        centre = [scope.setting(scope.name("c"), x, signed=True) for x in self.centre or ()] or [0] * width
+        points = zip(numbered("u", width), numbered("v", width), centre, strict=True)
+        return [(u - c) * (v - c) for u, v, c in points]
+
+    def _filled(self, values: Iterator[float], width: int) -> Kernel:
+        filled: Any = super()._filled(values, width)
+        return replace(filled, centre=self.centre and [next(values) for _ in self.centre])
 
     def _formula(self, total: sp.Expr, scope: Scope | None) -> sp.Expr:
         return (1 + total) ** self.degree
