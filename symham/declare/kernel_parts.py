@@ -112,9 +112,9 @@ class Scope:
     symbols: tuple[sp.Symbol, ...]
     settings: dict[sp.Symbol, Setting] = field(default_factory=dict)
 
-    def setting(self, shown: sp.Symbol, value: float | None) -> sp.Symbol:
-        """A fresh symbol for a number."""
-        symbol = sp.Dummy(**{"positive" if value is None or value > 0 else "real": True})
+    def setting(self, shown: sp.Symbol, value: float | None, signed: bool = False) -> sp.Symbol:
+        """A fresh symbol for a number. If ``signed``, the formula is the same for either sign."""
+        symbol = sp.Dummy(**{"positive" if not signed and (value is None or value > 0) else "real": True})
         self.settings[symbol] = Setting(shown, value)
         return symbol
 
