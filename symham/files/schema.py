@@ -129,7 +129,10 @@ _KERNELS: dict[str, tuple[type, dict[str, Any]]] = {
     "matern52": (kernels.Matern52, {"length_scale": LENGTHS}),
     "inverse_multiquadric": (kernels.InverseMultiquadric, {"length_scale": LENGTHS}),
     "rational_quadratic": (kernels.RationalQuadratic, {"length_scale": LENGTHS, "alpha": Maybe(NUMBER)}),
-    "polynomial": (kernels.Polynomial, {"degree": WHOLE, "length_scale": LENGTHS, "centre": Maybe(Many(NUMBER))}),
+    "polynomial": (
+        kernels.Polynomial,
+        {"degree": WHOLE, "length_scale": LENGTHS, "centre": Maybe(Many(NUMBER))},
+    ),
     "formula": (
         kernel.Typed,
         {"expr": EXPRESSION, "x": Many(SYMBOL), "y": Many(SYMBOL), "parameters": VALUES},

@@ -186,7 +186,9 @@ def write(path, manifest, pools):
 def test_a_file_names_no_private_class(full, tmp_path):
     manifest, _ = manifest_and_pools(full, tmp_path / "model")
     words = {x for node, key in places_in(manifest["model"]) for x in (key, node[key]) if isinstance(x, str)}
-    assert {"dynamics", "report", "training", "gaussian"} <= words and all(x.islower() for x in words if " " not in x)
+    assert {"dynamics", "report", "training", "gaussian"} <= words and all(
+        x.islower() for x in words if " " not in x
+    )
 
 
 def test_other_files_are_named_for_what_they_are(full, tmp_path):
