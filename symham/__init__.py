@@ -9,6 +9,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "errors": "SymhamError InputError DeclarationError FileError LimitError NumericalError "
     "FitWarning UndeterminedWarning",
+    "algebra.expressions": "time",
     "algebra.proof": "Verdict",
     "declare.chart": "Chart",
     "declare.system": "System PoissonSystem",
@@ -19,6 +20,7 @@ _HOMES = {
     "brackets": "hat",
     "derivation.gram": "derive",
     "integrators.forecast": "ExtrapolationWarning",
+    "integrators.signals": "Signal",
     "integrators.outcome": "IntegrationError",
     "learning.problem": "Schedule",
     "tables.data": "read_states read_samples read_trajectories",

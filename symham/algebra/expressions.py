@@ -27,8 +27,12 @@ __all__ = [
     "resolved",
     "shown",
     "size",
+    "time",
     "whole_number",
 ]
+
+# Its fixed index makes it the same symbol in every process and every file.
+time = sp.Dummy("time", dummy_index=0, real=True)
 
 MAX_SIZE = 200_000
 MAX_DEPTH = 100
@@ -105,8 +109,8 @@ def one_or_several(values: Any, what: str) -> tuple[Any, ...]:
 def resolved(symbol: Any, symbols: Iterable[sp.Symbol], what: str) -> sp.Symbol:
     """The one of ``symbols`` that has the name of ``symbol``, which may be just that name."""
     allowed = tuple(symbols)
-    name = symbol.name if isinstance(symbol, sp.Symbol) else symbol
-    if isinstance(name, str) and name in _by_name(allowed):
+    name = _key(symbol) if isinstance(symbol, sp.Symbol) else symbol
+    if isinstance(name, str | sp.Dummy) and name in _by_name(allowed):
         return _by_name(allowed)[name]
     raise DeclarationError(
         f"Expected one of the symbols ({_listed(allowed)}) in {what}, but got {shown(symbol)}."
@@ -160,13 +164,13 @@ def _checked(expr: sp.Basic, symbols: Iterable[sp.Symbol], what: str, compiled: 
     if free := expr.free_symbols:
         allowed = tuple(symbols)
         names = _by_name(allowed)
-        if strangers := sorted((s for s in free if not s.is_Symbol or s.name not in names), key=str):
+        if strangers := sorted((s for s in free if not s.is_Symbol or _key(s) not in names), key=str):
             remedy = f"The declared symbols are ({_listed(allowed)}); a constant belongs in `parameters`."
             raise DeclarationError(
                 f"Undeclared symbol {_listed(strangers)} in {what}: {shown(expr)}. "
                 + (remedy if allowed else "It must be a number.")
             )
-        expr = expr.xreplace({s: names[s.name] for s in free if s != names[s.name] and s not in allowed})
+        expr = expr.xreplace({s: names[_key(s)] for s in free if s != names[_key(s)] and s not in allowed})
     if compiled:
         check_compilable(expr, what)
     return expr
@@ -181,8 +185,13 @@ def _measure(expr: sp.Basic, sizes: dict[int, int], depth: int) -> int:
 
 
 @lru_cache(maxsize=32)
-def _by_name(symbols: tuple[sp.Symbol, ...]) -> dict[str, sp.Symbol]:
-    return {symbol.name: symbol for symbol in symbols}
+def _by_name(symbols: tuple[sp.Symbol, ...]) -> dict[Any, sp.Symbol]:
+    return {_key(symbol): symbol for symbol in symbols}
+
+
+def _key(symbol: sp.Symbol) -> Any:
+    """What a symbol is matched by: its name, unless it is `time`."""
+    return symbol if symbol == time else symbol.name
 
 
 def _listed(symbols: Sequence[sp.Basic]) -> str:

@@ -48,7 +48,9 @@ def tangent_module(form: Form) -> ModuleType:
     source = render(
         "tangent.py.jinja",
         base=dynamics_module(form).__name__,
-        tangents=Stages(*map(dynamics.tangent, vars(dynamics.stages(form)).values())),
+        tangents=Stages(
+            *(dynamics.tangent(stage, form.inputs) for stage in vars(dynamics.stages(form)).values())
+        ),
         curvatures=[pair_module(part.formula, "curvature").__name__ for part in form.parts],
         **sizes(form),
     )
@@ -82,5 +84,6 @@ def sizes(form: Form) -> dict[str, Any]:
         "parts": places,
         "feature_count": first,
         "dimension": form.chart.dimension,
+        "point_size": len(form.variables),
         "theta_size": len(form.theta),
     }

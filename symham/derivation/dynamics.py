@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import sympy as sp
 
@@ -21,6 +21,7 @@ class Form:
     """Everything about some dynamics but its numbers. Code is generated once for each form.
 
     The field is M dh plus the forces, and h is ``known`` plus each part's function at each of its sites.
+    Routines work at a point z, which is a state followed by the values of ``inputs``.
     """
 
     chart: Chart
@@ -29,6 +30,18 @@ class Form:
     parts: tuple[Part, ...]
     known: sp.Expr
     forces: tuple[tuple[sp.Expr, ...], ...]
+    inputs: tuple[sp.Symbol, ...] = ()
+
+    @cached_property
+    def expressions(self) -> tuple[sp.Expr, ...]:
+        """All that the field is made of."""
+        components = (component for force in self.forces for component in force)
+        return (self.known, *self.features, *dict(self.bundle_map).values(), *components)
+
+    @cached_property
+    def variables(self) -> tuple[sp.Symbol, ...]:
+        """The entries of a point."""
+        return self.chart.coordinates + self.inputs
 
     @cached_property
     def features(self) -> tuple[sp.Expr, ...]:
@@ -43,8 +56,8 @@ class Form:
     def routine(
         self, name: str, summary: str, outputs: Iterable[sp.Basic], **inputs: tuple[sp.Symbol, ...]
     ) -> Routine:
-        """A routine of the state z, of theta and of further inputs."""
-        arguments = {"z": self.chart.coordinates, "theta": self.theta, **inputs}
+        """A routine of the point z, of theta and of further inputs."""
+        arguments = {"z": self.variables, "theta": self.theta, **inputs}
         return Routine(name, summary, arguments, tuple(outputs))
 
 
@@ -75,6 +88,22 @@ def stages(form: Form) -> Stages:
     )
 
 
+@lru_cache(maxsize=128)
+def needed_symbols(form: Form, variables: tuple[int, ...] | None = None) -> set[sp.Symbol]:
+    """Those in the field, or in its derivatives in these entries of the state followed by theta."""
+    routines = stages(form)
+    dh = dict(zip(routines.flow.inputs["dh"], routines.pullback.outputs, strict=True))
+    results = [component.xreplace(dh) for component in routines.flow.outputs]
+    slopes = routines.pullback.inputs["slopes"]
+    if variables is not None:
+        symbols = [(form.chart.coordinates + form.theta)[k] for k in variables]
+        through = slopes if any(gradients(form.features, symbols)) else ()
+        chained = [partial for row in gradients(results, through) for partial in row.values()]
+        results = [*chained, *through, *(x for row in gradients(results, symbols) for x in row.values())]
+    found = sp.Tuple(*results).free_symbols
+    return found | sp.Tuple(*form.features).free_symbols if found.intersection(slopes) else found
+
+
 def feature_routine(form: Form) -> Routine:
     return form.routine("features", "The features of every site.", form.features)
 
@@ -91,10 +120,14 @@ def conditions(chart: Chart) -> Routine:
     return Routine("conditions", "1 for each condition of the chart that holds.", {"z": plain}, renamed)
 
 
-def tangent(routine: Routine) -> Routine:
-    """The routine's derivative along a change of each of its inputs, which follow them as arguments."""
-    symbols = [symbol for vector in routine.inputs.values() for symbol in vector]
-    changes = {f"d{name}": _dummies(f"d{name}", len(vector)) for name, vector in routine.inputs.items()}
+def tangent(routine: Routine, fixed: Sequence[sp.Symbol] = ()) -> Routine:
+    """The routine's derivative along a change of each of its inputs, which follow them as arguments.
+
+    Symbols that are ``fixed`` have no entry in a change.
+    """
+    moving = {name: [s for s in vector if s not in fixed] for name, vector in routine.inputs.items()}
+    symbols = [symbol for vector in moving.values() for symbol in vector]
+    changes = {f"d{name}": _dummies(f"d{name}", len(vector)) for name, vector in moving.items()}
     rates = [symbol for vector in changes.values() for symbol in vector]
     outputs = _applied(from_rows(gradients(routine.outputs, symbols)), rates, len(routine.outputs))
     summary = f"The derivative of `{routine.name}` along a change of its arguments."

@@ -1,6 +1,6 @@
 """A Hamiltonian on a system, compiled."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from types import ModuleType
@@ -10,26 +10,29 @@ import numpy as np
 import sympy as sp
 from numpy.typing import ArrayLike
 
-from symham.algebra.expressions import declared, declared_symbols, resolved, shown
+from symham.algebra.expressions import declared, declared_symbols, resolved, shown, time
 from symham.codegen.dynamics import dynamics_module, packed, tangent_module
 from symham.codegen.pairs import pair_loops
 from symham.declare.kernel import Kernel
 from symham.declare.kernel_parts import Layout
 from symham.declare.system import System, declared_system
-from symham.derivation.dynamics import Form, Items
+from symham.derivation.dynamics import Form, Items, needed_symbols
+from symham.dynamics.inputs import Inputs, keyed_by, missing_input, one_for_each
 from symham.dynamics.states import as_states
 from symham.errors import DeclarationError, InputError, LimitError
 from symham.runtime.functionals import Array, Functionals, PairLoops
 from symham.runtime.states import evaluated
 
 MAX_DIMENSION = 4096
+UNNEEDED = 0.618  # Stands for an input that a result does not depend on.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Field:
     """The field M dh plus forces, where h is a known expression plus a kernel part. Any may be absent.
 
-    Functions of states take ``(d,)`` or ``(n, d)`` and answer in kind.
+    Functions of states take ``(d,)`` or ``(n, d)`` and answer in kind. In their ``inputs``, each input that
+    the result depends on, `time` included, is a number or has a value for each state.
 
     Attributes:
         system: The system, with a value for each of its parameters.
@@ -40,6 +43,8 @@ class Field:
         force_coefficients: The factor of each force.
         constants: The values of the parameters that the system does not declare.
         casimir_correction: The function of the Casimirs that `aligned` added to the known part.
+        inputs: The symbols for signals from outside. `time` is none of them, and may stand wherever they may.
+        holds: How each input was taken to run between its samples, in a fit to trajectories.
     """
 
     system: System
@@ -50,31 +55,60 @@ class Field:
     force_coefficients: Array = field(default_factory=lambda: np.empty(0))
     constants: Mapping[sp.Symbol, float] = field(default_factory=dict)
     casimir_correction: sp.Expr = sp.S.Zero
+    inputs: tuple[sp.Symbol, ...] = ()
+    holds: Mapping[sp.Symbol, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.__dict__["force_coefficients"] = coefficients = np.array(self.force_coefficients, float)
         coefficients.flags.writeable = False
 
-    def hamiltonian(self, z: ArrayLike) -> Any:
+    def hamiltonian(self, z: ArrayLike, inputs: Inputs = None) -> Any:
         """h at each state: a float, or shape (n,)."""
-        return self._rows(self.module.energy_rows, z, ())
+        points = self.points(z, inputs, lambda: sp.Tuple(self.known, *self.form.features).free_symbols)
+        return self._rows(self.module.energy_rows, points, ())
 
-    def vector_field(self, z: ArrayLike) -> Array:
+    def vector_field(self, z: ArrayLike, inputs: Inputs = None) -> Array:
         """The velocity at each state: shape (d,) or (n, d)."""
-        return self._rows(self.module.field_rows, z, (self.system.dimension,))
+        points = self.points(z, inputs, lambda: needed_symbols(self.form))
+        return self._rows(self.module.field_rows, points, (self.system.dimension,))
 
-    def jacobian(self, z: ArrayLike) -> Array:
+    def jacobian(self, z: ArrayLike, inputs: Inputs = None) -> Array:
         """The derivative of velocity i in coordinate j at each state: shape (d, d) or (n, d, d)."""
-        return self._derivatives(z, np.arange(self.system.dimension))
+        return self._derivatives(z, inputs, np.arange(self.system.dimension))
 
-    def sensitivity(self, z: ArrayLike, parameters: Sequence[sp.Symbol]) -> Array:
+    def sensitivity(self, z: ArrayLike, parameters: Sequence[sp.Symbol], inputs: Inputs = None) -> Array:
         """The derivative of the velocity in each of k parameters: shape (d, k) or (n, d, k)."""
         own = self.form.parameters
         positions = [
             own.index(resolved(s, own, "the parameters"))
             for s in declared_symbols(parameters, "the parameters")
         ]
-        return self._derivatives(z, self.system.dimension + np.array(positions, np.intp))
+        return self._derivatives(z, inputs, self.system.dimension + np.array(positions, np.intp))
+
+    def points(
+        self, z: ArrayLike, inputs: Inputs = None, needed: Callable[[], Collection[sp.Symbol]] | None = None
+    ) -> Array:
+        """What compiled routines take as z: each state followed by its values of `form.inputs`.
+
+        ``needed`` gives the inputs that must be there. By default all must.
+        """
+        states, single = as_states(z, self.system.chart, "z")
+        if inputs is not None or self.form.inputs:
+            given = keyed_by((*self.inputs, time), inputs, "`inputs`")
+            for symbol in self.form.inputs:
+                if symbol not in given and (needed is None or symbol in needed()):
+                    raise missing_input(symbol)
+            columns = (
+                one_for_each(given.get(u, UNNEEDED), len(states), f"The input {u.name}", "states")
+                for u in self.form.inputs
+            )
+            states = np.column_stack([states, *(np.broadcast_to(x, len(states)) for x in columns)])
+        return states[0] if single else states
+
+    def split(self, points: Array) -> tuple[Array, Inputs]:
+        """The ``z`` and the ``inputs`` that `points` joined."""
+        d = self.system.dimension
+        return points[..., :d], dict(zip(self.form.inputs, points.T[d:], strict=True)) or None
 
     def with_known(self, known: sp.Expr) -> Self:
         """A copy with another known part."""
@@ -93,8 +127,8 @@ class Field:
 
     @property
     def symbols(self) -> tuple[sp.Symbol, ...]:
-        """The coordinates, then the parameters."""
-        return (*self.system.symbols, *self.constants)
+        """The coordinates, the parameters, the inputs and `time`."""
+        return (*self.system.symbols, *self.constants, *self.inputs, time)
 
     @property
     def force_names(self) -> list[str]:
@@ -117,13 +151,16 @@ class Field:
 
     @cached_property
     def layout(self) -> Layout:
-        return self.kernel.layout(self.system.chart, self.parameters) if self.kernel else Layout((), ())
+        others = self.symbols[self.system.dimension :]
+        return self.kernel.layout(self.system.chart, others) if self.kernel else Layout((), ())
 
     @cached_property
     def form(self) -> Form:
         system = self.system
         entries = tuple(system.entries.items())
-        return Form(system.chart, tuple(self.parameters), entries, self.layout.parts, self.known, self.forces)
+        form = Form(system.chart, tuple(self.parameters), entries, self.layout.parts, self.known, self.forces)
+        timed = any(expression.has(time) for expression in form.expressions)
+        return replace(form, inputs=self.inputs + (time,) * timed)
 
     @cached_property
     def metric_entries(self) -> Items:
@@ -175,14 +212,15 @@ class Field:
         pairs = sum(len(part.sites) * len(centres) * loops.cost for part, centres, loops in parts)
         return 10 * self.system.dimension + pairs
 
-    def _rows(self, loop: Callable[..., int], z: ArrayLike, shape: tuple[int, ...], *arguments: Any) -> Any:
-        states, single = as_states(z, self.system.chart, "z")
+    def _rows(self, loop: Callable[..., int], points: Array, shape: tuple[int, ...], *arguments: Any) -> Any:
+        states = points[None] if (single := points.ndim == 1) else points
         out = evaluated(loop, states, (self.data, *arguments), shape, self.cost * (1 + sum(shape[1:])))
         return out[0] if single else out
 
-    def _derivatives(self, z: ArrayLike, variables: Any) -> Array:
+    def _derivatives(self, z: ArrayLike, inputs: Inputs, variables: Any) -> Array:
+        points = self.points(z, inputs, lambda: needed_symbols(self.form, tuple(variables)))
         return self._rows(
-            self.tangent_module.derivative_rows, z, (self.system.dimension, len(variables)), variables
+            self.tangent_module.derivative_rows, points, (self.system.dimension, len(variables)), variables
         )
 
     def __getstate__(self) -> dict[str, Any]:

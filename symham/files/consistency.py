@@ -9,7 +9,9 @@ from symham.codegen.dynamics import MAX_FEATURES
 from symham.declare.kernel import Kernel, OnSites, Product, Sum
 from symham.declare.parameters import declared_parameters
 from symham.dynamics.field import checked_system
+from symham.dynamics.inputs import declared_inputs
 from symham.errors import LimitError
+from symham.integrators.signals import HOLDS
 from symham.learning.evidence import Evidence, Samples
 from symham.learning.fitted import Fitted
 from symham.learning.integrals import Integrals
@@ -36,6 +38,8 @@ def _check_declaration(model: Fitted) -> None:
     system = checked_system(model.system)
     _require(not system.declares_metric or bool(system._metric), "the metric's entries")
     declared_parameters(model.constants, system.symbols)
+    _require(declared_inputs(model.inputs, (*system.symbols, *model.constants)) == model.inputs, "the inputs")
+    _require(all(u in model.inputs and hold in HOLDS for u, hold in model.holds.items()), "the holds")
     _require(all(len(force) == system.dimension for force in model.forces), "the forces")
     for expression in (model.known, model.casimir_correction, *(c for force in model.forces for c in force)):
         _require(declared(expression, model.symbols, "the model") == expression, "the symbols")

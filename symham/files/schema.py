@@ -158,6 +158,8 @@ DYNAMICS = Record(
     force_coefficients=FLOATS,
     constants=Keyed(SYMBOL, NUMBER),
     casimir_correction=EXPRESSION,
+    inputs=Many(SYMBOL),
+    holds=Keyed(SYMBOL, TEXT),
 )
 
 REPORT = Record(

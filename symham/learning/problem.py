@@ -8,11 +8,12 @@ from typing import Any, Literal
 import numpy as np
 import sympy as sp
 
-from symham.algebra.expressions import as_sequence, declared, declared_symbols, shown
+from symham.algebra.expressions import declared, declared_symbols, shown
 from symham.declare.kernel import Kernel, declared_kernel, positive_number
 from symham.declare.parameters import declared_parameters
 from symham.declare.system import System
 from symham.dynamics.field import Field, checked_system
+from symham.dynamics.inputs import declared_forces
 from symham.errors import DeclarationError, InputError
 from symham.kernels import Gaussian
 from symham.learning.evidence import Evidence
@@ -72,7 +73,7 @@ class Problem:
             system,
             declared(0 if known is None else known, symbols, "the known part"),
             checked_kernel(kernel),
-            forces=(fields := _forces(forces, system, symbols)),
+            forces=(fields := declared_forces(forces, system.dimension, symbols)),
             force_coefficients=np.zeros(len(fields)),
             constants=constants,
         )
@@ -117,26 +118,8 @@ def _with_guesses(
     )
 
 
-def _forces(forces: Any, system: System, symbols: Sequence[sp.Symbol]) -> tuple[tuple[sp.Expr, ...], ...]:
-    fields = []
-    for number, force in enumerate(as_sequence(() if forces is None else forces, "the forces")):
-        what = f"force {number} (`forces` is a list of vector fields)"
-        if len(components := as_sequence(force, what)) != system.dimension:
-            raise DeclarationError(
-                f"Expected {system.dimension} components for {what}, but got {len(components)}."
-            )
-        fields.append(tuple(declared(component, symbols, f"force {number}") for component in components))
-    return tuple(fields)
-
-
 def _require_used(estimated: Sequence[sp.Symbol], blank: Field) -> None:
-    form = blank.form
-    pieces = [
-        form.known,
-        *form.features,
-        *dict(form.bundle_map).values(),
-        *(c for f in form.forces for c in f),
-    ]
+    pieces = blank.form.expressions
     if unused := [symbol.name for symbol in estimated if not any(piece.has(symbol) for piece in pieces)]:
         raise DeclarationError(
             f"Cannot estimate {', '.join(unused)}: neither the system, `known` nor a force depends on it."

@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from typing import Any, Self
 
+import numpy as np
 import sympy as sp
 from numpy.typing import ArrayLike
 
-from symham.algebra.expressions import declared
+from symham.algebra.expressions import declared, time
 from symham.declare.system import System
 from symham.dynamics.field import Field, checked_system
+from symham.dynamics.inputs import declared_forces, declared_inputs
 from symham.dynamics.recharting import in_chart
 from symham.dynamics.simulation import RightHandSide, simulate
 from symham.export.models import export
@@ -39,8 +41,25 @@ class Dynamics(Field):
         return in_chart(self, chart, old_coordinates)
 
 
-def exact(system: System, H: sp.Expr) -> Dynamics:
-    """A known Hamiltonian, compiled, with a model's `hamiltonian`, `vector_field` and `simulate`."""
-    dynamics = Dynamics(checked_system(system), declared(H, system.symbols, "the Hamiltonian"))
+def exact(
+    system: System, H: sp.Expr, forces: Sequence[Sequence[sp.Expr]] = (), inputs: Sequence[sp.Symbol] = ()
+) -> Dynamics:
+    """A known Hamiltonian, compiled, with a model's `hamiltonian`, `vector_field` and `simulate`.
+
+    Args:
+        system: The system.
+        H: The Hamiltonian. It may hold `time` and the inputs, and so may the forces.
+        forces: Vector fields, each of d expressions, that are added as they are.
+        inputs: Symbols for signals from outside.
+    """
+    inputs = declared_inputs(inputs, checked_system(system).symbols)
+    symbols = (*system.symbols, *inputs, time)
+    dynamics = Dynamics(
+        system,
+        declared(H, symbols, "the Hamiltonian"),
+        forces=(fields := declared_forces(forces, system.dimension, symbols)),
+        force_coefficients=np.ones(len(fields)),
+        inputs=inputs,
+    )
     dynamics.theta  # noqa: B018  # A missing value is refused now, and not at the first call.
     return dynamics
