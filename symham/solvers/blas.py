@@ -16,6 +16,10 @@ Matrix = NDArray[Any]
 # What a core does in a nanosecond, roughly. Only ratios to the cost of a pair matter, in choosing a method.
 FLOPS = 32
 
+# SciPy may be built with integers of 32 or 64 bits. They go by address, and Numba runs only on machines that
+# store the low bytes first, so the wide kind serves both.
+_Integer = ctypes.c_int64
+
 
 def gemm(out: Matrix, alpha: float, a: Matrix, b: Matrix) -> None:
     """out += alpha a b."""
@@ -49,7 +53,7 @@ def trsm(lower: Matrix, b: Matrix, transposed: bool = False) -> None:
 
 def potrf(a: Matrix) -> bool:
     """Replace the lower triangle by its Cholesky factor, and tell whether there is one."""
-    info = ctypes.c_int()
+    info = _Integer()
     if a.size:
         _routine("lapack", "potrf", a)(_lower(a), *_integers(len(a)), *_stored(a), ctypes.byref(info))
     return info.value == 0 and bool(np.isfinite(a.diagonal()).all())
@@ -85,7 +89,7 @@ def _stored(a: Matrix) -> tuple[Any, ...]:
 
 
 def _integers(*values: int) -> list[Any]:
-    return [ctypes.byref(ctypes.c_int(value)) for value in values]
+    return [ctypes.byref(_Integer(value)) for value in values]
 
 
 def _scalars(like: Matrix, *values: float) -> list[Any]:
