@@ -7,13 +7,16 @@ import numpy as np
 import sympy as sp
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
-from sklearn.utils.validation import check_is_fitted
+from sklearn.metrics import r2_score
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from symham.declare.system import System
 from symham.dynamics.states import as_states
 from symham.kernels import LengthScale, with_length_scale
 from symham.learning.problem import KernelChoice, Ridge, checked_kernel
 from symham.model.solver import fit
+from symham.runtime.states import matched_labels
+from symham.tables.data import names_of
 
 
 class HamiltonianRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
@@ -56,18 +59,42 @@ class HamiltonianRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             self.system, X, y, self._kernel(), self.ridge, self.method, weights=sample_weight, **knowledge
         )
         self.n_features_in_ = self.system.dimension
+        validate_data(self, X, skip_check_array=True)
+        # Named scorers compare predictions with `y` column by column.
+        names, labels = names_of(self.system), list(getattr(y, "columns", ()))
+        matched = matched_labels(y, names, "y", "_dot") if labels else None
+        self._order = np.argsort([labels.index(label) for label in matched] if matched else range(len(names)))
         return self
 
     def predict(self, X: ArrayLike, return_std: bool = False) -> Any:
-        """The (n, d) velocities, and with `return_std` also their posterior standard deviations."""
+        """The (n, d) velocities, and with `return_std` also their posterior standard deviations.
+
+        Their columns are in the order of those of `y` in `fit`.
+        """
         check_is_fitted(self)
-        velocities = self.model_.vector_field(X)
-        return (velocities, self.model_.vector_field_std(X)) if return_std else velocities
+        states = self._named(X)
+        velocities = self.model_.vector_field(states)[..., self._order]
+        return (
+            (velocities, self.model_.vector_field_std(states)[..., self._order]) if return_std else velocities
+        )
 
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """R squared, averaged over the components. The columns of a data frame `y` may be in any order."""
-        velocities: np.ndarray = as_states(y, self.system.chart, "y", "_dot")[0]
-        return super().score(X, velocities, sample_weight)
+        """R squared of the field as a whole: 1 less its summed squared errors over its summed variances."""
+        predicted = np.atleast_2d(self.predict(X))
+        observed = as_states(y, self.system.chart, "y", "_dot")[0]
+        if matched_labels(y, names_of(self.system), "y", "_dot"):
+            observed = observed[:, self._order]
+        weights = np.ones(len(observed)) if sample_weight is None else np.asarray(sample_weight)
+        mean = np.average(observed, axis=0, weights=weights)
+        weights = np.repeat(weights, len(mean))
+        return r2_score((observed - mean).ravel(), (predicted - mean).ravel(), sample_weight=weights)
+
+    def _named(self, X: Any) -> Any:
+        """After a fit to a data frame, scikit-learn takes a plain array to have that frame's columns."""
+        names = getattr(self, "feature_names_in_", ())
+        if isinstance(X, np.ndarray | list) and np.shape(X)[-1:] == (len(names),):
+            return dict(zip(names, np.transpose(X), strict=True))
+        return X
 
     def _kernel(self) -> KernelChoice:
         kernel = None if self.length_scale is None else checked_kernel(self.kernel)

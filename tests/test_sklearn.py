@@ -47,3 +47,28 @@ def test_data_frames_are_scored_by_column_name(samples):
     z, zdot = (pd.DataFrame(x[:, ::-1], columns=["Pi3", "Pi2", "Pi1"]) for x in samples)
     regressor = HamiltonianRegressor(BODY.system, ridge=1e-9, length_scale=3.0)
     assert cross_val_score(regressor, z, zdot.add_suffix("_dot"), cv=3).min() > 0.999
+
+
+def test_named_scorers_and_plain_arrays_follow_the_columns_of_the_fit(samples):
+    z, zdot = samples
+    X = pd.DataFrame(z[:, [1, 2, 0]], columns=["Pi2", "Pi3", "Pi1"]).assign(day=1.0)
+    y = pd.DataFrame(zdot[:, [2, 0, 1]], columns=["Pi3_dot", "Pi1_dot", "Pi2_dot"])
+    regressor = HamiltonianRegressor(BODY.system, ridge=1e-9, length_scale=3.0)
+    assert cross_val_score(regressor, X, y, scoring="r2", cv=3).min() > 0.999
+    regressor.fit(X, y)
+    assert (list(regressor.feature_names_in_), regressor.n_features_in_) == (list(X), 4)
+    assert_allclose(regressor.predict(X.to_numpy()), y, atol=0.01)
+    assert min(regressor.score(X, y.to_numpy()), regressor.score(X, y[sorted(y)])) > 0.999
+    assert not hasattr(regressor.fit(z, zdot), "feature_names_in_")
+
+
+def test_a_component_that_is_constant_does_not_decide_a_search(samples):
+    z, weights = samples[0], np.arange(100)
+    zdot = np.cross(z, z / [1, 1, 3])
+    search = GridSearchCV(HamiltonianRegressor(BODY.system, length_scale=2.5), {"ridge": [1e9, 1e-9]}, cv=3)
+    assert search.fit(z, zdot).best_params_ == {"ridge": 1e-9}
+    rough = HamiltonianRegressor(BODY.system, ridge=0.1, length_scale=2.5).fit(z, zdot)
+    errors, spread = zdot - rough.predict(z), zdot - np.average(zdot, 0, weights)
+    assert rough.score(z, zdot, weights) == pytest.approx(
+        1 - (weights @ errors**2).sum() / (weights @ spread**2).sum()
+    )
