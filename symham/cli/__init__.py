@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import json
 import os
 import sys
@@ -20,6 +21,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, by default the process's own, and return its exit status."""
     if arguments is None:
         _collect_less_garbage()
+    _write_any_name()
     options = parse(sys.argv[1:] if arguments is None else arguments)
     try:
         with warnings.catch_warnings():
@@ -39,6 +41,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return MISTAKEN if isinstance(error, InputError) else FAILED
     except KeyboardInterrupt:
         return INTERRUPTED
+
+
+def _write_any_name() -> None:
+    """Redirected output is UTF-8, as files are. A terminal that lacks a letter shows its escape."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
 
 
 def _collect_less_garbage() -> None:

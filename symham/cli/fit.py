@@ -15,7 +15,7 @@ from symham.declare.system import System
 from symham.errors import FileError, InputError
 from symham.model.fitted import Model
 from symham.tables import data
-from symham.tables.columns import Wanted, listed, no_column
+from symham.tables.columns import listed
 from symham.tables.table import Table
 
 
@@ -67,27 +67,23 @@ def _force(text: str, system: System, symbols: Sequence[sp.Symbol]) -> Any:
 
 def _fitted(system: System, options: Namespace, settings: Mapping[str, Any]) -> Model:
     """A fit to velocities if the file has them all, and otherwise to trajectories."""
-    names, measured, read = data.names_of(system), data.measured_names(system), reading(options)
-    velocities, clock = data.velocity_names(names), (data.time_name(names), data.RUN)
-    optional = tuple(name for name in dict.fromkeys((*names, *velocities, *clock)) if name not in measured)
-    wanted = Wanted(measured, optional, enough=names + velocities, labels=(data.RUN,)).renamed(
-        read["columns"]
-    )
-    table = data.read_table(options.data, names, wanted, read["decimal"], read["encoding"])
-    if table.has(names + velocities):
-        _say_what_is_used(table, names + velocities, "velocity samples")
+    names = data.names_of(system)
+    table = reading(options).table(options.data, names, data.needed_names(system))
+    velocities, clock = data.velocity_columns(table, names), table.wanted.clock
+    if not (missing := table.lacks([*names, *velocities])):
+        z, zdot = table.stacked(names), table.stacked(velocities)
+        _say_what_is_used(table, f"{len(z):,} velocity samples")
         with placing_errors(table):
-            return sh.fit(system, table.stacked(names), table.stacked(velocities), **settings)
-    if not table.has(clock[:1]):
-        missing = [name for name in names + velocities if name not in table.columns]
-        lacking = missing if len(missing) < len(names) else clock[:1]
-        needs = f"A fit needs the velocities {listed(velocities)}, or the times {clock[0]!r}."
-        raise FileError(f"{no_column(table.header_place, lacking, table.headings)} {needs}")
+            return sh.fit(system, z, zdot, **settings)
+    if table.lacks([clock]) and not options.rate:
+        needs = f"A fit needs the velocities {listed(velocities)}, or the times {clock!r}, or --rate."
+        raise FileError(f"{table.no_column(missing if len(missing) < len(names) else [clock])} {needs}")
     runs = data.trajectories_in(table, system)
-    _say_what_is_used(table, names + clock, f"states in {len(runs):,} run{'s' * (len(runs) > 1)}")
+    count = sum(len(run[0]) for run in runs)
+    _say_what_is_used(table, f"{count:,} states in {len(runs):,} run{'s' * (len(runs) > 1)}")
     return sh.fit_trajectories(system, runs, **settings)
 
 
-def _say_what_is_used(table: Table, used: Sequence[str], kind: str) -> None:
-    unused = table.unused(used)
-    note(f"read {len(table):,} {kind}" + (f"; left out the columns {listed(unused)}." if unused else "."))
+def _say_what_is_used(table: Table, what: str) -> None:
+    unused = table.unused()
+    note(f"read {what}" + (f"; left out the columns {listed(unused)}." if unused else "."))

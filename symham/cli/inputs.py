@@ -19,6 +19,7 @@ from symham.errors import FileError, InputError, SymhamError
 from symham.kernels import with_length_scale
 from symham.runtime.states import SingularStateError
 from symham.tables.columns import listed
+from symham.tables.data import Reading
 from symham.tables.table import Table
 
 if TYPE_CHECKING:
@@ -40,7 +41,7 @@ def no_such_system(text: str, alternative: str = "") -> InputError:
 
 def declaration(source: str, changes: Iterable[tuple[str, str]] = ()) -> dict[str, Any]:
     """What a catalogue entry or a Python file defines: `system`, and maybe `hamiltonian` and more."""
-    if source.endswith(".py"):
+    if source.lower().endswith(".py"):
         names = _run_file(source)
     elif name := catalogue_name(source):
         names = {"system": sh.catalog.get(name)}
@@ -64,7 +65,7 @@ def _run_file(path: str) -> dict[str, Any]:
         with redirect_stdout(sys.stderr):
             return runpy.run_path(path, run_name="declaration")
     except SyntaxError as error:
-        raise InputError(f"{error.filename or path}, line {error.lineno}: {error.msg}.") from error
+        raise InputError(f"{error.filename or path}, line {error.lineno or 1}: {error.msg}.") from error
     except Exception as error:
         lines = [
             frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == path
@@ -112,7 +113,7 @@ def kernel_of(options: Namespace, names: Mapping[str, Any], symbols: Iterable[sp
 def dynamics_of(options: Namespace) -> "Dynamics":
     """The model in a file, or the exact dynamics of a system that comes with a Hamiltonian."""
     source = options.model
-    if source.endswith(".py") or (not Path(source).is_file() and catalogue_name(source)):
+    if source.lower().endswith(".py") or (not Path(source).is_file() and catalogue_name(source)):
         names = declaration(source, options.set)
         if "hamiltonian" not in names:
             raise InputError(
@@ -123,9 +124,8 @@ def dynamics_of(options: Namespace) -> "Dynamics":
     return model.with_values(new_values(options.set, model.parameters)) if options.set else model
 
 
-def reading(options: Namespace) -> dict[str, Any]:
-    """The options of the data readers."""
-    return {"columns": dict(options.columns), "decimal": options.decimal, "encoding": options.encoding}
+def reading(options: Namespace) -> Reading:
+    return Reading(dict(options.columns), options.window, options.rate, options.decimal, options.encoding)
 
 
 @contextmanager

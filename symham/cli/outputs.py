@@ -93,8 +93,3 @@ def write_table(options: Namespace, names: Sequence[str], columns: Sequence[np.n
         for start in range(0, len(columns[0]), ROWS_AT_ONCE):
             cells = (map(repr, column[start : start + ROWS_AT_ONCE].tolist()) for column in columns)
             stream.write("\n".join(map(",".join, zip(*cells, strict=True))) + "\n")
-
-
-def unused_name(name: str, taken: Sequence[str]) -> str:
-    """`name`, with underscores added if a coordinate has it."""
-    return unused_name(f"{name}_", taken) if name in taken else name

@@ -11,7 +11,7 @@ from symham.cli.outputs import check_output, write_table
 from symham.errors import InputError
 from symham.runtime import memory
 from symham.tables.columns import listed
-from symham.tables.data import RUN, names_of, read_states, time_name
+from symham.tables.data import names_of, run_name, time_name
 
 
 def run(options: Namespace) -> None:
@@ -23,7 +23,7 @@ def run(options: Namespace) -> None:
     dynamics = dynamics_of(options)
     names = names_of(dynamics.system)
     if options.data:
-        starts = read_states(options.data, names, **reading(options))
+        starts = reading(options).table(options.data, names, names).stacked(names)
     else:
         starts = np.array([_start(text, names) for text in options.start])
     rows = len(starts) * (options.steps + 1)
@@ -32,7 +32,10 @@ def run(options: Namespace) -> None:
     paths = dynamics.simulate(starts, t, tolerance=options.tolerance)
     headings, columns = [time_name(names), *names], [np.tile(t, len(starts)), *paths.reshape(rows, -1).T]
     if len(starts) > 1:
-        headings, columns = [RUN, *headings], [np.repeat(np.arange(len(starts)), len(t)), *columns]
+        headings, columns = (
+            [run_name(names), *headings],
+            [np.repeat(np.arange(len(starts)), len(t)), *columns],
+        )
     write_table(options, headings, columns)
 
 

@@ -70,7 +70,8 @@ def matched_labels(table: Any, names: Sequence[str], what: str, suffix: str = ""
     if labels is None or all(isinstance(label, (int, np.integer)) for label in labels):
         return None
     found = {str(label): label for label in labels}
-    wanted = [name + suffix for name in names] if any(name + suffix in found for name in names) else names
+    suffixed = [name + suffix for name in names]
+    wanted = names if (found.keys() - names).isdisjoint(suffixed) else suffixed
     if missing := [name for name in wanted if name not in found]:
         raise InputError(f"{what} has no column {_listed(missing)}. Its columns are {_listed(list(found))}.")
     if len(found) < len(labels):

@@ -8,9 +8,9 @@ from collections.abc import Mapping, Sequence
 from tokenize import TokenError
 
 import numpy as np
-import psutil
 
 from symham.errors import FileError, LimitError
+from symham.runtime import memory
 from symham.runtime.atomic import StrPath, require_path
 from symham.tables.columns import Wanted
 from symham.tables.table import Table
@@ -47,9 +47,7 @@ def read_arrays(path: StrPath, kind: str) -> dict[str, np.ndarray]:
 def _refuse_oversize(path: StrPath, members: list[zipfile.ZipInfo]) -> None:
     if len(members) > MAX_MEMBERS:
         raise LimitError(f"{path} holds {len(members):,} arrays; the limit is {MAX_MEMBERS:,}.")
-    size, free = sum(member.file_size for member in members), psutil.virtual_memory().available
-    if 2 * size > free:
-        raise LimitError(f"{path} unpacks to {size / 1e9:.3g} GB, over half of the {free / 1e9:.3g} GB free.")
+    memory.require(2 * sum(member.file_size for member in members), f"Unpacking {path}", "Split it.")
 
 
 def _array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> np.ndarray:
@@ -71,7 +69,7 @@ def _array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> np.ndarray:
 
 
 def read_archive(path: StrPath, wanted: Wanted, blocks: Mapping[str, Sequence[str]]) -> Table:
-    """The wanted columns of an archive.
+    """An archive as a table.
 
     Args:
         path: The .npz file, whose arrays of shape (n,) are columns.
@@ -86,27 +84,17 @@ def read_archive(path: StrPath, wanted: Wanted, blocks: Mapping[str, Sequence[st
                 raise FileError(f"{path}: array {name!r} has shape {block.shape}, not (n, {len(parts)}).")
             arrays.update(zip(parts, block.T, strict=True))
     headings = list(arrays)
-    positions = wanted.positions(headings, str(path))
-    length = arrays[headings[positions[wanted.required[0]]]].size
-    columns = {
-        name: _column(
-            arrays[headings[position]], length, name in wanted.labels, f"{path}, array {headings[position]!r}"
-        )
-        for name, position in positions.items()
-    }
-    return Table(columns, headings, positions, str(path), lambda row: f"{path}, row {row}")
+    wanted.require(found := wanted.candidates(headings), headings, str(path))
+    if not (length := arrays[first := headings[found[wanted.required[0]][0]]].size):
+        raise FileError(f"{path}, array {first!r} is empty.")
 
-
-def _column(array: np.ndarray, length: int, is_label: bool, place: str) -> np.ndarray:
-    if length == 0:
-        raise FileError(f"{place} is empty.")
-    if array.shape not in ((length,), (length, 1)):
-        raise FileError(f"{place} has shape {array.shape}, where a column has shape ({length},).")
-    if is_label:
+    def cells(position: int) -> np.ndarray:
+        array, place = arrays[headings[position]], f"{path}, array {headings[position]!r}"
+        if array.shape not in ((length,), (length, 1)):
+            raise FileError(f"{place} has shape {array.shape}, where a column has shape ({length},).")
         return array.ravel()
-    if array.dtype.kind not in "iuf":
-        raise FileError(f"{place} holds {array.dtype}, not numbers.")
-    values = array.ravel().astype(np.float64)
-    for row in np.flatnonzero(~np.isfinite(values)):
-        raise FileError(f"{place}, row {row}: {values[row]} is not a finite number.")
-    return values
+
+    def locate(row: int, heading: str | None) -> str:
+        return f"{path}, {f'array {heading!r}, ' * (heading is not None)}row {row}"
+
+    return Table(wanted, headings, str(path), cells, locate, np.arange(length))

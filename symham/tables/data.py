@@ -1,42 +1,37 @@
 """States, samples and trajectories from CSV, TSV, whitespace tables and .npz archives."""
 
-import re
-import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from symham.errors import FileError
+from symham.errors import FileError, InputError
 from symham.runtime.atomic import StrPath, require_path
+from symham.runtime.states import as_numbers
 from symham.tables.archives import read_archive
-from symham.tables.columns import Wanted, no_column
+from symham.tables.columns import Columns, Wanted, name_of, unused_name
+from symham.tables.runs import grouped, runs_in
 from symham.tables.table import Table
 
-RUN = "trajectory"
-ENCODING = "utf-8"
-
-Columns = Mapping[str, object] | None
+Window = tuple[float | None, float | None] | None
 
 
-def read_states(
-    path: StrPath,
-    system: Any,
-    columns: Columns = None,
-    *,
-    decimal: str | None = None,
-    encoding: str = ENCODING,
-) -> np.ndarray:
+def read_states(path: StrPath, system: Any, columns: Columns = None, **options: Any) -> np.ndarray:
     """Read states, with one column for each coordinate.
 
     Args:
-        path: A CSV, TSV or whitespace table with a header, or an `.npz` archive.
+        path: A CSV, TSV or whitespace table, or an `.npz` archive.
         system: A system, a chart, or a sequence of symbols or names.
-        columns: `{heading in the file: name}`, for columns that the file calls something else.
-        decimal: `"."` or `","`; the other may then part the thousands. By default the numbers decide,
-            and one that could be either is an error.
-        encoding: The text's encoding.
+        columns: `{heading or index: name}`, for columns that the file calls something else. Or a name, or
+            `None`, for each column in turn. A table whose columns are all given by position needs no header.
+
+    Keyword Args:
+        window (tuple): `(start, end)`: only the rows whose time is within these count. Either may be `None`.
+        rate (float): Rows in a unit of time, for a table with no times. Each run then starts at 0.
+        decimal (str): `"."` or `","`; the other may then part the thousands. By default the numbers decide.
+        encoding (str): By default UTF-8.
 
     Returns:
         An array of shape (n, d), in the order of the coordinates.
@@ -45,27 +40,24 @@ def read_states(
         FileError: A column is missing, or a cell is empty or no number. The message gives line and column.
     """
     names = names_of(system)
-    return state_table(path, names, columns, decimal, encoding).stacked(names)
+    return Reading(columns, **options).table(path, names, names).stacked(names)
 
 
 def read_samples(
-    path: StrPath,
-    system: Any,
-    columns: Columns = None,
-    *,
-    decimal: str | None = None,
-    encoding: str = ENCODING,
-) -> tuple[np.ndarray, np.ndarray]:
+    path: StrPath, system: Any, columns: Columns = None, *, inputs: Sequence[Any] = (), **options: Any
+) -> tuple[Any, ...]:
     """Read states and their velocities, whose columns are called `<name>_dot`.
 
-    The arguments are those of `read_states`.
+    `inputs` are symbols with a column each. The other arguments are those of `read_states`.
 
     Returns:
-        `z` and `zdot` for `fit`, each of shape (n, d).
+        `z` and `zdot` for `fit`, each of shape (n, d), and with `inputs` also `{symbol: values}`.
     """
     names = names_of(system)
-    table = read_table(path, names, Wanted(names + velocity_names(names)).renamed(columns), decimal, encoding)
-    return table.stacked(names), table.stacked(velocity_names(names))
+    required = (*names, *(f"{name}_dot" for name in names), *names_of(inputs))
+    table = Reading(columns, **options).table(path, names, required)
+    samples = table.stacked(names), table.stacked(velocity_columns(table, names))
+    return (*samples, inputs_in(table, inputs)) if len(inputs) else samples
 
 
 def read_trajectories(
@@ -73,98 +65,136 @@ def read_trajectories(
     system: Any,
     columns: Columns = None,
     *,
-    decimal: str | None = None,
-    encoding: str = ENCODING,
-) -> list[tuple[np.ndarray, np.ndarray]]:
+    inputs: Sequence[Any] = (),
+    measured: Sequence[Any] | None = None,
+    **options: Any,
+) -> list[tuple[Any, ...]]:
     """Read states over time, with a column `t` and, for several runs, a column `trajectory` of labels.
 
-    The arguments are those of `read_states`. For a `lagrangian_system`, the positions alone are enough.
+    `measured` names the columns of `z`, if they are not the coordinates or a `lagrangian_system`'s positions.
+    Their empty cells are NaN. The other arguments are those of `read_samples`.
 
     Returns:
-        One `(t, z)` for each run, of shapes (n,) and (n, d), in the order of first appearance.
+        For each run, in the order of first appearance, `(t, z)`, or with `inputs` `(t, z, {symbol: values})`.
     """
-    names, measured = names_of(system), measured_names(system)
-    wanted = Wanted((*measured, time_name(names)), (*names[len(measured) :], RUN), labels=(RUN,))
-    return trajectories_in(read_table(path, names, wanted.renamed(columns), decimal, encoding), system)
+    reading, required = Reading(columns, **options), (*needed_names(system, measured), *names_of(inputs))
+    return trajectories_in(
+        reading.table(path, names_of(system), required, timed=True), system, inputs, measured
+    )
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The options of `read_states`."""
+
+    columns: Columns = None
+    window: Window = None
+    rate: float | None = None
+    decimal: str | None = None
+    encoding: str = "utf-8"
+
+    def table(
+        self, path: StrPath, names: Sequence[str], required: Sequence[str], timed: bool = False
+    ) -> Table:
+        """A file of any kind, for a system whose coordinates have these names."""
+        require_path(path)
+        clock, run = time_name(names), run_name(names)
+        needs_clock = (timed or self.window is not None) and self.rate is None
+        optional = (*names, *(f"{name}_dot" for name in names), *velocity_names(names))
+        wanted = Wanted((*required, *[clock] * needs_clock), optional, clock, run).renamed(self.columns)
+        suffix = Path(path).suffix.lower()
+        if suffix in (".xlsx", ".xls", ".ods", ".npy", ".mat", ".parquet", ".gz", ".zip"):
+            raise FileError(f"{path}: {suffix} files are not read. Save the table as CSV, TSV or .npz.")
+        try:
+            if suffix == ".npz":
+                table = read_archive(path, wanted, {"z": names, "zdot": velocity_names(names)})
+            else:
+                from symham.tables.delimited import read_delimited  # Only text is worth the import of pandas.
+
+                table = read_delimited(path, wanted, self.decimal, self.encoding)
+        except OSError as error:
+            raise FileError(f"Cannot read {path}: {error.strerror}.") from error
+        return self._windowed(self._clocked(table))
+
+    def _clocked(self, table: Table) -> Table:
+        if self.rate is None:
+            return table
+        if as_numbers(self.rate, "`rate`").ndim or not 0 < self.rate < np.inf:
+            raise InputError(f"`rate` must be a positive number, not {self.rate!r}.")
+        t = np.zeros(table.rows[-1] + 1)
+        for rows in grouped(table, table.rows):
+            t[table.rows[rows]] = np.arange(len(rows)) / self.rate
+        return replace(table, clock=t)
+
+    def _windowed(self, table: Table) -> Table:
+        if self.window is None:
+            return table
+        if (ends := as_numbers(self.window, "`window`")).shape != (2,):
+            raise InputError(f"`window` must be (start, end), not {self.window!r}.")
+        t = table.times()
+        if (outside := (t < ends[0]) | (t > ends[1])).all():  # An open end is NaN, and leaves nothing out.
+            raise FileError(
+                f"{table.header_place}: no row is in the window {self.window}. "
+                f"The times run from {t.min():.10g} to {t.max():.10g}."
+            )
+        return table.where(~outside)
+
+
+def trajectories_in(
+    table: Table, system: Any, inputs: Sequence[Any] = (), measured: Sequence[Any] | None = None
+) -> list[tuple[Any, ...]]:
+    """The runs of a table, as `read_trajectories` gives them."""
+    names, needed = names_of(system), needed_names(system, measured)
+    if measured is None and len(missing := table.lacks(names)) < len(names) - len(needed):
+        if missing:
+            raise table.no_column(missing)
+        needed = names
+    t, z, signals = (
+        table.times(),
+        table.stacked(needed, gaps=True),
+        inputs_in(table, inputs),
+    )
+    for empty in np.flatnonzero(np.isnan(z).all(axis=0)):
+        raise FileError(f"{table.place(0, needed[empty])}: the column is empty from here to its end.")
+    return [
+        (t[rows], z[rows], *[{symbol: values[rows] for symbol, values in signals.items()}] * bool(signals))
+        for rows in runs_in(table, t)
+    ]
+
+
+def inputs_in(table: Table, inputs: Iterable[Any]) -> dict[Any, np.ndarray]:
+    return {symbol: table.numbers(name_of(symbol)) for symbol in inputs}
 
 
 def names_of(system: Any) -> tuple[str, ...]:
-    """The names of the coordinates."""
-    return tuple(str(getattr(symbol, "name", symbol)) for symbol in getattr(system, "coordinates", system))
+    """The names of the coordinates, or of some symbols."""
+    return tuple(
+        map(name_of, [system] if isinstance(system, str) else getattr(system, "coordinates", system))
+    )
 
 
-def measured_names(system: Any) -> tuple[str, ...]:
-    """The coordinates that a trajectory cannot do without: the positions, if the others are their rates."""
-    return names_of(getattr(system, "positions", system))
+def needed_names(system: Any, measured: Sequence[Any] | None = None) -> tuple[str, ...]:
+    """The columns that a trajectory cannot do without: the positions, if the others are their rates."""
+    return names_of(getattr(system, "positions", system) if measured is None else measured)
 
 
 def velocity_names(names: Sequence[str]) -> tuple[str, ...]:
-    """The columns of the velocities."""
-    return tuple(f"{name}_dot" for name in names)
+    """The headings of the velocities. Beside a coordinate `q_dot`, the velocity of `q` is `q_dot_`."""
+    return tuple(unused_name(f"{name}_dot", names) for name in names)
+
+
+def velocity_columns(table: Table, names: Sequence[str]) -> list[str]:
+    """Those, or the coordinate `q_dot` itself in a table that has no `q_dot_`."""
+    return [
+        f"{name}_dot" if table.lacks([own]) else own
+        for name, own in zip(names, velocity_names(names), strict=True)
+    ]
 
 
 def time_name(names: Sequence[str]) -> str:
     """The column of the times: `t`, unless that is a coordinate."""
-    return "time" if "t" in names else "t"
+    return unused_name("time", names) if "t" in names else "t"
 
 
-def state_table(
-    path: StrPath, names: tuple[str, ...], columns: Columns, decimal: str | None, encoding: str
-) -> Table:
-    """The table behind `read_states`."""
-    return read_table(path, names, Wanted(names).renamed(columns), decimal, encoding)
-
-
-def read_table(
-    path: StrPath, names: Sequence[str], wanted: Wanted, decimal: str | None, encoding: str
-) -> Table:
-    """The wanted columns of a file of any kind, for a system whose coordinates have these names."""
-    require_path(path)
-    suffix = Path(path).suffix.lower()
-    if suffix in (".xlsx", ".xls", ".ods", ".npy", ".mat", ".parquet", ".gz", ".zip"):
-        raise FileError(f"{path}: {suffix} files are not read. Save the table as CSV, TSV or .npz.")
-    try:
-        if suffix == ".npz":
-            return read_archive(path, wanted, {"z": names, "zdot": velocity_names(names)})
-        from symham.tables.delimited import read_delimited  # Only text is worth the import of pandas.
-
-        table = read_delimited(path, wanted, decimal, encoding)
-    except OSError as error:
-        raise FileError(f"Cannot read {path}: {error.strerror}.") from error
-    _warn_of_degrees(table)
-    return table
-
-
-def trajectories_in(table: Table, system: Any) -> list[tuple[np.ndarray, np.ndarray]]:
-    """The runs of a table, each checked to move forward in time."""
-    names, measured = names_of(system), measured_names(system)
-    missing = [name for name in names if name not in table.columns]
-    if 0 < len(missing) < len(names) - len(measured):
-        raise FileError(no_column(table.header_place, missing, table.headings))
-    time = time_name(names)
-    t, z = table.columns[time], table.stacked(measured if missing else names)
-    runs = _numbered(table.columns[RUN]) if RUN in table.columns else np.zeros(len(t), int)
-    order = np.argsort(runs, kind="stable")
-    same_run = np.diff(runs[order]) == 0
-    for step in np.flatnonzero(same_run & (np.diff(t[order]) <= 0)):
-        before, row = order[step], order[step + 1]
-        raise FileError(
-            f"{table.place(row)}, column {table.heading(time)!r}: the time {t[row]:.10g} is not after "
-            f"{t[before]:.10g}. Sort the rows by time, and label separate runs in a column {RUN!r}."
-        )
-    starts = np.flatnonzero(~same_run) + 1
-    return list(zip(np.split(t[order], starts), np.split(z[order], starts), strict=True))
-
-
-def _numbered(labels: np.ndarray) -> np.ndarray:
-    """A number for each label, in the order of first appearance."""
-    import pandas as pd
-
-    return pd.factorize(labels)[0]
-
-
-def _warn_of_degrees(table: Table) -> None:
-    for heading in map(table.heading, table.columns):
-        if re.search(r"[\[(]\s*(deg|°(?![CFK]))", heading, re.IGNORECASE):
-            message = f"{table.header_place}: column {heading!r} is in degrees, and units are not converted."
-            warnings.warn(message, stacklevel=4)
+def run_name(names: Sequence[str]) -> str:
+    return unused_name("trajectory", names)

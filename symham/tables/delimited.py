@@ -2,7 +2,6 @@
 
 import io
 import re
-import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,41 +11,54 @@ import pandas as pd
 
 from symham.errors import FileError, InputError
 from symham.runtime.atomic import StrPath
-from symham.tables import numerals
 from symham.tables.columns import Wanted, listed
-from symham.tables.header import SPACES, Header, cells_of, find_header, is_row_of_units
-from symham.tables.table import Table
+from symham.tables.header import SPACES, Header, find_header, is_row_of_units
+from symham.tables.numerals import NUMBER, Notation, doubtful, hints_at_thousands, proven_mark
+from symham.tables.table import Table, warn
 
-ROWS_FOR_DECIMAL_MARK = 2000
+ROWS_FOR_DECIMAL_MARK = 500
 
 # `#N/A` and `#DIV/0!` are cells gone wrong, which must not pass for comments.
 _COMMENT = re.compile(r"\s*#(?!N/A|NV\b|[A-Z/0]+[!?]|##+[,;\t])")
+_SUMMARY = re.compile(
+    r"\s*((\S+ ){0,2}(sub-?)?totals?|sum|mean|average|avg"
+    r"|summe|gesamt\w*|mittelwert|somme|moyenne|totale|suma)\s*:?\s*",
+    re.IGNORECASE,
+)
+# Before pandas 3.1, the default parser may be wrong in a float's last digits.
+_IS_INEXACT = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
+_EVERY_BIT: dict[str, Any] = {"float_precision": "round_trip"} if _IS_INEXACT else {}
 
 
 def read_delimited(path: StrPath, wanted: Wanted, decimal: str | None, encoding: str) -> Table:
-    """The wanted columns of a text table."""
+    """A text table."""
     if decimal not in (None, ".", ","):
         raise InputError(f"The decimal mark must be '.' or ',', not {decimal!r}.")
     lines = _text_of(path, encoding).split("\n")
-    header = find_header(lines, wanted)
-    if header is None:
+    if (header := find_header(lines, wanted)) is None:
         raise FileError(
-            f"{path} has no header. Add a first line that names the columns {listed(wanted.required)}."
+            f"{path} has no header. Add a first line that names the columns {listed(wanted.required)}, "
+            f"or give their order with --columns {','.join(wanted.required)} (in Python, columns=)."
         )
-    header_place = f"{path}, line {header.line}"
-    positions = wanted.positions(header.headings, header_place)
+    found = wanted.candidates(header.headings)
+    header_place = f"{path}, line {max(header.line, 1)}"
+    wanted.require(found, header.headings, header_place)
     body = _Body.below(header, lines, str(path))
-    numeric = [position for name, position in positions.items() if name not in wanted.labels]
-    mark = decimal or body.decimal_mark(numeric)
-    frame = body.parse(decimal=mark, dtype={k: str for k in range(len(header.headings)) if k not in numeric})
-    body.refuse_short_rows(frame)
-    columns = {
-        name: body.numbers(frame, position, mark, grouping=decimal is not None)
-        if position in numeric
-        else body.labels(frame, position)
-        for name, position in positions.items()
-    }
-    return Table(columns, header.headings, positions, header_place, lambda row: body.place(frame, row))
+    labels = found.pop(wanted.run, [])
+    mark = decimal or body.decimal_mark([hits[0] for hits in found.values()])
+    frame = body.aligned(body.parse(decimal=mark, dtype=dict.fromkeys(labels, object), **_EVERY_BIT))
+
+    def locate(row: int, heading: str | None) -> str:
+        if len(frame) != len(body.kept):  # Quoted cells above span lines.
+            row += sum(str(cell).count("\n") for cell in frame.iloc[:row].to_numpy().ravel())
+        return body.place(row) + f", column {heading!r}" * (heading is not None)
+
+    summaries = _summary_rows(frame)
+    for row in summaries[:1]:
+        more = f", as are {len(summaries) - 1} more" * (len(summaries) > 1)
+        warn(f"{locate(row, None)} is taken for a row of totals and left out{more}.")
+    rows, notation = np.delete(np.arange(len(frame)), summaries), Notation(mark, stated=decimal is not None)
+    return Table(wanted, header.headings, header_place, lambda k: frame[k].to_numpy(), locate, rows, notation)
 
 
 def _text_of(path: StrPath, encoding: str) -> str:
@@ -61,6 +73,21 @@ def _text_of(path: StrPath, encoding: str) -> str:
             "or name its encoding, as in --encoding utf-16 (in Python, encoding=)."
         )
     return text
+
+
+def _holds_remarks(column: pd.Series) -> bool:
+    return (column != "").any() and not any(map(NUMBER.fullmatch, map(str, column)))
+
+
+def _summary_rows(frame: pd.DataFrame) -> list[int]:
+    """The rows with a cell such as `Total`, unless that word keeps coming, as the name of a run does."""
+    rows: set[int] = set()
+    for _, column in frame.select_dtypes(exclude=["number", "bool"]).items():
+        for word in filter(_SUMMARY.fullmatch, map(str, column.unique())):
+            places = np.flatnonzero(column == word)
+            if places[0] and (np.diff(places) > 2).all():
+                rows.update(places.tolist())
+    return sorted(rows)
 
 
 @dataclass(frozen=True)
@@ -79,85 +106,72 @@ class _Body:
         kept = [index for index in filled if "#" not in lines[index] or not _COMMENT.match(lines[index])]
         if kept and is_row_of_units(lines[kept[0]], header.delimiter):
             index = kept.pop(0)
-            warnings.warn(
-                f"{path}, line {index + 1}: {lines[index][:80]!r} is taken for units.", stacklevel=5
-            )
+            warn(f"{path}, line {index + 1}: {lines[index][:80]!r} is taken for units.")
         if not kept:
             raise FileError(f"{path} has no rows of data below its header on line {header.line}.")
         return cls(path, header, lines, kept)
 
+    def place(self, row: int) -> str:
+        return f"{self.path}, line {self.kept[row] + 1}"
+
     def parse(self, rows: int | None = None, **options: Any) -> pd.DataFrame:
-        """The first `rows` rows, with columns numbered from 0."""
+        """The first `rows` rows, with columns numbered from 0. Cells past a row's end are empty."""
         delimiter, width = self.header.delimiter, len(self.header.headings)
         padding = f" \t{delimiter}"
         # A first row of zeros fixes the width: pandas would take a longer first row to hold an index.
         zeros = delimiter.join("0" * width)
-        text = "\n".join([zeros, *(self.lines[index].rstrip(padding) for index in self.kept[:rows])])
+        text = "\n".join([zeros, *(self.lines[k].rstrip(padding) for k in self.kept[: rows and 2 * rows])])
+        sep = r"\s+" if delimiter == SPACES else delimiter
+        options |= {"header": None, "na_filter": False, "skipinitialspace": True, "low_memory": False}
         try:
-            frame = pd.read_csv(
-                io.BytesIO(text.encode()),
-                sep=r"\s+" if delimiter == SPACES else delimiter,
-                header=None,
-                na_filter=False,
-                skipinitialspace=True,
-                low_memory=False,
-                **options,
-            )
+            return pd.read_csv(io.BytesIO(text.encode()), sep=sep, nrows=rows, **options).iloc[1:]
         except pd.errors.ParserError as error:
             raise FileError(self._explain(str(error))) from None
-        return frame.iloc[1:]
 
     def decimal_mark(self, positions: list[int]) -> str:
-        sample = self.parse(dtype=str, nrows=ROWS_FOR_DECIMAL_MARK, rows=2 * ROWS_FOR_DECIMAL_MARK)
-        return numerals.decimal_mark(sample[positions].to_numpy().ravel(), self.header.delimiter)
+        """What the wanted columns prove, or else the others. A comma leaves `1.250` unread, and so asks."""
+        delimiter = self.header.delimiter
+        for rows in (ROWS_FOR_DECIMAL_MARK, None):
+            cells = self.parse(rows, dtype=object).to_numpy().T
+            if mark := proven_mark(cells[positions], delimiter):
+                return mark
+        if delimiter == ",":
+            return "."
+        if mark := proven_mark(cells, delimiter):
+            return mark
+        if any(hints_at_thousands(column, delimiter) for column in cells[positions]):
+            return ","
+        for cell in doubtful(cells[positions].ravel())[: delimiter == ";"]:
+            warn(f"{self.path}: the point in {cell!r} is taken to mark decimals. If not, give --decimal ','.")
+        return "."
 
-    def refuse_short_rows(self, frame: pd.DataFrame) -> None:
-        """A row that lacks a cell has moved its later cells into the wrong columns, unless it is a remark."""
-        last = max(position for position, heading in enumerate(self.header.headings) if heading)
-        cells = frame[last]
-        if cells.dtype.kind in "iuf" or len(frame) != len(self.kept):
-            return
-        empty = (cells == "").to_numpy()
-        holds_numbers = cells[~empty][:1].astype(str).str.fullmatch(r"[-+\d.,eE ]+").any()
-        for row in np.flatnonzero(empty).tolist() if holds_numbers or self.header.delimiter == SPACES else ():
-            count = len(cells_of(self.lines[self.kept[row]], self.header.delimiter))
-            if count <= last:
-                raise FileError(
-                    f"{self.place(frame, row)}: the row has {count} of {last + 1} cells and ends before "
-                    f"column {self.header.headings[count]!r}. Complete it, delete it, or start it with #."
-                )
-
-    def numbers(self, frame: pd.DataFrame, position: int, decimal: str, grouping: bool) -> np.ndarray:
-        cells = frame[position]
-        if cells.dtype.kind in "iuf":
-            values = cells.to_numpy(np.float64)
-        else:
-            values = np.array([numerals.number_in(str(cell), decimal, grouping) for cell in cells.tolist()])
-        for row in np.flatnonzero(~np.isfinite(values)).tolist():
-            raise self._bad_cell(frame, row, position, numerals.complaint(str(cells.iloc[row]), decimal))
-        return values
-
-    def labels(self, frame: pd.DataFrame, position: int) -> np.ndarray:
-        labels = frame[position].str.strip().to_numpy(object)
-        for row in np.flatnonzero(labels == "").tolist():
-            raise self._bad_cell(frame, row, position, numerals.complaint("", "."))
-        return labels
-
-    def place(self, frame: pd.DataFrame, row: int) -> str:
-        if len(frame) != len(self.kept):  # Quoted cells above span lines.
-            row += sum(str(cell).count("\n") for cell in frame.iloc[:row].to_numpy().ravel())
-        return f"{self.path}, line {self.kept[row] + 1}"
-
-    def _bad_cell(self, frame: pd.DataFrame, row: int, position: int, complaint: str) -> FileError:
-        return FileError(f"{self.place(frame, row)}, column {self.header.headings[position]!r}: {complaint}")
+    def aligned(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Between spaces, only the layout tells which of its numbers a short row lacks."""
+        if self.header.delimiter != SPACES:
+            return frame
+        empty = (frame == "").to_numpy()
+        short = [k for k in np.flatnonzero(empty.any(axis=0)) if not _holds_remarks(frame[k])]
+        if not short:
+            return frame
+        text = "\n".join(self.lines[index].expandtabs().rstrip() for index in self.kept)
+        columns = pd.read_fwf(
+            io.StringIO(text), infer_nrows=len(frame), header=None, dtype=object, na_filter=False
+        )
+        if "  " in text and columns.shape == frame.shape:
+            return columns
+        row = int(empty[:, short[-1]].argmax())
+        raise FileError(
+            f"{self.place(row)}: the row has {np.sum(~empty[row])} of {frame.shape[1]} cells, and the spaces "
+            "do not show which. Complete it, delete it, or start it with #."
+        )
 
     def _explain(self, message: str) -> str:
         if match := re.search(r"Expected (\d+) fields in line (\d+), saw (\d+)", message):
             expected, row, seen = map(int, match.groups())
             return (
-                f"{self.path}, line {self.kept[row - 2] + 1}: {seen} cells under {expected} headings. "
+                f"{self.place(row - 2)}: {seen} cells under {expected} headings. "
                 "Name every column, and quote any cell that contains the delimiter."
             )
         if match := re.search(r"inside string starting at row (\d+)", message):
-            return f"{self.path}, line {self.kept[int(match[1]) - 1] + 1}: a quotation mark is never closed."
+            return f"{self.place(int(match[1]) - 1)}: a quotation mark is never closed."
         return f"{self.path} is not a table: {message}"

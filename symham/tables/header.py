@@ -6,18 +6,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from symham.tables.columns import Wanted
+from symham.tables.numerals import MISSING, NUMBER
 
 SPACES = " "
 DELIMITERS = ("\t", ";", ",", "|", SPACES)
 MAX_TITLE_LINES = 1000
 
-_NUMBER = re.compile(r"[-+\u2212]?[.,]?\d[\d.,]*([eEdD][-+]?\d+)?")
-_MISSING = re.compile(r"[-+]?inf(inity)?|nan|n/?a|null|none|#.*", re.IGNORECASE)
+_NO_UNIT = re.compile(r"[-+]?inf(inity)?|nan|n/?a|null|none|#.*", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class Header:
-    """The headings of a table, and the line (counted from 1) that holds them."""
+    """The headings of a table, and the line (counted from 1) below which its data start."""
 
     line: int
     delimiter: str
@@ -34,6 +34,11 @@ def cells_of(line: str, delimiter: str) -> list[str]:
 
 def find_header(lines: Sequence[str], wanted: Wanted) -> Header | None:
     """The line above the data that names the most wanted columns, or None if no line has words."""
+    positions = [k for name in wanted.required if isinstance(k := wanted.aliases.get(name), int)]
+    if len(positions) == len(wanted.required) and (
+        header := _above_numbers(lines[:MAX_TITLE_LINES], positions)
+    ):
+        return header
     best, best_score, data_seen = None, (0, False, 0), False
     for number, line in enumerate(lines[:MAX_TITLE_LINES], start=1):
         if best is not None and _is_data(line, best):
@@ -49,15 +54,39 @@ def find_header(lines: Sequence[str], wanted: Wanted) -> Header | None:
     return best
 
 
+def _above_numbers(lines: Sequence[str], positions: Sequence[int]) -> Header | None:
+    """Where the data start, if numbers at these positions are all there is to go by."""
+    rows = [(index, line) for index, line in enumerate(lines) if not line.lstrip().startswith(("#", "%"))]
+    for index, line in rows:
+        shares = {mark: _share_of_numbers(cells_of(line, mark)) for mark in _delimiters_in(line)}
+        cells = cells_of(line, delimiter := max(shares, key=shares.__getitem__))
+        if len(cells) > max(positions) and _share_of_numbers([cells[k] for k in positions]) > 0.5:
+            width = max(len(cells_of(below, delimiter)) for k, below in rows if k >= index)
+            for above in _readings(index, lines[index - 1]) if index else ():
+                if above.delimiter == delimiter and len(above.headings) >= width:
+                    return above
+            return Header(index, delimiter, tuple(f"@{k + 1}" for k in range(width)))
+    return None
+
+
+def _share_of_numbers(cells: Sequence[str]) -> float:
+    filled = [cell for cell in cells if not MISSING.fullmatch(cell)]
+    return sum(bool(NUMBER.fullmatch(cell)) for cell in filled) / max(len(filled), 1)
+
+
+def _delimiters_in(line: str) -> list[str]:
+    return [mark for mark in DELIMITERS if mark in line] or [","]
+
+
 def _readings(number: int, line: str) -> list[Header]:
     """The line as a header under each delimiter that it contains."""
     line = line.strip(" ")
     if line.startswith(("#", "%")) and line[1:2] not in DELIMITERS[:-1]:
         line = line.lstrip("#% ")
     headers = []
-    for delimiter in [mark for mark in DELIMITERS if mark in line] or [","]:
+    for delimiter in _delimiters_in(line):
         cells = cells_of(line, delimiter)
-        if any(cell and not _NUMBER.fullmatch(cell) for cell in cells):
+        if any(cell and not NUMBER.fullmatch(cell) for cell in cells):
             headings = _with_units_attached(cells) if delimiter == SPACES else cells
             headers.append(Header(number, delimiter, tuple(headings)))
     return headers
@@ -79,9 +108,9 @@ def _with_units_attached(words: list[str]) -> list[str]:
 def _is_data(line: str, header: Header) -> bool:
     cells = cells_of(line, header.delimiter)
     wide_enough = 2 * len(cells) > len(header.headings)
-    return wide_enough and not line.startswith("#") and any(map(_NUMBER.fullmatch, cells))
+    return wide_enough and not line.startswith("#") and any(map(NUMBER.fullmatch, cells))
 
 
 def is_row_of_units(line: str, delimiter: str) -> bool:
     """Whether a line reads like `s, rad, [1/s]`: no number, and no word for a missing one."""
-    return not any(_NUMBER.fullmatch(cell) or _MISSING.fullmatch(cell) for cell in cells_of(line, delimiter))
+    return not any(NUMBER.fullmatch(cell) or _NO_UNIT.fullmatch(cell) for cell in cells_of(line, delimiter))

@@ -2,50 +2,74 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
+import numpy as np
+
+NUMBER = re.compile(r"[-+\u2212]?[.,]?\d[\d.,]*([eEdD][-+]?\d+)?")
+MISSING = re.compile(r"|-|[-+]?nan|#?n/?a|#nv|null|none", re.IGNORECASE)
+
+_OTHER = {".": ",", ",": "."}
+_PLAIN = {mark: re.compile(rf"[-+]?(\d+[{mark}]?\d*|[{mark}]\d+)([eEdD][-+]?\d+)?") for mark in ".,"}
 _GROUPED = {
-    ".": re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?"),
-    ",": re.compile(r"[-+]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?"),
+    mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}([{_OTHER[mark]}]\d{{3}})+([{mark}]\d*)?") for mark in ".,"
 }
 _SPACED = re.compile(r"[-+]?[1-9]\d{0,2}([\s'\u2019]\d{3})+([.,]\d*)?")
-_PLAIN = {mark: re.compile(rf"[-+]?(\d+[{mark}]?\d*|[{mark}]\d+)([eEdD][-+]?\d+)?") for mark in ".,"}
+_EITHER = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _TO_PYTHON = str.maketrans(",dD", ".ee")
 
 
-def decimal_mark(cells: Iterable[str], delimiter: str) -> str:
-    """The decimal mark that these cells use.
+@dataclass(frozen=True)
+class Notation:
+    """A table's decimal mark. If the user has `stated` it, the other mark may part thousands anywhere."""
 
-    A comma needs evidence: a number that cannot be digits in groups of three, or semicolons between cells.
-    Without it `1,234` stays unread, and the user is asked.
-    """
-    points = commas = 0
-    for cell in map(_tidy, cells):
-        points += "." in cell and bool(_PLAIN["."].fullmatch(cell))
-        if "," in cell and _PLAIN[","].fullmatch(cell):
-            commas += delimiter == ";" or not _GROUPED["."].fullmatch(cell)
-    return "," if commas > points else "."
+    decimal: str = "."
+    stated: bool = False
+
+    def read(self, cells: Iterable[object]) -> np.ndarray:
+        """A column's values, with NaN for what is no number. `1.250` follows a `1.250,5` in its column."""
+        texts, grouped = [_tidy(str(cell)) for cell in cells], _GROUPED[self.decimal].fullmatch
+        if self.stated or any(grouped(text) and not _EITHER.fullmatch(text) for text in texts):
+            texts = [text.replace(_OTHER[self.decimal], "") if grouped(text) else text for text in texts]
+        plain = _PLAIN[self.decimal].fullmatch
+        return np.array([float(text.translate(_TO_PYTHON)) if plain(text) else math.nan for text in texts])
+
+    def complaint(self, cell: object) -> str:
+        """Why a cell is not a finite number, and what to do."""
+        text, other = str(cell).strip(), _OTHER[self.decimal]
+        if not text:
+            return "the cell is empty. Fill it in or delete the row."
+        if other in text and any(np.isfinite(Notation(mark, stated=True).read([text])) for mark in ".,"):
+            return (
+                f"{text!r} has a {other!r}, which may mark decimals or thousands. Use one decimal mark "
+                "throughout, or name it with --decimal (in Python, decimal=)."
+            )
+        shown = repr(text[:40]) if isinstance(cell, str) else text
+        return f"{shown} is not a finite number. Correct it or delete the row."
 
 
-def number_in(cell: str, decimal: str, grouping: bool) -> float:
-    """A cell's value, or NaN. The other mark may part the thousands with `grouping`, or beside `decimal`."""
-    cell = _tidy(cell)
-    if (grouping or decimal in cell) and _GROUPED[decimal].fullmatch(cell):
-        cell = cell.replace("," if decimal == "." else ".", "")
-    return float(cell.translate(_TO_PYTHON)) if _PLAIN[decimal].fullmatch(cell) else math.nan
+def proven_mark(columns: Iterable[Sequence[str]], delimiter: str) -> str | None:
+    """The decimal mark that most cells prove, if any does. `1,234` does so only between semicolons."""
+    votes = {".": 0, ",": 0}
+    for cell in (_tidy(cell) for column in columns for cell in column):
+        if _EITHER.fullmatch(cell):
+            votes[","] += delimiter == ";" and "," in cell
+        elif "." in cell or "," in cell:
+            for mark in votes:
+                votes[mark] += bool(_PLAIN[mark].fullmatch(cell) or _GROUPED[mark].fullmatch(cell))
+    return max(votes, key=votes.__getitem__) if any(votes.values()) else None
 
 
-def complaint(cell: str, decimal: str) -> str:
-    """Why a cell is not a finite number, and what to do."""
-    if not cell.strip():
-        return "the cell is empty. Fill it in or delete the row."
-    other = "," if decimal == "." else "."
-    if other in cell and any(math.isfinite(number_in(cell, mark, grouping=True)) for mark in ".,"):
-        return (
-            f"{cell!r} has a {other!r}, which may mark decimals or thousands. Use one decimal mark "
-            "throughout, or name it with --decimal (in Python, decimal=)."
-        )
-    return f"{cell[:40]!r} is not a finite number. Correct it or delete the row."
+def doubtful(column: Sequence[str]) -> list[str]:
+    """The cells such as `1.250`."""
+    return [cell for cell in map(_tidy, column) if "." in cell and _EITHER.fullmatch(cell)]
+
+
+def hints_at_thousands(column: Sequence[str], delimiter: str) -> bool:
+    """A format with three decimals never writes `980`, and one that drops zeros never writes `1.250`."""
+    whole = any(re.fullmatch(r"[-+]?\d{1,3}", _tidy(cell)) for cell in column)
+    return whole and any(delimiter == ";" or cell.endswith("0") for cell in doubtful(column))
 
 
 def _tidy(cell: str) -> str:

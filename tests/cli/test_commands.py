@@ -161,6 +161,28 @@ def test_export_writes_what_the_library_does(symham):
     assert symham("export rigid_body").out == Path("expected.py").read_text("utf-8")
 
 
+def test_no_column_is_written_twice(symham):
+    Path("rates.py").write_text(OSCILLATOR.replace('"q p"', '"q q_dot"').replace("p**2 / 2", "p**2"))
+    Path("states.csv").write_text("1,7,3\n")
+    symham("predict rates.py states.csv --columns q,_,q_dot -o out.csv")
+    assert Path("out.csv").read_text().splitlines()[0] == "q,q_dot,q_dot_,q_dot_dot,hamiltonian"
+    assert_array_equal(sh.read_samples("out.csv", ["q", "q_dot"]), [[[1, 3]], [[6, -4]]])
+
+
+def test_columns_by_position_and_rows_by_time(symham):
+    Path("log.txt").write_text("1 2\n3 4\n5 6\n")
+    table = symham("predict oscillator.py log.txt --columns @2=q,@1=p --rate 10 --window -1:0.1").table
+    assert_array_equal(table[["q", "p"]], [[2, 1], [4, 3]])
+
+
+def test_redirected_output_is_utf_8_under_any_code_page(symham, monkeypatch):
+    Path("greek.py").write_text(OSCILLATOR.replace("q p", "θ ω"), "utf-8")
+    with open("out.csv", "w", encoding="cp1252") as stream, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", stream)
+        assert symham("simulate greek.py --start 1,0 --time 1").status == 0
+    assert len(sh.read_states("out.csv", ["θ", "ω"])) == 201
+
+
 def test_names_stay_text_in_a_table(symham):
     Path("odd.py").write_text(OSCILLATOR.replace('sp.symbols("q p")', 'sp.Symbol("=1+1"), sp.Symbol("a,b")'))
     Path("states.csv").write_text('=1+1,"a,b"\n1,2\n')

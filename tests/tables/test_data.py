@@ -1,5 +1,6 @@
 import io
 import zipfile
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -46,6 +47,10 @@ AS_PEOPLE_SAVE_IT = {
     "numbered rows": "#,q,p\n1,0.5,-1.25\n2,2,1e-3\n",
     "trailing delimiters": "q,p\n0.5,-1.25,\n2,1e-3,,\n",
     "typeset minus and fortran": "q,p\n+.5,\u22121.25\n2.,1.0D-03\n",
+    "short rows": "q\tp\tv\ta\n0.5\t-1.25\n2\t1e-3\t\t7\n",
+    "a blank between spaces": "x    q    p      y\n1    0.5  -1.25\n     2    1e-3   4\n",
+    "a remark between spaces": "q p note\n0.5 -1.25\n2 1e-3 late\n",
+    "rubbish in unused columns": "q,p,t,trajectory,q_dot,q_dot\n0.5,-1.25,noon,,#REF!,\n2,1e-3\n",
     "latin-1 in a unit": b"q [\xb5m],p\n0.5,-1.25\n2,1e-3\n",
 }
 
@@ -72,7 +77,12 @@ def test_every_form_gives_the_same_numbers(saved, form):
         ("q,p\n0,5,1,5\n", "line 2: 4 cells under 2 headings"),
         ("q,p\n1,2\n\n3,4,5\n", "line 4: 3 cells under 2 headings"),
         ("q p x\n1 2 3\n4 5\n", "line 3: the row has 2 of 3 cells"),
-        ("q,p,x\n1,2,3\n4,5\n", "line 3: the row has 2 of 3 cells"),
+        ("x,q,p\n1,2,3\n4,5\n", "line 3, column 'p': the cell is empty"),
+        ("q   p   x\n1   2   3\n    5   6\n", "line 3, column 'q': the cell is empty"),
+        ("q;p\n980;1\n1.020;2\n", "line 3, column 'q': '1.020' .* --decimal"),
+        ("q\tp\n980\t1\n1.020\t2\n", "line 3, column 'q': '1.020' .* --decimal"),
+        ("q;p;x\n1.020;1.250;0,5\n", "line 2, column 'q': '1.020' .* --decimal"),
+        pytest.param("q;p\n" + "980;1\n" * 3000 + "1.020;2\n", "line 3002, .* --decimal", id="late"),
         ('q,p\n1,2\n"3,4\n5,6\n', "line 3: a quotation mark"),
         ("q\tp\n1,234\t2\n", "line 2, column 'q': '1,234' .* --decimal"),
         ("q;p\n1,5;2,5\n1.234;2\n", "line 3, column 'q': '1.234' .* --decimal"),
@@ -129,6 +139,98 @@ def test_thousands_are_read_where_they_cannot_be_decimals(saved):
     assert_array_equal(
         read_states(saved("q;p\n1.234,5;2 000,25\n0,5;1\n"), QP), [[1234.5, 2000.25], [0.5, 1]]
     )
+
+
+def test_a_column_that_proves_its_thousands_is_read(saved):
+    path = saved("q;p\n1.250;980\n1.234.567;1.020,5\n12;1.100\n")
+    assert_array_equal(read_states(path, QP), [[1250, 980], [1234567, 1020.5], [12, 1100]])
+    assert_array_equal(read_states(saved("q;p\n1.250;0.500\n2;3.125\n"), QP), [[1.25, 0.5], [2, 3.125]])
+    with pytest.warns(UserWarning, match="'1.250' is taken to mark decimals"):
+        assert_array_equal(read_states(saved("q;p\n1.250;2.500\n"), QP), [[1.25, 2.5]])
+
+
+@pytest.mark.parametrize(
+    "headings",
+    ["time [s],T [K]", "Time,T", "t,T", "t [ms],time", "time_s,T", "time,t (°C)", "T [s],Temp", "T,a"],
+)
+def test_the_time_is_told_from_a_temperature(saved, headings):
+    [(t, _)] = read_trajectories(saved(f"q,p,{headings}\n1,2,0,293\n3,4,1,294\n"), QP)
+    assert_array_equal(t, [0, 1])
+
+
+@pytest.mark.parametrize("headings", ["x,T [K]", "x,T (N m)", "timestamp,T", "seconds,T", "x,t [°C]"])
+def test_another_quantity_never_stands_in_for_the_time(saved, headings):
+    with pytest.raises(FileError, match="no column named 't'"):
+        read_trajectories(saved(f"q,p,{headings}\n1,2,0,293\n3,4,1,294\n"), QP)
+
+
+def test_a_voltage_is_not_taken_for_the_velocity(saved):
+    system = SimpleNamespace(coordinates=["x", "v"], positions=["x"])
+    widths = [read_trajectories(saved(f"t,{x},V\n0,1,2\n1,3,4\n"), system)[0][1].shape[1] for x in "xX"]
+    assert widths == [1, 2]
+
+
+@pytest.mark.parametrize(
+    "labels", [("Run A", "run  a"), ("caf\xe9", "cafe\u0301"), ("1", "1.0"), ("a b", "a\xa0b\u200b")]
+)
+def test_a_label_typed_twice_is_one_run_unless_the_times_show_two(saved, labels):
+    rows = "trajectory,t,q,p\n{0},0,1,2\n{0},1,1,2\n{1},{2},1,2\n{1},3,1,2\n"
+    with pytest.warns(UserWarning, match="taken for one run"):
+        assert len(read_trajectories(saved(rows.format(*labels, 2)), QP)) == 1
+    assert len(read_trajectories(saved(rows.format(*labels, 0)), QP)) == 2
+
+
+@pytest.mark.parametrize("last", ["Total,3,9,12", "Grand Total,,9,12", "a,Sum:,9,12", "Yhteensä,3,9,12"])
+def test_a_row_of_totals_is_left_out_aloud(saved, last):
+    with pytest.warns(UserWarning, match="line 5 .* left out"):
+        [(t, z)] = read_trajectories(saved(f"trajectory,t,q,p\na,0,1,2\na,1,3,4\na,2,5,6\n{last}\n"), QP)
+    assert_array_equal(np.column_stack([t, z]), [[0, 1, 2], [1, 3, 4], [2, 5, 6]])
+
+
+def test_a_run_may_be_called_mean(saved):
+    path = saved("trajectory,t,q,p\na,0,1,2\na,1,3,4\nmean,0,5,6\nmean,1,7,8\n")
+    assert [len(t) for t, _ in read_trajectories(path, QP)] == [2, 2]
+
+
+@pytest.mark.parametrize("top", ["", "A title, of 3 May\n", "# a,b,c\n", "Run 7\nq,x,y\n", "q,x,y\nm,s,kg\n"])
+@pytest.mark.parametrize("columns", [{2: "q", 0: "p"}, {"q": 2, QP[1]: 0}, ["p", None, "q"]])
+def test_columns_by_position_need_no_header(saved, top, columns):
+    assert_array_equal(read_states(saved(f"{top}-1.25,a,0.5\n1e-3,b,2\n"), QP, columns), STATES)
+
+
+def test_positions_mix_with_names(saved):
+    assert_array_equal(read_states(saved("x;x;p\n9;0,5;-1,25\n9;2;0,001\n"), QP, {1: "q"}), STATES)
+    assert_array_equal(read_states(saved("0,5 -1,25\n2 0,001\n"), QP, ["q", "p"]), STATES)
+    with pytest.raises(FileError, match="no column named '@4'"):
+        read_states(saved("x,p\n1,2\n"), QP, {3: "q"})
+
+
+def test_only_the_rows_in_a_window_are_read(saved):
+    path = saved("t,q,p\n0,,held\n1,0.5,-1.25\n2,2,1e-3\n3,7,oops\n")
+    assert_array_equal(read_states(path, QP, window=(1, 2.5)), STATES)
+    with pytest.raises(FileError, match="line 5, column 'p'"):
+        read_trajectories(path, QP, window=(1, None))
+    with pytest.raises(FileError, match="times run from 0 to 3"):
+        read_states(path, QP, window=(4, 5))
+
+
+def test_a_rate_gives_each_run_its_times(saved):
+    path = saved("trajectory,q,p\n" + "a,1,2\nb,3,4\n" * 4)
+    assert [t.tolist() for t, _ in read_trajectories(path, QP, rate=4, window=(None, 0.5))] == [
+        [0, 0.25, 0.5]
+    ] * 2
+
+
+def test_measured_columns_may_have_gaps_and_inputs_may_not(saved):
+    u, rows = sp.Symbol("u"), "t,U [V],left,right\n0,5,1,\n1,6,NaN,2\n2,7,3\n"
+    [(t, z, inputs)] = read_trajectories(saved(rows), QP, inputs=[u], measured=["right", "left"])
+    assert_array_equal(
+        np.column_stack([t, z, inputs[u]]), [[0, np.nan, 1, 5], [1, 2, np.nan, 6], [2, np.nan, 3, 7]]
+    )
+    for row, column in (("3,,1,2", "U"), ("3,8,oops,2", "left"), ("3,8,inf,2", "left")):
+        with pytest.raises(FileError, match=f"line 5, column '{column}"):
+            read_trajectories(saved(rows + row), QP, inputs=[u], measured=["right", "left"])
+    assert_array_equal(read_samples(saved("q,q_dot,u\n1,2,3\n"), ["q"], inputs=[u])[2][u], [3])
 
 
 def test_degrees_are_not_taken_in_silence(saved):

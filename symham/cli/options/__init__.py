@@ -40,7 +40,16 @@ def kernel_options(command: argparse.ArgumentParser, choices: Sequence[str]) -> 
 
 def reading_options(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group("reading").add_argument
-    add("--columns", **PAIRS, metavar="HEADING=NAME", help="what the file calls a column, such as Year=t")
+    add(
+        "--columns",
+        action="extend",
+        default=[],
+        type=_columns,
+        metavar="HEADING=NAME",
+        help="a column's heading, as in Year=t, or position, as in @1=t; or all in turn, as in t,_,q,p",
+    )
+    add("--window", type=_window, metavar="START:END", help="read only these times; an end may be left out")
+    add("--rate", type=positive, help="rows in a unit of time, for a table with no times")
     add("--decimal", choices=(".", ","), metavar="MARK", help="'.' or ',', where the numbers leave it open")
     add("--encoding", default="utf-8", help="default: %(default)s")
 
@@ -51,6 +60,20 @@ def _pairs(text: str) -> list[tuple[str, str]]:
     if not pairs or ",".join(map("=".join, pairs)) != text:
         raise argparse.ArgumentTypeError(f"expected pairs such as a=b or a=b,c=d, not {text!r}")
     return [(key.strip(), value.strip()) for key, value in pairs]
+
+
+def _columns(text: str) -> Sequence[tuple[str | int, str]]:
+    if "=" not in text and "," in text:
+        return [(k, name) for k, name in enumerate(map(str.strip, text.split(","))) if name not in ("", "_")]
+    return [
+        (int(key[1:]) - 1 if re.fullmatch(r"@[1-9]\d*", key) else key, name) for key, name in _pairs(text)
+    ]
+
+
+def _window(text: str) -> tuple[float | None, ...]:
+    if len(ends := re.split("[:,]", text)) != 2:
+        raise argparse.ArgumentTypeError(f"expected two times such as 2:10, 2: or :10, not {text!r}")
+    return tuple(finite(end) if end.strip() else None for end in ends)
 
 
 def _number(text: str, kind: type, least: float, wanted: str) -> float:
