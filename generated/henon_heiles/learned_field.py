@@ -8,7 +8,7 @@ import math
 
 from symham.runtime.jit import compiled, entry, inlined
 from symham.runtime.pointers import at, scratch
-from pairs_dbd3ab8daeab0bb3 import gradient as gradient0, value as value0  #: pairs.py
+from pairs_411affd436b63902 import gradient as gradient0, value as value0  #: pairs.py
 
 
 @compiled

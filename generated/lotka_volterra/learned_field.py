@@ -9,7 +9,7 @@ import math
 from symham.runtime.elementary import where
 from symham.runtime.jit import compiled, entry, inlined
 from symham.runtime.pointers import at, scratch
-from pairs_5914a102dc65436a import gradient as gradient0, value as value0  #: pairs.py
+from pairs_98543206ce40942e import gradient as gradient0, value as value0  #: pairs.py
 
 
 @compiled

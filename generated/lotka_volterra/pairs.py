@@ -59,8 +59,8 @@ def mixed_block(points, directions, first, tiles, settings, out):
 
 
 @entry
-def mixed_diagonal(points, directions, settings, tile_memory, out):
-    """out[i] = a . d1d2k(u, v) . b, for row i against itself."""
+def mixed_diagonal(points, directions, others, other_directions, settings, tile_memory, out):
+    """out[i] = a . d1d2k(u, v) . b, for row i against the same row of another set."""
     p = at(settings, 0)
     c0 = fixed(1.0/p[0]**2)  #: length scale of x
     c1 = fixed(1.0/p[1]**2)  #: length scale of y
@@ -72,10 +72,12 @@ def mixed_diagonal(points, directions, settings, tile_memory, out):
     for i in range(len(out)):
         u = at(points, 2*(i//directions.shape[1]))
         a = at(directions, 2*i)
+        v = at(others, 2*(i//directions.shape[1]))
+        b = at(other_directions, 2*i)
         entries = at(out, i)
         for k in range(2):
-            tile[144*k] = u[k]
-            tile[144*(2 + k)] = a[k]
+            tile[144*k] = v[k]
+            tile[144*(2 + k)] = b[k]
         u0 = u[0]  #: x
         u1 = u[1]  #: y
         a0 = a[0]

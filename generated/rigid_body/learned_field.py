@@ -8,7 +8,7 @@ import math
 
 from symham.runtime.jit import compiled, entry, inlined
 from symham.runtime.pointers import at, scratch
-from pairs_32258f45057e5eff import gradient as gradient0, value as value0  #: pairs.py
+from pairs_be12f1856abe9d2a import gradient as gradient0, value as value0  #: pairs.py
 
 
 @compiled

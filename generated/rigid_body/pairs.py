@@ -66,8 +66,8 @@ def mixed_block(points, directions, first, tiles, settings, out):
 
 
 @entry
-def mixed_diagonal(points, directions, settings, tile_memory, out):
-    """out[i] = a . d1d2k(u, v) . b, for row i against itself."""
+def mixed_diagonal(points, directions, others, other_directions, settings, tile_memory, out):
+    """out[i] = a . d1d2k(u, v) . b, for row i against the same row of another set."""
     p = at(settings, 0)
     c0 = fixed(1.0/p[0]**2)  #: length scale of Pi1
     c1 = fixed(1.0/p[1]**2)  #: length scale of Pi2
@@ -80,10 +80,12 @@ def mixed_diagonal(points, directions, settings, tile_memory, out):
     for i in range(len(out)):
         u = at(points, 3*(i//directions.shape[1]))
         a = at(directions, 3*i)
+        v = at(others, 3*(i//directions.shape[1]))
+        b = at(other_directions, 3*i)
         entries = at(out, i)
         for k in range(3):
-            tile[144*k] = u[k]
-            tile[144*(3 + k)] = a[k]
+            tile[144*k] = v[k]
+            tile[144*(3 + k)] = b[k]
         u0 = u[0]  #: Pi1
         u1 = u[1]  #: Pi2
         u2 = u[2]  #: Pi3

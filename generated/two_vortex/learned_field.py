@@ -12,7 +12,7 @@ from symham.runtime.elementary import where
 from symham.runtime.jit import compiled, entry, inlined
 from symham.runtime.pointers import at, scratch
 from symham.runtime.trigonometric import cos, sin
-from pairs_0a6e3bead40a2362 import gradient as gradient0, value as value0  #: pairs.py
+from pairs_07186b31bb13d47e import gradient as gradient0, value as value0  #: pairs.py
 
 
 @compiled

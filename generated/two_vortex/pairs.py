@@ -87,8 +87,8 @@ def mixed_block(points, directions, first, tiles, settings, out):
 
 
 @entry
-def mixed_diagonal(points, directions, settings, tile_memory, out):
-    """out[i] = a . d1d2k(u, v) . b, for row i against itself."""
+def mixed_diagonal(points, directions, others, other_directions, settings, tile_memory, out):
+    """out[i] = a . d1d2k(u, v) . b, for row i against the same row of another set."""
     p = at(settings, 0)
     c0 = fixed(1.0/p[0]**2)  #: length scale of sin(theta1)*cos(phi1)
     c1 = fixed(1.0/p[1]**2)  #: length scale of sin(phi1)*sin(theta1)
@@ -104,10 +104,12 @@ def mixed_diagonal(points, directions, settings, tile_memory, out):
     for i in range(len(out)):
         u = at(points, 6*(i//directions.shape[1]))
         a = at(directions, 6*i)
+        v = at(others, 6*(i//directions.shape[1]))
+        b = at(other_directions, 6*i)
         entries = at(out, i)
         for k in range(6):
-            tile[144*k] = u[k]
-            tile[144*(6 + k)] = a[k]
+            tile[144*k] = v[k]
+            tile[144*(6 + k)] = b[k]
         u0 = u[0]  #: sin(theta1)*cos(phi1)
         u1 = u[1]  #: sin(phi1)*sin(theta1)
         u2 = u[2]  #: cos(theta1)

@@ -1,16 +1,18 @@
 """The modules of a kernel's pair loops."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from types import ModuleType
 from typing import Literal
 
+import numpy as np
 import sympy as sp
 
 from symham.algebra.quadrature import Quadrature
 from symham.codegen.cache import load_module
 from symham.codegen.render import render
-from symham.declare.kernel_parts import Formula
+from symham.declare.kernel_parts import Formula, Permutation
 from symham.derivation import loop_bodies, pairs
 from symham.derivation.loop_bodies import LoopBody
 from symham.derivation.pairs import PairProgram, Quantity
@@ -81,15 +83,18 @@ def pair_module(formula: Formula, purpose: Purpose) -> ModuleType:
         blocks={name: jobs[quantity] for name, quantity in blocks.items()},
         sums={name: jobs[quantity] for name, quantity in sums.items()},
         weights=_weights_routine(formula, weights),
+        spans=loop_bodies.spans,
         offsets={vector: formula.width * k for k, vector in enumerate(weights)},
         at_feature=partial(pairs.at_feature, width=formula.width),
     )
     return load_module("pairs", source)
 
 
-def pair_loops(formula: Formula, settings: Array) -> PairLoops:
+def pair_loops(formula: Formula, settings: Array, permutations: Sequence[Permutation] = ()) -> PairLoops:
     """A formula's loops at some settings. Each module is generated when it is first needed."""
-    return PairLoops(partial(pair_module, formula), settings, _pair_cost(formula))
+    signed = np.array(list(dict.fromkeys(permutations)) or [tuple(range(1, formula.width + 1))], np.intp)
+    group = np.abs(signed) - 1, np.sign(signed).astype(float)
+    return PairLoops(partial(pair_module, formula), settings, _pair_cost(formula), *group)
 
 
 @lru_cache(maxsize=128)

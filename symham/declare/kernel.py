@@ -17,6 +17,7 @@ from symham.declare.chart import Chart, ChartLike, as_chart
 from symham.declare.kernel_parts import Layout, Part, Scope, Site, Term, numbered
 from symham.declare.kernel_terms import added, averaged, multiplied, on_sites
 from symham.declare.parameters import declared_parameters
+from symham.declare.permutations import folded_layout
 from symham.errors import DeclarationError
 
 
@@ -85,7 +86,10 @@ class Kernel:
 
     def with_settings(self, chart: ChartLike, values: Iterable[float]) -> "Kernel":
         """The kernel with a number for each of its layout's settings."""
-        return self._filled(map(float, values), len(as_chart(chart).embedding))
+        chart, numbers = as_chart(chart), list(map(float, values))
+        if any(isinstance(piece, Averaged) for piece in self.pieces()):  # Some numbers may share a setting.
+            numbers = [numbers[k] for k in self.layout(chart, _parameters(self, chart)).places]
+        return self._filled(iter(numbers), len(chart.embedding))
 
     def expression(
         self,
@@ -134,7 +138,17 @@ def _layout(kernel: Kernel, chart: Chart, parameters: tuple[sp.Symbol, ...]) -> 
     terms = [term for term in kernel._terms(chart.embedding, scope) if term.sites[0]]
     if not terms:
         raise DeclarationError(f"The kernel {kernel} is constant, so it can learn no vector field.")
-    return scope.layout(terms)
+    return folded_layout(terms, scope)
+
+
+def _parameters(kernel: Kernel, chart: Chart) -> list[sp.Symbol]:
+    """The symbols in a kernel's sites and maps that are no coordinates."""
+    rows = [site for piece in kernel.pieces() if isinstance(piece, OnSites) for site in piece.sites]
+    rows += [
+        pair for piece in kernel.pieces() if isinstance(piece, Averaged) for m in piece.maps for pair in m
+    ]
+    symbols = {symbol.name: symbol for row in rows for entry in row for symbol in entry.free_symbols}
+    return [symbols[name] for name in sorted(symbols.keys() - {z.name for z in chart.coordinates})]
 
 
 def declared_kernel(value: Any) -> Kernel:

@@ -16,6 +16,8 @@ from symham.declare.chart import Chart
 
 Site = tuple[sp.Expr, ...]
 Rule = Mapping[sp.Expr, sp.Expr]
+# For each feature, the number from 1 of the one that takes its place, negative if it changes its sign.
+Permutation = tuple[int, ...]
 
 
 @cache
@@ -55,12 +57,14 @@ class Part:
         formula: Its kernel.
         settings: For each of the formula's settings, its position among all those of the kernel.
         lengths: Pairs of a setting's position and the feature whose length scale it is.
+        permutations: What makes each site from the first, if that is a group that keeps the formula.
     """
 
     sites: tuple[Site, ...]
     formula: Formula
     settings: tuple[int, ...]
     lengths: tuple[tuple[int, int], ...]
+    permutations: tuple[Permutation, ...] = ()
 
     def features_at(self, letter: str, point: Rule) -> list[dict[sp.Symbol, sp.Expr]]:
         """For each site, the values at a point of the features that are named by ``letter``."""
@@ -70,10 +74,15 @@ class Part:
 
 @dataclass(frozen=True)
 class Layout:
-    """A kernel in normal form."""
+    """A kernel in normal form.
+
+    Attributes:
+        places: For each number in the kernel's declaration, its position among the settings.
+    """
 
     parts: tuple[Part, ...]
     settings: tuple[Setting, ...]
+    places: tuple[int, ...] = ()
 
     def shown_settings(self, part: Part) -> dict[sp.Symbol, sp.Expr]:
         """What stands for each setting of a part in formulas for users: its value, or else its symbol."""
@@ -98,6 +107,7 @@ class Term:
     sites: tuple[Site, ...]
     expression: sp.Expr
     lengths: Mapping[sp.Symbol, int] = field(default_factory=dict)
+    averaged: bool = False
 
     def substituted(self, rules: Iterable[Rule]) -> "Term":
         """The term with a copy of its sites for each rule."""
@@ -124,16 +134,25 @@ class Scope:
         names = itertools.chain([stem], (f"{stem}_{k}" for k in itertools.count(2)))
         return sp.Symbol(next(name for name in names if name not in taken), positive=True)
 
-    def layout(self, terms: Iterable[Term]) -> Layout:
-        return Layout(tuple(map(self._part, terms)), tuple(self.settings.values()))
+    def layout(self, terms: Iterable[Term], ties: Rule) -> Layout:
+        """The normal form, in which each key of ``ties`` gives way to the setting that is its value."""
+        positions = self._positions(ties)
+        places = tuple(positions[ties.get(symbol, symbol)] for symbol in self.settings)
+        return Layout(
+            tuple(self.part(t, ties) for t in terms), tuple(self.settings[s] for s in positions), places
+        )
 
-    def _part(self, term: Term) -> Part:
-        free = term.expression.free_symbols
-        positions = {symbol: k for k, symbol in enumerate(self.settings) if symbol in free}
+    def part(self, term: Term, ties: Rule) -> Part:
+        free, every = {ties.get(s, s) for s in term.expression.free_symbols}, self._positions(ties)
+        positions = {symbol: k for symbol, k in every.items() if symbol in free}
         local = {s: sp.Symbol(f"p{k}", **s.assumptions0) for k, s in enumerate(positions)}
-        formula = Formula(term.expression.xreplace(local), len(term.sites[0]), tuple(local.values()))
-        lengths = tuple((positions[symbol], feature) for symbol, feature in term.lengths.items())
+        rule = local | {s: local[other] for s, other in ties.items() if other in local}
+        formula = Formula(term.expression.xreplace(rule), len(term.sites[0]), tuple(local.values()))
+        lengths = tuple((every[ties.get(s, s)], feature) for s, feature in term.lengths.items())
         return Part(term.sites, formula, tuple(positions.values()), lengths)
+
+    def _positions(self, ties: Rule) -> dict[sp.Symbol, int]:
+        return {s: k for k, s in enumerate(s for s in self.settings if ties.get(s, s) == s)}
 
 
 def _image(site: Site, rule: Rule) -> Site:

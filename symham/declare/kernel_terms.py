@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Protocol
 
 import sympy as sp
 
 from symham.algebra.expressions import declared, resolved
+from symham.declare.chart import Chart
 from symham.declare.finite_groups import generated_group
 from symham.declare.kernel_parts import Rule, Scope, Site, Term, numbered
 from symham.errors import DeclarationError
@@ -42,15 +43,25 @@ def on_sites(kernel: Declaration, sites: Sequence[Site], scope: Scope) -> list[T
 
 def averaged(terms: Sequence[Term], maps: Iterable[Rule], scope: Scope) -> list[Term]:
     coordinates, what = scope.chart.coordinates, "a map to average over"
-    generators = [
-        {resolved(z, coordinates, what): declared(e, scope.symbols, what) for z, e in m.items()} for m in maps
-    ]
+    generators = tuple(
+        tuple((resolved(z, coordinates, what), declared(e, scope.symbols, what)) for z, e in m.items())
+        for m in maps
+    )
     if any(not f.free_symbols <= set(scope.symbols) for term in terms for f in term.sites[0]):
         raise DeclarationError(
             "Give a kernel its features first, and then average it: kernel.on(...).averaged_over(...)."
         )
-    group = generated_group(generators, scope.chart)
-    return [replace(term.substituted(group), expression=term.expression / len(group) ** 2) for term in terms]
+    group = _group(generators, scope.chart)
+    return [
+        replace(term.substituted(group), expression=term.expression / len(group) ** 2, averaged=True)
+        for term in terms
+    ]
+
+
+@lru_cache(maxsize=64)
+def _group(generators: tuple[tuple[tuple[sp.Symbol, sp.Expr], ...], ...], chart: Chart) -> Sequence[Rule]:
+    """Each new setting of a kernel asks for it again."""
+    return generated_group([dict(generator) for generator in generators], chart)
 
 
 def _joined(left: Term, right: Term, combine: Callable[[sp.Expr, sp.Expr], sp.Expr]) -> Term:
@@ -61,7 +72,8 @@ def _joined(left: Term, right: Term, combine: Callable[[sp.Expr, sp.Expr], sp.Ex
     width = len(left.sites[0])
     first, second = _renumbered(left, places[:width]), _renumbered(right, places[width:])
     sites = tuple(zip(*distinct, strict=True)) or ((),)
-    return Term(sites, combine(first.expression, second.expression), {**first.lengths, **second.lengths})
+    lengths = {**first.lengths, **second.lengths}
+    return Term(sites, combine(first.expression, second.expression), lengths, left.averaged or right.averaged)
 
 
 def _renumbered(term: Term, places: Sequence[int]) -> Term:

@@ -175,7 +175,7 @@ class Field:
 
     def loops_for(self, settings: Array) -> list[PairLoops]:
         """The pair loops of each part, given a value for each of the kernel's settings."""
-        return [pair_loops(p.formula, settings[list(p.settings)]) for p in self.layout.parts]
+        return [pair_loops(p.formula, settings[list(p.settings)], p.permutations) for p in self.layout.parts]
 
     @cached_property
     def loops(self) -> list[PairLoops]:
@@ -209,7 +209,7 @@ class Field:
     def cost(self) -> float:
         """About how many nanoseconds the field takes at one state."""
         parts = zip(self.layout.parts, self.expansions, self.loops, strict=True)
-        pairs = sum(len(part.sites) * len(centres) * loops.cost for part, centres, loops in parts)
+        pairs = sum(len(part.sites) * len(centres) * loops.formula_cost for part, centres, loops in parts)
         return 10 * self.system.dimension + pairs
 
     def _rows(self, loop: Callable[..., int], points: Array, shape: tuple[int, ...], *arguments: Any) -> Any:

@@ -54,7 +54,9 @@ def tangent_projection(
     axes = derivatives_at(field, np.repeat(origin, m, axis=0), np.eye(m))
 
     def along_axes(functionals: list[Functionals], n: int) -> np.ndarray:
-        blocks = (loops.matrix(a, b) for loops, a, b in zip(field.loops, functionals, axes, strict=True))
+        blocks = (
+            loops.plain.matrix(a, b) for loops, a, b in zip(field.loops, functionals, axes, strict=True)
+        )
         return np.sum([summed_over_sites(summed_over_sites(block, n).T, m).T for block in blocks], axis=0)
 
     offsets = along_axes(values_at(field, rows), len(rows)) - along_axes(values_at(field, origin), 1)

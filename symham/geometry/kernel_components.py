@@ -57,7 +57,9 @@ def kernel_pca(
     tolerance = default if tolerance is None else positive_number(tolerance, "tolerance")
     order = canonical_order(rows)
     atoms_in_order = values_at(field, rows[order])
-    found = principal_components(field.loops, atoms_in_order, len(rows), k, tolerance)
+    found = principal_components(
+        [loops.plain for loops in field.loops], atoms_in_order, len(rows), k, tolerance
+    )
     flips = signs(found.scores)
     expansions = tuple(replace(part, weights=part.weights * flips) for part in found.expansions)
     scores = (found.scores * flips)[np.argsort(order)]

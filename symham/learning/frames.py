@@ -112,7 +112,7 @@ class Frames:
     @property
     def is_plain(self) -> bool:
         """Whether each component of a velocity is one derivative at one point."""
-        return len(self.parts) == 1 and len(self.parts[0].sites) == 1
+        return len(self.parts) == 1 and self._is_single(0)
 
     def points(self, part: int) -> Array:
         """(n * sites, m) features."""
@@ -159,34 +159,52 @@ class Frames:
         frames[:, rows, columns] = values
         return frames
 
+    def _is_single(self, part: int) -> bool:
+        """Whether one site stands for all."""
+        return len(self.parts[part].sites) == 1 or bool(self.parts[part].permutations)
+
+    def _single(self, part: int) -> tuple[Array, Array]:
+        """Then its (n, m) features and (n, d, m) frames."""
+        sites, m = len(self.parts[part].sites), self.parts[part].formula.width
+        (rows, columns), values, _ = self._entries(part)
+        frames, own = np.zeros((*self.states.shape, m)), columns < m
+        frames[:, rows[own], columns[own]] = sites * values[:, own]
+        return self.points(part)[::sites], frames
+
     def _entries(self, part: int) -> tuple[tuple[Indices, Indices], Array, int]:
         (rows, columns), (start, stop) = self._frame_entries, self._starts[part : part + 2]
         own = (start <= columns) & (columns < stop)
         return (rows[own], columns[own] - start), self._frame[:, own], stop - start
 
-    def _sparse(self, part: int) -> csr_array:
-        """The frames of a part along one diagonal."""
-        (rows, columns), values, width = self._entries(part)
-        count, d = self.states.shape
-        indices = (columns + width * np.arange(count)[:, None]).ravel()
+    def _by_sites(self, part: int) -> tuple[Functionals, csr_array]:
+        """The derivative in each feature that can move, at each site, and the frames along one diagonal."""
+        (rows, columns), values, _ = self._entries(part)
+        (count, d), points = self.states.shape, self.points(part)
+        sites, features = np.divmod(columns, points.shape[1])
+        moving = np.unique(features) if len(features) else np.zeros(1, np.intp)
+        width = len(self.parts[part].sites) * len(moving)
+        indices = sites * len(moving) + np.searchsorted(moving, features) + width * np.arange(count)[:, None]
         pointers = np.append(0, np.cumsum(np.tile(np.bincount(rows, minlength=d), count)))
-        return csr_array((values.ravel(), indices, pointers), shape=(count * d, count * width))
+        units = np.broadcast_to(np.eye(points.shape[1])[moving], (len(points), len(moving), points.shape[1]))
+        frames = csr_array((values.ravel(), indices.ravel(), pointers), shape=(count * d, count * width))
+        return Functionals(points, units), frames
 
     def reduced(self, whitening: Whitening, columns: Array) -> Observations:
         """The observations of velocities under a plain kernel, rotated to r for each state, not d."""
-        frames, columns = whitening(self.dense(0)), whitening(columns)
+        points, frames = self._single(0)
+        frames, columns = whitening(frames), whitening(columns)
         atoms, targets, unreached = frames, columns, columns[:0]
         if (bases := ranges(frames)).shape[1] < frames.shape[1]:
             atoms, targets = bases @ frames, bases @ columns
             if columns.shape[2] > 1:  # What lies off the leaves says nothing of h, but it does of forces.
                 unreached = _condensed(_outside(bases, columns), bases.shape[1])
         width = columns.shape[2]
-        functionals = Functionals(self.points(0), atoms)
+        functionals = Functionals(points, atoms)
         return Observations((functionals,), None, targets.reshape(-1, width), unreached.reshape(-1, width))
 
     def out_of_reach(self, whitening: Whitening, columns: Array) -> Array:
         """The part of (n, d, k) columns, whitened, that no function of a plain kernel can give."""
-        return _outside(ranges(whitening(self.dense(0))), whitening(columns))
+        return _outside(ranges(whitening(self._single(0)[1])), whitening(columns))
 
     def mixed(self, weights: csr_array, targets: Array) -> Observations:
         """The observations ``weights @ field``, where the field's components run state by state."""
@@ -199,18 +217,30 @@ class Frames:
         """Each component of each state's velocity, as it is."""
         targets = columns.reshape(-1, columns.shape[2])
         if self.is_plain:
-            return Observations((Functionals(self.points(0), self.dense(0)),), None, targets, targets[:0])
+            return Observations((Functionals(*self._single(0)),), None, targets, targets[:0])
         return self.mixed(eye_array(len(targets), format="csr"), targets)
 
+    def energies(self, weights: csr_array) -> tuple[tuple[Functionals, ...], tuple[csr_array, ...]]:
+        """The atoms and the mixing of the functionals ``weights @ h``."""
+        atoms, mixings = [], []
+        for k, part in enumerate(self.parts):
+            copies = len(part.permutations) or 1
+            sites = len(part.sites) // copies
+            indices = (weights.indices[:, None] * sites + np.arange(sites)).ravel()
+            arrays = np.repeat(copies * weights.data, sites), indices, weights.indptr * sites
+            atoms.append(Functionals.values(self.points(k)[::copies]))
+            mixings.append(csr_array(arrays, (weights.shape[0], len(atoms[-1]))))
+        return tuple(atoms), tuple(mixings)
+
     def _atoms(self, part: int, weights: csr_array) -> tuple[Functionals, csr_array]:
-        points, d = self.points(part), self.states.shape[1]
-        if len(self.parts[part].sites) > 1:
-            units = np.broadcast_to(np.eye(points.shape[1]), (len(points), points.shape[1], points.shape[1]))
-            return Functionals(points, units), weights @ self._sparse(part)
+        if not self._is_single(part):
+            atoms, by_sites = self._by_sites(part)
+            return atoms, weights @ by_sites
+        (points, frames), d = self._single(part), self.states.shape[1]
         # Components are brought to the size at which they count, before a rotation adds them up.
         sizes = np.sqrt(np.bincount(weights.indices % d, weights.data**2, d))
         sizes = np.where(sizes > 0, sizes / sizes.max(), 1)[:, None]
-        bases = ranges(frames := sizes * self.dense(part))
+        bases = ranges(frames := sizes * frames)
         return Functionals(points, bases @ frames), weights @ block_diagonal(bases.transpose(0, 2, 1) / sizes)
 
 

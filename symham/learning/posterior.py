@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.sparse import csr_array, eye_array, hstack, kron
+from scipy.sparse import csr_array
 
 from symham.dynamics.states import as_states
 from symham.errors import InputError
 from symham.learning.fitted import Fitted
 from symham.learning.frames import Frames, check_states, free_columns
-from symham.runtime.functionals import TILE, Array, Functionals
-from symham.runtime.threads import LONGEST_CHUNK, chunks, parallel_map, serial_blas, slices
+from symham.runtime.functionals import TILE, Array
+from symham.runtime.threads import LONGEST_CHUNK, parallel_map, serial_blas, slices, thread_count
 from symham.solvers.blas import FLOPS, trsm
 from symham.solvers.cholesky import Cholesky
-from symham.solvers.dense import exact_factor
+from symham.solvers.dense import factor_for_variances
 from symham.solvers.lowrank import Reduction, by_lowrank, lowrank
 from symham.solvers.observations import Gram, Observations, inner_products
 from symham.solvers.solution import inverse_information
@@ -56,7 +56,7 @@ class Posterior:
         if factor:
             return cls._reduced(model, factor)
         gram = Gram(source.sample(1)[0], model.loops)
-        return cls._dense(model, gram, exact_factor(gram, model.shift))
+        return cls._dense(model, gram, factor_for_variances(gram, model.shift, model.factor))
 
     @classmethod
     def _reduced(cls, model: Fitted, reduction: Reduction) -> "Posterior":
@@ -109,8 +109,11 @@ class Posterior:
             raise InputError(f"reference must be one state, or one for each of z, not {len(origins)} states.")
         for some in (states, origins):
             check_states(model, some)
-        origins = np.broadcast_to(origins, states.shape)
-        spreads = self._spreads(lambda rows: _differences(model, states[rows], origins[rows]), len(states), 1)
+
+        def differences(rows: slice) -> Observations:
+            return _differences(model, states[rows], origins if len(origins) == 1 else origins[rows])
+
+        spreads = self._spreads(differences, len(states), 1)
         return spreads[0] if single else spreads
 
     @serial_blas()
@@ -121,28 +124,22 @@ class Posterior:
             free = (tests.targets - fitted)[:, :-1]
             variance = np.einsum("ij,jk,ik->i", free, self.covariance, free)
             if self.model.kernel:
-                prior = _prior(Gram(tests, self.model.loops))
+                prior = Gram(tests, self.model.loops).diagonal()
                 variance += np.maximum(prior - explained, np.finfo(float).eps * prior) / self.model.shift
             return np.sqrt(self.model.report.variance * np.maximum(variance, 0))
 
         # The second term makes a chunk's entries count as its time, which bounds its memory.
         cost = rows_each * (self.order**2 / FLOPS + (self.order + TILE) * LONGEST_CHUNK / _ENTRIES_AT_ONCE)
-        return np.concatenate([np.empty(0), *parallel_map(spread, chunks(count, cost))])
-
-
-def _prior(gram: Gram) -> Array:
-    """The diagonal of a Gram matrix."""
-    if gram.observations.mixing is None:
-        return gram.diagonals[0]
-    return np.concatenate([gram.block(rows, rows).diagonal() for rows in slices(len(gram), TILE)])
+        pieces = slices(count, max(min(-(-count // thread_count()), int(2 * LONGEST_CHUNK / cost)), 1))
+        return np.concatenate([np.empty(0), *parallel_map(spread, pieces)])
 
 
 def _differences(model: Fitted, states: Array, origins: Array) -> Observations:
-    """The functionals h(state) - h(origin)."""
-    both = np.vstack([states, origins])
-    frames, signs = Frames(model, both), hstack([eye_array(len(states)), -eye_array(len(states))])
-    atoms = tuple(Functionals.values(frames.points(k)) for k in range(len(frames.parts)))
-    mixing = tuple(csr_array(kron(signs, np.ones((1, len(part.sites))))) for part in frames.parts)
+    """The functionals h(state) - h(origin), with one origin for each state or for all."""
+    count, both = len(states), np.vstack([states, origins])
+    ends = np.c_[np.arange(count), count + np.arange(count) % len(origins)]
+    signs = csr_array((np.tile([1.0, -1.0], count), ends.ravel(), 2 * np.arange(count + 1)))
+    atoms, mixing = Frames(model, both).energies(signs)
     columns = np.zeros((len(states), len(model.forces) + len(model.free) + 1))
     for k, symbol in enumerate(model.free, len(model.forces)):
         value = model.parameters[symbol]

@@ -16,6 +16,7 @@ from symham.dynamics.field import Field
 from symham.errors import DeclarationError, InputError
 from symham.learning.fitted import Fitted, Report
 from symham.learning.problem import Problem
+from symham.runtime.functionals import PairLoops
 
 
 def site_energy(model: Fitted, features: ArrayLike, part: int = 0) -> Any:
@@ -28,9 +29,8 @@ def site_energy(model: Fitted, features: ArrayLike, part: int = 0) -> Any:
     kernel = Kernel(
         formula.expression, u, v, dict(zip(formula.settings, model.loops[part].settings, strict=True))
     )
-    return Field(PoissonSystem(u, {}), kernel=kernel, expansions=(model.expansions[part],)).hamiltonian(
-        features
-    )
+    function = model.loops[part].averaged(model.expansions[part])
+    return Field(PoissonSystem(u, {}), kernel=kernel, expansions=(function,)).hamiltonian(features)
 
 
 def moved_to(
@@ -56,7 +56,8 @@ def moved_to(
         raise DeclarationError("The new sites must have the same features as the old, and be more than one.")
     estimates = {s.name: model.parameters[s] for s in model.report.parameter_errors}
     blank = blank.with_values({s: estimates[s.name] for s in blank.parameters if s.name in estimates})
-    fitted = replace(blank, expansions=model.expansions, force_coefficients=model.force_coefficients)
+    functions = tuple(map(PairLoops.averaged, model.loops, model.expansions))
+    fitted = replace(blank, expansions=functions, force_coefficients=model.force_coefficients)
     growth = np.sqrt(len(blank.form.features) / len(model.form.features))
     floors = model.rounding_floor, model.energy_floor * growth
     report = model.report

@@ -1,7 +1,7 @@
 """Linear functionals on a kernel's functions, and the compiled loops that pair them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from types import ModuleType
 from typing import Any
@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from symham.runtime.alignment import aligned
-from symham.runtime.threads import chunks, parallel_map
+from symham.runtime.threads import chunks, parallel_map, slices
 
 Array = NDArray[np.float64]
 Indices = NDArray[np.intp]
@@ -18,6 +18,8 @@ Indices = NDArray[np.intp]
 # Columns to a tile: a multiple of every vector width, and no power of two, whose strides share cache sets.
 TILE = 144
 LANES = 8
+
+_CACHED_GRADIENTS = 2**15
 
 
 def contiguous(array: Any) -> Array:
@@ -73,6 +75,10 @@ class Functionals:
         directions = self.directions.reshape(-1, 1, self.width)
         return Functionals(self.points[indices // self.per_point], directions[indices], self.order)
 
+    def at(self, points: Indices | slice) -> "Functionals":
+        """All those at some of the points."""
+        return Functionals(self.points[points], self.directions[points], self.order)
+
     def combined(self, coefficients: Array) -> "Functionals":
         """A combination of derivatives, as one direction at each point."""
         weights = coefficients.reshape(len(self.points), 1, self.per_point)
@@ -98,17 +104,34 @@ class Functionals:
 
 @dataclass(frozen=True, eq=False)
 class PairLoops:
-    """One part's kernel, with numbers for its settings.
+    """One part's kernel, with numbers for its settings, averaged in one argument over a group that keeps it.
 
     Attributes:
         modules: Gives the generated module for a purpose. It can be pickled, so workers generate their own.
         settings: The formula's settings.
-        cost: About how many nanoseconds a pair takes on one core.
+        formula_cost: About how many nanoseconds the formula takes for a pair on one core.
+        orders: (elements, m): the group's element g takes u to ``signs[g] * u[orders[g]]``.
     """
 
     modules: Callable[[Any], ModuleType]
     settings: Array
-    cost: float
+    formula_cost: float
+    orders: Indices
+    signs: Array
+
+    @property
+    def cost(self) -> float:
+        """About how many nanoseconds a pair of points takes on one core."""
+        return self.formula_cost * len(self.orders)
+
+    @property
+    def plain(self) -> "PairLoops":
+        """The formula alone, for callers that sum over every site themselves."""
+        return replace(self, orders=self.orders[:1], signs=self.signs[:1])
+
+    def entry_cost(self, rows: Functionals) -> float:
+        """About how many nanoseconds an entry of a block with such rows takes."""
+        return self.cost / rows.per_point + rows.width / 12 if self._multiplies(rows) else self.cost
 
     def block(
         self, rows: Functionals, columns: Functionals, out: Array, first: tuple[int, int] = (0, 0)
@@ -118,8 +141,20 @@ class PairLoops:
         The block starts at row and column ``first``, and that column must start a tile. Rows are values or
         derivatives, and columns are at least of the rows' order.
         """
-        loop = self._loop(rows.order + columns.order, "block")
-        loop(rows.points, rows.directions, first[0], columns.tiles[first[1] // TILE :], self.settings, out)
+        if self._multiplies(rows):
+            if rows.per_point >= columns.per_point:
+                return self._by_products(rows, columns.tiles[first[1] // TILE :], first[0], out)
+            some = rows.take(first[0] + np.arange(len(out)))
+            out[:] = self._by_products(columns, some.tiles, first[1], np.empty(out.shape[::-1])).T
+            return out
+        loop, tiles = self._loop(rows.order + columns.order, "block"), columns.tiles[first[1] // TILE :]
+        loop(rows.points, rows.directions, first[0], tiles, self.settings, out)
+        if len(self.orders) > 1:
+            (point, skipped), more = divmod(first[0], rows.per_point), np.empty_like(out)
+            for image in self.images(rows.at(slice(point, -(-(first[0] + len(out)) // rows.per_point))))[1:]:
+                loop(image.points, image.directions, skipped, tiles, self.settings, more)
+                out += more
+            out /= len(self.orders)
         return out
 
     def matrix(self, rows: Functionals, columns: Functionals) -> Array:
@@ -133,21 +168,62 @@ class PairLoops:
 
     def diagonal(self, rows: Functionals) -> Array:
         """Each representer's squared norm."""
-        loop = self._loop(2 * rows.order, "diagonal")
-        out = np.empty(len(rows))
-        loop(rows.points, rows.directions, self.settings, np.empty(2 * rows.width * TILE), out)
-        return out
+        loop, out = self._loop(2 * rows.order, "diagonal"), np.empty((len(self.orders), len(rows)))
+        tile = np.empty(2 * rows.width * TILE)
+        for image, entries in zip(self.images(rows), out, strict=True):
+            loop(image.points, image.directions, rows.points, rows.directions, self.settings, tile, entries)
+        return out.mean(axis=0)
 
     def applied(self, rows: Functionals, function: Functionals) -> Array:
         """Derivatives of the function that a set stands for. Each pair of points is visited once."""
+        function = self.averaged(function)
         loop, tiles, total = self.modules("derivatives").gradient_rows, function.tiles, function.padded_length
         gradients = np.empty_like(rows.points)
-        pieces = chunks(len(gradients), total * self.cost)
+        pieces = chunks(len(gradients), total * self.formula_cost)
         parallel_map(
             lambda piece: loop(rows.points[piece], tiles, total, self.settings, gradients[piece]), pieces
         )
         return (rows.directions @ gradients[:, :, None]).ravel()
 
+    def images(self, rows: Functionals) -> list[Functionals]:
+        """Those under each element of the group, the identity first."""
+        return [rows] + [
+            Functionals(signs * rows.points[:, order], signs * rows.directions[:, :, order], rows.order)
+            for order, signs in zip(self.orders[1:], self.signs[1:], strict=True)
+        ]
+
+    def averaged(self, function: Functionals) -> Functionals:
+        """The centres with which the formula alone gives the same function."""
+        if len(self.orders) == 1:
+            return function
+        return Functionals.joined(
+            self.images(Functionals(function.points, function.directions / len(self.orders)))
+        )
+
     def _loop(self, order: int, kind: str) -> Any:
         purpose, name = [("values", "value"), ("slopes", "slope"), ("derivatives", "mixed")][order]
         return getattr(self.modules(purpose), f"{name}_{kind}")
+
+    def _multiplies(self, rows: Functionals) -> bool:
+        return rows.order == 1 and hasattr(self.modules("derivatives"), "gradient_block")
+
+    def _by_products(self, rows: Functionals, tiles: Array, first: int, out: Array) -> Array:
+        """Each column's gradient at a point serves all its directions there, through a matrix product.
+
+        The gradients come from differences of points, so no digit is lost however far they are from zero.
+        """
+        loop, count = self.modules("derivatives").gradient_block, rows.per_point
+        most = max(_CACHED_GRADIENTS // (rows.width * TILE), 1)
+        gradients, row = np.empty((most, rows.width, TILE)), 0
+        while row < len(out):  # A run of whole points, or a part of one.
+            point, skipped = divmod(first + row, count)
+            taken = min(count - skipped, len(out) - row)
+            points = slice(point, point + (min((len(out) - row) // count, most) if taken == count else 1))
+            directions = rows.directions[points, skipped : skipped + taken] / len(self.orders)
+            target = out[row : row + len(directions) * taken].reshape(len(directions), taken, -1)
+            for tile, columns in zip(tiles, slices(out.shape[1], TILE), strict=False):
+                size = columns.stop - columns.start
+                loop(rows.points[points], self.orders, self.signs, tile, size, self.settings, gradients)
+                np.matmul(directions, gradients[: len(directions), :, :size], out=target[:, :, columns])
+            row += len(directions) * taken
+        return out

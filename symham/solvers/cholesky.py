@@ -2,6 +2,9 @@
 
 Only the lower triangle is ever built. Each LAPACK call is small and on one thread, which keeps clear of
 32-bit indices and of the crashes of threaded OpenBLAS on large matrices.
+
+Rounding errors go with the size of what is left to factor. The first panels take away most of a smooth
+kernel's matrix, and so single precision often serves for the rest, even if the shift is tiny.
 """
 
 import threading
@@ -16,7 +19,14 @@ from symham.runtime.threads import parallel_map, slices
 from symham.solvers.blas import Matrix, gemm, potrf, syrk, trsm
 from symham.solvers.observations import Gram
 
-_ROWS_AT_ONCE = 256
+_ROWS_AT_ONCE = 512
+_SMALLEST_SINGLE = 700
+
+
+def precision(rows: int, scale: float, shift: float) -> type:
+    """Single precision serves if its errors, which add up like sqrt(rows), stay well below the shift."""
+    single = rows >= _SMALLEST_SINGLE and shift > 10 * np.finfo(np.float32).eps * scale * np.sqrt(rows)
+    return np.float32 if single else np.float64
 
 
 def panel_width(order: int) -> int:
@@ -43,86 +53,135 @@ class Cholesky:
         return sum(panel.nbytes for panel in self.panels)
 
     @property
+    def double_panels(self) -> int:
+        """How many are in double precision. They come first."""
+        return sum(panel.dtype == np.float64 for panel in self.panels)
+
+    @property
     def log_determinant(self) -> float:
         """That of G + shift I."""
         diagonal = np.concatenate([panel.diagonal() for panel in self.panels], dtype=float)
         return float(2 * np.log(diagonal).sum() + len(self) * np.log(self.scale))
 
     def forward(self, columns: Array) -> Array:
-        """L^-1 times an (order, k) matrix, to the factor's precision."""
-        return self._substituted(columns, backward=False)
+        """L^-1 times an (order, k) matrix, in double precision."""
+        x = columns / np.sqrt(self.scale)
+        for panel in self.panels:
+            _eliminate(np.asarray(panel, float), x)
+        return x
 
     def solve(self, columns: Array) -> Array:
-        """(G + shift I)^-1 times it."""
-        return self._substituted(columns, backward=True) / np.sqrt(self.scale)
+        """(G + shift I)^-1 times it, in each panel's own precision."""
+        sizes = np.abs(columns).max(axis=0) + np.finfo(float).tiny  # Single precision has a short range.
+        x, pieces = columns / sizes, []
+        for panel in self.panels:
+            x = np.asarray(x[-len(panel) :], panel.dtype)
+            _eliminate(panel, x)
+            pieces.append(x[: panel.shape[1]])
+        x = x[:0]
+        for panel, piece in zip(self.panels[::-1], pieces[::-1], strict=True):
+            piece -= panel[len(piece) :].T @ x
+            trsm(panel[: len(piece)], piece, transposed=True)
+            x = np.vstack([piece, x])
+        return x * (sizes / self.scale)
 
     def extended(self, gram: Gram, shift: float) -> "Cholesky | None":
         """The factor of a matrix with further rows, at a cost in proportion to those."""
-        width = self.panels[0].shape[1] if len(self.panels) > 1 else panel_width(len(gram))
-        return _factored(gram, shift, self.panels[0].dtype, width, self.scale, self.panels[:-1])
-
-    def _substituted(self, columns: Array, backward: bool) -> Array:
-        sizes = np.abs(columns).max(axis=0) + np.finfo(float).tiny  # Single precision has a short range.
-        x = np.array(columns / sizes, self.panels[0].dtype, order="C")
-        pieces = [np.split(a, [panel.shape[1]]) for panel in self.panels for a in (panel, x[-len(panel) :])]
-        steps = list(zip(pieces[::2], pieces[1::2], strict=True))
-        for (corner, below), (own, rest) in steps:
-            trsm(corner, own)
-            rest -= below @ own
-        for (corner, below), (own, rest) in reversed(steps) if backward else ():
-            own -= below.T @ rest
-            trsm(corner, own, transposed=True)
-        return x * (sizes / np.sqrt(self.scale))
+        if len(self.panels) == 1:
+            return cholesky(gram, shift, np.float64)
+        doubles = len(gram) if self.double_panels == len(self.panels) else self.double_panels
+        return _Factoring(
+            gram, shift, self.scale, self.panels[0].shape[1], doubles, self.panels[:-1]
+        ).result()
 
 
-def cholesky(gram: Gram, shift: float, dtype: Any) -> Cholesky | None:
-    """The factor, or ``None`` if the matrix is not positive definite in this precision."""
-    return _factored(gram, shift, dtype, panel_width(len(gram)), gram.scale + shift, [])
+def _eliminate(panel: Matrix, x: Matrix) -> None:
+    side, x = panel.shape[1], x[-len(panel) :]
+    trsm(panel[:side], x[:side])
+    if x.shape[1] == 1:  # BLAS would copy the panel for a matrix product.
+        x[side:] -= panel[side:] @ x[:side]
+    else:
+        gemm(x[side:], -1, panel[side:], x[:side])
 
 
-def _factored(
-    gram: Gram, shift: float, dtype: Any, width: int, scale: float, tops: list[Matrix]
-) -> Cholesky | None:
-    """Each task builds a panel, below its top if that is known, and subtracts those to its left in turn."""
-    order = len(gram)
-    panels = [np.empty((order - start, min(width, order - start)), dtype) for start in range(0, order, width)]
-    ready, abort = [threading.Event() for _ in panels], threading.Event()
+def cholesky(gram: Gram, shift: float, least: Any) -> Cholesky | None:
+    """The factor, or ``None`` if there is none. Panels take the ``least`` precision from where it serves."""
+    factoring = _Factoring(gram, shift, gram.scale + shift, panel_width(len(gram)), len(gram), [])
+    if least is np.float32:
+        if precision(len(gram), gram.scale, shift) is np.float32:
+            factoring.doubles = 0
+        elif len(gram) > _SMALLEST_SINGLE + TILE:
+            factoring.left = gram.diagonal().sum()
+    return factoring.result()
 
-    def factor(index: int) -> None:
-        panel, known = panels[index], len(tops[index]) if index < len(tops) else 0
-        side = panel.shape[1]
-        corner, first = panel[:side], max(known, side)
-        _fill(panel[known:], gram, index * width + known, index * width, scale, abort)
-        if known:
-            panel[:known] = tops[index]
-        else:
-            corner[np.diag_indices(side)] += shift / scale
-        for earlier, done in zip(panels[:index], ready, strict=False):
-            while not (abort.is_set() or done.wait(0.05)):
+
+@dataclass(eq=False)
+class _Factoring:
+    """A task for each panel builds it, and subtracts those to its left as they become ready.
+
+    Attributes:
+        doubles: How many panels take double precision.
+        tops: The first rows of the first panels, if they are known.
+        left: The trace of what is left to factor, while that may still lower ``doubles``.
+    """
+
+    gram: Gram
+    shift: float
+    scale: float
+    width: int
+    doubles: int
+    tops: list[Matrix]
+    left: float | None = None
+
+    def result(self) -> Cholesky | None:
+        heights = range(len(self.gram), 0, -self.width)
+        self.panels: list[Any] = [None] * len(heights)
+        self.ready, self.abort = [threading.Event() for _ in heights], threading.Event()
+        with progress("Factoring", sum(k * height for k, height in enumerate(heights, 1))) as self.bar:
+            parallel_map(self._factor, range(len(heights)), self.abort)
+        return None if self.abort.is_set() else Cholesky(self.panels, self.scale)
+
+    def _factor(self, index: int) -> None:
+        top = self.tops[index] if index < len(self.tops) else None
+        height = len(self.gram) - index * self.width
+        side, new = min(self.width, height), self._filled(index, 0 if top is None else len(top))
+        own = side if top is None else 0  # The rows of the corner among the new ones.
+        new[np.diag_indices(own)] += self.shift / self.scale
+        for earlier in range(index):
+            while not (self.abort.is_set() or self.ready[earlier].wait(0.05)):
                 pass
-            if abort.is_set():
+            if self.abort.is_set():
                 return
-            beside = earlier[-len(panel) :]
-            if not known:
-                syrk(corner, -1, beside[:side])
-            gemm(panel[first:], -1, beside[first:], beside[:side].T)
-        if not (known or potrf(corner)):
-            abort.set()
+            beside = self.panels[earlier][-height:]
+            syrk(new[:own], -1, beside[:own])
+            gemm(new[own:], -1, beside[height - len(new) + own :], beside[:side].T)
+            if earlier + 1 == self.doubles:
+                new = self._single(new)
+        if self.abort.is_set() or not potrf(new[:own]):
+            self.abort.set()
             return
-        trsm(corner, panel[first:].T)
-        ready[index].set()
-        bar.update(len(panel) * (index + 1))
+        trsm(new[:side] if top is None else top[:side], new[own:].T)
+        self.panels[index] = new if top is None else np.vstack([top, new])
+        if self.left is not None and index < self.doubles and height > side:
+            squares = np.linalg.norm(np.tril(new[:side])) ** 2 + np.linalg.norm(new[side:]) ** 2
+            self.left -= self.scale * squares - side * self.shift
+            if precision(height - side, self.left / (height - side), self.shift) is np.float32:
+                self.doubles = index + 1
+        self.ready[index].set()
+        self.bar.update(height * (index + 1))
 
-    with progress("Factoring", sum(len(panel) * (k + 1) for k, panel in enumerate(panels))) as bar:
-        parallel_map(factor, range(len(panels)), abort)
-    return None if abort.is_set() else Cholesky(panels, scale)
+    def _filled(self, index: int, skipped: int) -> Matrix:
+        start, order = index * self.width, len(self.gram)
+        columns, first = slice(start, min(start + self.width, order)), start + skipped
+        new = np.empty((order - first, columns.stop - start), np.float64 if self.doubles else np.float32)
+        for rows in slices(len(new), _ROWS_AT_ONCE):
+            if not self.abort.is_set():
+                block = self.gram.block(slice(first + rows.start, first + rows.stop), columns)
+                np.multiply(block, 1 / self.scale, out=new[rows], casting="same_kind")
+        return new if self.doubles else self._single(new)
 
-
-def _fill(panel: Matrix, gram: Gram, row: int, column: int, scale: float, abort: threading.Event) -> None:
-    for rows in slices(len(panel), _ROWS_AT_ONCE):
-        if abort.is_set():
-            return
-        block = gram.block(slice(row + rows.start, row + rows.stop), slice(column, column + panel.shape[1]))
-        np.multiply(block, 1 / scale, out=panel[rows], casting="same_kind")
-        if panel.dtype == np.float32:
-            panel[rows] += 1e-12  # Far below rounding, and keeps slow subnormal numbers out of the products.
+    def _single(self, panel: Matrix) -> Matrix:
+        """What is added is far below rounding, and keeps slow subnormal numbers out of the products."""
+        panel = np.asarray(panel, np.float32)
+        panel += np.float32(1e-9 * self.shift / self.scale)
+        return panel

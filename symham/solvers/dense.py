@@ -5,7 +5,7 @@ import numpy as np
 from symham.runtime import memory
 from symham.runtime.functionals import Array
 from symham.solvers.blas import FLOPS
-from symham.solvers.cholesky import Cholesky, cholesky, cholesky_bytes
+from symham.solvers.cholesky import Cholesky, cholesky, cholesky_bytes, precision
 from symham.solvers.conjugate import conjugate_gradients
 from symham.solvers.observations import Gram, RidgeError
 from symham.solvers.reduced import Factorisation
@@ -13,13 +13,9 @@ from symham.solvers.solution import Solution, free_coefficients
 
 _TOLERANCE = 1e-11
 _MOST_REFINEMENTS = 40
-_SMALLEST_SINGLE = 700
-
-
-def precision(rows: int, scale: float, shift: float) -> type:
-    """Single precision serves if its errors, which add up like sqrt(rows), stay well below the shift."""
-    single = rows >= _SMALLEST_SINGLE and shift > 10 * np.finfo(np.float32).eps * scale * np.sqrt(rows)
-    return np.float32 if single else np.float64
+# Products with G are off by rounding times its trace. Conjugate gradients need the shift well above that.
+RESOLVABLE = 1e-13
+_VARIANCE_TOLERANCE = 5e-4
 
 
 def factoring_cost(rows: int, dtype: type) -> float:
@@ -40,12 +36,39 @@ def require_room(rows: int, dtype: type) -> None:
 
 
 def dense(gram: Gram, shift: float) -> Solution:
-    if precision(len(gram), gram.scale, shift) is np.float32:
-        require_room(len(gram), np.float32)
-        if solution := refined(gram, shift, cholesky(gram, shift, np.float32)):
+    factor = quick_factor(gram, shift)
+    if factor is None or factor.double_panels < len(factor.panels):
+        if solution := refined(gram, shift, factor):
             return solution
-    factor = exact_factor(gram, shift)
+        del factor  # Two may not fit in memory.
+        factor = exact_factor(gram, shift)
     return dual_solution(gram, shift, factor.solve(gram.observations.targets), "dense", factor)
+
+
+def quick_factor(gram: Gram, shift: float) -> Cholesky | None:
+    """One in single precision where that serves, as long as conjugate gradients can refine its solutions."""
+    if shift < RESOLVABLE * gram.scale * len(gram):
+        return exact_factor(gram, shift)
+    require_room(len(gram), precision(len(gram), gram.scale, shift))
+    return cholesky(gram, shift, np.float32)
+
+
+def factor_for_variances(gram: Gram, shift: float, held: Cholesky | None) -> Cholesky:
+    """The one that a fit left, or would leave, unless a probe of the weakest directions finds it off."""
+
+    def is_close(factor: Cholesky) -> bool:
+        probe = np.random.default_rng(0).standard_normal(len(gram))
+        dual = factor.solve(probe[:, None])[:, 0]
+        return (
+            abs(float(dual @ (gram.product(dual) + shift * dual) / (dual @ probe)) - 1) < _VARIANCE_TOLERANCE
+        )
+
+    if held and len(held) == len(gram) and is_close(held):
+        return held
+    factor = quick_factor(gram, shift)
+    if factor and (factor.double_panels == len(factor.panels) or is_close(factor)):
+        return factor
+    return exact_factor(gram, shift)
 
 
 def exact_factor(gram: Gram, shift: float) -> Cholesky:

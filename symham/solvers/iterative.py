@@ -11,7 +11,7 @@ from symham.runtime.progress import progress
 from symham.runtime.threads import chunks, parallel_map
 from symham.solvers.blas import FLOPS, trsm
 from symham.solvers.conjugate import Preconditioner, conjugate_gradients
-from symham.solvers.dense import diagnose, dual_solution
+from symham.solvers.dense import RESOLVABLE, diagnose, dual_solution
 from symham.solvers.lowrank import Reduction
 from symham.solvers.observations import Gram
 from symham.solvers.reduced import Basis, Factorisation, Moments
@@ -21,8 +21,6 @@ TOLERANCE = 1e-7
 _MOST_STEPS = 5000
 _STEPS_PER_ROOT = 5  # Of the condition number. From 4 to 11 is usual.
 _NANOSECONDS_PER_ENTRY = 0.7  # Of the factor, which each step reads twice from memory.
-# Products with G are off by rounding times its trace. Conjugate gradients need the shift well above that.
-_RESOLVABLE = 1e-13
 
 
 def iterative(gram: Gram, shift: float, budget: float = np.inf) -> Solution | None:
@@ -46,13 +44,14 @@ def iterative(gram: Gram, shift: float, budget: float = np.inf) -> Solution | No
 def _preconditioned(factorisation: Factorisation, shift: float, budget: float) -> bool:
     """Add pivots while they save more time than they take, and tell whether the total is within budget."""
     atoms = sum(map(len, factorisation.gram.observations.atoms))
-    needs_all = shift < _RESOLVABLE * factorisation.trace
+    pivot_cost = 2 * factorisation.gram.entries_cost / atoms
+    needs_all = shift < RESOLVABLE * factorisation.trace
     best, best_rank = np.inf, 0
     with progress("Choosing pivots") as bar:
         while not factorisation.exhausted and (needs_all or memory.fits(8 * atoms * factorisation.rank)):
             factorisation.step()
             bar.update(factorisation.rank - bar.n)
-            spent = 2 * atoms * factorisation.rank**2 / FLOPS
+            spent = factorisation.rank * (2 * atoms * factorisation.rank / FLOPS + pivot_cost)
             if (total := spent + _steps_cost(factorisation, shift)) < best:
                 best, best_rank = total, factorisation.rank
             if spent > budget / 10 and best > budget * (1 + budget / spent / 10):

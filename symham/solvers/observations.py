@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.sparse import csr_array, eye_array
+from scipy.sparse import csr_array
 
 from symham.errors import DeclarationError, NumericalError
-from symham.runtime.functionals import Array, Functionals, PairLoops
+from symham.runtime.functionals import TILE, Array, Functionals, PairLoops
+from symham.runtime.threads import slices
 
 _BLOCK_ENTRIES = 2**20
 
@@ -51,14 +52,18 @@ class Observations:
             return [np.ones(len(self))]
         return [np.bincount(c.indices, c.data**2, c.shape[1]).astype(float) for c in self.mixing]
 
-    def used(self, part: int, rows: slice) -> tuple[csr_array, Functionals]:
-        """The atoms of one part that some rows observe, and their weights."""
+    def used(self, part: int, rows: slice) -> tuple[csr_array | None, Functionals, slice]:
+        """Some rows, in one part: their weights (none if they are atoms), some atoms, and the span used."""
         if self.mixing is None:
-            used = np.arange(rows.start, rows.stop)
-            return eye_array(len(used), format="csr"), self.atoms[0].take(used)
-        mixing = self.mixing[part][rows]
-        used = np.unique(mixing.indices)
-        return mixing[:, used], self.atoms[part].take(used)
+            return None, self.atoms[0], rows
+        mixing, atoms = self.mixing[part], self.atoms[part]
+        starts = mixing.indptr[rows.start : rows.stop + 1]
+        entries = slice(starts[0], starts[-1])
+        points, directions = np.divmod(mixing.indices[entries], atoms.per_point)
+        points, places = np.unique(points, return_inverse=True)
+        arrays = mixing.data[entries], places * atoms.per_point + directions, starts - starts[0]
+        some = atoms.at(points)
+        return csr_array(arrays, (len(starts) - 1, len(some))), some, slice(0, len(some))
 
     def mixed(self, values: Sequence[Array]) -> Array:
         """Turn each part's (atoms, k) values into (rows, k), and set them side by side."""
@@ -90,6 +95,21 @@ class Gram:
             raise NumericalError("The kernel's mixed derivative is not finite at some of the samples.")
         return diagonals
 
+    def diagonal(self) -> Array:
+        """The squared norm of each row's representer."""
+        if self.observations.mixing is None:
+            return self.diagonals[0]
+        out = np.zeros(len(self))
+        for part, (kernel, all_atoms) in enumerate(self.parts):
+            for rows in slices(len(self), TILE * len(self) // (len(all_atoms) + 1) + 1):
+                weights, atoms, _ = self.observations.used(part, rows)
+                assert weights is not None
+                for some in slices(len(atoms), 4 * TILE):
+                    inner = np.empty((len(atoms), some.stop - some.start))
+                    kernel.block(atoms, atoms, inner, (0, some.start))
+                    out[rows] += np.einsum("ij,ij->i", weights @ inner, weights.toarray()[:, some])
+        return out
+
     @cached_property
     def scale(self) -> float:
         """The typical size of a diagonal entry, and so of rounding errors in the others."""
@@ -99,7 +119,7 @@ class Gram:
     @property
     def entries_cost(self) -> float:
         """About how many nanoseconds one core takes for one triangle."""
-        return sum(len(atoms) ** 2 * loops.cost / 2 for loops, atoms in self.parts)
+        return sum(len(atoms) ** 2 * loops.entry_cost(atoms) / 2 for loops, atoms in self.parts)
 
     @property
     def product_cost(self) -> float:
@@ -133,12 +153,17 @@ def inner_products(
         return loops[0].block(left.atoms[0], right.atoms[0], np.empty(shape), (rows.start, columns.start))
     out = np.zeros(shape)
     for part, kernel in enumerate(loops):
-        (before, row_atoms), (after, column_atoms) = left.used(part, rows), right.used(part, columns)
-        step = _BLOCK_ENTRIES // (len(column_atoms) + 1) + 1
-        for start in range(0, len(row_atoms), step):
-            inner = np.empty((min(step, len(row_atoms) - start), len(column_atoms)))
-            kernel.block(row_atoms, column_atoms, inner, (start, 0))
-            out += (after @ (before[:, start : start + step] @ inner).T).T
+        (before, row_atoms, down), (after, column_atoms, across) = (
+            left.used(part, rows),
+            right.used(part, columns),
+        )
+        count, width = down.stop - down.start, across.stop - across.start
+        for some in (pieces := slices(count, _BLOCK_ENTRIES // (width + 1) + 1)):
+            inner = np.empty((some.stop - some.start, width))
+            kernel.block(row_atoms, column_atoms, inner, (down.start + some.start, across.start))
+            if before is not None:
+                inner = (before if len(pieces) == 1 else before[:, some]) @ inner
+            out[some if before is None else slice(None)] += inner if after is None else (after @ inner.T).T
     return out
 
 

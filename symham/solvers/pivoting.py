@@ -70,7 +70,7 @@ class Pivoting:
             new[:, columns] = block
             self.residual[columns] -= np.einsum("ij,ij->j", block, block)
 
-        entry_cost = self.loops.cost + (2 * self.rank + len(pivots)) / FLOPS
+        entry_cost = self.loops.entry_cost(self.atoms) + (2 * self.rank + len(pivots)) / FLOPS
         parallel_map(extend, chunks(len(self.atoms.tiles), TILE * len(pivots) * entry_cost / 2))
         new[:, pivots], self.residual[pivots] = triangle.T, 0
         self.pivots = np.concatenate([self.pivots, pivots])

@@ -37,10 +37,10 @@ SIGNATURES = {
 }
 
 
-def assert_vectorised(kernel, dimension):
+def assert_vectorised(kernel, dimension, signatures=SIGNATURES):
     for part in kernel.parts(Chart(sp.symbols(f"z:{dimension}"))):
         module = pair_module(part.formula, "derivatives")
-        for name, signature in SIGNATURES.items():
+        for name, signature in signatures.items():
             llvm = llvm_of(getattr(module, name), signature)
             assert is_vectorised(llvm), (
                 f"{name} in {module.__file__} is scalar, and calls {maths_calls(llvm)}"
@@ -53,7 +53,9 @@ def test_the_pair_loops_vectorise(name):
 
 
 def test_the_pair_loops_vectorise_for_many_features():
-    assert_vectorised(kernels.Gaussian(), MOST_UNROLLED + 6)
+    block = MATRIX, types.Array(types.intp, 2, "C"), MATRIX, MATRIX, types.intp, VECTOR, STACK
+    signatures = {"gradient": SIGNATURES["gradient"], "gradient_block": block}
+    assert_vectorised(kernels.Gaussian(), MOST_UNROLLED + 6, signatures)
 
 
 SCALAR = """
