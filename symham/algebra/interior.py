@@ -1,5 +1,6 @@
 """Moving a point into a domain that is too narrow, or too far away, for random points to hit."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from fractions import Fraction
 from typing import Any
@@ -10,7 +11,8 @@ Point = Mapping[sp.Symbol, sp.Rational]
 
 _MOST_STEPS = 60
 _OVERSHOOT = 1.05  # Newton's steps alone reach a boundary without crossing it.
-_NUDGE = sp.Rational(1, 10**20)
+_MOST_SHORTENINGS = 16
+_NUDGES = (sp.Rational(1, 10**20), 1, -1000, 10**6)  # The long ones find the slope of stairs.
 
 
 def pulled_inside(
@@ -18,12 +20,12 @@ def pulled_inside(
 ) -> Point | None:
     """A point that meets the conditions, from Newton steps on each one that fails, or ``None``."""
     for _ in range(_MOST_STEPS):
-        failed = next((c for c in conditions if not evaluator(point).holds(c)), None)
+        value = evaluator(point)
+        failed = next((c for c in conditions if not value.holds(c)), None)
         if failed is None:
             return point
         try:
-            gap = next(_gaps(failed, evaluator(point)))
-            point = {**point, **_newton_step(gap, point, evaluator)}
+            point = _newton_step(next(_gaps(failed, value)), point, evaluator)
         except (ArithmeticError, StopIteration, ValueError):
             return None
     return None
@@ -40,11 +42,36 @@ def _gaps(condition: sp.Basic, value: Any) -> Iterator[sp.Expr]:
 
 
 def _newton_step(gap: sp.Expr, point: Point, evaluator: Callable[[Point], Any]) -> Point:
-    """New values of the symbols in ``gap``, a little past its zero."""
+    """A point a little past the zero of ``gap``, or at least nearer to it."""
     value, symbols = evaluator(point)(gap), [s for s in point if gap.has(s)]
-    slopes = [(evaluator({**point, s: point[s] + _NUDGE})(gap) - value) / float(_NUDGE) for s in symbols]
-    length = _OVERSHOOT * value / sum(slope**2 for slope in slopes)
-    return {s: point[s] - _rational(length * slope) for s, slope in zip(symbols, slopes, strict=True)}
+    symbols = [s for s in symbols if not s.is_integer] or symbols
+    for nudge in _NUDGES:
+        nudged = ({**point, s: point[s] + nudge} for s in symbols)
+        slopes = [(evaluator(other)(gap) - value) / float(nudge) for other in nudged]
+        if any(slopes):
+            break
+    length = value / sum(slope**2 for slope in slopes)
+
+    def trial(share: float) -> tuple[Any, Point]:
+        """What is left of the gap after this share of Newton's step, and the point."""
+        steps = zip(symbols, (_rational(share * length * slope) for slope in slopes), strict=True)
+        moved = {**point, **{s: point[s] - (_outwards(step) if s.is_integer else step) for s, step in steps}}
+        try:
+            return evaluator(moved)(gap) / value, moved
+        except ArithmeticError:
+            return math.inf, moved
+
+    for shortenings in range(_MOST_SHORTENINGS):
+        left, moved = trial(_OVERSHOOT / 8**shortenings)
+        if 0 < left <= 1 and not shortenings:  # Towards a double zero, twice the step is the right one.
+            return min((left, moved), trial(2), key=lambda result: abs(result[0]))[1]
+        if -10 < left <= 1:
+            return moved
+    raise ArithmeticError
+
+
+def _outwards(step: sp.Rational) -> sp.Integer:
+    return sp.sign(step) * sp.ceiling(abs(step))
 
 
 def _rational(number: Any) -> sp.Rational:

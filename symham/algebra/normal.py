@@ -6,47 +6,44 @@ from contextlib import suppress
 from functools import lru_cache
 
 import sympy as sp
+from sympy.functions.elementary.trigonometric import InverseTrigonometricFunction
 
-from symham.algebra.backstop import within
 from symham.algebra.expressions import size
-from symham.algebra.numeric import Region, assuming
 from symham.algebra.polynomials import Poly, factors
 from symham.algebra.quotients import MAX_PRODUCTS, Algebra, Quotient, is_arithmetic, unknowns
 from symham.errors import LimitError
 
-_LARGEST_SIMPLIFIED = 400
 _LARGEST_TIDIED = 3000
 _MOST_PRODUCTS_TIDYING = 3000
-_MOST_BRANCHES = 5
-_SECONDS = 5.0
-
-
-def is_zero(expr: sp.Expr, region: Region | None = None) -> bool:
-    """Whether ``expr`` can be proved to be zero. False means only that no proof was found."""
-    if reduces_to_zero(expr):
-        return True
-    informed = expr.xreplace(assuming(sorted(expr.free_symbols, key=sp.default_sort_key), region))
-    return bool(within(_SECONDS, lambda: _is_zero_when_rewritten(informed)))
+_HIGHEST_DEGREE = 200
+_FLAT_IN_PLACES = (
+    *(sp.Piecewise, sp.Abs, sp.sign, sp.Heaviside, sp.Max, sp.Min, sp.floor, sp.ceiling, sp.frac, sp.Mod),
+    InverseTrigonometricFunction,
+)
 
 
 def reduces_to_zero(expr: sp.Expr, most_products: int = MAX_PRODUCTS) -> bool:
     """Whether ``expr`` is zero as a quotient of polynomials, found within so many products of terms."""
+    expr = expr.xreplace(_masked_signs(expr))
     try:
         return not Algebra([expr], most_products).quotient(expr).numerator
     except (LimitError, ZeroDivisionError):
         return False
 
 
-def _is_zero_when_rewritten(expr: sp.Expr) -> bool:
-    if reduces_to_zero(sp.expand_log(_with_tidy_arguments(expr), factor=False)):
-        return True
-    if 0 < len(expr.atoms(sp.Piecewise)) <= _MOST_BRANCHES:
-        folded = sp.piecewise_fold(expr)
-        if isinstance(folded, sp.Piecewise) and all(reduces_to_zero(value) for value, _ in folded.args):
-            return True
-    return size(expr) <= _LARGEST_SIMPLIFIED and any(
-        reduces_to_zero(rewrite(expr)) for rewrite in (sp.expand_func, sp.expand_trig, sp.simplify)
+def is_rarely_zero(expr: sp.Expr) -> bool:
+    """Whether ``expr`` takes each value on surfaces alone, as an analytic function does unless constant."""
+    return (
+        not expr.has(*_FLAT_IN_PLACES)
+        and not any(symbol.is_integer for symbol in expr.free_symbols)
+        and bool(tidy(expr).free_symbols)
     )
+
+
+def _masked_signs(expr: sp.Expr) -> dict[sp.Expr, sp.Symbol]:
+    """The algebra takes the square of a sign for 1, so it must not see one that may be 0 over a region."""
+    signs = (sign for sign in sp.ordered(expr.atoms(sp.sign)) if not is_rarely_zero(sign.args[0]))
+    return {sign: sp.Dummy(f"s{i:04}", real=True) for i, sign in enumerate(signs)}
 
 
 @lru_cache(maxsize=4096)
@@ -56,16 +53,34 @@ def tidy(expr: sp.Expr) -> sp.Expr:
         return expr
     expr = _with_tidy_arguments(expr)
     if hidden := unknowns(expr):
-        restored = {symbol: function for function, symbol in hidden.items()}
-        expr = min(expr, _shortest(expr.xreplace(hidden)).xreplace(restored), key=size)
-    return _shortest(expr)
+        expr = min(expr, _shortest(expr, hidden), key=size)
+    return _shortest(expr, _masked_signs(expr))
 
 
-def _shortest(expr: sp.Expr) -> sp.Expr:
+def factored(expr: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
+    """A number, and a product of powers that goes as far as size allows, which together make ``expr``."""
+    angles = {function.args[0] for function in expr.atoms(sp.sin, sp.cos)}
+    angle = sp.Dummy(real=True)  # A lone angle is not expanded in its terms.
+    hidden = {f: f.func(angle) for f in expr.atoms(sp.sin, sp.cos)} if len(angles) == 1 else {}
+    if size(expr) <= _LARGEST_TIDIED and not _masked_signs(expr):
+        with suppress(LimitError, ZeroDivisionError):
+            algebra, (numerator, denominator) = _small_quotient(expr.xreplace(hidden))
+            number, product = _factored(numerator) if numerator else (sp.S.Zero, Counter())
+            for poly, power in denominator.items():
+                scale, divisors = _factored(poly)
+                number /= scale**power
+                product.subtract({divisor: k * power for divisor, k in divisors.items()})
+            whole = _product(algebra, +product) / _product(algebra, -product)
+            return number, whole.xreplace(dict(zip([angle], angles, strict=False)))
+    return sp.S.One, expr
+
+
+def _shortest(expr: sp.Expr, hidden: dict[sp.Expr, sp.Symbol]) -> sp.Expr:
+    expr = expr.xreplace(hidden)
     with suppress(LimitError, ZeroDivisionError):
         for form in _normal_forms(expr):
             expr = min(expr, form, key=size)
-    return expr
+    return expr.xreplace({symbol: function for function, symbol in hidden.items()})
 
 
 def _with_tidy_arguments(expr: sp.Expr) -> sp.Expr:
@@ -76,9 +91,17 @@ def _with_tidy_arguments(expr: sp.Expr) -> sp.Expr:
     return expr
 
 
-def _normal_forms(expr: sp.Expr) -> Iterator[sp.Expr]:
+def _small_quotient(expr: sp.Expr) -> tuple[Algebra, Quotient]:
     algebra = Algebra([expr], _MOST_PRODUCTS_TIDYING)
     quotient = algebra.quotient(expr)
+    sums = (poly for poly in (quotient.numerator, *quotient.denominator) if len(poly) > 1)
+    if any(max(poly.degrees()) > _HIGHEST_DEGREE for poly in sums):
+        raise LimitError("Long division would take a step for each power.")
+    return algebra, quotient
+
+
+def _normal_forms(expr: sp.Expr) -> Iterator[sp.Expr]:
+    algebra, quotient = _small_quotient(expr)
     yield from _cancelled(algebra, *quotient)
     if (rationalised := _rationalised(algebra, *quotient)) != quotient:
         yield from _cancelled(algebra, *rationalised)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
 from functools import cache
 from itertools import islice
+from operator import eq, ge, gt, le, lt, ne
 from typing import Any, Protocol
 
 import mpmath
@@ -19,7 +20,11 @@ _TRIES = 1200
 _TRIES_FOR_A_HIT = 24  # Where random points meet the domain less often, they are pulled into it.
 _MOST_FAILED_PULLS = 12
 _LARGEST_ARGUMENT = 10**9
-_ELEMENTARY = {f: f.__name__ for f in (sp.exp, sp.log, sp.sin, sp.cos, sp.tan, sp.atan, sp.sinh, sp.cosh)}
+_ELEMENTARY = (sp.exp, sp.sin, sp.cos, sp.tan, sp.sinh, sp.cosh)
+_QUICK_AT_ANY_SIZE = (sp.log, sp.atan, sp.tanh, sp.asin, sp.acos, sp.sign, sp.floor)
+_RELATIONS = {"<": lt, "<=": le, ">": gt, ">=": ge, "==": eq, "!=": ne}
+_STAIRS = (sp.floor, sp.ceiling, sp.frac, sp.Mod)
+_TOO_CLOSE = 1e-45
 
 
 class Region(Protocol):
@@ -39,19 +44,25 @@ class Undefined(ArithmeticError):
     """An expression has no real, finite value at a point."""
 
 
-def sample_points(symbols: Iterable[sp.Symbol], region: Region | None, count: int) -> Iterator[Point]:
+class Uncertain(Undefined):
+    """It may have one, but that cannot be told. A condition is then neither true nor false."""
+
+
+def sample_points(
+    symbols: Iterable[sp.Symbol], region: Region | None, count: int, scales: Sequence[Any] = _SCALES
+) -> Iterator[Point]:
     """Up to ``count`` rational points of a region, on several scales, always the same ones."""
-    return islice(_points(set(symbols), region), count)
+    return islice(_points(set(symbols), region, scales), count)
 
 
-def _points(symbols: set[sp.Symbol], region: Region | None) -> Iterator[Point]:
+def _points(symbols: set[sp.Symbol], region: Region | None, scales: Sequence[Any]) -> Iterator[Point]:
     coordinates, bounds, domain = (
         (region.coordinates, region.bounds, region.domain) if region else ((), {}, ())
     )
     ordered = [*coordinates, *sorted(symbols.difference(coordinates), key=sp.default_sort_key)]
     generator, hits, failed_pulls = random.Random(0), 0, 0
-    for attempt in range(_TRIES):
-        scale = _SCALES[attempt % len(_SCALES)]
+    for attempt in range(_TRIES * len(scales) // len(_SCALES)):
+        scale = scales[attempt % len(scales)]
         # Some points are all positive, since many logarithms and roots are real only there.
         signs = (1,) if attempt % 5 == 1 else (1, -1)
         point = {s: _draw(s, bounds.get(s), scale, signs, generator) for s in ordered}
@@ -122,12 +133,27 @@ class Evaluator:
     def holds(self, condition: sp.Basic) -> bool:
         """Whether a condition is true. One that is undefined is not."""
         try:
-            if condition.is_Relational:
-                sides = (side if side.is_infinite else self._float(side) for side in condition.args)
-                return bool(condition.func(*sides))
+            return self._truth(condition)
         except Undefined:
             return False
-        return bool(condition.func(*map(self.holds, condition.args)) if condition.args else condition)
+
+    def _truth(self, condition: sp.Basic) -> bool:
+        if not condition.is_Relational:
+            return bool(condition.func(*map(self._truth, condition.args)) if condition.args else condition)
+        try:
+            left, right = (
+                float(side) if side.is_Number and side.is_infinite else self(side) for side in condition.args
+            )
+        except Uncertain:
+            raise
+        except Undefined:
+            return False
+        if not (condition.lhs.is_Atom and condition.rhs.is_Atom):
+            self._require_apart(left, right)
+        return bool(_RELATIONS[condition.rel_op](left, right))
+
+    def _require_apart(self, left: Any, right: Any) -> None:
+        """Called before a result that jumps where the two meet."""
 
     def _evaluate(self, expr: sp.Basic) -> Any:
         mp = self._mp
@@ -142,10 +168,12 @@ class Evaluator:
         if expr.is_Pow:
             return self(expr.base) ** self._moderate(expr.exp)
         if isinstance(expr, sp.Piecewise):
-            return self(next((value for value, condition in expr.args if self.holds(condition)), sp.nan))
-        if expr.func in _ELEMENTARY:
-            argument = self._moderate if expr.func not in (sp.log, sp.atan) else self
-            return getattr(mp, _ELEMENTARY[expr.func])(*map(argument, expr.args))
+            return self(next((value for value, condition in expr.args if self._truth(condition)), sp.nan))
+        if isinstance(expr, _STAIRS) and not (steps := sp.Mul(*map(pow, expr.args, (1, -1)))).is_Atom:
+            self._require_apart(self(steps), mp.nint(self(steps)))
+        if expr.func in (*_ELEMENTARY, *_QUICK_AT_ANY_SIZE):
+            argument = self._moderate if expr.func in _ELEMENTARY else self
+            return getattr(mp, expr.func.__name__)(*map(argument, expr.args))
         if isinstance(expr, (sp.Function, sp.Max, sp.Min)):
             expr = expr.func(*(a if a.is_Integer else self._float(a) for a in expr.args))
         number = expr.evalf(self._digits)
@@ -154,7 +182,7 @@ class Evaluator:
     def _moderate(self, expr: sp.Basic) -> Any:
         """An exponent or an angle, refused if it is so large that using it would take long."""
         if abs(value := self(expr)) > _LARGEST_ARGUMENT:
-            raise Undefined
+            raise Uncertain
         return value
 
     def _float(self, expr: sp.Basic) -> sp.Float:
@@ -170,9 +198,26 @@ class _ShakenEvaluator(Evaluator):
 
     def _evaluate(self, expr: sp.Basic) -> Any:
         value = super()._evaluate(expr)
-        if expr.is_Atom or value is None:
+        if expr.is_Atom or value is None or isinstance(expr, (sp.floor, sp.ceiling, sp.sign, sp.Heaviside)):
             return value
         return value * (1 + self._mp.eps * self._generator.randrange(1000, 10_000))
+
+    def _require_apart(self, left: Any, right: Any) -> None:
+        if left != right and abs(left - right) < _TOO_CLOSE * abs(left):
+            raise Uncertain
+
+
+class RoundedEvaluator(Evaluator):
+    """Disturbs each fraction as rounding to a float might, and so shows how much that rounding matters."""
+
+    def __init__(self, point: Mapping[sp.Symbol, sp.Expr], seed: int) -> None:
+        super().__init__(point)
+        self._generator = random.Random(seed)
+
+    def _evaluate(self, expr: sp.Basic) -> Any:
+        value = super()._evaluate(expr)
+        is_fraction = expr.is_Rational and expr.q > 12
+        return value * (1 + self._mp.mpf(self._generator.uniform(-1, 1)) / 2**52) if is_fraction else value
 
 
 class CertainEvaluator:
@@ -192,11 +237,15 @@ def exact(expr: sp.Basic) -> sp.Basic:
 
 
 def _meant(number: sp.Float) -> sp.Rational:
-    value = Fraction(float(number))
-    for candidate in (Fraction(f"{float(number):.12g}"), value.limit_denominator(10**5)):
-        if abs(candidate - value) <= abs(value) / 2**50:
-            return sp.Rational(candidate.numerator, candidate.denominator)
-    return sp.Rational(value.numerator, value.denominator)
+    value = sp.Rational(number)
+    if 1e-300 < abs(value) < 1e300:
+        nearest = Fraction(float(number))
+        for candidate in map(
+            sp.Rational, (Fraction(f"{float(number):.12g}"), nearest.limit_denominator(10**5))
+        ):
+            if abs(candidate - value) <= abs(value) / 2 ** (max(number._prec, 53) - 3):
+                return candidate
+    return value
 
 
 def assuming(symbols: Iterable[sp.Symbol], region: Region | None) -> dict[sp.Symbol, sp.Symbol]:
@@ -219,4 +268,6 @@ def _known(symbol: sp.Symbol, lower: sp.Expr, upper: sp.Expr) -> dict[str, bool]
         if upper.is_extended_nonpositive
         else "real"
     )
-    return {kind: True, "integer": True} if symbol.is_integer else {kind: True}
+    if symbol.is_integer:  # Zero is no rare value for it.
+        return {{"positive": "nonnegative", "negative": "nonpositive"}.get(kind, kind): True, "integer": True}
+    return {kind: True}

@@ -1,29 +1,36 @@
 """Deciding whether an expression is identically zero."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import chain, product
-from typing import Literal
+from functools import partial
+from itertools import chain, islice, starmap
+from typing import Any, Literal
 
 import sympy as sp
 
+from symham.algebra.branches import Case, cases
 from symham.algebra.expressions import shown
-from symham.algebra.interior import pulled_inside
-from symham.algebra.normal import is_zero, reduces_to_zero, tidy
+from symham.algebra.interior import Point
+from symham.algebra.normal import tidy
 from symham.algebra.numeric import (
     CertainEvaluator,
     Evaluator,
-    Point,
     Region,
+    RoundedEvaluator,
+    Uncertain,
     Undefined,
+    assuming,
     exact,
     sample_points,
 )
+from symham.algebra.probes import Probes
+from symham.algebra.quotients import MAX_PRODUCTS
 
 ROUND_OFF = 1e-13
-_FIRST_LOOK, _SHORT_LOOK, _LONG_LOOK = 2, 12, 60
+_SHORT_LOOK, _LONG_LOOK = 12, 60
 _QUICK_PRODUCTS = 5000
-_MOST_BRANCHES = 8
+_MOST_CASES, _MOST_SEARCHED = 256, 24
 
 
 @dataclass(frozen=True)
@@ -77,24 +84,12 @@ def vanishes(
 ) -> Verdict:
     """Prove that ``expr`` is zero, or find a point of the chart where it is not.
 
-    A proof is exact algebra. A witness is a rational point at which 60 and 120 digits agree on a value other
-    than zero. A float stands for the fraction that was meant, such as 1/10 for 0.1. Where only a refutation
-    matters, ``thorough=False`` gives up on a proof sooner.
+    A proof is exact algebra, case by case, and must survive a search for a witness. A witness is a rational
+    point at which 60 and 120 digits agree on a value other than zero. A float stands for the fraction that
+    was meant, such as 1/10 for 0.1. Where only a refutation matters, ``thorough=False`` gives up on a proof
+    sooner.
     """
-    residual = exact(sp.S(expr))
-    if residual == 0:
-        return PROVED
-    witness = _witness(residual, sample_points(residual.free_symbols, chart, _FIRST_LOOK))
-    if witness is None and (
-        is_zero(residual, chart) if thorough else reduces_to_zero(residual, _QUICK_PRODUCTS)
-    ):
-        return PROVED
-    if witness is None:
-        scattered = sample_points(residual.free_symbols, chart, _LONG_LOOK if thorough else _SHORT_LOOK)
-        witness = _witness(residual, chain(scattered, _points_on_branches(residual, chart)))
-    if witness is None:
-        return Verdict("undecided", residual, None, subject)
-    return Verdict("refuted", tidy(residual), witness, subject)
+    return cancels([sp.S(expr)], chart, subject, rounded=False, thorough=thorough)
 
 
 def all_vanish(residuals: Iterable[tuple[str, sp.Expr]], chart: Region | None = None) -> Verdict:
@@ -127,12 +122,33 @@ def cancels(
     is not refuted, and nor is one whose coefficients are all below ``dust``.
     """
     summands = list(terms)
-    if dust and max(coefficients(sp.Add(*summands))) <= dust:
-        return Verdict("undecided", sp.Add(*summands), None, subject)
-    verdict = vanishes(sp.Add(*summands), chart, subject, thorough=thorough)
-    if verdict.witness is not None and rounded and _within_round_off(summands, chart, verdict.witness):
-        return Verdict("undecided", verdict.residual, None, subject)
-    return verdict
+    residual = exact(sp.Add(*summands))
+    if residual == 0:
+        return PROVED
+    if dust and max(coefficients(residual)) <= dust:
+        return Verdict("undecided", residual, None, subject)
+    probes, test = Probes(residual, chart), partial(_witness, residual, summands if rounded else ())
+    if (witness := test(residual, probes.starts)) is None:
+        found = list(islice(cases_in(residual, chart, thorough), _MOST_CASES + 1))
+        is_proved = all(case.is_zero for case in found) and len(found) <= _MOST_CASES
+        count = 0 if is_proved else _LONG_LOOK if thorough else _SHORT_LOOK
+        witness = next(
+            (p for p in starmap(test, _trials(residual, found, probes, count)) if p is not None), None
+        )
+        if witness is None:
+            return PROVED if is_proved else Verdict("undecided", residual, None, subject)
+    return Verdict("refuted", tidy(residual), witness, subject)
+
+
+def cases_in(expr: sp.Expr, chart: Region | None, thorough: bool) -> Iterator[Case]:
+    """The cases of ``expr``, with every symbol real and within the chart."""
+    own = expr.free_symbols
+    informed = assuming(sorted(own, key=sp.default_sort_key), chart)
+    back = {stand_in: symbol for symbol, stand_in in informed.items()}
+    known = (c.xreplace(informed) for c in (chart.conditions if chart else ()) if c.free_symbols <= own)
+    for case in cases(expr.xreplace(informed), known, MAX_PRODUCTS if thorough else _QUICK_PRODUCTS):
+        intervals = {core.xreplace(back): ends for core, ends in case.intervals.items()}
+        yield Case(intervals, sp.S.Zero if case.is_zero else case.value.xreplace(back), case.is_zero)
 
 
 def cancels_at(
@@ -140,15 +156,21 @@ def cancels_at(
 ) -> Verdict:
     """Whether ``terms`` add up to zero whatever the parameters, or else at their ``values``."""
     general = cancels(terms, chart, subject, rounded=rounded, thorough=True)
-    if general or not any(term.has(*values) for term in terms):
-        return general
+    is_smooth = not any(term.has(sp.sign, sp.Heaviside, sp.Piecewise, sp.floor) for term in terms)
+    if (general and is_smooth) or not any(term.has(*values) for term in terms):
+        return general  # A general proof leaves out the values at which a step switches.
     rounded = rounded or any(value.q > 10**12 for value in values.values())
     special = cancels(
         [term.xreplace(values) for term in terms], chart, subject, rounded=rounded, thorough=True
     )
     if special.witness is None:
         return special
-    return Verdict("refuted", general.residual, {**special.witness, **values}, subject)
+    return Verdict(
+        "refuted",
+        exact(sp.Add(*terms)) if general else general.residual,
+        {**special.witness, **values},
+        subject,
+    )
 
 
 def coefficients(expr: sp.Expr) -> list[float]:
@@ -156,34 +178,40 @@ def coefficients(expr: sp.Expr) -> list[float]:
     return [abs(float(term.as_coeff_Mul()[0])) for term in sp.Add.make_args(sp.expand_mul(expr))]
 
 
-def _within_round_off(terms: list[sp.Expr], chart: Region | None, witness: Point) -> bool:
-    points = list(sample_points(sp.Tuple(*terms).free_symbols, chart, 6))
-    for point in [*points, *({**other, **witness} for other in points[:1])]:
-        try:
-            values = list(map(CertainEvaluator(point), terms))
-        except Undefined:
-            continue
-        if abs(sum(values)) > ROUND_OFF * sum(map(abs, values)):
-            return False
-    return True
+def _trials(
+    residual: sp.Expr, found: list[Case], probes: Probes, count: int
+) -> Iterator[tuple[sp.Expr, Iterable[Point]]]:
+    """Forms of the residual, each with points at which to try it. The likeliest come first.
+
+    A proof is checked on the residual as given. An open case is first rid of large parts that cancel.
+    """
+    open_cases = [case for case in found if not case.is_zero][:_MOST_SEARCHED]
+    for intervals, value, _ in open_cases:
+        yield tidy(value), probes.inside(intervals, value)
+    yield residual, chain(probes.scattered(count), probes.far(), probes.beside_switches())
+    for intervals, value, _ in open_cases:
+        for form in dict.fromkeys([tidy(value), value]):
+            yield form, probes.where_parts_change(intervals, form)
+    for case in [case for case in found if case.is_zero and len(case.intervals) > 1][:_MOST_SEARCHED]:
+        yield residual, islice(probes.inside(case.intervals), 1)
 
 
-def _points_on_branches(expr: sp.Expr, chart: Region | None) -> Iterator[Point]:
-    """Points where every root and logarithm is real, and on each side of each inequality in ``expr``."""
-    bases = {f.args[0] for f in expr.atoms(sp.log, sp.Pow) if not (f.is_Pow and f.exp.is_integer)}
-    real = [sp.Gt(base, 0, evaluate=False) for base in sorted(bases, key=sp.default_sort_key)]
-    inequalities = sorted(expr.atoms(sp.Lt, sp.Le, sp.Gt, sp.Ge), key=sp.default_sort_key)[:_MOST_BRANCHES]
-    goals = [[side] for c in inequalities for side in (c, c.negated)] + [[]] * bool(real)
-    for goal, point in product(goals, sample_points(expr.free_symbols, chart, _FIRST_LOOK)):
-        if inside := pulled_inside(point, [*(chart.conditions if chart else ()), *goal, *real], Evaluator):
-            yield inside
-
-
-def _witness(expr: sp.Expr, points: Iterable[Point]) -> Point | None:
+def _witness(
+    residual: sp.Expr, rounded_terms: Sequence[sp.Expr], form: sp.Expr, points: Iterable[Point]
+) -> Point | None:
+    """The first point at which a form of the residual is certainly not zero."""
     for point in points:
-        try:
-            if CertainEvaluator(point)(expr):
+        with suppress(Undefined):
+            total = abs(CertainEvaluator(point)(form))
+            if total and not (rounded_terms and total <= _round_off(form, rounded_terms, point)):
+                with suppress(Uncertain):
+                    Evaluator(point)(residual)  # What cancelled must have a value too.
                 return point
-        except Undefined:
-            continue
     return None
+
+
+def _round_off(residual: sp.Expr, terms: Sequence[sp.Expr], point: Point) -> Any:
+    """How large a sum of terms may come out, where it would be zero but for the rounding of its floats."""
+    value = Evaluator({**next(sample_points(sp.Tuple(*terms).free_symbols, None, 1)), **point})
+    shifts = (abs(RoundedEvaluator(point, seed)(residual) - value(residual)) for seed in range(2))
+    return ROUND_OFF * sum(abs(value(exact(term))) for term in terms) + 100 * max(shifts)

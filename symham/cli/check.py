@@ -10,7 +10,6 @@ from symham.algebra.proof import Verdict
 from symham.cli.inputs import declaration
 from symham.cli.notation import formula
 from symham.cli.outputs import report
-from symham.declare.identities import check_jacobi
 from symham.declare.system import PoissonSystem, System
 from symham.errors import InputError
 
@@ -25,7 +24,7 @@ def run(options: Namespace) -> int:
     names = declaration(options.system, options.set)
     system = names["system"]
     candidates = list(_candidates(options, names))
-    jacobi = check_jacobi(system.entries, system.chart) if isinstance(system, PoissonSystem) else None
+    jacobi = system.jacobi if isinstance(system, PoissonSystem) else None
     casimirs = system.casimirs()
     facts = {
         "coordinates": system.coordinates,
@@ -72,7 +71,10 @@ def _lines(system: System, jacobi: Verdict | None, candidates: list[Candidate]) 
             f"{s.name} = {x}" if x is not None else s.name for s, x in system.parameters.items()
         )
     yield f"Rank: {system.rank} of {system.dimension}"
-    yield f"Jacobi identity: {'not claimed by a general bundle map' if jacobi is None else _in_words(jacobi)}"
+    if jacobi is None:
+        yield "Jacobi identity: not claimed by a general bundle map"
+    else:
+        yield f"Jacobi identity: {'only sampled, so ' * (jacobi.status == 'undecided')}{_in_words(jacobi)}"
     yield "J, for which z' = J grad h:"
     yield from (f"  {line}" for line in _matrix_lines(system))
     casimirs = system.casimirs()

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 import sympy as sp
 
 from symham.algebra.expressions import gradients
+from symham.algebra.jumps import jumps_cancel
 from symham.algebra.matrices import (
     Entries,
     by_row,
@@ -38,29 +39,40 @@ def check_transpose(entries: Entries, sign: int, chart: Chart, pair: str = "({},
     return combined(verdicts())
 
 
-def check_jacobi(bracket: Entries, chart: Chart) -> Verdict:
-    """Whether an antisymmetric matrix satisfies the Jacobi identity."""
-    return _check_cyclic(bracket, bracket, chart, "the cyclic sum of {{{}, {{{}, {}}}}}")
+def check_poisson(bracket: Entries, chart: Chart) -> Verdict:
+    """Whether a matrix is antisymmetric and satisfies the Jacobi identity."""
+    return combined([check_transpose(bracket, -1, chart, "{{{}, {}}}"), check_jacobi(bracket, chart)])
 
 
-def _check_cyclic(directions: Entries, skew: Entries, chart: Chart, triple: str) -> Verdict:
+def check_jacobi(bracket: Entries, chart: Chart, thorough: bool = True) -> Verdict:
+    """Whether an antisymmetric matrix satisfies the Jacobi identity, also across its jumps."""
+    return combined(_cyclic_sums(bracket, bracket, chart, "the cyclic sum of {{{}, {{{}, {}}}}}", thorough))
+
+
+def _cyclic_sums(
+    directions: Entries, skew: Entries, chart: Chart, triple: str, thorough: bool = False
+) -> Iterator[Verdict]:
     """Whether the derivative of entry (j, k) along row i of ``directions`` has cyclic sum zero.
 
     Only non-zero terms are visited, so a sparse matrix is quick at any size.
     """
+    z, rounded = chart.coordinates, has_floats(skew)
     upper = exact_entries({(j, k): entry for (j, k), entry in skew.items() if j < k})
-    columns, terms = by_row(transposed(exact_entries(directions))), defaultdict(list)
-    for (j, k), partials in zip(upper, gradients(upper.values(), chart.coordinates), strict=True):
-        for m, partial in partials.items():
-            for i, entry in columns[m].items():
+    columns, positions = by_row(transposed(exact_entries(directions))), {s: m for m, s in enumerate(z)}
+    terms = defaultdict(list)
+    for ((j, k), entry), partials in zip(upper.items(), gradients(upper.values(), z), strict=True):
+        for m in sorted(positions[s] for s in entry.free_symbols if s in positions):
+            for i, factor in columns[m].items():
                 if i not in (j, k):
-                    terms[tuple(sorted((i, j, k)))].append(-entry * partial if j < i < k else entry * partial)
-    rounded, z = has_floats(skew), chart.coordinates
-    dust = _DUST * _largest(skew) * _largest(directions) if rounded else 0
-    return combined(
-        cancels(terms[cycle], chart, triple.format(*(z[i].name for i in cycle)), rounded=rounded, dust=dust)
-        for cycle in sorted(terms)
-    )
+                    signed = -factor if j < i < k else factor
+                    terms[tuple(sorted((i, j, k)))].append((signed, entry, m, partials.get(m, sp.S.Zero)))
+    largest = _DUST * max(_largest(skew), _largest(directions)) if rounded else 0
+    for cycle, own in sorted(terms.items()):
+        subject = triple.format(*(z[i].name for i in cycle))
+        dust = largest and largest * max(max(coefficients(f) + coefficients(d)) for f, _, _, d in own)
+        products = [factor * partial for factor, _, _, partial in own]
+        yield cancels(products, chart, subject, rounded=rounded, dust=dust, thorough=thorough)
+        yield from jumps_cancel((term[:3] for term in own), chart, subject, rounded)
 
 
 def _largest(entries: Entries) -> float:
@@ -71,7 +83,7 @@ def require_poisson(bracket: Entries, chart: Chart) -> None:
     """Refuse a matrix that is shown not to be a Poisson bracket."""
     if (verdict := check_transpose(bracket, -1, chart, "{{{}, {}}}")).refuted:
         raise DeclarationError(f"The bracket is not antisymmetric: {verdict.reason}.")
-    if (verdict := check_jacobi(bracket, chart)).refuted:
+    if (verdict := check_jacobi(bracket, chart, thorough=False)).refuted:
         raise DeclarationError(
             f"The bracket fails the Jacobi identity: {verdict.reason}. "
             "Correct the entries, or declare a System, which takes any matrix."
@@ -94,7 +106,6 @@ def require_closed(form: Entries, chart: Chart) -> None:
     if (verdict := check_transpose(form, -1, chart, "w({}, {})")).refuted:
         raise DeclarationError(f"The symplectic form is not antisymmetric: {verdict.reason}.")
     identity = {(i, i): sp.S.One for i in range(chart.dimension)}
-    if (
-        verdict := _check_cyclic(identity, form, chart, "the component ({}, {}, {}) of its derivative")
-    ).refuted:
+    subject = "the component ({}, {}, {}) of its derivative"
+    if (verdict := combined(_cyclic_sums(identity, form, chart, subject))).refuted:
         raise DeclarationError(f"The symplectic form is not closed: {verdict.reason}.")

@@ -4,12 +4,14 @@ import copy
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
+from itertools import chain
 from typing import Any, Self
 
 import sympy as sp
 
 from symham.algebra.calculus import switches
 from symham.algebra.expressions import declared, gradient, gradients, resolved, shown
+from symham.algebra.jumps import jumps_cancel
 from symham.algebra.matrices import (
     Entries,
     as_matrix,
@@ -28,7 +30,7 @@ from symham.algebra.ranks import generic_rank
 from symham.declare.casimirs import Casimirs, collected
 from symham.declare.changes import ChartChange
 from symham.declare.chart import Chart, as_chart
-from symham.declare.identities import check_transpose, require_metric, require_poisson
+from symham.declare.identities import check_poisson, check_transpose, require_metric, require_poisson
 from symham.declare.parameters import Parameters, declared_parameters, exact_values, parameter_value
 from symham.declare.value import Value
 from symham.errors import DeclarationError
@@ -188,7 +190,11 @@ class System(Value):
         """Prove or refute that ``expr`` is constant along the flow of ``H``."""
         quantity, energy = self._declared(expr, "the quantity"), self._declared(H, "the Hamiltonian")
         field = product(exact_entries(self._entries), self._differential(exact(energy)))
-        return self._check_constant(quantity, field, ["its rate of change"], energy.has(sp.Float))
+        verdict = self._check_constant(quantity, field, ["its rate of change"], energy.has(sp.Float))
+        values, rounded = exact_values(self._parameters), (quantity + energy).has(sp.Float)
+        shifts = product(transposed(self._differential(exact(quantity))), exact_entries(self._entries))
+        kicks = [(f.xreplace(values), exact(energy).xreplace(values), j) for (_, j), f in shifts.items()]
+        return combined(chain([verdict], jumps_cancel(kicks, self.chart, "its rate of change", rounded)))
 
     def _check_constant(
         self, expr: sp.Expr, fields: Entries, names: list[str], rounded: bool = False
@@ -320,6 +326,11 @@ class PoissonSystem(System):
     def bracket(self) -> sp.MatrixBase:
         """The (d, d) matrix of ``{z_i, z_j}``."""
         return self.bundle_map
+
+    @cached_property
+    def jacobi(self) -> Verdict:
+        """The `Verdict` on the Jacobi identity: ``"undecided"`` if it held where sampled, with no proof."""
+        return check_poisson(self._entries, self.chart)
 
     def poisson_bracket(self, f: sp.Expr, g: sp.Expr) -> sp.Expr:
         """The expression ``{f, g}``."""
