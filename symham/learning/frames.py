@@ -1,4 +1,7 @@
-"""The per-sample part of a fit: features, frames and the metric, and the observations that they make."""
+"""The per-sample part of a fit: features, frames and the metric, and the observations that they make.
+
+Where a model has inputs, each state here is followed by their values.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -53,7 +56,10 @@ def check_states(dynamics: Field, states: Array) -> None:
     chart, step = dynamics.system.chart, _CHECKED_AT_ONCE // dynamics.system.dimension**2 + 64
     for start in range(0, len(states), step):
         some = states[start : start + step]
-        if chart.conditions and not (inside := conditions_routine(chart)(some).all(axis=1)).all():
+        if (
+            chart.conditions
+            and not (inside := conditions_routine(chart)(dynamics.split(some)[0]).all(axis=1)).all()
+        ):
             raise singular_state(some, int(inside.argmin()), start)
         Frames(dynamics, some, start).whitening(None)
         drift(dynamics, some, start)
@@ -61,16 +67,17 @@ def check_states(dynamics: Field, states: Array) -> None:
 
 def drift(dynamics: Field, states: Array, first_row: int = 0) -> Array:
     """(n, d, 1 + forces): the field of the known part, then each force."""
+    shape = len(states), dynamics.system.dimension
     if dynamics.known == 0 and not dynamics.forces:
-        return np.zeros((*states.shape, 1))
+        return np.zeros((*shape, 1))
     values = _finite(_drift_routine(dynamics.form)(states, dynamics.theta), dynamics, states, first_row)
-    return values.reshape(len(states), -1, states.shape[1]).transpose(0, 2, 1)
+    return values.reshape(shape[0], -1, shape[1]).transpose(0, 2, 1)
 
 
 def free_columns(dynamics: Field, states: Array, estimated: Sequence[sp.Symbol]) -> Array:
     """(n, d, p + 1): the forces, the sensitivities to the parameters, and last minus the known field."""
-    fields = drift(dynamics, states)
-    sensitivities = [dynamics.sensitivity(states, estimated)] if estimated else []
+    fields, (z, inputs) = drift(dynamics, states), dynamics.split(states)
+    sensitivities = [dynamics.sensitivity(z, estimated, inputs)] if estimated else []
     return np.concatenate([fields[:, :, 1:], *sensitivities, -fields[:, :, :1]], axis=2)
 
 
@@ -100,7 +107,8 @@ class Frames:
     """At some states: each site's features, the frame from their gradient to the field, and the metric."""
 
     def __init__(self, dynamics: Field, states: Array, first_row: int = 0) -> None:
-        self.parts, self.states, self.first_row = dynamics.layout.parts, states, first_row
+        self.parts, self.first_row = dynamics.layout.parts, first_row
+        self.states = states[:, : dynamics.system.dimension]
         routine, self._frame_entries, self._metric_entries = geometry_routine(
             dynamics.form, dynamics.metric_entries
         )
