@@ -33,7 +33,7 @@ class Result(NamedTuple):
 
     @property
     def table(self):
-        return pd.read_csv(io.StringIO(self.out))
+        return pd.read_csv(io.StringIO(self.out), dtype=object).astype(float)
 
 
 @pytest.fixture
