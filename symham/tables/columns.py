@@ -146,6 +146,7 @@ def _clocks(name: str, free: Mapping[int, str], others: Iterable[str]) -> list[i
     tests: list[Callable[[str], object]] = [
         lambda heading: heading == name,
         lambda heading: _without_unit(heading) == name,
+        lambda heading: re.fullmatch(rf"{name}\s*[_/]\s*{_OF_TIME}", heading),
         lambda heading: is_word and re.fullmatch(rf"time([_/]+{_OF_TIME})?", _bare(heading)),
     ]
     if not any(_LIKE_A_CLOCK.fullmatch(_bare(heading)) for heading in free.values()):

@@ -54,7 +54,7 @@ def read_samples(
         `z` and `zdot` for `fit`, each of shape (n, d), and with `inputs` also `{symbol: values}`.
     """
     names = names_of(system)
-    required = (*names, *(f"{name}_dot" for name in names), *names_of(inputs))
+    required = (*names, *(f"{name}_dot" for name in names), *input_names(inputs))
     table = Reading(columns, **options).table(path, names, required)
     samples = table.stacked(names), table.stacked(velocity_columns(table, names))
     return (*samples, inputs_in(table, inputs)) if len(inputs) else samples
@@ -77,7 +77,7 @@ def read_trajectories(
     Returns:
         For each run, in the order of first appearance, `(t, z)`, or with `inputs` `(t, z, {symbol: values})`.
     """
-    reading, required = Reading(columns, **options), (*needed_names(system, measured), *names_of(inputs))
+    reading, required = Reading(columns, **options), (*needed_names(system, measured), *input_names(inputs))
     return trajectories_in(
         reading.table(path, names_of(system), required, timed=True), system, inputs, measured
     )
@@ -163,7 +163,17 @@ def trajectories_in(
 
 
 def inputs_in(table: Table, inputs: Iterable[Any]) -> dict[Any, np.ndarray]:
-    return {symbol: table.numbers(name_of(symbol)) for symbol in inputs}
+    return {x: table.times() if _is_time(x) else table.numbers(name_of(x)) for x in inputs}
+
+
+def input_names(inputs: Iterable[Any]) -> tuple[str, ...]:
+    """The columns that inputs need, besides the times."""
+    return tuple(name_of(symbol) for symbol in inputs if not _is_time(symbol))
+
+
+def _is_time(symbol: Any) -> bool:
+    """Whether this is `symham.time`, which a plain symbol of that name is not."""
+    return getattr(symbol, "is_Dummy", False) and symbol.name == "time"
 
 
 def names_of(system: Any) -> tuple[str, ...]:

@@ -2,6 +2,7 @@
 
 import io
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from symham.errors import FileError, InputError
 from symham.runtime.atomic import StrPath
 from symham.tables.columns import Wanted, listed
 from symham.tables.header import SPACES, Header, find_header, is_row_of_units
-from symham.tables.numerals import NUMBER, Notation, doubtful, hints_at_thousands, proven_mark
+from symham.tables.numerals import NUMBER, Notation, doubtful_rows, grouped_rows, proven_mark
 from symham.tables.table import Table, warn
 
 ROWS_FOR_DECIMAL_MARK = 500
@@ -22,7 +23,7 @@ ROWS_FOR_DECIMAL_MARK = 500
 _COMMENT = re.compile(r"\s*#(?!N/A|NV\b|[A-Z/0]+[!?]|##+[,;\t])")
 _SUMMARY = re.compile(
     r"\s*((\S+ ){0,2}(sub-?)?totals?|sum|mean|average|avg"
-    r"|summe|gesamt\w*|mittelwert|somme|moyenne|totale|suma)\s*:?\s*",
+    r"|summe|gesamt\w*|mittelwert|somme|moyenne|totale|suma)\s*(\(.*\))?\s*:?\s*",
     re.IGNORECASE,
 )
 # Before pandas 3.1, the default parser may be wrong in a float's last digits.
@@ -44,8 +45,8 @@ def read_delimited(path: StrPath, wanted: Wanted, decimal: str | None, encoding:
     header_place = f"{path}, line {max(header.line, 1)}"
     wanted.require(found, header.headings, header_place)
     body = _Body.below(header, lines, str(path))
-    labels = found.pop(wanted.run, [])
-    mark = decimal or body.decimal_mark([hits[0] for hits in found.values()])
+    labels, positions = found.pop(wanted.run, []), [hits[0] for hits in found.values()]
+    mark = decimal or body.decimal_mark(positions)
     frame = body.aligned(body.parse(decimal=mark, dtype=dict.fromkeys(labels, object), **_EVERY_BIT))
 
     def locate(row: int, heading: str | None) -> str:
@@ -53,7 +54,7 @@ def read_delimited(path: StrPath, wanted: Wanted, decimal: str | None, encoding:
             row += sum(str(cell).count("\n") for cell in frame.iloc[:row].to_numpy().ravel())
         return body.place(row) + f", column {heading!r}" * (heading is not None)
 
-    summaries = _summary_rows(frame)
+    summaries = sorted({*_called_totals(frame[list({0, *labels, *positions})]), *_summed(frame, positions)})
     for row in summaries[:1]:
         more = f", as are {len(summaries) - 1} more" * (len(summaries) > 1)
         warn(f"{locate(row, None)} is taken for a row of totals and left out{more}.")
@@ -79,15 +80,21 @@ def _holds_remarks(column: pd.Series) -> bool:
     return (column != "").any() and not any(map(NUMBER.fullmatch, map(str, column)))
 
 
-def _summary_rows(frame: pd.DataFrame) -> list[int]:
+def _called_totals(frame: pd.DataFrame) -> Iterator[int]:
     """The rows with a cell such as `Total`, unless that word keeps coming, as the name of a run does."""
-    rows: set[int] = set()
     for _, column in frame.select_dtypes(exclude=["number", "bool"]).items():
         for word in filter(_SUMMARY.fullmatch, map(str, column.unique())):
-            places = np.flatnonzero(column == word)
-            if places[0] and (np.diff(places) > 2).all():
-                rows.update(places.tolist())
-    return sorted(rows)
+            if (rows := np.flatnonzero(column == word))[0] and (np.diff(rows) > 2).all():
+                yield from rows.tolist()
+
+
+def _summed(frame: pd.DataFrame, positions: list[int]) -> Iterator[int]:
+    """The last row, if it is the sum of the others, and they are too many for that to be chance."""
+    numbers = frame[positions].select_dtypes("number")
+    if len(numbers) > 4 and np.count_nonzero(last := numbers.iloc[-1].to_numpy()) > 1:
+        with np.errstate(all="ignore"):
+            if np.allclose(numbers.iloc[:-1].sum(), last, rtol=1e-3, atol=0):
+                yield len(frame) - 1
 
 
 @dataclass(frozen=True)
@@ -129,21 +136,21 @@ class _Body:
             raise FileError(self._explain(str(error))) from None
 
     def decimal_mark(self, positions: list[int]) -> str:
-        """What the wanted columns prove, or else the others. A comma leaves `1.250` unread, and so asks."""
+        """What the wanted columns prove, or else the others."""
         delimiter = self.header.delimiter
         for rows in (ROWS_FOR_DECIMAL_MARK, None):
             cells = self.parse(rows, dtype=object).to_numpy().T
             if mark := proven_mark(cells[positions], delimiter):
-                return mark
-        if delimiter == ",":
-            return "."
-        if mark := proven_mark(cells, delimiter):
-            return mark
-        if any(hints_at_thousands(column, delimiter) for column in cells[positions]):
-            return ","
-        for cell in doubtful(cells[positions].ravel())[: delimiter == ";"]:
-            warn(f"{self.path}: the point in {cell!r} is taken to mark decimals. If not, give --decimal ','.")
-        return "."
+                break
+        mark = mark or ("." if delimiter == "," else proven_mark(cells, delimiter))
+        unproven = mark is None and delimiter == ";"
+        for k in positions:
+            for row in grouped_rows(cells[k], unproven):
+                complaint = Notation("," if "." in cells[k, row] else ".").complaint(cells[k, row])
+                raise FileError(f"{self.place(row)}, column {self.header.headings[k]!r}: {complaint}")
+        if unproven and (doubtful := [cells[k, row] for k in positions for row in doubtful_rows(cells[k])]):
+            warn(f"{self.path}: the point in {doubtful[0]!r} is taken to mark decimals. See --decimal.")
+        return mark or "."
 
     def aligned(self, frame: pd.DataFrame) -> pd.DataFrame:
         """Between spaces, only the layout tells which of its numbers a short row lacks."""

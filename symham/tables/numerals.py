@@ -61,15 +61,21 @@ def proven_mark(columns: Iterable[Sequence[str]], delimiter: str) -> str | None:
     return max(votes, key=votes.__getitem__) if any(votes.values()) else None
 
 
-def doubtful(column: Sequence[str]) -> list[str]:
-    """The cells such as `1.250`."""
-    return [cell for cell in map(_tidy, column) if "." in cell and _EITHER.fullmatch(cell)]
+def doubtful_rows(column: Sequence[str]) -> list[int]:
+    """The rows with a mark, if each is like `1.250` and so proves nothing."""
+    marked = [row for row, cell in enumerate(column) if "." in cell or "," in cell]
+    return marked if all(_EITHER.fullmatch(_tidy(column[row])) for row in marked) else []
 
 
-def hints_at_thousands(column: Sequence[str], delimiter: str) -> bool:
-    """A format with three decimals never writes `980`, and one that drops zeros never writes `1.250`."""
-    whole = any(re.fullmatch(r"[-+]?\d{1,3}", _tidy(cell)) for cell in column)
-    return whole and any(delimiter == ";" or cell.endswith("0") for cell in doubtful(column))
+def grouped_rows(column: Sequence[str], unproven: bool) -> list[int]:
+    """The rows whose mark seems to part thousands, by the whole numbers beside them.
+
+    A format with three decimals never writes `980`, and one that drops zeros never writes `1.250`.
+    Where the decimal mark is `unproven`, any whole number is reason enough to ask.
+    """
+    whole = re.compile(r"[-+]?\d{1,3}" if unproven else r"[-+]?\d{3}")
+    rows = [row for row in doubtful_rows(column) if unproven or column[row].rstrip().endswith("0")]
+    return rows if rows and any(whole.fullmatch(_tidy(cell)) for cell in column) else []
 
 
 def _tidy(cell: str) -> str:

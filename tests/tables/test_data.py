@@ -81,6 +81,8 @@ def test_every_form_gives_the_same_numbers(saved, form):
         ("q   p   x\n1   2   3\n    5   6\n", "line 3, column 'q': the cell is empty"),
         ("q;p\n980;1\n1.020;2\n", "line 3, column 'q': '1.020' .* --decimal"),
         ("q\tp\n980\t1\n1.020\t2\n", "line 3, column 'q': '1.020' .* --decimal"),
+        ("q;p\n980;0.1\n1.020;0.2\n", "line 3, column 'q': '1.020' .* --decimal"),
+        ("q;p\n980;1\n1,020;2\n", "line 3, column 'q': '1,020' .* --decimal"),
         ("q;p;x\n1.020;1.250;0,5\n", "line 2, column 'q': '1.020' .* --decimal"),
         pytest.param("q;p\n" + "980;1\n" * 3000 + "1.020;2\n", "line 3002, .* --decimal", id="late"),
         ('q,p\n1,2\n"3,4\n5,6\n', "line 3: a quotation mark"),
@@ -185,6 +187,13 @@ def test_a_row_of_totals_is_left_out_aloud(saved, last):
     with pytest.warns(UserWarning, match="line 5 .* left out"):
         [(t, z)] = read_trajectories(saved(f"trajectory,t,q,p\na,0,1,2\na,1,3,4\na,2,5,6\n{last}\n"), QP)
     assert_array_equal(np.column_stack([t, z]), [[0, 1, 2], [1, 3, 4], [2, 5, 6]])
+
+
+def test_a_last_row_that_sums_the_others_needs_no_label(saved):
+    rows = "q,p,note\n1,2,\n3,4,average\n5,6,\n7,8,\n16,{},\n"
+    with pytest.warns(UserWarning, match="line 6 .* totals"):
+        assert len(read_states(saved(rows.format(20)), QP)) == 4
+    assert len(read_states(saved(rows.format(21)), QP)) == 5
 
 
 def test_a_run_may_be_called_mean(saved):
