@@ -1,5 +1,8 @@
 """The errors that symham raises, and its warnings."""
 
+import sys
+import warnings
+
 
 class SymhamError(Exception):
     """The root of every error that symham raises."""
@@ -31,3 +34,11 @@ class FitWarning(UserWarning):
 
 class UndeterminedWarning(UserWarning):
     """The data cannot determine a parameter or a force's coefficient."""
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    """Give a warning at the line of the user's program that called symham."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(("symham.", "contextlib")):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)

@@ -32,7 +32,7 @@ from symham.files.codecs import (
     Scalar,
 )
 from symham.learning.evidence import Noise, Samples
-from symham.learning.fitted import Fitted, Report, Training
+from symham.learning.fitted import Fitted, Report, Request, Training
 from symham.learning.integrals import Integrals
 from symham.runtime.functionals import Functionals
 from symham.solvers.lowrank import Reduction
@@ -176,16 +176,24 @@ REPORT = Record(
     forecast_error=Maybe(Keyed(TEXT, NUMBER)),
     outliers=OneOrMany(INTEGERS),
     doubts=Many(TEXT),
+    unresolved=Maybe(FLOATS),
 )
 
 SPARSE = Record(_sparse, data=FLOATS, indices=INTEGERS, indptr=INTEGERS, shape=Pair(WHOLE, WHOLE))
-NOISE = Record(Noise, scales=Maybe(FLOATS))
+NOISE = Record(Noise, scales=Maybe(FLOATS), growth=Maybe(FLOATS), share=NUMBER)
 
 EVIDENCE = Choice()
 EVIDENCE.add(
     "velocities",
     Samples,
-    Record(Samples, states=FLOATS, velocities=FLOATS, weights=Maybe(FLOATS), noise=NOISE),
+    Record(
+        Samples,
+        states=FLOATS,
+        velocities=FLOATS,
+        weights=Maybe(FLOATS),
+        noise=NOISE,
+        steadiness=Maybe(FLOATS),
+    ),
 )
 EVIDENCE.add(
     "integrals",
@@ -199,10 +207,13 @@ SUMS = Record(
     moments=Record(Moments, matrix=FLOATS, rank=WHOLE, rows=WHOLE, trace=NUMBER, remaining=NUMBER),
 )
 
+REQUEST = Record(Request, structure=Scalar(bool), kernel=Maybe(KERNEL), ridge=Scalar(bool), count=NUMBER)
+TRAINING = Record(Training, evidence=EVIDENCE, reduction=Maybe(SUMS), request=REQUEST, rows=Maybe(WHOLE))
+
 MODEL = Record(
     Fitted.of,
     lambda fitted: {"dynamics": fitted},
     dynamics=DYNAMICS,
     report=REPORT,
-    training=Maybe(Record(Training, evidence=EVIDENCE, reduction=Maybe(SUMS))),
+    training=Maybe(TRAINING),
 )

@@ -17,7 +17,7 @@ import sympy as sp
 from symham.dynamics.field import Field
 from symham.errors import InputError
 from symham.learning.evidence import Evidence, Noise, Samples, Selection
-from symham.learning.fitted import Fitted, Training
+from symham.learning.fitted import Fitted
 from symham.learning.fitting import learned
 from symham.learning.problem import Problem
 from symham.runtime.functionals import Array, Indices, PairLoops
@@ -30,15 +30,32 @@ _KEPT_SAMPLES = 5000
 _FAN_IN = 8
 
 
-def fit_on_cluster(problem: Problem, z: Any, zdot: Any, weights: Any) -> Fitted:
+def fit_on_cluster(problem: Problem, z: Any, zdot: Any, weights: Any, structure: bool) -> Fitted:
     if problem.method not in ("auto", "lowrank"):
         raise InputError(
             f'Dask arrays are fitted by the "lowrank" method. For {problem.method!r}, compute them first.'
         )
     scattered = Scattered.checked(problem.blank, z, zdot, weights)
-    fitted = learned(replace(problem, method="lowrank"), scattered)
-    training = Training(fitted.evidence_for("error bars").at_most(_KEPT_SAMPLES), fitted.factor)
-    return Fitted.of(fitted, replace(fitted.report, count=scattered.count), training)
+    fitted, aside = learned(replace(problem, method="lowrank"), scattered, structure)
+    assert fitted.training is not None
+    kept = fitted.training.evidence
+    training = replace(fitted.training, evidence=kept.at_most(_KEPT_SAMPLES), reduction=fitted.factor)
+    found = dask.compute(
+        *[
+            dask.delayed(aside.rows_in)(problem.blank, *given[1:3])
+            for given in scattered.given
+            if aside.groups
+        ]
+    )
+    outliers = np.concatenate(
+        [
+            np.empty(0, np.intp),
+            *(rows + given[0] for rows, given in zip(found, scattered.given, strict=False)),
+        ]
+    )
+    return Fitted.of(fitted, replace(fitted.report, count=kept.count), training).numbered(
+        outliers, scattered.rows
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +64,8 @@ class Scattered(Evidence):
 
     Attributes:
         blocks: A delayed `Samples` for each block.
+        given: For each block, its first row's number and its delayed arrays.
+        rows: The number of rows in all of those.
         starts: The number of samples before each block, and last that of all.
         total: The sum of their weights.
         noise: Its model.
@@ -54,6 +73,8 @@ class Scattered(Evidence):
     """
 
     blocks: list[Any]
+    given: list[tuple[Any, ...]]
+    rows: int
     starts: Indices
     total: float
     noise: Noise = field(default_factory=Noise)
@@ -72,11 +93,35 @@ class Scattered(Evidence):
         sizes = arrays[0].chunks[0]
         pieces = [array.rechunk((sizes, -1)[: array.ndim]).to_delayed().ravel() for array in arrays]
         shared, firsts = dask.delayed(blank, traverse=False), np.cumsum([0, *sizes])
-        blocks = [
-            dask.delayed(_checked)(shared, *block) for block in zip(firsts.tolist(), *pieces, strict=False)
-        ]
-        groups, counts = np.array(dask.compute(*[(block.groups, block.count) for block in blocks])).T
-        return cls(blocks, np.cumsum([0, *groups], dtype=np.intp), float(counts.sum()))
+        given = list(zip(firsts.tolist(), *pieces, strict=False))
+        return cls._of(
+            [dask.delayed(_checked)(shared, *block) for block in given], given, int(firsts[-1]), Noise()
+        )[0]
+
+    @classmethod
+    def _of(
+        cls, blocks: list[Any], given: Any, rows: int, noise: Noise, *also: Any
+    ) -> "tuple[Scattered, Any]":
+        sizes, extras = dask.compute([(block.groups, block.count) for block in blocks], also)
+        groups, counts = np.array(sizes).T
+        return cls(
+            blocks, given, rows, np.cumsum([0, *groups], dtype=np.intp), float(counts.sum()), noise
+        ), extras
+
+    def screened(self, noise: Noise, pilot: Field, gross: bool) -> "tuple[Scattered, Samples]":
+        """As for `Samples`, block by block."""
+        shared = dask.delayed(
+            partial(Samples.screened, noise=noise, pilot=pilot, gross=gross), traverse=False
+        )
+        pairs = [dask.delayed(_applied)(shared, block) for block in self.blocks]
+        kept, (first, *others) = self._of(
+            [x[0] for x in pairs], self.given, self.rows, noise, *(x[1] for x in pairs)
+        )
+        return kept, first.joined(*others)
+
+    @property
+    def noise_share(self) -> float:
+        return self.noise.share
 
     @property
     def groups(self) -> int:
@@ -97,13 +142,11 @@ class Scattered(Evidence):
             )
             pieces = dask.compute(*[block.take(own - start) for block, start, own in shares if len(own)])
             self.gathered.update(rows=rows, samples=pieces[0].joined(*pieces[1:]))
-        return replace(
-            self.gathered["samples"].take(np.searchsorted(self.gathered["rows"], rows)), noise=self.noise
-        )
+        return self.gathered["samples"].take(np.searchsorted(self.gathered["rows"], rows))
 
     def source(self, dynamics: Field, estimated: Sequence[sp.Symbol] = ()) -> Source:
         observe = partial(self._observe, dynamics, estimated)
-        return _ClusterSource(self.groups, observe, self, partial(_passed, dynamics, estimated, self.noise))
+        return _ClusterSource(self.groups, observe, self, partial(_passed, dynamics, estimated))
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,7 +178,7 @@ def _checked(blank: Field, first_row: int, *arrays: Array) -> Samples:
         raise InputError(f"In the block that starts at row {first_row:,}: {error}") from None
 
 
-def _applied(task: Any, samples: Samples) -> Pass:
+def _applied(task: Any, samples: Samples) -> Any:
     return task(samples)
 
 
@@ -143,9 +186,8 @@ def _applied(task: Any, samples: Samples) -> Pass:
 def _passed(
     dynamics: Field,
     estimated: Sequence[sp.Symbol],
-    noise: Noise,
     loops: Sequence[PairLoops],
     basis: Basis,
     samples: Samples,
 ) -> Pass:
-    return replace(samples, noise=noise).source(dynamics, estimated).streamed(loops, basis)
+    return samples.source(dynamics, estimated).streamed(loops, basis)

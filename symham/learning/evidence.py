@@ -11,7 +11,8 @@ import sympy as sp
 from symham.dynamics.field import Field
 from symham.dynamics.states import as_states
 from symham.errors import InputError
-from symham.learning.frames import Frames, check_states, free_columns
+from symham.learning.frames import Frames, Whitening, check_states, free_columns
+from symham.learning.screening import outlying, steadiness_under
 from symham.runtime.functionals import Array, Indices
 from symham.runtime.states import as_numbers
 from symham.solvers.observations import Observations
@@ -37,6 +38,11 @@ class Evidence:
     def count(self) -> float:
         """The N by which the squared error is divided."""
         raise NotImplementedError
+
+    @property
+    def noise_share(self) -> float:
+        """How much of the noise that the whitening assumes is really there."""
+        return 1.0
 
     def take(self, groups: Selection) -> Self:
         raise NotImplementedError
@@ -69,9 +75,13 @@ class Noise:
 
     Attributes:
         scales: (d,), or ``None`` for ones.
+        growth: (d, d), or ``None``. The variances are in proportion to 1 + growth @ field^2.
+        share: How much of the noise that the scales assume is really there. An exact component has less.
     """
 
     scales: Array | None = None
+    growth: Array | None = None
+    share: float = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,12 +93,14 @@ class Samples(Evidence):
         velocities: (n, d).
         weights: (n,), or ``None`` for ones.
         noise: Its model.
+        steadiness: (n, d) factors that undo the noise's growth, if it has any.
     """
 
     states: Array
     velocities: Array
     weights: Array | None = None
     noise: Noise = field(default_factory=Noise)
+    steadiness: Array | None = None
 
     @classmethod
     def checked(cls, dynamics: Field, z: Any, zdot: Any, weights: Any = None) -> "Samples":
@@ -122,9 +134,27 @@ class Samples(Evidence):
     def count(self) -> float:
         return len(self.states) if self.weights is None else float(self.weights.sum())
 
+    @property
+    def noise_share(self) -> float:
+        return self.noise.share
+
     def take(self, groups: Selection) -> "Samples":
-        weights = None if self.weights is None else self.weights[groups]
-        return Samples(self.states[groups], self.velocities[groups], weights, self.noise)
+        weights, steadiness = (None if x is None else x[groups] for x in (self.weights, self.steadiness))
+        return Samples(self.states[groups], self.velocities[groups], weights, self.noise, steadiness)
+
+    def under(self, noise: Noise, dynamics: Field) -> "Samples":
+        """With a noise model, for which the dynamics tell the true speeds."""
+        field = None if noise.growth is None else dynamics.vector_field(self.states)
+        return replace(self, noise=noise, steadiness=steadiness_under(noise.growth, field))
+
+    def screened(self, noise: Noise, pilot: Field, gross: bool) -> "tuple[Samples, Samples]":
+        """Under a noise model: the samples that a rough fit bears out, and the outliers."""
+        samples, field = self.under(noise, pilot), pilot.vector_field(self.states)
+        observed, residuals = (samples.misfit(pilot, x) for x in (np.zeros_like(field), field))
+        aside = outlying(self.states, observed, residuals, gross=gross)
+        return samples.take(np.flatnonzero(~aside) if aside.any() else slice(None)), self.take(
+            np.flatnonzero(aside)
+        )
 
     def merged(self) -> "Samples":
         """Copies of a sample as one, with their weight. Their equal noise would pass for no noise at all."""
@@ -142,16 +172,36 @@ class Samples(Evidence):
         sets = (self, *others)
         weights = np.concatenate([np.ones(s.groups) if s.weights is None else s.weights for s in sets])
         states, velocities = np.vstack([s.states for s in sets]), np.vstack([s.velocities for s in sets])
-        return Samples(states, velocities, None if (weights == 1).all() else weights, self.noise)
+        steadiness = None if self.steadiness is None else np.vstack([s.steadiness for s in sets])  # type: ignore[misc]
+        return Samples(states, velocities, None if (weights == 1).all() else weights, self.noise, steadiness)
+
+    def whitening(self, frames: Frames) -> Whitening:
+        """What makes the noise white, at the frames of these states."""
+        scales = self.noise.scales
+        if self.steadiness is not None:
+            scales = self.steadiness * (1 if scales is None else scales)
+        return frames.whitening(scales, self.weights)
+
+    def rows_in(self, dynamics: Field, z: Any, zdot: Any) -> Indices:
+        """The rows of users' arrays that hold these samples."""
+        if not self.groups:
+            return np.empty(0, np.intp)
+        given = Samples.checked(dynamics, z, zdot)
+        tables = (np.hstack([samples.states, samples.velocities]) + 0.0 for samples in (given, self))
+        return np.flatnonzero(
+            np.isin(
+                *(table.view(f"V{table[0].nbytes}").ravel() for table in map(np.ascontiguousarray, tables))
+            )
+        )
 
     def observations(self, dynamics: Field, estimated: Sequence[sp.Symbol] = ()) -> Observations:
         frames, columns = Frames(dynamics, self.states), free_columns(dynamics, self.states, estimated)
         columns[:, :, -1] += self.velocities
-        whitening = frames.whitening(self.noise.scales, self.weights)
+        whitening = self.whitening(frames)
         if frames.is_plain:
             return frames.reduced(whitening, columns)
         return frames.mixed(whitening.matrix(), whitening(columns).reshape(-1, columns.shape[2]))
 
     def misfit(self, dynamics: Field, field: Array) -> Array:
-        whitening = Frames(dynamics, self.states).whitening(self.noise.scales, self.weights)
+        whitening = self.whitening(Frames(dynamics, self.states))
         return whitening((self.velocities - field)[:, :, None])[:, :, 0]

@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 import sympy as sp
 
+from symham.declare.kernel import Kernel
 from symham.dynamics.field import Field
 from symham.errors import InputError
 from symham.learning.evidence import Evidence
@@ -35,6 +36,7 @@ class Report:
         forecast_error: Then also the error of forecasts on stretches that were held out.
         outliers: The indices of the samples that were set aside, or such an array for each run.
         doubts: The text of each `FitWarning` that the fit gave.
+        unresolved: (d,) errors of the field that tuning may have missed, or ``None`` if nothing was tuned.
     """
 
     ridge: float | None = None
@@ -49,6 +51,27 @@ class Report:
     forecast_error: Mapping[str, float] | None = None
     outliers: Indices | tuple[Indices, ...] = field(default_factory=lambda: np.empty(0, np.intp))
     doubts: tuple[str, ...] = ()
+    unresolved: Array | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """What a fit was left to choose, so that an update can choose again.
+
+    Attributes:
+        structure: Whether it chose the kernel.
+        kernel: Otherwise the kernel as it was given, if some of its settings were open.
+        ridge: Whether it tuned the ridge and the noise.
+        count: The number of samples at that time.
+    """
+
+    structure: bool = False
+    kernel: Kernel | None = None
+    ridge: bool = False
+    count: float = 0.0
+
+    def __bool__(self) -> bool:
+        return self.structure or self.ridge or self.kernel is not None
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,11 +80,15 @@ class Training:
 
     Attributes:
         evidence: The data with their noise model, or after a fit on a cluster some of them.
-        reduction: Then the sums over all of them.
+        reduction: Then the sums over all of them. Also for a fit whose rank was bounded.
+        request: What was tuned.
+        rows: The number of rows that were given, outliers and copies included, if that is known.
     """
 
     evidence: Evidence
     reduction: Reduction | None = None
+    request: Request = field(default_factory=Request)
+    rows: int | None = None
 
     def __post_init__(self) -> None:
         for array in vars(self.evidence).values():
@@ -88,7 +115,18 @@ class Fitted(Field):
 
     def detached(self) -> Self:
         """Without all that is written in the coordinates of its data."""
-        return replace(self, report=replace(self.report, states=None, floors=self._floors), training=None)
+        return replace(
+            self,
+            report=replace(self.report, states=None, unresolved=None, floors=self._floors),
+            training=None,
+        )
+
+    def numbered(self, outliers: Indices, rows: int) -> Self:
+        """With the outliers' positions among so many rows as the user gave."""
+        training = self.training and replace(self.training, rows=rows)
+        return replace(self, report=replace(self.report, outliers=outliers), training=training).keeping(
+            self.factor
+        )
 
     def evidence_for(self, purpose: str) -> Evidence:
         if self.training is None:

@@ -35,7 +35,7 @@ class Knobs:
     def of(cls, dynamics: Field, states: Array) -> "Knobs":
         layout, frames = dynamics.layout, Frames(dynamics, states)
         half_widths = {
-            setting: _half_width(frames.points(k)[:, feature]) * np.sqrt(max(len(part.lengths) / 3, 1))
+            setting: half_width(frames.points(k)[:, feature]) * np.sqrt(max(len(part.lengths) / 3, 1))
             for k, part in enumerate(layout.parts)
             for setting, feature in part.lengths
         }
@@ -66,7 +66,7 @@ class Knobs:
         return settings
 
 
-def _half_width(feature: Array) -> float:
+def half_width(feature: Array) -> float:
     """That of a uniform variable with the same spread. A constant feature has only its size to go by."""
     spread, size = np.sqrt(3) * feature.std(), np.abs(feature).max()
     return float(spread if spread > 1e-13 * size else size or 1.0)

@@ -1,45 +1,161 @@
-"""Estimates how noisy each component of the velocities is, so that a fit does not depend on their units."""
+"""Estimates the noise model under a given kernel: each component's noise, its growth, and the outliers.
+
+The ridge comes with it, as the ratio of noise to signal. None of this depends on the data's units.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
+import sympy as sp
 
 from symham.dynamics.field import Field
-from symham.learning.evidence import Noise, Samples
-from symham.learning.frames import Frames
+from symham.learning.evidence import Evidence, Noise, Samples
+from symham.learning.neighbours import Cells, views_of
+from symham.learning.panel import Panel
+from symham.learning.screening import outlying
 from symham.runtime.functionals import Array
+from symham.solvers.likelihood import LEAST_SHIFT
+from symham.solvers.observations import Gram
+from symham.solvers.variances import Columns, KernelTerm, Term, Weigher, Weighing
 
-_MOST_SAMPLES = 5000
-# No component that happens to fit well may count more than this many times its share.
-_GREATEST_BOOST = 300
+_FIRST_ROWS, _MOST_ROWS, _WORK = 1500, 30_000, 5e9
+_MOST_SCREENINGS = 7
+_MOST_MOMENTS = 2e7  # Entries. Past this, the components' noise is weighed as one and compared afterwards.
+_GREATEST_BOOST = 1e3  # No component that fits well may count more than this many times its share.
+_POOLING = 3.0  # Degrees of freedom with which each component's noise leans towards that of all.
 
 
-def noise_from_spread(dynamics: Field, samples: Samples) -> Noise:
-    """Noise in proportion to the velocities."""
-    samples = samples.at_most(_MOST_SAMPLES)
-    speeds = _sizes(dynamics, samples, samples.velocities)
-    # A coordinate that stands still gets the speed at which the others cross their own range.
-    spreads = samples.states.std(axis=0)
-    spreads = np.where(
-        spreads > 1e-13 * np.abs(samples.states).max(axis=0), spreads, np.abs(samples.states[0])
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """The noise model on a sample.
+
+    Attributes:
+        samples: The sample, with that model and without its outliers.
+        aside: Those outliers.
+        shift: Ridge times N.
+        crowded: Whether the kernel's rank is near the sample's size, so that more samples may want another.
+    """
+
+    samples: Samples
+    aside: Samples
+    shift: float
+    crowded: bool
+
+
+def roughly_screened(dynamics: Field, samples: Samples, fitted: bool, reweighs: bool) -> Samples:
+    """Without gross outliers, and with noise like the residuals if the dynamics are ``fitted``.
+
+    Otherwise the noise is in proportion to the velocities.
+    """
+    panel = Panel.first(dynamics, samples, ())
+    aside, relative = panel.screening.aside, np.ones(len(panel.sizes))
+    if fitted:
+        whitened = replace(samples, noise=Noise(1 / panel.sizes))
+        residuals = whitened.residuals(dynamics)
+        aside = outlying(samples.states, whitened.misfit(dynamics, 0 * residuals), residuals, gross=True)
+        if (sizes := np.linalg.norm(residuals[~aside], axis=0)).any():
+            relative = np.maximum(sizes / sizes.max(), 1 / _GREATEST_BOOST)
+    deviations = relative * panel.sizes
+    noise = Noise(deviations[relative.argmax()] / deviations if reweighs else None)
+    return replace(samples.take(np.flatnonzero(~aside)), noise=noise)
+
+
+def calibrated(dynamics: Field, evidence: Evidence, estimated: Sequence[sp.Symbol]) -> Calibration:
+    """On a small sample, and then on larger ones as far as the rank makes that cheap."""
+    d = dynamics.system.dimension
+    size, largest = max(_FIRST_ROWS // d, 4), min(evidence.groups, max(_MOST_ROWS // d, 4))
+    weighing = None
+    while True:
+        samples = evidence.at_most(size := size if 1.3 * size < largest else largest)
+        assert isinstance(samples, Samples)
+        panel, weighing = _screened(Panel.first(dynamics, samples, estimated), weighing)
+        rank, atoms = len(weighing.triangle), d * max(sum(len(p.sites) for p in dynamics.layout.parts) / d, 1)
+        crowded = 3 * rank > size * d
+        growth = (_WORK / (size * atoms * max(rank, 1) ** 2)) ** (1 / 3 if crowded else 1)
+        more = int(min(size * growth, largest))
+        if size == largest or more < min(2 * size, largest):
+            return _outcome(panel, weighing, crowded and size < evidence.groups)
+        size = more
+
+
+def _screened(panel: Panel, earlier: Weighing | None) -> tuple[Panel, Weighing]:
+    for round_ in range(_MOST_SCREENINGS):
+        earlier = _weighed(panel, earlier)
+        screening = panel.rescreened([earlier], peeling=round_ < 3)
+        if screening.growth is not None and not _is_white(panel, earlier):
+            screening = panel.rescreened([earlier], growing=False, peeling=round_ < 3)
+        if round_ < 3 and screening.aside.any() and screening.is_like(panel.screening):
+            screening = panel.rescreened([earlier], screening.growth is not None, peeling=False)
+        if screening.is_like(panel.screening) or round_ == _MOST_SCREENINGS - 1:
+            break
+        panel = panel.under(screening)
+    assert earlier is not None
+    return panel, earlier
+
+
+def _is_white(panel: Panel, weighing: Weighing) -> bool:
+    residuals = panel.residuals([weighing]).T
+    views = (points for chosen, points in views_of(panel.samples.states) if len(chosen) != 2)
+    return all(Cells(points).agreement(residuals)[0].max() < 6 for points in views)
+
+
+def _weighed(panel: Panel, earlier: Weighing | None) -> Weighing:
+    (d, n), dynamics = panel.observed.shape, panel.dynamics
+    pooled = dynamics.system.declares_metric or d * min(d * n, 2 * _FIRST_ROWS) ** 2 > _MOST_MOMENTS * 4
+    k, terms = 1 if pooled else d, list(panel.free)
+    observed = panel.observed
+    if pooled:  # Rows run sample by sample, as those of a kernel do.
+        observed = observed.T.reshape(1, -1)
+        terms = [Term(_pooled(term.columns, d)) for term in terms]
+    variances, noise = np.ones(len(terms)), np.ones(k) if earlier is None else 10 * earlier.noise[:k]
+    if dynamics.kernel:
+        rows = panel.frames.mixed(panel.whitening.matrix(), np.empty((d * n, 0)))
+        if (gram := Gram(rows, dynamics.loops)).scale > 0:
+            terms.append(KernelTerm(gram, tuple(range(k)), np.inf))
+            variances = np.append(variances, earlier.variances[-1] if earlier else 100 / gram.scale)
+    weighing = Weigher(observed, panel.count * d // k).weighed(terms, list(range(k)), variances, noise)
+    return _unpooled(weighing, panel) if pooled else weighing
+
+
+def _pooled(columns: Columns, d: int) -> Columns:
+    values = np.zeros((columns.values.shape[2], d))
+    values[:, columns.components] = columns.values[:, 0].T
+    return replace(columns, components=(0,), values=values.reshape(1, 1, -1))
+
+
+def _unpooled(weighing: Weighing, panel: Panel) -> Weighing:
+    d, n = panel.observed.shape
+    every = tuple(range(d))
+    terms = [
+        Columns(every, t.values[0].reshape(t.rank, n, d).transpose(2, 0, 1), t.missed, t.fixed)
+        for t in weighing.terms
+    ]
+    fitted, noise = weighing.fitted.reshape(n, d).T, np.repeat(weighing.noise, d)
+    if not panel.dynamics.system.declares_metric:
+        squares = np.sum((panel.observed - fitted) ** 2, axis=1)
+        noise = noise * squares / squares.mean() if squares.any() else noise
+    spare = np.repeat(weighing.spare / d, d)
+    return replace(weighing, components=list(every), terms=terms, noise=noise, spare=spare, fitted=fitted)
+
+
+def _outcome(panel: Panel, weighing: Weighing, crowded: bool) -> Calibration:
+    screening, spare = panel.screening, np.maximum(weighing.spare, 0) + 1e-9
+    logs = np.log(np.maximum(weighing.noise, weighing.noise.max() / _GREATEST_BOOST**2))
+    noise = np.exp((spare * logs + _POOLING * np.average(logs, weights=spare)) / (spare + _POOLING))
+    # The noisiest component has a scale of 1, so that the ridge suits it without the scales too.
+    deviations: Array = np.sqrt(noise) * panel.sizes
+    variance = float(deviations[noise.argmax()] ** 2)
+    scales = None if panel.dynamics.system.declares_metric else np.sqrt(variance) / deviations
+    variance *= 1 if (weights := panel.samples.weights) is None else float(weights.mean())
+    share = float(np.mean(weighing.noise / np.exp(logs)))
+    samples = replace(
+        panel.samples, noise=Noise(scales, screening.growth, share), steadiness=screening.steadiness
     )
-    rates = np.divide(speeds, spreads, out=np.zeros(len(speeds)), where=spreads > 0)
-    still = (speeds == 0) | ((rates > 0) & (rates < 1e-9 * rates.max()))
-    speeds = np.where(still, np.where(spreads > 0, spreads * rates.max(), speeds.max()), speeds)
-    return _normalised(1 / speeds if speeds.all() else np.ones(len(speeds)))
-
-
-def noise_from_residuals(fitted: Field, samples: Samples, start: Noise) -> Noise:
-    """Noise of the size of a fit's residuals, within bounds around the ``start``."""
-    first = np.ones(fitted.system.dimension) if start.scales is None else start.scales
-    samples = samples.at_most(_MOST_SAMPLES)
-    sizes = first * _sizes(fitted, samples, samples.velocities - fitted.vector_field(samples.states))
-    return _normalised(first / np.maximum(sizes, sizes.max() / _GREATEST_BOOST)) if sizes.any() else start
-
-
-def _sizes(dynamics: Field, samples: Samples, vectors: Array) -> Array:
-    """The root mean square of each component, in the metric."""
-    squares = Frames(dynamics, samples.states).metric_diagonal() * vectors**2
-    return np.sqrt(np.average(squares, axis=0, weights=samples.weights))
-
-
-def _normalised(scales: Array) -> Noise:
-    return Noise(scales / np.exp(np.log(scales).mean()))
+    shift = 0.0
+    if panel.dynamics.kernel:
+        kernel = [term for term in weighing.terms if not term.fixed]
+        least = 10**LEAST_SHIFT * float(np.mean(kernel[0].squares / noise)) if kernel else 1
+        shift = variance * max(1 / weighing.variances[-1] if kernel else 0, least)
+    kept, aside = np.flatnonzero(~screening.aside), np.flatnonzero(screening.aside)
+    return Calibration(samples.take(kept), samples.take(aside), shift, crowded)

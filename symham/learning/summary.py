@@ -12,13 +12,15 @@ from symham.dynamics.field import Field
 from symham.errors import NumericalError
 from symham.kernels import Gaussian
 from symham.learning.estimation import Step
-from symham.learning.evidence import Evidence, Samples
+from symham.learning.evidence import Samples
 from symham.learning.fitted import Fitted
 from symham.learning.frames import Frames
+from symham.runtime.functionals import Array
 from symham.runtime.threads import serial_blas
+from symham.solvers.lowrank import Reduction
 
 _MOST_GROUPS = 20_000
-_FOLDS = 8
+_FOLDS, _WORK = 8, 2e10
 _MOST_LISTED = 12
 
 
@@ -34,12 +36,15 @@ class Summary:
         samples: N.
         centres: The number of points that an evaluation sums over.
         noise: The estimated standard deviation of each velocity's component, in the system's metric.
-        held_out_error: The root-mean-square misfit, relative to the data and with their noise in it, on one
-            part in eight of the data, of a fit to the others with the same kernel and ridge.
+        outliers: The number of samples that were set aside.
+        held_out_error: The largest of the ``held_out_errors``.
+        held_out_errors: Each component's root-mean-square misfit on samples that were left out of a fit with
+            the same settings, over its own size. It includes the noise, and leaves out the outliers.
         off_leaves: The part of the velocities, by root mean square in the system's metric, that lies off the
             leaves, so that no Hamiltonian of this bracket can explain it.
         estimates: Each estimated parameter and force coefficient, with its standard error.
         forecast_error: That of held-out forecasts, for a fit to trajectories.
+        warnings: The text of each `FitWarning` that the fit gave.
     """
 
     kernel: str | None
@@ -49,25 +54,31 @@ class Summary:
     samples: float | None
     centres: int
     noise: dict[str, float]
+    outliers: int
     held_out_error: float | None
+    held_out_errors: dict[str, float]
     off_leaves: float | None
     estimates: dict[str, tuple[float, float]]
     forecast_error: dict[str, Any]
+    warnings: tuple[str, ...]
 
     def _rows(self) -> Iterator[tuple[str, Any]]:
         yield from (("kernel", self.kernel), ("known part", self.known), ("ridge", self.ridge))
         yield "method", self.method
         yield "samples", None if self.samples is None else f"{self.samples:,.0f}"
+        yield "outliers", f"{self.outliers:,} set aside" if self.outliers else None
         yield "centres", f"{self.centres:,}" if self.kernel else None
         yield "estimated noise", self.noise or None
         yield (
             "held-out error",
             None if self.held_out_error is None else f"{self.held_out_error:.3g} of the data",
         )
+        yield "by component", self.held_out_errors or None
         yield "off the leaves", None if self.off_leaves is None else f"{self.off_leaves:.3g} of the data"
         yield "held-out forecast error", self.forecast_error or None
         for name, (value, error) in self.estimates.items():
             yield name, f"{value:.6g} +- {error:.2g}" if np.isfinite(error) else "undetermined by the data"
+        yield from (("warning", text) for text in self.warnings)
 
     def __repr__(self) -> str:
         rows = [(name, _text(value)) for name, value in self._rows() if value is not None]
@@ -91,6 +102,10 @@ def summarised(model: Fitted) -> Summary:
     velocities = evidence if isinstance(evidence, Samples) else None
     estimates = {s.name: (model.parameters[s], error) for s, error in report.parameter_errors.items()}
     forces = zip(model.force_coefficients.tolist(), report.force_errors, strict=False)
+    errors, by_name = held_out_errors(model), {}
+    if errors is not None and velocities:
+        names = zip(model.system.chart.names, errors.tolist(), moving(velocities), strict=True)
+        by_name = {name: error for name, error, moves in names if moves}
     return Summary(
         kernel=repr(model.kernel) if model.kernel else None,
         known=shown(model.known) if model.known != 0 else None,
@@ -99,8 +114,13 @@ def summarised(model: Fitted) -> Summary:
         samples=model.count,
         centres=sum(map(len, model.expansions)),
         noise=_noise(model, velocities) if velocities else {},
-        held_out_error=_held_out_error(model, velocities) if velocities else None,
-        off_leaves=_off_leaves(model, velocities) if velocities else None,
+        outliers=sum(map(len, report.outliers))
+        if isinstance(report.outliers, tuple)
+        else len(report.outliers),
+        held_out_error=max(by_name.values(), default=None if errors is None else 0.0),
+        held_out_errors=by_name,
+        warnings=report.doubts,
+        off_leaves=off_leaves(model, velocities) if velocities else None,
         estimates=estimates | dict(zip(model.force_names, forces, strict=False)),
         forecast_error=dict(report.forecast_error or {}),
     )
@@ -108,26 +128,57 @@ def summarised(model: Fitted) -> Summary:
 
 def _noise(model: Fitted, samples: Samples) -> dict[str, float]:
     scales = np.ones(model.system.dimension) if samples.noise.scales is None else samples.noise.scales
-    deviations = np.sqrt(model.report.variance * samples.groups / samples.count) / scales
+    growth = 1 if samples.steadiness is None else np.mean(samples.steadiness**-2, axis=0)
+    deviations = np.sqrt(model.report.variance * growth * samples.groups / samples.count) / scales
     return {
         z.name: float(deviation) for z, deviation in zip(model.system.coordinates, deviations, strict=True)
     }
 
 
-def _held_out_error(model: Fitted, evidence: Evidence) -> float | None:
-    held = np.random.default_rng(0).permutation(evidence.groups) % _FOLDS == 1
-    if not held.any():
-        return None
-    train, test = evidence.take(np.flatnonzero(~held)), evidence.take(np.flatnonzero(held))
-    try:
-        refit = Step.taken(model, train, (), model.shift, "auto").result()
-    except NumericalError:
-        return None
-    size = np.linalg.norm(test.misfit(model, np.zeros_like(test.states)))
-    return float(np.linalg.norm(test.residuals(refit)) / size) if size else 0.0
+def moving(samples: Samples) -> Any:
+    """(d,): whether a component is not zero in the data, to within the rounding of the others."""
+    speeds, spreads = np.abs(samples.velocities).max(axis=0), np.ptp(samples.states, axis=0)
+    rates = np.divide(speeds, spreads, out=np.zeros(len(speeds)), where=spreads > 0)
+    return (speeds > 0) & ((spreads == 0) | (rates > 1e-12 * rates.max()))
 
 
-def _off_leaves(model: Fitted, samples: Samples) -> float:
+def held_out_errors(model: Fitted) -> Array | None:
+    """(d,), over as many of the folds as are cheap: a few samples at a wall can decide the error."""
+    if not model.training or not isinstance(
+        samples := model.training.evidence.at_most(_MOST_GROUPS), Samples
+    ):
+        return None
+    if samples.groups < 2:
+        return None
+    order, centres = np.random.default_rng(0).permutation(samples.groups), sum(map(len, model.expansions))
+    rank = min(
+        centres * (model.system.dimension if model.report.method != "lowrank" else 1), samples.states.size
+    )
+    folds = min(samples.groups, _FOLDS if samples.groups > 3 * _FOLDS else 3 * _FOLDS)
+    cheap = int(_WORK / (samples.states.size * rank**2 + 1)) + 1
+    squares, count = np.zeros(model.system.dimension), 0.0
+    for fold in range(min(folds, cheap)):
+        train, test = (
+            samples.take(np.flatnonzero((order % folds == fold) == held)) for held in (False, True)
+        )
+        try:
+            refit = _refit(model, train)
+        except NumericalError:
+            return None
+        misses = test.velocities - refit.vector_field(test.states)
+        squares, count = squares + test.count * np.average(misses**2, 0, test.weights), count + test.count
+    sizes = count * np.average(samples.velocities**2, 0, samples.weights)
+    return np.sqrt(np.divide(squares, sizes, out=np.zeros(len(sizes)), where=sizes > 0))
+
+
+def _refit(model: Fitted, samples: Samples) -> Field:
+    if model.training and (reduction := model.training.reduction):  # Its rank may have been bounded.
+        sums = samples.source(model, model.free).streamed(model.loops, reduction.basis).moments
+        return Step(model, model.free, Reduction(reduction.basis, sums).solution(model.shift)).result(0)
+    return Step.taken(model, samples, (), model.shift, "auto").result()
+
+
+def off_leaves(model: Fitted, samples: Samples) -> float:
     # The frames of a kernel on all of the chart's features span the leaves.
     frames = Frames(Field(model.system, kernel=Gaussian(1.0)), samples.states)
     whitening, velocities = frames.whitening(None, samples.weights), samples.velocities[:, :, None]

@@ -13,7 +13,6 @@ from symham.runtime.progress import progress
 from symham.solvers.likelihood import (
     INDIFFERENCE,
     Likelihood,
-    best_level_densely,
     descended,
     likelihood,
 )
@@ -26,7 +25,7 @@ _WORTH_A_KNOB = 6.0
 _EXPECTING_SIGNAL = -2.0  # A level to start from, even after settings that explained nothing.
 _UNEXPLAINED = 0.7  # A relative misfit at which shorter length scales are tried in any case.
 _CLOSE_ENOUGH = 1e-6  # A relative misfit at which further search would only compare rounding errors.
-_FIRST_ROWS, _DENSE_ROWS = 1500, 5000
+_FIRST_ROWS = 1500
 _FLOPS_A_TRIAL, _FLOPS_FOR_FEATURES = 1e10, 1e10
 _ROWS_A_KNOB = 40
 _WIDE_ATOMS = (20_000, 100_000)
@@ -232,18 +231,6 @@ def widened(blank: Field, knobs: Knobs, source: Source, shift: float | None, out
         growth **= 1 / 3 if 3 * outcome.rank > atoms else 1
         share = min(outcome.share * min(growth, 10), most / source.size, 1)
         if share < min(2 * outcome.share, 1):
-            return outcome if shift else _with_dense_shift(source, outcome)
+            break
         outcome = tuned(blank, knobs, source, shift, replace(outcome, share=share))
     return outcome
-
-
-def _with_dense_shift(source: Source, outcome: Tuned) -> Tuned:
-    """Tune the shift alone on more rows than pivoting can afford. It moves with N where h is rough."""
-    if (
-        3 * outcome.rank < outcome.share * source.rows
-        or (share := min(_DENSE_ROWS / source.rows, 4 * _DENSE_ROWS / source.size, 1)) < 1.5 * outcome.share
-    ):
-        return outcome
-    gram = Gram(source.sample(share)[0], outcome.dynamics.loops)
-    level = best_level_densely(gram, outcome.level)
-    return replace(outcome, level=level, shift=gram.scale * 10**level)

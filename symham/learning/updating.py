@@ -1,12 +1,20 @@
 """Adds samples to a model, reusing what its solver left."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any
 
+import numpy as np
+
+from symham.dynamics.field import Field
 from symham.errors import InputError, NumericalError
+from symham.kernels import Gaussian
 from symham.learning.estimation import Step, settled
-from symham.learning.evidence import Samples
-from symham.learning.fitted import Fitted, Training
+from symham.learning.evidence import Noise, Samples
+from symham.learning.fitted import Fitted, Request, Training
+from symham.learning.fitting import learned, reported
+from symham.learning.posterior import Posterior
+from symham.learning.problem import Problem
+from symham.learning.screening import FAR
 from symham.runtime.threads import serial_blas
 from symham.solvers.dense import refined
 from symham.solvers.lowrank import Reduction
@@ -15,27 +23,69 @@ from symham.solvers.solution import Solution
 
 # The pivots were not chosen for the new samples. The low-rank solver's own bound is cautious by far more.
 _SLACK = 8
+_GROWTH = 1.5  # So many times the samples may show what the old ones could not.
+_MOST_COMPARED = 5000
 _MOST_NEW = 0.25  # Beside the old rows. For more, a new dense factor is as quick.
 
 
 @serial_blas()
-def updated(model: Fitted, z: Any, zdot: Any, weights: Any) -> Fitted:
-    if not model.training or not isinstance(old := model.training.evidence, Samples):
+def updated(model: Fitted, z: Any, zdot: Any, weights: Any, retune: bool | None) -> Fitted:
+    if not (training := model.training) or not isinstance(old := training.evidence, Samples):
         raise InputError(
             "Only a model that `fit` made for this system can be updated. Fit all the data again."
         )
-    new, report = replace(Samples.checked(model, z, zdot, weights), noise=old.noise), model.report
-    if not new.groups:
+    if not (new := Samples.checked(model, z, zdot, weights)).groups:
         return model
-    samples, count, streamed = (
-        old.joined(new),
-        (report.count or old.count) + new.count,
-        model.training.reduction,
+    request, whole = training.request, model.report.count is None
+    if retune and not whole:
+        raise InputError("This model kept only sums over its samples, so it cannot be tuned again.")
+    first_row = training.rows or old.groups
+    rows = first_row + (new.groups if weights is None else np.size(weights))
+    if retune is None and whole and request:
+        retune = old.count + new.count > _GROWTH * request.count or _is_surprised(
+            model, new.under(old.noise, model)
+        )
+    if retune and request:
+        fitted, aside = _retuned(model, replace(old, noise=Noise(), steadiness=None).joined(new), request)
+        earlier = np.delete(np.arange(first_row), model.report.outliers)[: old.groups]  # type: ignore[arg-type]
+        outliers = [model.report.outliers, earlier[aside.rows_in(model, old.states, old.velocities)]]
+        outliers.append(first_row + aside.rows_in(model, z, zdot))
+        return fitted.numbered(np.sort(np.concatenate(outliers)), rows)
+    return _with_same_settings(model, old, new.under(old.noise, model), replace(training, rows=rows))
+
+
+def _is_surprised(model: Fitted, new: Samples) -> bool:
+    """Whether new samples are further from the model than its noise and its error bars allow."""
+    new = new.at_most(_MOST_COMPARED)
+    squares = new.residuals(model) ** 2
+    for spread in (False, True):  # Error bars are dear, and seldom needed.
+        bars = (
+            new.misfit(model, new.velocities - Posterior.of(model).field_std(new.states)) if spread else 0.0
+        )
+        ratios = squares / (model.report.variance + bars**2)
+        if ratios.max() < FAR**2 and ratios.mean(axis=0).max() < 1.5 + FAR * np.sqrt(2 / new.groups):
+            return False
+    return True
+
+
+def _retuned(model: Fitted, samples: Samples, request: Request) -> tuple[Fitted, Samples]:
+    kernel = Gaussian() if request.structure else request.kernel or model.kernel
+    own = {attribute.name: getattr(model, attribute.name) for attribute in fields(Field)}
+    blank = Field(
+        **own | {"kernel": kernel, "expansions": (), "force_coefficients": 0 * model.force_coefficients}
     )
-    shift = (report.ridge or 0) * count
+    problem = Problem(
+        blank, tuple(model.report.parameter_errors), None if request.ridge else model.report.ridge, "auto"
+    )
+    return learned(problem, samples.merged(), request.structure)
+
+
+def _with_same_settings(model: Fitted, old: Samples, new: Samples, training: Training) -> Fitted:
+    report, samples = model.report, old.joined(new)
+    shift = (report.ridge or 0) * (count := (report.count or old.count) + new.count)
     if solution := None if model.free else _extended(model, samples, new, shift):
         step = Step(model, (), solution)
-    elif streamed:
+    elif report.count:
         raise NumericalError(
             "This model kept only sums over its samples, and "
             + ("they depend on its estimates." if model.free else "its pivots do not cover the new ones.")
@@ -45,20 +95,26 @@ def updated(model: Fitted, z: Any, zdot: Any, weights: Any) -> Fitted:
         step = settled(
             model, samples, model.free, shift, "iterative" if report.method == "iterative" else "auto"
         )
-    report = step.report(report.ridge, tuple(report.parameter_errors), model.undetermined)
-    training = Training(samples, step.solution.factor if streamed else None)
-    fitted = Fitted.of(step.result(), replace(report, count=count if streamed else None), training)
-    return fitted.keeping(step.solution.factor)
+    renewed = replace(
+        reported(step, samples, report.ridge, tuple(report.parameter_errors), model.undetermined),
+        count=report.count and count,
+        outliers=report.outliers,
+        doubts=report.doubts,
+        unresolved=report.unresolved,
+    )
+    training = replace(training, evidence=samples, reduction=training.reduction and step.solution.factor)
+    return Fitted.of(step.result(), renewed, training).keeping(step.solution.factor)
 
 
 def _extended(model: Fitted, samples: Samples, new: Samples, shift: float) -> Solution | None:
     """The solution for all samples from the factor for the old ones, if that can be done."""
     factor = model.factor
     if isinstance(factor, Reduction):
+        bounded = model.training and model.training.reduction and not model.report.count
         reduction = Reduction(
             factor.basis, factor.moments + new.source(model).streamed(model.loops, factor.basis).moments
         )
-        return reduction.solution(shift) if reduction.covers(shift, _SLACK) else None
+        return reduction.solution(shift) if bounded or reduction.covers(shift, _SLACK) else None
     if factor is None or new.groups > _MOST_NEW * (old := samples.groups - new.groups):
         return None
     gram = Gram(samples.observations(model), model.loops)

@@ -37,9 +37,15 @@ class Model(Fitted, Dynamics):
         """That of h(z) - h(reference). Across leaves it includes the Casimirs, which no data determine."""
         return self._posterior.energy_std(z, reference)
 
-    def updated(self, z: ArrayLike, zdot: ArrayLike, weights: ArrayLike | None = None) -> Self:
-        """The fit to the old and these new samples, with the same kernel, ridge and metric."""
-        return self.holding(updated(self, z, zdot, weights))
+    def updated(
+        self, z: ArrayLike, zdot: ArrayLike, weights: ArrayLike | None = None, *, retune: bool | None = None
+    ) -> Self:
+        """The fit to the old and these new samples.
+
+        What was tuned is tuned again if the new samples surprise the model or add half to their number.
+        With ``retune=False`` every setting is kept, and with ``True`` they are tuned again in any case.
+        """
+        return self.holding(updated(self, z, zdot, weights, retune))
 
     def aligned(self, z: ArrayLike, energies: ArrayLike, **options: Any) -> Self:
         """The model plus the function of the Casimirs that best matches known energies."""

@@ -47,7 +47,8 @@ def fit(
         system: The system.
         z: (n, d) states: an array, a data frame with a column for each coordinate, or a Dask array.
         zdot: (n, d) velocities, likewise. A data frame may name them ``<coordinate>_dot``.
-        kernel: By default a Gaussian. Its parameters that are ``None`` are tuned. ``False`` leaves it out.
+        kernel: Its parameters that are ``None`` are tuned, and ``False`` leaves it out. By default it is
+            chosen from the data, or with a given ridge it is a Gaussian.
         ridge: A number, a `Schedule`, or ``None`` to tune it. Then, unless the system declares a metric, each
             component's noise is estimated too.
         method: ``"auto"``, ``"dense"``, ``"lowrank"`` or ``"iterative"``. All give the same estimator.
@@ -60,8 +61,11 @@ def fit(
     if hasattr(z, "__dask_graph__") or hasattr(zdot, "__dask_graph__"):
         from symham.learning.cluster import fit_on_cluster
 
-        return Model.holding(fit_on_cluster(problem, z, zdot, weights))
-    return Model.holding(learned(problem, Samples.checked(problem.blank, z, zdot, weights).merged()))
+        return Model.holding(fit_on_cluster(problem, z, zdot, weights, kernel is None))
+    samples = Samples.checked(problem.blank, z, zdot, weights)
+    fitted, aside = learned(problem, samples.merged(), structure=kernel is None)
+    rows = samples.groups if weights is None else np.size(weights)
+    return Model.holding(fitted.numbered(aside.rows_in(fitted, z, zdot), rows))
 
 
 @dataclass(frozen=True)

@@ -107,7 +107,7 @@ def cross_validate(
         ) / count
 
     i, j = np.unravel_index(scores.argmin(), scores.shape)
-    model = Model.holding(learned(replace(problems[j], blank=trials[i]), samples))
+    model = Model.holding(learned(replace(problems[j], blank=trials[i]), samples)[0])
     tried = np.array([problem.ridge_for(count) for problem in problems])
     return CrossValidation(np.array(scales, float), tried, scores, model)
 

@@ -71,7 +71,7 @@ def likelihood(gram: Gram, shift: float | None, level: float) -> Likelihood | No
         # What the pivots miss is charged as in a variational bound, which keeps the shift above it.
         missed = 0.0 if factorisation.exhausted else factorisation.remaining
         if shift is None:
-            level = _best_level(moments, missed, gram.scale, level)
+            level = best_level(moments, missed, gram.scale, level)
         best = gram.scale * 10**level if shift is None else shift
         if missed <= _MISSED * best:
             score, problem = _scored(moments, missed, best)
@@ -89,7 +89,7 @@ def _scored(moments: Moments, missed: float, shift: float) -> tuple[float, Regul
     return float(misfit + complexity + missed / shift), problem
 
 
-def _best_level(moments: Moments, missed: float, scale: float, guess: float) -> float:
+def best_level(moments: Moments, missed: float, scale: float, guess: float) -> float:
     """The largest level whose score is nearly the best."""
 
     @cache

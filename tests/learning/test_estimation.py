@@ -32,7 +32,9 @@ def test_a_known_kinetic_energy_extrapolates_in_speed():
     z, zdot = particle_data(300, 0, 0.02)
     fast = particle_data(500, 1, 0)[0] * [1, 1, 3, 3]
     informed = sh.fit(PARTICLE, z, zdot, Gaussian().on(position), known=KINETIC)
-    assert 20 * sh.field_error(informed, TRUTH, fast) < sh.field_error(sh.fit(PARTICLE, z, zdot), TRUTH, fast)
+    assert 20 * sh.field_error(informed, TRUTH, fast) < sh.field_error(
+        sh.fit(PARTICLE, z, zdot, Gaussian()), TRUTH, fast
+    )
 
 
 def test_constants_in_the_bracket_and_the_known_part_come_with_true_errors():

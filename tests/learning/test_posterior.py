@@ -90,10 +90,13 @@ def test_an_update_reuses_the_factor_unless_the_new_samples_are_elsewhere():
 
 def test_the_summary_measures_what_no_hamiltonian_explains():
     z, zdot = data(BODY, 300, noise=0.02)
-    model = sh.fit(BODY.system, z, zdot - z)
+    with pytest.warns(sh.FitWarning, match="friction"):
+        model = sh.fit(BODY.system, z, zdot - z, Gaussian())
     share = np.linalg.norm(z) / np.linalg.norm(zdot - z)
     assert model.summary.off_leaves == pytest.approx(share, rel=0.01)
-    assert model.summary.held_out_error == pytest.approx(share, rel=0.4)
+    misfits = np.linalg.norm(model.vector_field(z) - zdot + z, axis=0) / np.linalg.norm(zdot - z, axis=0)
+    assert list(model.summary.held_out_errors.values()) == pytest.approx(misfits, rel=0.1)
+    assert model.summary.held_out_error == pytest.approx(misfits.max(), rel=0.1)
     for word in ("Gaussian", "ridge", "noise", "held-out", model.method, "centres", "leaves"):
         assert word in str(model)
 

@@ -1,0 +1,82 @@
+"""Checks a fit: what in its residuals is no noise, and whether its samples are enough to tell."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from symham.learning.evidence import Samples
+from symham.learning.fitted import Fitted
+from symham.learning.frames import Frames
+from symham.learning.neighbours import Cells, views_of
+from symham.learning.summary import held_out_errors, moving, off_leaves
+from symham.runtime.functionals import Array
+
+_MOST_ENTRIES = 40_000
+_CLEAR, _LIKELY = 6.0, 3.0  # Standard deviations.
+_MATERIAL = 0.015  # Of a component's size.
+_FEW, _STRUCTURES = 30, 30.0
+_UNSEEN = 2.0  # Degrees of freedom: a misfit as large as they would cause goes unnoticed.
+
+
+@dataclass(frozen=True, eq=False)
+class Findings:
+    """(d,) errors that the posterior does not know of, and the warnings to give."""
+
+    unresolved: Array
+    doubts: tuple[str, ...]
+
+
+def findings(model: Fitted, samples: Samples) -> Findings:
+    names, everything = model.system.chart.names, samples.groups
+    samples = samples.at_most(max(_MOST_ENTRIES // len(names), 500))
+    residuals = samples.velocities - model.vector_field(samples.states)
+    # In the metric, a chart's poles have no more say than other places.
+    lengths, judged = np.sqrt(Frames(model, samples.states).metric_diagonal()), moving(samples)
+    relative = residuals * lengths / np.where(judged, _sizes(samples.velocities * lengths), np.inf)
+    scores, shared = _agreement(samples.states, relative)
+    sizes = _sizes(samples.velocities)
+    unresolved = sizes**2 * (shared * (scores > _LIKELY) + _UNSEEN * _sizes(relative) ** 2 / everything)
+    doubts = []
+    if (structured := (scores > _CLEAR) & (shared > _MATERIAL**2)).any():
+        c = int(np.argmax(shared * structured))
+        doubts.append(
+            f"The model does not explain the rate of {names[c]}: {np.sqrt(shared[c]):.0%} of it is left, and "
+            f"that is not noise, since neighbouring samples agree on it. {_cause(model, samples, residuals)}"
+        )
+    if everything < _FEW and (errors := held_out_errors(model)) is not None:
+        # The chance that one of the structures tried would predict so few samples this well by luck.
+        luck = np.minimum(_STRUCTURES * np.minimum(errors, 1) ** max(everything - 3, 0), 1) * judged
+        unresolved += luck * sizes**2 * np.maximum(errors, 1).clip(0, 3) ** 2
+        if luck.max() > 0.5:
+            c = int(np.argmax(luck * (1 + errors)))
+            doubts.append(
+                f"{everything} samples cannot settle the rate of {names[c]}, whose held-out error is "
+                f"{errors[c]:.2g}. Give more samples, or what you know of the Hamiltonian."
+            )
+    return Findings(np.sqrt(unresolved + (sizes * model.rounding_floor) ** 2), tuple(doubts))
+
+
+def _sizes(vectors: Array) -> Array:
+    return np.sqrt(np.mean(vectors**2, axis=0))
+
+
+def _agreement(states: Array, residuals: Array) -> tuple[Array, Array]:
+    """For each component, how clearly neighbours agree at best, and the mean square on which they do."""
+    views = [Cells(points).agreement(residuals) for _, points in views_of(states)]
+    scores, shared = (np.vstack(parts) for parts in zip(*views, strict=True))
+    clear = scores >= np.minimum(scores.max(axis=0), _CLEAR)
+    return scores.max(axis=0), np.max(shared * clear, axis=0).clip(0, np.mean(residuals**2, axis=0))
+
+
+def _cause(model: Fitted, samples: Samples, residuals: Array) -> str:
+    """Friction shrinks volumes, so what it leaves points towards the middle of the data."""
+    offsets = samples.states - samples.states.mean(axis=0)
+    inward = -np.sum(residuals * offsets / np.maximum(offsets.var(axis=0), np.finfo(float).tiny), axis=1)
+    if inward.mean() > _CLEAR * inward.std() / np.sqrt(len(inward)):
+        return "The likely cause is friction that is not among the `forces`, or else a wrong bracket."
+    if off_leaves(model, samples) ** 2 > 0.5 * np.sum(residuals**2) / np.sum(samples.velocities**2):
+        return "The velocities leave the bracket's leaves: the likely cause is a wrong bracket, or friction."
+    return (
+        "Likely causes are a wrong bracket, friction or another force that was not declared, "
+        "or detail that is too fine for the kernel or the samples."
+    )

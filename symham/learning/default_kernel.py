@@ -1,0 +1,122 @@
+"""The default kernel of a fit to velocities: searches for its structure, on ever larger samples."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import sympy as sp
+from scipy.spatial import cKDTree
+
+from symham.declare.kernel import Kernel
+from symham.dynamics.field import Field
+from symham.learning.evidence import Evidence, Samples
+from symham.learning.frames import Frames
+from symham.learning.panel import Panel
+from symham.learning.pieces import Piece, Variables
+from symham.learning.screening import Screening
+from symham.learning.structure import TRIAL_WORK, Search
+from symham.runtime.progress import progress
+from symham.solvers.sources import spread_choice
+
+_WORK = 8e10  # Floating-point operations: a few seconds.
+_FIRST_SAMPLES, _FIRST_ROWS, _MOST_SAMPLES, _MOST_ROWS = 2000, 8000, 64_000, 400_000
+_MOST_SWEEPS = 12
+_FEW_ROWS = 300
+_WINDOWS = 3
+
+
+def chosen_kernel(plain: Field, evidence: Evidence, estimated: Sequence[sp.Symbol]) -> Kernel:
+    """A kernel with a number for every setting. That of ``plain`` must see the chart's features."""
+    d = plain.system.dimension
+    largest = min(evidence.groups, _MOST_SAMPLES, _MOST_ROWS // d)
+    samples = _samples(evidence, largest)
+    size = min(largest, max(min(_FIRST_SAMPLES, _FIRST_ROWS // d), _FIRST_SAMPLES // 3))
+    least = evidence.states.min(axis=0) if isinstance(evidence, Samples) else np.zeros(d)
+    variables = Variables(plain.system.chart, Frames(plain, samples.states).points(0), least)
+
+    with progress("Choosing a kernel") as bar:
+        search = Search(
+            variables, Panel.first(plain, samples.at_most(size), estimated), {}, np.ones(d), {}, _WORK
+        )
+        search.begin()
+        while True:
+            search = _settled(search, bar)
+            # Finer terms show only in more samples, which low ranks can afford.
+            costs = [len(t.columns.components) * (1.5 * t.columns.rank) ** 2 for t in search.terms.values()]
+            more = int(min(TRIAL_WORK / max(costs, default=1), 8 * size, largest))
+            if more < min(2 * size, largest) or size == largest or search.left < 0:
+                break
+            search = _moved(search, Panel.first(plain, samples.at_most(size := more), estimated))
+            search = _rescreened(search) or search
+        if search.panel.observed.size <= _FEW_ROWS or not search.variances:
+            search = _beside_one_piece(search)
+        variances = dict(search.variances)
+        for piece in [piece for piece, term in search.terms.items() if term.truncated]:
+            del variances[piece]
+            variances.update(_at_full_rank(search, piece, samples))
+    return variables.kernel(variances or {Piece.radial(tuple(sorted(variables.preferred)), 2): 1.0})
+
+
+def _samples(evidence: Evidence, count: int) -> Samples:
+    samples = evidence.at_most(count)
+    assert isinstance(samples, Samples)
+    return samples
+
+
+def _moved(search: Search, panel: Panel, budget: float | None = None) -> Search:
+    noise = search.noise * (search.panel.sizes / panel.sizes) ** 2
+    return Search(search.variables, panel, search.variances, noise, search.polished, budget or search.left)
+
+
+def _rescreened(search: Search, peeling: bool = True) -> Search | None:
+    screening = search.panel.rescreened(search.weighings, search.is_white(), peeling)
+    return (
+        None if screening.is_like(search.panel.screening) else _moved(search, search.panel.under(screening))
+    )
+
+
+def _settled(search: Search, bar: object) -> Search:
+    """Sweep until neither the structure nor the screening changes."""
+    for sweeps in range(_MOST_SWEEPS):
+        changed, other = (
+            search.sweep(),
+            _rescreened(search, sweeps < 3) if sweeps < _MOST_SWEEPS // 2 else None,
+        )
+        bar.update()  # type: ignore[attr-defined]
+        if search.left < 0 or not (changed or other):
+            break
+        search = other or search
+    return search
+
+
+def _beside_one_piece(search: Search) -> Search:
+    """Few samples may pay for no single piece of a sum, and yet for one piece that sees everything."""
+    piece = Piece.radial(tuple(sorted(search.variables.preferred)), 1)
+    other = Search(search.variables, search.panel, {}, np.ones(len(search.noise)), {}, _WORK)
+    if other.attempt(new=[piece], price=-1e9) > 0:
+        other.polish(piece)
+        other.scan(piece.group)
+        other.sweep()
+    return other if other.score < search.score or not search.variances else search
+
+
+def _at_full_rank(search: Search, piece: Piece, samples: Samples) -> dict[Piece, float]:
+    """A piece that the limit on rank cut short is varied on samples few enough for all its rank.
+
+    Short scales show only among close samples, so those come from a few windows.
+    """
+    count = int(TRIAL_WORK ** (1 / 3) / len(search.sampled.components(piece.group)))
+    panel, kept = search.panel, np.flatnonzero(~search.panel.screening.aside)
+    if piece.power < -1 and count < len(kept):
+        points = search.sampled.points(piece.group)[kept]
+        centres = points[spread_choice(len(points), _WINDOWS)]
+        chosen = kept[np.unique(cKDTree(points).query(centres, count // _WINDOWS + 1)[1])]
+    else:
+        chosen = kept[spread_choice(len(kept), min(count, len(kept)))]
+    steadiness = None if panel.screening.steadiness is None else panel.screening.steadiness[chosen]
+    screening = Screening(np.zeros(len(chosen), bool), panel.screening.growth, steadiness)
+    small = _moved(
+        search, Panel(panel.dynamics, panel.samples.take(chosen), panel.estimated, screening), _WORK
+    )
+    small.polished = {}
+    piece = small.polish(piece, regrouping=False)
+    return {piece: small.variances[piece]}

@@ -1,0 +1,98 @@
+"""What neighbouring samples have in common. Noise and outliers have nothing, whatever the model."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from scipy.spatial import cKDTree
+from scipy.special import bdtrc
+
+from symham.runtime.functionals import Array, Indices
+
+MOST_SEPARATE = 24  # With more coordinates, they are only looked at together.
+_MOST_PAIRED = 8
+_NEAREST, _MOST_QUERIES = 9, 2000
+_NEIGHBOURS, _CHANCE = 32, 0.02
+
+
+class Cells:
+    """Nested cells of equally many points, from halving them again and again along their widest side."""
+
+    def __init__(self, points: Array) -> None:
+        self.points = points
+        self.order = points[:, 0].argsort() if points.shape[1] == 1 else cKDTree(points, 2).indices
+        self.starts = np.arange(count := 2 ** int(np.log2(max(len(points) / 2, 1)))) * len(points) // count
+
+    def agreement(self, values: Array) -> tuple[Array, Array]:
+        """How far (n, k) values agree within cells, for each size of cell from the smallest up.
+
+        Returns:
+            The (sizes, k) sums of products within cells, in standard deviations under random signs. Then the
+            mean squares of the part of the values that the cells share.
+        """
+        values = values[self.order]
+        squares = values**2
+        sums = np.add.reduceat(np.stack([values, squares, squares**2], axis=1), self.starts)
+        scores, shared = [], []
+        while True:
+            products = np.sum(sums[:, 0] ** 2 - sums[:, 1], axis=0)
+            variances = 2 * np.sum(sums[:, 1] ** 2 - sums[:, 2], axis=0)
+            scores.append(products / np.sqrt(np.maximum(variances, 1e-300 + 1e-12 * sums[:, 2].sum(axis=0))))
+            shared.append(products / len(values) / max(len(values) / len(sums) - 1, 1))
+            if len(sums) == 1:
+                return np.array(scores), np.array(shared)
+            sums = sums[::2] + sums[1::2]
+
+    def width(self, size: int) -> float:
+        """The typical side of the cells of one size."""
+        points, starts = self.points[self.order], self.starts[:: 2**size]
+        return float(np.median(np.maximum.reduceat(points, starts) - np.minimum.reduceat(points, starts)))
+
+    def nearest_agreement(self, values: Array) -> tuple[float, float]:
+        """The like for all columns together and each point's few nearest, with their distance.
+
+        In many dimensions a cell's walls part most points from their nearest.
+        """
+        distances, neighbours = self._nearest
+        own = values[: len(neighbours)] / (np.linalg.norm(values, axis=0) ** 2 + np.finfo(float).tiny)
+        products = np.einsum("nk,njk->nj", own, values[neighbours])
+        scores = products.sum(axis=0).cumsum() / np.sqrt(2 * np.sum(products**2, axis=0).cumsum() + 1e-300)
+        return float(scores.max()), float(np.median(distances[:, scores.argmax()]))
+
+    @cached_property
+    def _nearest(self) -> tuple[Array, Indices]:
+        ranks = [*range(2, min(_NEAREST, len(self.points)) + 1)]
+        return cKDTree(self.points).query(self.points[:_MOST_QUERIES], ranks, eps=0.5)
+
+
+def views_of(states: Array) -> Iterator[tuple[tuple[int, ...], Array]]:
+    """The sets of coordinates in which samples may be neighbours, each with the samples' ranks in them."""
+    ranks, every = states.argsort(axis=0).argsort(axis=0).astype(float), tuple(range(d := states.shape[1]))
+    sets = [*combinations(every, 1)] * (d <= MOST_SEPARATE) + [*combinations(every, 2)] * (d <= _MOST_PAIRED)
+    for chosen in dict.fromkeys([*sets, every[: d // 2], every[d // 2 :], every]):
+        if chosen:
+            yield chosen, ranks[:, chosen]
+
+
+def in_company(views: Sequence[Array], sizes: Array, samples: Indices, components: Indices) -> Any:
+    """(views, cells): whether more neighbours of a cell come near its size than chance would bring.
+
+    Args:
+        views: (n, m) points, in each of which neighbours are sought.
+        sizes: (n, d) residuals, in standard deviations.
+        samples: The row of each cell in question.
+        components: Its column.
+    """
+    bars, nearest = np.maximum(sizes[samples, components] / 5, 3), min(_NEIGHBOURS, len(sizes) - 1)
+    as_large = np.array([len(sizes) - np.searchsorted(column, bars) for column in np.sort(sizes.T)])
+    rates = (np.maximum(as_large[components, np.arange(len(bars))] - 1, 1) / (len(sizes) - 1))[:, None]
+    allowed = _CHANCE / len(views) / np.maximum(as_large.sum(axis=0), 1)
+    counts, verdicts = np.unique(np.minimum(2 ** np.arange(6), nearest)), []
+    for points in views:
+        neighbours = cKDTree(points).query(points[samples], nearest + 1)[1]
+        alike = (sizes[neighbours, components[:, None]] >= bars[:, None]) & (neighbours != samples[:, None])
+        found = np.minimum(alike.cumsum(axis=1)[:, counts], counts)
+        verdicts.append(np.where(found > 0, bdtrc(found - 1, counts, rates), 1).min(axis=1) < allowed)
+    return np.array(verdicts)

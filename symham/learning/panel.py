@@ -1,0 +1,104 @@
+"""Velocity samples laid out for the marginal likelihood, which weighs terms and noise against them."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+import numpy as np
+import sympy as sp
+
+from symham.dynamics.field import Field
+from symham.learning.evidence import Samples
+from symham.learning.frames import Frames, Whitening, free_columns
+from symham.learning.screening import Screening, absurd, screened
+from symham.runtime.functionals import Array, Indices
+from symham.solvers.variances import Columns, Term, Weighing
+
+_ASIDE = 1e-20  # An outlier's rows shrink to nothing, but still tell what the fit predicts there.
+_FREE = 100.0  # The prior variance of a free column, beside that of the data.
+
+
+class Panel:
+    """Samples in units of each component's size, and weighted as a screening says.
+
+    Attributes:
+        sizes: (d,) root mean squares of the velocities.
+        whitening: What takes velocities to rows.
+        observed: (d, n) rows of what the known part leaves.
+        free: The forces, and the changes of the ``estimated`` parameters, with unit prior variance.
+    """
+
+    def __init__(
+        self, dynamics: Field, samples: Samples, estimated: Sequence[sp.Symbol], screening: Screening
+    ) -> None:
+        self.dynamics, self.samples, self.estimated, self.screening = dynamics, samples, estimated, screening
+        self.frames, self.count = Frames(dynamics, samples.states), np.count_nonzero(~screening.aside)
+        self.sizes = _sizes(self.frames, samples, ~screening.aside)
+        weights = None if samples.weights is None else samples.weights / samples.weights.mean()
+        self._plain = self.frames.whitening(1 / self.sizes, weights)
+        steadiness = np.ones(samples.states.shape) if screening.steadiness is None else screening.steadiness
+        self._factors = steadiness * np.where(screening.aside, _ASIDE, 1)[:, None]
+        self.whitening = Whitening((self._plain.factors.T * self._factors.T).T)
+        columns = free_columns(dynamics, samples.states, estimated)
+        columns[:, :, -1] += samples.velocities
+        *free, self.observed = np.ascontiguousarray(self.whitening(columns).T)
+        self.free = [Term(_free(column)) for column in free if column.any()]
+
+    @classmethod
+    def first(cls, dynamics: Field, samples: Samples, estimated: Sequence[sp.Symbol]) -> "Panel":
+        """Without what can be told from the velocities alone to be outliers."""
+        panel = cls(dynamics, samples, estimated, Screening.none(samples.groups))
+        screening = absurd(samples.states, panel.velocities)
+        return panel.under(screening) if screening.aside.any() else panel
+
+    def under(self, screening: Screening) -> "Panel":
+        return Panel(self.dynamics, self.samples, self.estimated, screening)
+
+    @cached_property
+    def velocities(self) -> Array:
+        """(n, d), whitened without the screening."""
+        return self._plain(self.samples.velocities[:, :, None])[:, :, 0]
+
+    def residuals(self, weighings: Iterable[Weighing]) -> Array:
+        """(d, n) rows."""
+        residuals = self.observed.copy()
+        for weighing in weighings:
+            residuals[weighing.components] -= weighing.fitted
+        return residuals
+
+    def rescreened(
+        self, weighings: Sequence[Weighing], growing: bool = True, peeling: bool = True
+    ) -> Screening:
+        """The screening that a fit's residuals call for. Noise may be ``growing`` only if they are white."""
+        residuals, aside = self.residuals(weighings).T / self._factors, self.screening.aside
+
+        def widened(samples: Indices) -> Array:
+            leverages = np.zeros((len(samples), len(self.sizes)))
+            for weighing in weighings:
+                leverages[:, weighing.components] = weighing.leverages(samples).T
+            # As if each were left out, and with room for a prior that is too sure of a steep end.
+            kept = np.sqrt(np.maximum((1 - leverages) * (1 + 3 * leverages), 0.1))
+            return np.where(aside[samples, None], np.sqrt(1 + 4 * leverages / _ASIDE**2), kept)
+
+        field, spare = None, min((weighing.spare.min() for weighing in weighings), default=0)
+        if growing and spare > self.count / 2 and not self.dynamics.system.declares_metric:
+            diagonal = self._plain.factors
+            field = self.samples.velocities - residuals / diagonal if diagonal.ndim == 2 else None
+        return screened(self.samples.states, self.velocities, residuals, field, widened, peeling)
+
+
+def _sizes(frames: Frames, samples: Samples, kept: object = slice(None)) -> Array:
+    """The root mean square of each component in the metric. None is zero."""
+    states, squares = samples.states[kept], (frames.metric_diagonal() * samples.velocities**2)[kept]  # type: ignore[call-overload]
+    speeds, spreads = np.sqrt(squares.mean(axis=0)), states.std(axis=0)
+    # A coordinate that stands still gets the speed at which the others cross their own range.
+    spreads = np.where(spreads > 1e-13 * np.abs(states).max(axis=0), spreads, np.abs(states[0]))
+    rates = np.divide(speeds, spreads, out=np.zeros(len(speeds)), where=spreads > 0)
+    still = (speeds == 0) | ((rates > 0) & (rates < 1e-9 * rates.max()))
+    speeds = np.where(still, np.where(spreads > 0, spreads * rates.max(), speeds.max()), speeds)
+    return speeds if speeds.all() else np.ones(len(speeds))
+
+
+def _free(column: Array) -> Columns:
+    components = np.flatnonzero(column.any(axis=1))
+    values = column[components, None] * np.sqrt(_FREE / np.mean(column**2, axis=1).max())
+    return Columns(tuple(components.tolist()), values, fixed=True)

@@ -1,0 +1,146 @@
+"""Reads two things off a fit's residuals: which samples are outliers, and whether noise grows with speed."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from symham.learning.neighbours import in_company, views_of
+from symham.runtime.functionals import Array, Indices
+
+FAR = 5.0  # Standard deviations.
+_SUSPICIOUS = 3.5
+_FEWEST = 12  # Samples, below which none can be called the odd one.
+_NEGLIGIBLE = 0.01  # Of a component's usual size. Exact data have no noise to measure a residual against.
+_GROSS, _STEEPEST = 0.5, 30.0
+_FAINT = 2e-3  # Likewise: noise that is not worth a model of its own.
+_KNEES = 4.0 ** np.arange(-3, 11)
+_WORTH_A_KNEE = 18.0
+_MOST_SAMPLES = 5000
+
+
+@dataclass(frozen=True, eq=False)
+class Screening:
+    """What is known of each sample's noise.
+
+    Attributes:
+        aside: (n,): whether it is an outlier.
+        growth: (d, d), or ``None``: the noise's variance is in proportion to 1 + growth @ field^2.
+        steadiness: (n, d), or ``None``: one over the root of that.
+    """
+
+    aside: Any
+    growth: Array | None = None
+    steadiness: Array | None = None
+
+    @classmethod
+    def none(cls, count: int) -> "Screening":
+        return cls(np.zeros(count, bool))
+
+    def is_like(self, other: "Screening") -> bool:
+        ratios = (1 if self.steadiness is None else self.steadiness) / np.array(
+            1 if other.steadiness is None else other.steadiness
+        )
+        return np.array_equal(self.aside, other.aside) and np.std(np.log(ratios)) < 0.25
+
+
+def steadiness_under(growth: Array | None, field: Any) -> Array | None:
+    return None if growth is None else (1 + field**2 @ growth.T) ** -0.5
+
+
+def screened(
+    states: Array,
+    observed: Array,
+    residuals: Array,
+    field: Array | None = None,
+    widened: Callable[[Indices], Array] | None = None,
+    peeling: bool = False,
+) -> Screening:
+    """Screen (n, d) residuals, which like the ``observed`` velocities are whitened for the metric.
+
+    Args:
+        field: The fitted field, if the noise may be found to grow with it.
+        widened: For some samples, the factors by which the fit's own uncertainty widens their residuals.
+        peeling: Whether to be stricter where many residuals are large. Outliers hide each other.
+    """
+    aside = outlying(states, observed, residuals, widened, peeling)
+    if field is None or len(states) < _FEWEST:
+        return Screening(aside)
+    if (growth := _growth(residuals[~aside], field[~aside], _FAINT * _usual(observed, 0.9))) is None:
+        return Screening(aside)
+    steadiness: Any = steadiness_under(growth, field)
+    aside = outlying(states, observed * steadiness, residuals * steadiness, widened, peeling)
+    return Screening(aside, growth, steadiness)
+
+
+def absurd(states: Array, observed: Array) -> Screening:
+    """Before any fit: the lone values that would swamp one, such as a mark for a missing value."""
+    return Screening(outlying(states, observed, observed, lambda samples: np.full((len(samples), 1), 2.0)))
+
+
+def standardised(residuals: Array, floors: Any) -> Array:
+    """Their sizes in standard deviations, of which the largest fifth have no say in the measure."""
+    return np.abs(residuals) / np.maximum(
+        _usual(residuals, 0.8) / 1.28, floors / FAR + np.finfo(float).tiny ** 0.25
+    )
+
+
+def outlying(
+    states: Array,
+    observed: Array,
+    residuals: Array,
+    widened: Callable[[Indices], Array] | None = None,
+    peeling: bool = False,
+    gross: bool = False,
+) -> Any:
+    """(n,): whether a residual is far too large, and alone in that. A wall or a narrow peak has company.
+
+    If the fit is rough, only ``gross`` errors can be told from its own.
+    """
+    aside = np.zeros(len(states), bool)
+    if len(states) < _FEWEST:
+        return aside
+    usual = _usual(observed, 0.9)
+    usual = np.maximum(usual, 1e-7 * usual.max())  # One that is zero but for rounding has no size of its own.
+    floors = (_GROSS if gross else _NEGLIGIBLE) * usual
+    sizes, fitted = standardised(residuals, floors), observed - residuals
+    crowded = peeling and np.count_nonzero(sizes > _SUSPICIOUS) > 4 + 0.005 * sizes.size
+    # A scale from few samples may be too small.
+    bar = (_SUSPICIOUS if crowded else FAR) * (1 + 10 / len(states))
+    # Near a singularity a smooth fit falls short, though it shows that the speed is unusual.
+    steep = (
+        (np.abs(fitted) > 2 * usual)
+        & (observed * fitted > 0)
+        & (np.abs(observed) < _STEEPEST * np.abs(fitted))
+    )
+    suspects = np.flatnonzero(((sizes > bar) & ~steep).any(axis=1))
+    rows, components = np.nonzero(
+        (sizes * ~steep)[suspects] > bar * (widened(suspects) if widened and len(suspects) else 1)
+    )
+    if len(rows):
+        views = [points for _, points in views_of(states)]
+        aside[suspects[rows][~in_company(views, sizes, suspects[rows], components).any(axis=0)]] = True
+    return aside
+
+
+def _usual(values: Array, quantile: float) -> Array:
+    place = int(quantile * (len(values) - 1) + 0.5)
+    return np.partition(np.abs(values), place, axis=0)[place]
+
+
+def _growth(residuals: Array, field: Array, faint: Array) -> Array | None:
+    """The most likely growth of each component's noise: with its own speed, with that of all, or none."""
+    step = len(field) // _MOST_SAMPLES + 1
+    squares, speeds, d = residuals[::step] ** 2, field[::step] ** 2, field.shape[1]
+    means, growth = speeds.mean(axis=0), np.zeros((d, d))
+    shares = np.divide(1, means, out=np.zeros(d), where=means > 1e-18 * means.max())
+    for c in np.flatnonzero(squares.mean(axis=0) > faint**2):
+        best = len(squares) * np.log(squares[:, c].mean()) - _WORTH_A_KNEE
+        for mixture in (np.eye(d)[c], shares):
+            if (typical := np.median(speed := speeds @ mixture)) > 0:
+                variances = 1 + speed / (typical * _KNEES[:, None])
+                scores = len(squares) * np.log(np.mean(squares[:, c] / variances, axis=1))
+                if (scores := scores + np.log(variances).sum(axis=1)).min() < best:
+                    best, growth[c] = scores.min(), mixture / (typical * _KNEES[scores.argmin()])
+    return growth if growth.any() else None
