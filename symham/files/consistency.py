@@ -59,6 +59,8 @@ def _site_count(kernel: Kernel) -> int:
 
 def _check_report(model: Fitted) -> None:
     report = model.report
+    if report.unresolved is not None:
+        _check_array(report.unresolved, (model.system.dimension,), "the unresolved errors")
     _check_array(model.force_coefficients, (len(model.forces),), "the forces' coefficients")
     _require(len(report.force_errors) in (0, len(model.forces)), "the forces' errors")
     _require(set(report.held) <= set(report.parameter_errors) <= set(model.parameters), "the estimates")

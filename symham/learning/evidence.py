@@ -187,12 +187,9 @@ class Samples(Evidence):
         if not self.groups:
             return np.empty(0, np.intp)
         given = Samples.checked(dynamics, z, zdot)
-        tables = (np.hstack([samples.states, samples.velocities]) + 0.0 for samples in (given, self))
-        return np.flatnonzero(
-            np.isin(
-                *(table.view(f"V{table[0].nbytes}").ravel() for table in map(np.ascontiguousarray, tables))
-            )
-        )
+        rows, own = (np.ascontiguousarray(np.hstack([s.states, s.velocities])) for s in (given, self))
+        whole_row = f"V{own[0].nbytes}"
+        return np.flatnonzero(np.isin(rows.view(whole_row), own.view(whole_row)))
 
     def observations(self, dynamics: Field, estimated: Sequence[sp.Symbol] = ()) -> Observations:
         frames, columns = Frames(dynamics, self.states), free_columns(dynamics, self.states, estimated)

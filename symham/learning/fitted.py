@@ -110,8 +110,12 @@ class Fitted(Field):
 
     @classmethod
     def of(cls, dynamics: Field, report: Report, training: Training | None = None) -> Self:
-        own = {attribute.name: getattr(dynamics, attribute.name) for attribute in fields(Field)}
-        return cls(**own, report=report, training=training)
+        return cls(**_fields_of(dynamics), report=report, training=training)
+
+    @property
+    def bare(self) -> Field:
+        """The field alone."""
+        return Field(**_fields_of(self))
 
     def detached(self) -> Self:
         """Without all that is written in the coordinates of its data."""
@@ -193,3 +197,7 @@ class Fitted(Field):
         if getattr(factor, "nbytes", 0) <= _LARGEST_KEPT_FACTOR:
             self.__dict__["_factor"] = factor
         return self
+
+
+def _fields_of(dynamics: Field) -> dict[str, Any]:
+    return {attribute.name: getattr(dynamics, attribute.name) for attribute in fields(Field)}

@@ -31,7 +31,7 @@ class Panel:
         self, dynamics: Field, samples: Samples, estimated: Sequence[sp.Symbol], screening: Screening
     ) -> None:
         self.dynamics, self.samples, self.estimated, self.screening = dynamics, samples, estimated, screening
-        self.frames, self.count = Frames(dynamics, samples.states), np.count_nonzero(~screening.aside)
+        self.frames, self.count = Frames(dynamics, samples.states), int(np.sum(~screening.aside))
         self.sizes = _sizes(self.frames, samples, ~screening.aside)
         weights = None if samples.weights is None else samples.weights / samples.weights.mean()
         self._plain = self.frames.whitening(1 / self.sizes, weights)

@@ -21,7 +21,7 @@ from symham.runtime.functionals import Array, Functionals
 from symham.solvers.observations import Gram, Observations
 from symham.solvers.variances import Columns, KernelTerm, Term
 
-SHAPES = (Polynomial, Gaussian, Matern52, Matern32)
+SHAPES: tuple[type, ...] = (Polynomial, Gaussian, Matern52, Matern32)
 
 Group = tuple[int, ...]
 
@@ -177,7 +177,7 @@ class Sampled:
             )
         # Padded to the chart's width, pieces of one shape all run the same compiled loop.
         width = len(self.variables.chart.embedding)
-        atoms = Functionals(*(_padded(array, width) for array in (points, directions)))
+        atoms = Functionals(_padded(points, width), _padded(directions, width))
         loops = pair_loops(_formula(piece.shape, self.variables.chart), np.ones(width))
         nothing = np.empty((len(atoms), 0))
         return KernelTerm(

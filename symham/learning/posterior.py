@@ -5,6 +5,7 @@ Its prior variance is the noise's divided by ridge times N, and free coefficient
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from symham.dynamics.states import as_states
 from symham.errors import InputError
 from symham.learning.fitted import Fitted
 from symham.learning.frames import Frames, check_states, free_columns
+from symham.learning.ignorance import Ignorance
 from symham.runtime.functionals import TILE, Array
 from symham.runtime.threads import LONGEST_CHUNK, parallel_map, serial_blas, slices, thread_count
 from symham.solvers.blas import FLOPS, trsm
@@ -97,6 +99,8 @@ class Posterior:
             return Frames(model, states[rows]).components(free_columns(model, states[rows], model.free))
 
         spreads = self._spreads(components, *states.shape).reshape(states.shape)
+        if self._ignorance:
+            spreads = np.sqrt(spreads**2 + self._ignorance.of_field(states))
         return spreads[0] if single else spreads
 
     def energy_std(self, z: ArrayLike, reference: ArrayLike) -> Any:
@@ -114,7 +118,13 @@ class Posterior:
             return _differences(model, states[rows], origins if len(origins) == 1 else origins[rows])
 
         spreads = self._spreads(differences, len(states), 1)
+        if self._ignorance:
+            spreads = np.sqrt(spreads**2 + self._ignorance.of_energy(states, origins))
         return spreads[0] if single else spreads
+
+    @cached_property
+    def _ignorance(self) -> Ignorance | None:
+        return None if self.model.report.unresolved is None else Ignorance(self.model)
 
     @serial_blas()
     def _spreads(self, functionals: Callable[[slice], Observations], count: int, rows_each: int) -> Array:

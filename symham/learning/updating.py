@@ -1,11 +1,10 @@
 """Adds samples to a model, reusing what its solver left."""
 
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from symham.dynamics.field import Field
 from symham.errors import InputError, NumericalError
 from symham.kernels import Gaussian
 from symham.learning.estimation import Step, settled
@@ -47,7 +46,7 @@ def updated(model: Fitted, z: Any, zdot: Any, weights: Any, retune: bool | None)
         )
     if retune and request:
         fitted, aside = _retuned(model, replace(old, noise=Noise(), steadiness=None).joined(new), request)
-        earlier = np.delete(np.arange(first_row), model.report.outliers)[: old.groups]  # type: ignore[arg-type]
+        earlier = np.delete(np.arange(first_row), model.report.outliers)[: old.groups]
         outliers = [model.report.outliers, earlier[aside.rows_in(model, old.states, old.velocities)]]
         outliers.append(first_row + aside.rows_in(model, z, zdot))
         return fitted.numbered(np.sort(np.concatenate(outliers)), rows)
@@ -70,10 +69,7 @@ def _is_surprised(model: Fitted, new: Samples) -> bool:
 
 def _retuned(model: Fitted, samples: Samples, request: Request) -> tuple[Fitted, Samples]:
     kernel = Gaussian() if request.structure else request.kernel or model.kernel
-    own = {attribute.name: getattr(model, attribute.name) for attribute in fields(Field)}
-    blank = Field(
-        **own | {"kernel": kernel, "expansions": (), "force_coefficients": 0 * model.force_coefficients}
-    )
+    blank = replace(model.bare, kernel=kernel, expansions=(), force_coefficients=0 * model.force_coefficients)
     problem = Problem(
         blank, tuple(model.report.parameter_errors), None if request.ridge else model.report.ridge, "auto"
     )

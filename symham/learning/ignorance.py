@@ -1,0 +1,80 @@
+"""The errors that a posterior leaves out when it takes tuned settings as certain.
+
+The samples vouch for a structure and its length scales only where they lie, and only as far as their number
+and their noise allow.
+"""
+
+from functools import cached_property
+
+import numpy as np
+from scipy.spatial import cKDTree
+
+from symham.dynamics.evaluation import values_of
+from symham.dynamics.field import Field
+from symham.kernels import Gaussian
+from symham.learning.fitted import Fitted
+from symham.learning.frames import Frames, drift
+from symham.learning.knobs import half_width
+from symham.runtime.functionals import Array
+
+_MOST_GROUPS = 4000
+_NEIGHBOURS, _REACH = 4, 1.5  # A sample vouches for so many times the distance to that neighbour.
+_FURTHEST = 10.0  # Half-widths.
+
+
+class Ignorance:
+    """Variances to add to the posterior's, for a model whose report has ``unresolved`` errors."""
+
+    def __init__(self, model: Fitted) -> None:
+        assert model.training is not None and model.report.unresolved is not None
+        self._model, self._request, self._unresolved = model, model.training.request, model.report.unresolved
+        self._states = states = model.training.evidence.at_most(_MOST_GROUPS).states
+        # A kernel that was given says which features matter. One that was chosen may have missed some.
+        self._seer = Field(model.system, kernel=Gaussian(1.0)) if self._request.structure else model
+        parts = self._seer.layout.parts
+        self._has_gaps = (self._request.structure or self._request.kernel is not None) and len(parts) == 1
+        self._has_gaps = self._has_gaps and len(parts[0].sites) == 1
+        learned = model.vector_field(states) - drift(model, states) @ np.append(1, model.force_coefficients)
+        self._sizes = np.sqrt(np.mean(learned**2, axis=0))
+
+    def of_field(self, states: Array) -> Array:
+        """(n, d). Beyond the samples, the field may change by its own size over each half-width."""
+        return self._unresolved**2 + (self._gaps(states)[:, None] * self._sizes) ** 2
+
+    def of_energy(self, states: Array, origins: Array) -> Array:
+        """(n,), for h(state) - h(origin)."""
+        if not self._has_gaps:
+            return np.zeros(len(states))
+        model, distances = self._model, np.sum((self._points(states) - self._points(origins)) ** 2, axis=1)
+        relative = np.divide(self._unresolved, self._sizes, out=0 * self._sizes, where=self._sizes > 0)
+        variances = distances * (
+            min(relative.max(), 1) ** 2 + self._gaps(states) ** 2 + self._gaps(origins) ** 2
+        )
+        if self._request.structure:  # It may leave the Casimirs out, since no velocity depends on them.
+            casimirs = model.system.casimirs().continuous
+            here, there, sampled = (values_of(casimirs, model, x) for x in (states, origins, self._states))
+            variances += np.sum(((here - there) / list(map(half_width, sampled.T))) ** 2, axis=1)
+        return variances * model.hamiltonian(self._states).var()
+
+    def _gaps(self, states: Array) -> Array:
+        """How far each state lies beyond the reach of its nearest sample, in half-widths."""
+        if not self._has_gaps or not len(states):
+            return np.zeros(len(states))
+        distances, nearest = self._tree.query(self._points(states), eps=0.5)
+        return np.clip(distances - self._reaches[nearest], 0, _FURTHEST)
+
+    def _points(self, states: Array) -> Array:
+        return Frames(self._seer, states).points(0) / self._widths
+
+    @cached_property
+    def _widths(self) -> Array:
+        return np.array(list(map(half_width, Frames(self._seer, self._states).points(0).T)))
+
+    @cached_property
+    def _tree(self) -> cKDTree:
+        return cKDTree(self._points(self._states))
+
+    @cached_property
+    def _reaches(self) -> Array:
+        rank = min(_NEIGHBOURS + 1, len(self._states))
+        return _REACH * self._tree.query(self._tree.data, [rank], eps=0.5)[0][:, 0]
