@@ -84,9 +84,19 @@ def _check_evidence(evidence: Evidence, dimension: int) -> None:
     _require((count := len(evidence.states)) > 0, "the samples")
     if isinstance(evidence, Samples):
         _check_array(evidence.velocities, (count, dimension), "the velocities")
-        for factors, length in ((evidence.weights, count), (evidence.noise.scales, dimension)):
+        noise = evidence.noise
+        _require(
+            0 < noise.share < np.inf and (noise.growth is None) == (evidence.steadiness is None), "the noise"
+        )
+        if noise.growth is not None:
+            _check_array(noise.growth, (dimension, dimension), "the noise")
+        for factors, shape in (
+            (evidence.weights, (count,)),
+            (noise.scales, (dimension,)),
+            (evidence.steadiness, (count, dimension)),
+        ):
             if factors is not None:
-                _check_array(factors, (length,), "the weights")
+                _check_array(factors, shape, "the weights")
                 _require(bool((factors > 0).all()), "the weights")
     if isinstance(evidence, Integrals):
         _check_array(evidence.values, (None,), "the integrals")

@@ -82,6 +82,8 @@ def full():
         forces=((sp.S.Zero, -p),),
         force_coefficients=np.array([0.25]),
         constants={k: 1.5},
+        inputs=(sp.Symbol("u"),),
+        holds={sp.Symbol("u"): "step"},
         casimir_correction=sp.Float(1.5),
         report=Report(
             ridge=1e-3,
@@ -96,6 +98,7 @@ def full():
             forecast_error={"horizon": 2.0, "q": 0.1, "p": 0.2},
             outliers=(np.array([1]), np.array([0, 2])),
             doubts=("It does not explain the data.",),
+            unresolved=np.array([0.1, 0.2]),
         ),
         training=Training(
             Integrals(np.ones((3, 2)), weights, np.arange(4.0), np.array([0, 2, 4])),
