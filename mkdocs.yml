@@ -18,6 +18,7 @@ nav:
       - Simulation: simulation.md
       - Reading a formula: formulas.md
       - Using what you know: knowledge.md
+      - A field equation: fields.md
       - Large data: large-data.md
       - Information geometry: information-geometry.md
       - Pictures: pictures.md

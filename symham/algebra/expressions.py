@@ -132,7 +132,7 @@ def whole_number(value: Any, least: int, most: int, what: str) -> int:
 
 def size(expr: sp.Basic) -> int:
     """The number of nodes that ``expr`` has when written out, found without writing it out."""
-    return _measure(expr, {}, 0)
+    return _measure(expr, {}, 0) if expr.args else 1
 
 
 def shown(value: Any, width: int = 200) -> str:

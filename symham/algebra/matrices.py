@@ -33,11 +33,13 @@ def declared_entries(
     Where a dict has ``(a, b)`` and lacks ``(b, a)``, that entry is ``mirror`` times the other.
     """
     keyed = isinstance(value, Mapping)
-    entries = {
-        (i, j): declared(entry, symbols, f"entry ({coordinates[i].name}, {coordinates[j].name}) of {what}")
-        for (i, j), entry in (_keyed if keyed else _tabulated)(value, coordinates, what).items()
-    }
-    mirrored = {(j, i): mirror * entry for (i, j), entry in entries.items()} if keyed else {}
+    entries, seen = {}, dict[int, sp.Expr]()  # Most entries of a large matrix are the same few objects.
+    for (i, j), entry in (_keyed if keyed else _tabulated)(value, coordinates, what).items():
+        if id(entry) not in seen:
+            place = f"entry ({coordinates[i].name}, {coordinates[j].name}) of {what}"
+            seen[id(entry)] = declared(entry, symbols, place)
+        entries[i, j] = seen[id(entry)]
+    mirrored = {(j, i): mirror * entry for (i, j), entry in entries.items()} if keyed and mirror else {}
     return nonzero(mirrored | entries)
 
 
@@ -75,7 +77,8 @@ def _tabulated(value: Any, coordinates: Sequence[sp.Symbol], what: str) -> dict[
 
 def nonzero(entries: Entries) -> Entries:
     """The entries that are not literally zero, in order."""
-    return {key: entries[key] for key in sorted(entries) if entries[key] != 0 and entries[key] != 0.0}
+    zeros = sp.S.Zero, sp.Float(0)
+    return {key: entries[key] for key in sorted(entries) if entries[key] not in zeros}
 
 
 def from_rows(rows: Iterable[Mapping[int, sp.Expr]]) -> Entries:

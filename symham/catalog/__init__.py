@@ -16,17 +16,18 @@ from symham.catalog.mechanics import (
 )
 from symham.catalog.paper import gaussian_section, rigid_body, spherical_norm, two_vortex, underwater_vehicle
 from symham.catalog.vortices import plane_vortices, sphere_vortices
+from symham.catalog.waves import Waves, schroedinger
 from symham.errors import InputError
 
 _PAPER = rigid_body, underwater_vehicle, gaussian_section, spherical_norm, two_vortex
 _CANONICAL = canonical, pendulum, double_pendulum, henon_heiles
 _NONCANONICAL = heavy_top, charged_particle, maxwell_bloch, lotka_volterra
-_ANY_SIZE = toda, toda_chain, fput_chain, sphere_vortices, plane_vortices
+_ANY_SIZE = toda, toda_chain, fput_chain, sphere_vortices, plane_vortices, schroedinger
 _ENTRIES: dict[str, Callable[[], Example]] = {
     entry.__name__: entry for entry in (*_PAPER, *_CANONICAL, *_NONCANONICAL, *_ANY_SIZE)
 }
 
-__all__ = ["Example", "PaperSettings", "get", "names"]
+__all__ = ["Example", "PaperSettings", "Waves", "get", "names"]
 
 
 def names() -> tuple[str, ...]:

@@ -9,8 +9,10 @@ import numpy as np
 import sympy as sp
 
 from symham.brackets.constructions import hat
+from symham.declare.kernel import Kernel
 from symham.declare.system import PoissonSystem
 from symham.errors import InputError, LimitError
+from symham.kernels import Gaussian
 
 Sampler = Callable[[np.random.Generator, int], np.ndarray]
 
@@ -41,6 +43,7 @@ class Example:
         paper: The published settings, for the five experiments that have them.
         sites: For a chain or a set of like particles, the arguments of each copy of the local law, as
             ``kernel.summed_over`` takes them.
+        known: The part of the Hamiltonian that is no sum over the sites.
     """
 
     name: str
@@ -49,6 +52,12 @@ class Example:
     sampler: Sampler = field(repr=False, compare=False)
     paper: PaperSettings | None = None
     sites: tuple[tuple[sp.Expr, ...], ...] | None = field(default=None, repr=False)
+    known: sp.Expr = field(default=sp.S.Zero, repr=False)
+
+    @property
+    def kernel(self) -> Kernel | None:
+        """One for the local law, if there are sites."""
+        return Gaussian().summed_over(self.sites) if self.sites else None
 
     def sample(self, n: int, seed: int | np.random.Generator = 0) -> np.ndarray:
         """Draw an (n, d) array of states."""

@@ -71,7 +71,7 @@ def _figure_path(output: str | None, name: str) -> str:
 
 def _settings(example: Example, samples: int, paper: bool) -> dict[str, Any]:
     if not paper:
-        return {"kernel": sh.kernels.Gaussian().summed_over(example.sites)} if example.sites else {}
+        return {"kernel": example.kernel, "known": example.known}
     if example.paper is None:
         raise InputError(f"--paper: {example.name} is not one of the paper's five experiments.")
     return {"kernel": sh.kernels.Gaussian(example.paper.length_scale), "ridge": example.paper.ridge(samples)}

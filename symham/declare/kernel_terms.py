@@ -32,13 +32,24 @@ def multiplied(left: Sequence[Term], right: Sequence[Term]) -> list[Term]:
 
 
 def on_sites(kernel: Declaration, sites: Sequence[Site], scope: Scope) -> list[Term]:
-    checked = [[declared(e, scope.symbols, "the kernel's features") for e in site] for site in sites]
-    scope.chart.require_periodic([feature for site in checked for feature in site], "the kernel")
+    checked = _checked_sites(tuple(sites), scope.symbols, scope.chart)
     slots = tuple(sp.Dummy() for _ in sites[0])
     terms = kernel._terms(slots, scope)
     if not any(feature.has(*slots) for term in terms for feature in term.sites[0]):
         raise DeclarationError(f"{kernel} has its features already, so it cannot be given others.")
     return [term.substituted(dict(zip(slots, site, strict=True)) for site in checked) for term in terms]
+
+
+@lru_cache(maxsize=64)
+def _checked_sites(sites: tuple[Site, ...], symbols: tuple[sp.Symbol, ...], chart: Chart) -> list[Site]:
+    what, allowed = "the kernel's features", set(symbols)
+    # Each check looks through all the symbols that it is given, which are thousands on a grid.
+    checked = [
+        tuple(declared(e, own if (own := e.free_symbols) <= allowed else symbols, what) for e in site)
+        for site in sites
+    ]
+    chart.require_periodic([feature for site in checked for feature in site], "the kernel")
+    return checked
 
 
 def averaged(terms: Sequence[Term], maps: Iterable[Rule], scope: Scope) -> list[Term]:

@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 
 import sympy as sp
 
-from symham.algebra.calculus import gradient, gradients
+from symham.algebra.calculus import gradients
 from symham.algebra.matrices import Entries, from_rows, product, transposed
 from symham.declare.chart import Chart
 from symham.declare.kernel_parts import Part
@@ -74,7 +74,7 @@ def stages(form: Form) -> Stages:
     coordinates = form.chart.coordinates
     slopes, dh = _dummies("slope", len(form.features)), _dummies("dh", len(coordinates))
     differential = _applied(transposed(_feature_jacobian(form)), slopes, len(coordinates))
-    for i, partial in gradient(form.known, coordinates).items():
+    for i, partial in _gradients((form.known,), coordinates)[0].items():
         differential[i] += partial
     velocity = _applied(dict(form.bundle_map), dh, len(coordinates))
     for coefficient, force in zip(form.theta[len(form.parameters) :], form.forces, strict=True):
@@ -160,14 +160,17 @@ def geometry(form: Form, metric: Items) -> Geometry:
 def drift(form: Form) -> Routine:
     """The field of the known part, then each force."""
     coordinates = form.chart.coordinates
-    partials = gradient(form.known, coordinates)
+    partials = _gradients((form.known,), coordinates)[0]
     known = _applied(dict(form.bundle_map), defaultdict(int, partials), len(coordinates))
     outputs = [component for field in [known, *form.forces] for component in field]
     return form.routine("drift", "The field of the known part, then each force.", outputs)
 
 
 def _feature_jacobian(form: Form) -> Entries:
-    return from_rows(gradients(form.features, form.chart.coordinates))
+    return from_rows(_gradients(form.features, form.chart.coordinates))
+
+
+_gradients = lru_cache(maxsize=16)(gradients)  # On a grid they take seconds, and several routines need them.
 
 
 def _applied(

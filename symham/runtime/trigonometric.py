@@ -7,7 +7,7 @@ import numpy as np
 
 from symham.runtime import series
 from symham.runtime.elementary import ROUNDER, nearest_integer, sqrt
-from symham.runtime.tracing import Bits, Real, polynomial, traced
+from symham.runtime.tracing import Bits, Real, long_polynomial, polynomial, traced
 
 # pi/2 in three parts. The first two have 33 bits, so their products with an integer below 2^20 are exact.
 HALF_PI = (1.5707963267341256, 6.077100506303966e-11, 2.0222662487959506e-21)
@@ -45,14 +45,18 @@ def _reduce_huge(size: Real) -> tuple[Bits, Real]:
     return turns >> 62, angle * (math.tau / 2**64)
 
 
-def _reduce(size: Real) -> tuple[Bits, Real]:
-    """n modulo 4, in the low bits, and r, where size = n pi/2 + r and |r| <= pi/4."""
-    rounded = size * (2 / math.pi) + ROUNDER
+def _reduce_moderate(x: Real) -> tuple[Bits, Real]:
+    """n modulo 4, in the low bits, and r, where x = n pi/2 + r and |r| <= pi/4."""
+    rounded = x * (2 / math.pi) + ROUNDER
     n = rounded - ROUNDER
-    r = size - n * HALF_PI[0] - n * HALF_PI[1] - n * HALF_PI[2]
+    return rounded.bits, x - n * HALF_PI[0] - n * HALF_PI[1] - n * HALF_PI[2]
+
+
+def _reduce(size: Real) -> tuple[Bits, Real]:
+    n, r = _reduce_moderate(size)
     huge = (size > MODERATE) & (size < math.inf)
     quadrant, angle = _reduce_huge(size)
-    return huge.choose(quadrant, rounded.bits), huge.choose(angle, r)
+    return huge.choose(quadrant, n), huge.choose(angle, r)
 
 
 def _sine_in(quadrant: Bits, r: Real) -> Real:
@@ -72,6 +76,32 @@ def sin(x: Real) -> Real:
 def cos(x: Real) -> Real:
     quadrant, r = _reduce(abs(x))
     return _sine_in(quadrant + 1, r)
+
+
+def _quick_parts(x: Real) -> tuple[Real, Real, Bits]:
+    """r and r^2, where x = n pi + r, and the sign bit of (-1)^n.
+
+    Past `MODERATE` they may be those of a neighbouring float. That is all that a difference of points is
+    known to, and the exact reduction would take most of a pair loop's time.
+    """
+    rounded = x * (1 / math.pi) + ROUNDER
+    n = rounded - ROUNDER
+    r = x - n * (2 * HALF_PI[0]) - n * (2 * (HALF_PI[1] + HALF_PI[2]))
+    r = r.at_most(1.6).at_least(-1.6)
+    return r, r * r, rounded.bits << 63
+
+
+@traced
+def quick_sin(x: Real) -> Real:
+    """For pair loops. Its error is absolute, and it has no choice between two polynomials to make."""
+    r, square, sign = _quick_parts(x)
+    return ((r + r * square * long_polynomial(square, series.WIDE_SIN)).bits ^ sign).real
+
+
+@traced
+def quick_cos(x: Real) -> Real:
+    _, square, sign = _quick_parts(x)
+    return ((1 + square * (square * long_polynomial(square, series.WIDE_COS) - 0.5)).bits ^ sign).real
 
 
 @traced

@@ -58,6 +58,19 @@ def test_sine_of_huge_arguments():
     np.testing.assert_allclose(evaluate(x), exact, rtol=5e-16, atol=2e-18)
 
 
+@pytest.mark.parametrize(
+    ("function", "exact"), [(trigonometric.quick_sin, np.sin), (trigonometric.quick_cos, np.cos)]
+)
+def test_the_pair_loops_circular_functions_are_as_accurate_as_their_argument(function, exact):
+    evaluate, llvm = elementwise(function)
+    x = np.concatenate([between(-9, 9), decades(-30, 6), np.arange(200) * np.pi / 2, -decades(6, 300)])
+    assert (
+        abs(evaluate(x) - exact(x)) <= np.where(abs(x) < 2**20, 4e-16, np.minimum(3e-16 * abs(x), 2))
+    ).all()
+    assert np.isnan(evaluate(np.tile([np.inf, np.nan], 8))).all()
+    assert is_vectorised(llvm)
+
+
 def test_exp_flushes_subnormal_results_and_overflows_on_time():
     evaluate, _ = elementwise(elementary.exp)
     assert not evaluate(np.linspace(-760, -708.1, 500)).any()

@@ -1,0 +1,72 @@
+"""Ethanol, beside sGDML at its own settings.
+
+The frames are those of rMD17, in the folder that SYMHAM_DATA names. SYMHAM_FRAMES lists the sizes to run.
+"""
+
+import os
+import sys
+from collections.abc import Iterator
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+from harness import Row, printed_numbers, seconds
+
+import symham as sh
+
+sys.path.append(str(Path(__file__).resolve().parent.parent / "examples"))
+import ethanol
+
+LENGTH_SCALE, SHIFT = 10, 1e-10
+KERNEL = ethanol.whole(sh.kernels.Matern52(LENGTH_SCALE))
+
+_ALONE = """
+import molecule, harness
+fit = molecule.{fit}
+fit(50)
+print(harness.seconds(lambda: fit({count}), 3, warm=False), harness.peak_bytes())
+"""
+
+
+def our_fit(count: int) -> sh.Model:
+    """sGDML sums over the permutations where symham averages, so its shift counts for less."""
+    z, forces, _ = ethanol.frames("train", count)
+    return sh.fit(ethanol.SYSTEM, z, forces, KERNEL, SHIFT / len(ethanol.PERMUTATIONS) / count)
+
+
+def their_fit(count: int) -> dict:
+    from rivals import with_sgdml
+
+    z, forces, energies = ethanol.frames("train", count)
+    frames = {"coords": z.reshape(-1, 9, 3), "forces": forces.reshape(-1, 9, 3), "energies": energies}
+    return with_sgdml.fit(frames, ethanol.PERMUTATIONS, LENGTH_SCALE, SHIFT)
+
+
+def _fits(count: int) -> Iterator[Row]:
+    ours, theirs = (printed_numbers(_ALONE.format(fit=fit, count=count)) for fit in ("our_fit", "their_fit"))
+    yield Row(f"fit of {count:,} frames", ours[0], theirs[0], "sGDML", 2, 5 if count < 1000 else 4)
+    targets = (11.5 / 4, 11.5 / 2.5) if count == 1000 else ()
+    yield Row("its whole process's memory", ours[1] / 1e9, theirs[1] / 1e9, "sGDML", *targets, unit="GB")
+
+
+def _predictions(count: int) -> Iterator[Row]:
+    from rivals import with_sgdml
+
+    ours, model, (z, _, _) = our_fit(count), their_fit(count), ethanol.frames("test", 1000)
+    ways = with_sgdml.forces(model)
+    np.testing.assert_allclose(ours.vector_field(z[:20]), ways[0](z[:20]), atol=1e-3)
+    for states, label in ((z[:1], "one frame"), (z, "1,000 frames")):
+        theirs = min(seconds(partial(way, states), 0.3) for way in ways)
+        times = seconds(partial(ours.vector_field, states), 0.3), theirs
+        yield Row(f"forces at {label}, learned from {count:,}", *times, "sGDML", 2, 5)
+
+
+def rows() -> Iterator[Row]:
+    if not (find_spec("sgdml") and os.environ.get("SYMHAM_DATA")):
+        print("Ethanol is skipped: it needs sgdml and SYMHAM_DATA.", file=sys.stderr)
+        return
+    counts = [int(word) for word in os.environ.get("SYMHAM_FRAMES", "200 1000").split()]
+    for count in counts:
+        yield from _fits(count)
+    yield from _predictions(counts[0])

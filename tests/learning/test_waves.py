@@ -1,0 +1,45 @@
+"""The field equation. The manual's page on it learns one dimension, and carries that to a finer grid."""
+
+import numpy as np
+import pytest
+import sympy as sp
+from reference import data, mismatch, truth
+
+import symham as sh
+
+PLANE = sh.catalog.schroedinger((5, 4), potential=lambda x, y: sp.sin(x / 900) + y / 1000, length=4000)
+
+
+def test_the_flow_is_the_equation_by_central_differences():
+    waves = sh.catalog.schroedinger((3, 4), g=0.7, potential=lambda x, y: x * y**2, length=6)
+    psi = waves.psi(z := waves.sample(1)[0]).reshape(3, 4)
+    x, y = np.meshgrid([-3, -1, 1], [-3, -1.5, 0, 1.5], indexing="ij")
+    laplacian = sum(
+        (np.roll(psi, 1, k) - 2 * psi + np.roll(psi, -1, k)) / dx**2 for k, dx in enumerate([2, 1.5])
+    )
+    rate = -1j * (-laplacian / 2 + (x * y**2 + 0.7 * abs(psi) ** 2) * psi)
+    at = dict(zip(waves.system.coordinates, z, strict=True))
+    field = np.array(waves.system.hamiltonian_vector_field(waves.hamiltonian).xreplace(at), float)
+    assert mismatch(field.ravel(), waves.states(rate.ravel())) < 1e-13
+    assert float(waves.norm.xreplace(at)) == pytest.approx(3 * (abs(psi) ** 2).sum())
+
+
+def test_a_potential_on_a_plane_is_learned_in_any_units():
+    model = sh.fit(PLANE.system, *data(PLANE, 12, noise=1e-4), PLANE.kernel, known=PLANE.known)
+    assert mismatch(model.site_energy(np.c_[PLANE.grid, np.ones(20)]), PLANE.potential) < 0.01
+    assert sh.field_error(model, truth(PLANE), PLANE.sample(9, 1)) < 0.01
+    (atoms,) = model.samples.observations(model).atoms
+    assert atoms.per_point == 1  # No coordinate moves a site's position.
+
+
+def test_refusals():
+    with pytest.raises(sh.LimitError, match="limit is 2,048"):
+        sh.catalog.schroedinger((64, 64))
+    with pytest.raises(sh.InputError, match="whole number"):
+        sh.catalog.schroedinger(2.5)
+    with pytest.raises(sh.InputError, match=r"shape \(\.\.\., 20\)"):
+        PLANE.states(np.ones((4, 5)))
+    with pytest.raises(sh.DeclarationError, match="Undeclared symbol k"):
+        sh.catalog.schroedinger(potential=lambda x: sp.Symbol("k") * x)
+    with pytest.raises(sh.DeclarationError, match="not finite at"):
+        sh.catalog.schroedinger(potential=lambda x: -1 / abs(x))
