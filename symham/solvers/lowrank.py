@@ -87,7 +87,7 @@ def lowrank(
         target = _grown(factorisation, shift * share, 1 if share == 1 else _MARGIN, most, budget)
         if target is not None:
             break
-        if share == 1 or (needed := factorisation.forecast(shift * share * 1e-3)) > budget:
+        if share == 1 or (needed := min(factorisation.forecast(shift * share * 1e-3), source.size)) > budget:
             return None
         size = max(2 * size, int(1.5 * _ATOMS_PER_PIVOT * needed))
     if share == 1:
