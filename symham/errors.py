@@ -36,7 +36,7 @@ class UndeterminedWarning(UserWarning):
     """The data cannot determine a parameter or a force's coefficient."""
 
 
-def warn(message: str, category: type[Warning]) -> None:
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Give a warning at the line of the user's program that called symham."""
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith(("symham.", "contextlib")):

@@ -16,7 +16,10 @@ from symham.errors import FileError, InputError
 from symham.model.fitted import Model
 from symham.tables import data
 from symham.tables.columns import listed
+from symham.tables.runs import runs_in
 from symham.tables.table import Table
+
+MOST_LINES = 20
 
 
 def run(options: Namespace) -> None:
@@ -25,13 +28,16 @@ def run(options: Namespace) -> None:
         raise InputError("A model cannot go to standard output. Name a file with -o.")
     names = declaration(options.system, options.set)
     settings = _settings(options, names)
-    model = _fitted(names["system"], options, settings)
+    model, lines = _fitted(names["system"], options, settings)
     text, facts = str(model), plain(vars(model.summary))
+    if lines:
+        shown = ", ".join(map(str, lines[:MOST_LINES])) + ", ... (--json has all)" * (len(lines) > MOST_LINES)
+        note(f"set aside as outliers, by their lines in {options.data}: {shown}")
     if options.output:
         model.save(options.output)
     else:
         note("the model was not saved; -o MODEL saves it.")
-    report(options, text, facts | {"output": options.output})
+    report(options, text, facts | {"outlier_lines": lines, "output": options.output})
 
 
 def _settings(options: Namespace, names: Mapping[str, Any]) -> dict[str, Any]:
@@ -65,8 +71,8 @@ def _force(text: str, system: System, symbols: Sequence[sp.Symbol]) -> Any:
     return components
 
 
-def _fitted(system: System, options: Namespace, settings: Mapping[str, Any]) -> Model:
-    """A fit to velocities if the file has them all, and otherwise to trajectories."""
+def _fitted(system: System, options: Namespace, settings: Mapping[str, Any]) -> tuple[Model, list[int]]:
+    """A fit to velocities if the file has them all, or else to trajectories, and its outliers' lines."""
     names = data.names_of(system)
     table = reading(options).table(options.data, names, data.needed_names(system))
     velocities, clock = data.velocity_columns(table, names), table.wanted.clock
@@ -74,14 +80,19 @@ def _fitted(system: System, options: Namespace, settings: Mapping[str, Any]) -> 
         z, zdot = table.stacked(names), table.stacked(velocities)
         _say_what_is_used(table, f"{len(z):,} velocity samples")
         with placing_errors(table):
-            return sh.fit(system, z, zdot, **settings)
+            model = sh.fit(system, z, zdot, **settings)
+        return model, list(map(table.line, table.rows[model.outliers].tolist()))
     if table.lacks([clock]) and not options.rate:
         needs = f"A fit needs the velocities {listed(velocities)}, or the times {clock!r}, or --rate."
         raise FileError(f"{table.no_column(missing if len(missing) < len(names) else [clock])} {needs}")
-    runs = data.trajectories_in(table, system)
+    runs = data.trajectories_in(table, rows := runs_in(table), system)
     count = sum(len(run[0]) for run in runs)
     _say_what_is_used(table, f"{count:,} states in {len(runs):,} run{'s' * (len(runs) > 1)}")
-    return sh.fit_trajectories(system, runs, **settings)
+    model = sh.fit_trajectories(system, runs, **settings)
+    aside = [
+        row for own, outliers in zip(rows, model.outliers, strict=False) for row in table.rows[own[outliers]]
+    ]
+    return model, sorted(map(table.line, map(int, aside)))
 
 
 def _say_what_is_used(table: Table, what: str) -> None:

@@ -97,4 +97,4 @@ def read_archive(path: StrPath, wanted: Wanted, blocks: Mapping[str, Sequence[st
     def locate(row: int, heading: str | None) -> str:
         return f"{path}, {f'array {heading!r}, ' * (heading is not None)}row {row}"
 
-    return Table(wanted, headings, str(path), cells, locate, np.arange(length))
+    return Table(wanted, headings, str(path), cells, int, locate, np.arange(length))

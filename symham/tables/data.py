@@ -77,10 +77,9 @@ def read_trajectories(
     Returns:
         For each run, in the order of first appearance, `(t, z)`, or with `inputs` `(t, z, {symbol: values})`.
     """
-    reading, required = Reading(columns, **options), (*needed_names(system, measured), *input_names(inputs))
-    return trajectories_in(
-        reading.table(path, names_of(system), required, timed=True), system, inputs, measured
-    )
+    required = (*needed_names(system, measured), *input_names(inputs))
+    table = Reading(columns, **options).table(path, names_of(system), required, timed=True)
+    return trajectories_in(table, runs_in(table), system, inputs, measured)
 
 
 @dataclass(frozen=True)
@@ -141,9 +140,13 @@ class Reading:
 
 
 def trajectories_in(
-    table: Table, system: Any, inputs: Sequence[Any] = (), measured: Sequence[Any] | None = None
+    table: Table,
+    runs: list[np.ndarray],
+    system: Any,
+    inputs: Sequence[Any] = (),
+    measured: Sequence[Any] | None = None,
 ) -> list[tuple[Any, ...]]:
-    """The runs of a table, as `read_trajectories` gives them."""
+    """Some rows for each run, as `read_trajectories` gives them."""
     names, needed = names_of(system), needed_names(system, measured)
     if measured is None and len(missing := table.lacks(names)) < len(names) - len(needed):
         if missing:
@@ -152,13 +155,13 @@ def trajectories_in(
     t, z, signals = (
         table.times(),
         table.stacked(needed, gaps=True),
-        inputs_in(table, inputs),
+        inputs_in(table, [x for x in inputs if not _is_time(x)]),
     )
     for empty in np.flatnonzero(np.isnan(z).all(axis=0)):
         raise FileError(f"{table.place(0, needed[empty])}: the column is empty from here to its end.")
     return [
         (t[rows], z[rows], *[{symbol: values[rows] for symbol, values in signals.items()}] * bool(signals))
-        for rows in runs_in(table, t)
+        for rows in runs
     ]
 
 

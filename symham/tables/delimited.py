@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from symham.errors import FileError, InputError
+from symham.errors import FileError, InputError, warn
 from symham.runtime.atomic import StrPath
 from symham.tables.columns import Wanted, listed
 from symham.tables.header import SPACES, Header, find_header, is_row_of_units
 from symham.tables.numerals import NUMBER, Notation, doubtful_rows, grouped_rows, proven_mark
-from symham.tables.table import Table, warn
+from symham.tables.table import Table
 
 ROWS_FOR_DECIMAL_MARK = 500
 
@@ -49,17 +49,22 @@ def read_delimited(path: StrPath, wanted: Wanted, decimal: str | None, encoding:
     mark = decimal or body.decimal_mark(positions)
     frame = body.aligned(body.parse(decimal=mark, dtype=dict.fromkeys(labels, object), **_EVERY_BIT))
 
-    def locate(row: int, heading: str | None) -> str:
+    def line(row: int) -> int:
         if len(frame) != len(body.kept):  # Quoted cells above span lines.
             row += sum(str(cell).count("\n") for cell in frame.iloc[:row].to_numpy().ravel())
-        return body.place(row) + f", column {heading!r}" * (heading is not None)
+        return body.kept[row] + 1
+
+    def locate(number: int, heading: str | None) -> str:
+        return f"{path}, line {number}" + f", column {heading!r}" * (heading is not None)
 
     summaries = sorted({*_called_totals(frame[list({0, *labels, *positions})]), *_summed(frame, positions)})
     for row in summaries[:1]:
         more = f", as are {len(summaries) - 1} more" * (len(summaries) > 1)
-        warn(f"{locate(row, None)} is taken for a row of totals and left out{more}.")
+        warn(f"{locate(line(row), None)} is taken for a row of totals and left out{more}.")
     rows, notation = np.delete(np.arange(len(frame)), summaries), Notation(mark, stated=decimal is not None)
-    return Table(wanted, header.headings, header_place, lambda k: frame[k].to_numpy(), locate, rows, notation)
+    return Table(
+        wanted, header.headings, header_place, lambda k: frame[k].to_numpy(), line, locate, rows, notation
+    )
 
 
 def _text_of(path: StrPath, encoding: str) -> str:

@@ -4,14 +4,14 @@ import re
 
 import numpy as np
 
-from symham.errors import FileError
+from symham.errors import FileError, warn
 from symham.tables.columns import loosely
-from symham.tables.table import Table, warn
+from symham.tables.table import Table
 
 
-def runs_in(table: Table, t: np.ndarray) -> list[np.ndarray]:
+def runs_in(table: Table) -> list[np.ndarray]:
     """The rows of each run, in the order of first appearance, each checked to move forward in time."""
-    runs = grouped(table, t)
+    runs = grouped(table, t := table.times())
     for rows in runs:
         for step in np.flatnonzero(np.diff(t[rows]) <= 0):
             before, row = rows[step : step + 2]

@@ -1,14 +1,13 @@
 """The columns of a file. A cell is checked only when its column and its row are used."""
 
 import re
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
-from symham.errors import FileError
+from symham.errors import FileError, warn
 from symham.tables.columns import Wanted
 from symham.tables.numerals import MISSING, Notation
 
@@ -23,7 +22,8 @@ class Table:
         headings: All the file's headings.
         header_place: The file and the header's line, for messages.
         cells: The column at a position, as numbers or as text.
-        locate: The place of a row of `cells`, and of a heading in it if one is given, for messages.
+        line: The file's own number for a row of `cells`.
+        locate: The place of such a number, and of a heading there if one is given, for messages.
         rows: Those of `cells` that count.
         clock: The time of each row of `cells`, if no column gives it.
         used: The positions that have been read.
@@ -33,6 +33,7 @@ class Table:
     headings: Sequence[str]
     header_place: str
     cells: Callable[[int], np.ndarray]
+    line: Callable[[int], int]
     locate: Callable[[int, str | None], str]
     rows: np.ndarray
     notation: Notation = field(default_factory=Notation)
@@ -53,7 +54,7 @@ class Table:
         return replace(self, rows=self.rows[kept])
 
     def place(self, row: int, name: str | None = None) -> str:
-        return self.locate(self.rows[row], name and self.headings[self._position(name)])
+        return self.locate(self.line(self.rows[row]), name and self.headings[self._position(name)])
 
     def stacked(self, names: Sequence[str], gaps: bool = False) -> np.ndarray:
         """These columns side by side, with shape (n, len(names))."""
@@ -111,8 +112,3 @@ class Table:
                 "Give it the exact name."
             )
         return position
-
-
-def warn(message: str) -> None:
-    """The message says where in the data file the matter is, so no line of code is blamed."""
-    warnings.warn_explicit(message, UserWarning, "symham", 0)

@@ -110,6 +110,19 @@ def test_known_terms_forces_and_estimates(symham):
     assert_allclose([*model.parameters.values(), *model.force_coefficients], [3, 0.2], rtol=1e-8)
 
 
+def test_outliers_are_named_by_their_lines_and_doubts_are_shown(symham):
+    table = pd.read_csv("body.csv")
+    table.loc[7, "Pi2_dot"] += 50
+    Path("spike.csv").write_text("A title\n" + table.to_csv(index=False))
+    fitted = symham("fit rigid_body spike.csv --length-scale 3 --json")
+    assert json.loads(fitted.out)["outlier_lines"] == [10]
+    assert "lines in spike.csv: 10" in fitted.err
+    table[RATES] = table[NAMES].to_numpy()
+    table.to_csv("outward.csv")
+    doubted = symham("fit rigid_body outward.csv --length-scale 3 --json")
+    assert f"symham: warning: {json.loads(doubted.out)['warnings'][0]}" in doubted.err
+
+
 def test_a_length_scale_applies_to_the_kernel_of_the_declaration(symham):
     Path("own.py").write_text(
         "import symham as sh\nsystem = sh.catalog.rigid_body()\nkernel = 2 * sh.kernels.Gaussian()"
