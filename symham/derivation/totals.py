@@ -38,7 +38,7 @@ class _Finder:
         """The degree in u and v, which is infinite for what is no polynomial in them."""
         degrees = [self.degree(argument) for argument in expr.args]
         if not any(degrees):
-            return expr in self.index
+            return float("inf") if expr in self.tape.totals or expr in self.tape.steps else expr in self.index
         if expr.is_Pow and expr.exp.is_Integer and expr.exp > 0:
             return degrees[0] * int(expr.exp)
         return max(degrees) if expr.is_Add else sum(degrees) if expr.is_Mul else float("inf")
@@ -64,7 +64,7 @@ class _Finder:
     def _reduced(self, expr: sp.Basic) -> sp.Basic:
         """The expression in terms of the tape's totals."""
         degree = self.degree(expr)
-        if degree == 0:
+        if degree == 0 or (expr.is_Symbol and expr not in self.index):
             return expr
         if (
             degree <= 2

@@ -35,6 +35,8 @@ KERNELS = {
     "polynomial": kernels.Polynomial(3, 0.7),
     "sum": 2 * kernels.Matern52(0.7) + kernels.Matern32(2.0) + kernels.Polynomial(2, 1.0),
     "product": (1 + kernels.Matern32(0.7).on(q)) * kernels.Gaussian(2.0) * kernels.Gaussian(1.0).on(p),
+    "separate materns": kernels.Matern52(0.7).on(q) + 2 * kernels.Matern52(1.9).on(p),
+    "centred": kernels.Polynomial(3, 0.7, centre=[0.3, -2]),
     "periodic": typed(sp.exp(-2 * sp.sin(e[0] / 2) ** 2 - e[1] ** 2)),
     "tensor matern": typed(matern32(abs(e[0])) * matern32(abs(e[1]))),
     "mahalanobis": typed(matern32(sp.sqrt(2 * e[0] ** 2 + e[0] * e[1] + e[1] ** 2))),
