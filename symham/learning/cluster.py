@@ -16,7 +16,7 @@ import sympy as sp
 
 from symham.dynamics.field import Field
 from symham.errors import InputError
-from symham.learning.evidence import Evidence, Noise, Samples, Selection
+from symham.learning.evidence import Evidence, Samples, Screen, Selection
 from symham.learning.fitted import Fitted
 from symham.learning.fitting import learned
 from symham.learning.problem import Problem
@@ -68,7 +68,6 @@ class Scattered(Evidence):
         rows: The number of rows in all of those.
         starts: The number of samples before each block, and last that of all.
         total: The sum of their weights.
-        noise: Its model.
         gathered: The largest sample that has come to the client, with its rows. Smaller ones lie within it.
     """
 
@@ -77,7 +76,6 @@ class Scattered(Evidence):
     rows: int
     starts: Indices
     total: float
-    noise: Noise = field(default_factory=Noise)
     gathered: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
@@ -94,34 +92,26 @@ class Scattered(Evidence):
         pieces = [array.rechunk((sizes, -1)[: array.ndim]).to_delayed().ravel() for array in arrays]
         shared, firsts = dask.delayed(blank, traverse=False), np.cumsum([0, *sizes])
         given = list(zip(firsts.tolist(), *pieces, strict=False))
-        return cls._of(
-            [dask.delayed(_checked)(shared, *block) for block in given], given, int(firsts[-1]), Noise()
-        )[0]
+        return cls._of([dask.delayed(_checked)(shared, *block) for block in given], given, int(firsts[-1]))[0]
 
     @classmethod
-    def _of(
-        cls, blocks: list[Any], given: Any, rows: int, noise: Noise, *also: Any
-    ) -> "tuple[Scattered, Any]":
+    def _of(cls, blocks: list[Any], given: Any, rows: int, *also: Any) -> "tuple[Scattered, Any]":
         sizes, extras = dask.compute([(block.groups, block.count) for block in blocks], also)
         groups, counts = np.array(sizes).T
-        return cls(
-            blocks, given, rows, np.cumsum([0, *groups], dtype=np.intp), float(counts.sum()), noise
-        ), extras
+        return cls(blocks, given, rows, np.cumsum([0, *groups], dtype=np.intp), float(counts.sum())), extras
 
-    def screened(self, noise: Noise, pilot: Field, gross: bool) -> "tuple[Scattered, Samples]":
+    def parted(self, screen: Screen) -> "tuple[Scattered, Samples]":
         """As for `Samples`, block by block."""
-        shared = dask.delayed(
-            partial(Samples.screened, noise=noise, pilot=pilot, gross=gross), traverse=False
-        )
+        shared = dask.delayed(partial(Samples.parted, screen=screen), traverse=False)
         pairs = [dask.delayed(_applied)(shared, block) for block in self.blocks]
         kept, (first, *others) = self._of(
-            [x[0] for x in pairs], self.given, self.rows, noise, *(x[1] for x in pairs)
+            [x[0] for x in pairs], self.given, self.rows, *(x[1] for x in pairs)
         )
         return kept, first.joined(*others)
 
     @property
     def noise_share(self) -> float:
-        return self.noise.share
+        return self.at_most(1).noise_share
 
     @property
     def groups(self) -> int:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import sympy as sp
 from scipy.spatial import cKDTree
+from tqdm import tqdm
 
 from symham.declare.kernel import Kernel
 from symham.dynamics.field import Field
@@ -46,13 +47,12 @@ def chosen_kernel(plain: Field, evidence: Evidence, estimated: Sequence[sp.Symbo
             if more < min(2 * size, largest) or size == largest or search.left < 0:
                 break
             search = _moved(search, Panel.first(plain, samples.at_most(size := more), estimated))
-            search = _rescreened(search) or search
         if search.panel.observed.size <= _FEW_ROWS or not search.variances:
             search = _beside_one_piece(search)
         variances = dict(search.variances)
         for piece in [piece for piece, term in search.terms.items() if term.truncated]:
             del variances[piece]
-            variances.update(_at_full_rank(search, piece, samples))
+            variances.update(_at_full_rank(search, piece))
     return variables.kernel(variances or {Piece.radial(tuple(sorted(variables.preferred)), 2): 1.0})
 
 
@@ -74,17 +74,16 @@ def _rescreened(search: Search, peeling: bool = True) -> Search | None:
     )
 
 
-def _settled(search: Search, bar: object) -> Search:
-    """Sweep until neither the structure nor the screening changes."""
+def _settled(search: Search, bar: tqdm) -> Search:
+    """Screen and sweep in turn, until neither changes anything."""
+    changed = True
     for sweeps in range(_MOST_SWEEPS):
-        changed, other = (
-            search.sweep(),
-            _rescreened(search, sweeps < 3) if sweeps < _MOST_SWEEPS // 2 else None,
-        )
-        bar.update()  # type: ignore[attr-defined]
+        other = _rescreened(search, sweeps < _MOST_SWEEPS // 4) if sweeps < _MOST_SWEEPS // 2 else None
         if search.left < 0 or not (changed or other):
             break
         search = other or search
+        changed = search.sweep()
+        bar.update()
     return search
 
 
@@ -99,7 +98,7 @@ def _beside_one_piece(search: Search) -> Search:
     return other if other.score < search.score or not search.variances else search
 
 
-def _at_full_rank(search: Search, piece: Piece, samples: Samples) -> dict[Piece, float]:
+def _at_full_rank(search: Search, piece: Piece) -> dict[Piece, float]:
     """A piece that the limit on rank cut short is varied on samples few enough for all its rank.
 
     Short scales show only among close samples, so those come from a few windows.

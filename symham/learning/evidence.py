@@ -1,6 +1,6 @@
 """Data that are linear in the field and become observations, and their plainest kind: velocities."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Self
@@ -12,13 +12,14 @@ from symham.dynamics.field import Field
 from symham.dynamics.states import as_states
 from symham.errors import InputError
 from symham.learning.frames import Frames, Whitening, check_states, free_columns
-from symham.learning.screening import outlying, steadiness_under
+from symham.learning.screening import outlying, steadiness_under, stranded
 from symham.runtime.functionals import Array, Indices
 from symham.runtime.states import as_numbers
 from symham.solvers.observations import Observations
 from symham.solvers.sources import LocalSource, Source, spread_choice
 
 Selection = Indices | slice
+Screen = Callable[["Samples"], tuple["Samples", Any]]
 
 
 class Evidence:
@@ -147,14 +148,22 @@ class Samples(Evidence):
         field = None if noise.growth is None else dynamics.vector_field(self.states)
         return replace(self, noise=noise, steadiness=steadiness_under(noise.growth, field))
 
-    def screened(self, noise: Noise, pilot: Field, gross: bool) -> "tuple[Samples, Samples]":
-        """Under a noise model: the samples that a rough fit bears out, and the outliers."""
-        samples, field = self.under(noise, pilot), pilot.vector_field(self.states)
-        observed, residuals = (samples.misfit(pilot, x) for x in (np.zeros_like(field), field))
-        aside = outlying(self.states, observed, residuals, gross=gross)
-        return samples.take(np.flatnonzero(~aside) if aside.any() else slice(None)), self.take(
+    def parted(self, screen: Screen) -> "tuple[Samples, Samples]":
+        """The samples that pass a screen, and those that do not."""
+        samples, aside = screen(self)
+        return samples.take(np.flatnonzero(~aside)) if aside.any() else samples, self.take(
             np.flatnonzero(aside)
         )
+
+    def misplaced(self) -> "tuple[Samples, Any]":
+        """A screen for states that cannot be right."""
+        return self, stranded(self.states, self.velocities)
+
+    def unlike(self, pilot: Field, noise: Noise, gross: bool) -> "tuple[Samples, Any]":
+        """A screen for velocities that a rough fit does not bear out. It gives them a noise model too."""
+        samples, field = self.under(noise, pilot), pilot.vector_field(self.states)
+        observed, residuals = (samples.misfit(pilot, x) for x in (np.zeros_like(field), field))
+        return samples, outlying(self.states, observed, residuals, gross=gross)
 
     def merged(self) -> "Samples":
         """Copies of a sample as one, with their weight. Their equal noise would pass for no noise at all."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -54,9 +55,12 @@ def learned(problem: Problem, samples: Any, structure: bool = False) -> tuple[Fi
     if not samples.groups:
         raise InputError("There are no samples to fit.")
     request = _request(problem, samples, structure)
+    samples, strays = (
+        samples.parted(Samples.misplaced) if request else (samples, samples.at_most(1).take(slice(0)))
+    )
     settings, samples, aside = _tuned(problem, samples, request)
     settings, step = _solved_in_bounds(problem, settings, samples, request)
-    return checked(problem, settings, samples, step, request=request), aside
+    return checked(problem, settings, samples, step, request=request), aside.joined(strays)
 
 
 def first_settings(problem: Problem, evidence: Evidence) -> Settings:
@@ -173,7 +177,9 @@ def _tuned(problem: Problem, samples: Any, request: Request) -> tuple[Settings, 
         kept = replace(kept, noise=Noise(), steadiness=None)
     if kept.groups + aside.groups < samples.groups or not isinstance(samples, Samples):
         pilot = _roughly(problem, settings, kept).dynamics
-        kept, aside = samples.screened(kept.noise, pilot, calibration.crowded)
+        kept, aside = samples.parted(
+            partial(Samples.unlike, pilot=pilot, noise=kept.noise, gross=calibration.crowded)
+        )
     if (
         calibration.crowded
         and not shift

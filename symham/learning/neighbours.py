@@ -45,10 +45,16 @@ class Cells:
                 return np.array(scores), np.array(shared)
             sums = sums[::2] + sums[1::2]
 
-    def width(self, size: int) -> float:
+    def width(self, size: int, quantile: float = 0.5) -> float:
         """The typical side of the cells of one size."""
         points, starts = self.points[self.order], self.starts[:: 2**size]
-        return float(np.median(np.maximum.reduceat(points, starts) - np.minimum.reduceat(points, starts)))
+        sides = np.maximum.reduceat(points, starts) - np.minimum.reduceat(points, starts)
+        return float(np.quantile(sides, quantile))
+
+    @cached_property
+    def spacing(self) -> float:
+        """A distance within which most points have a neighbour."""
+        return self.width(0, 0.8) / 2
 
     def nearest_agreement(self, values: Array) -> tuple[float, float]:
         """The like for all columns together and each point's few nearest, with their distance.
@@ -65,6 +71,10 @@ class Cells:
     def _nearest(self) -> tuple[Array, Indices]:
         ranks = [*range(2, min(_NEAREST, len(self.points)) + 1)]
         return cKDTree(self.points).query(self.points[:_MOST_QUERIES], ranks, eps=0.5)
+
+
+def nearest_others(points: Array) -> Indices:
+    return cKDTree(points).query(points, [2])[1][:, 0]
 
 
 def views_of(states: Array) -> Iterator[tuple[tuple[int, ...], Array]]:

@@ -5,6 +5,7 @@ The ridge comes with it, as the ratio of noise to signal. None of this depends o
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import sympy as sp
@@ -82,11 +83,10 @@ def calibrated(dynamics: Field, evidence: Evidence, estimated: Sequence[sp.Symbo
 def _screened(panel: Panel, earlier: Weighing | None) -> tuple[Panel, Weighing]:
     for round_ in range(_MOST_SCREENINGS):
         earlier = _weighed(panel, earlier)
-        screening = panel.rescreened([earlier], peeling=round_ < 3)
-        if screening.growth is not None and not _is_white(panel, earlier):
-            screening = panel.rescreened([earlier], growing=False, peeling=round_ < 3)
+        rescreened = partial(panel.rescreened, [earlier], _is_white(panel, earlier))
+        screening = rescreened(peeling=round_ < 3)
         if round_ < 3 and screening.aside.any() and screening.is_like(panel.screening):
-            screening = panel.rescreened([earlier], screening.growth is not None, peeling=False)
+            screening = rescreened(peeling=False)
         if screening.is_like(panel.screening) or round_ == _MOST_SCREENINGS - 1:
             break
         panel = panel.under(screening)
@@ -158,4 +158,4 @@ def _outcome(panel: Panel, weighing: Weighing, crowded: bool) -> Calibration:
         least = 10**LEAST_SHIFT * float(np.mean(kernel[0].squares / noise)) if kernel else 1
         shift = variance * max(1 / weighing.variances[-1] if kernel else 0, least)
     kept, aside = np.flatnonzero(~screening.aside), np.flatnonzero(screening.aside)
-    return Calibration(samples.take(kept), samples.take(aside), shift, crowded)
+    return Calibration(samples.take(kept), panel.samples.take(aside), shift, crowded)

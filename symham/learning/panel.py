@@ -65,10 +65,8 @@ class Panel:
             residuals[weighing.components] -= weighing.fitted
         return residuals
 
-    def rescreened(
-        self, weighings: Sequence[Weighing], growing: bool = True, peeling: bool = True
-    ) -> Screening:
-        """The screening that a fit's residuals call for. Noise may be ``growing`` only if they are white."""
+    def rescreened(self, weighings: Sequence[Weighing], white: bool, peeling: bool) -> Screening:
+        """The screening that a fit's residuals call for. Only ``white`` ones tell of noise."""
         residuals, aside = self.residuals(weighings).T / self._factors, self.screening.aside
 
         def widened(samples: Indices) -> Array:
@@ -80,10 +78,12 @@ class Panel:
             return np.where(aside[samples, None], np.sqrt(1 + 4 * leverages / _ASIDE**2), kept)
 
         field, spare = None, min((weighing.spare.min() for weighing in weighings), default=0)
-        if growing and spare > self.count / 2 and not self.dynamics.system.declares_metric:
+        if white and spare > self.count / 2 and not self.dynamics.system.declares_metric:
             diagonal = self._plain.factors
             field = self.samples.velocities - residuals / diagonal if diagonal.ndim == 2 else None
-        return screened(self.samples.states, self.velocities, residuals, field, widened, peeling)
+        return screened(
+            self.samples.states, self.velocities, residuals, field, widened, peeling and white, not white
+        )
 
 
 def _sizes(frames: Frames, samples: Samples, kept: object = slice(None)) -> Array:

@@ -6,14 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from symham.learning.neighbours import in_company, views_of
+from symham.learning.neighbours import Cells, in_company, views_of
 from symham.runtime.functionals import Array, Indices
 
 FAR = 5.0  # Standard deviations.
 _SUSPICIOUS = 3.5
 _FEWEST = 12  # Samples, below which none can be called the odd one.
 _NEGLIGIBLE = 0.01  # Of a component's usual size. Exact data have no noise to measure a residual against.
-_GROSS, _STEEPEST = 0.5, 30.0
+_GROSS, _WILD = 0.5, 2.0  # Likewise: errors that a rough fit shows, and that no fit would make.
+_STEEPEST = 30.0  # The most by which a fit falls short.
+_STRANDED = 10.0  # Times the range of most states.
 _FAINT = 2e-3  # Likewise: noise that is not worth a model of its own.
 _KNEES = 4.0 ** np.arange(-3, 11)
 _WORTH_A_KNEE = 18.0
@@ -56,6 +58,7 @@ def screened(
     field: Array | None = None,
     widened: Callable[[Indices], Array] | None = None,
     peeling: bool = False,
+    gross: bool = False,
 ) -> Screening:
     """Screen (n, d) residuals, which like the ``observed`` velocities are whitened for the metric.
 
@@ -64,7 +67,7 @@ def screened(
         widened: For some samples, the factors by which the fit's own uncertainty widens their residuals.
         peeling: Whether to be stricter where many residuals are large. Outliers hide each other.
     """
-    aside = outlying(states, observed, residuals, widened, peeling)
+    aside = outlying(states, observed, residuals, widened, peeling, gross)
     if field is None or len(states) < _FEWEST:
         return Screening(aside)
     if (growth := _growth(residuals[~aside], field[~aside], _FAINT * _usual(observed, 0.9))) is None:
@@ -108,19 +111,51 @@ def outlying(
     crowded = peeling and np.count_nonzero(sizes > _SUSPICIOUS) > 4 + 0.005 * sizes.size
     # A scale from few samples may be too small.
     bar = (_SUSPICIOUS if crowded else FAR) * (1 + 10 / len(states))
-    # Near a singularity a smooth fit falls short, though it shows that the speed is unusual.
-    steep = (
-        (np.abs(fitted) > 2 * usual)
-        & (observed * fitted > 0)
-        & (np.abs(observed) < _STEEPEST * np.abs(fitted))
-    )
-    suspects = np.flatnonzero(((sizes > bar) & ~steep).any(axis=1))
+    # A smooth fit falls short of a peak or a singularity, though it shows that the speed there is unusual.
+    short = (observed * fitted > 0) & (np.abs(observed) < _STEEPEST * np.abs(fitted))
+    sizes_alone = sizes * ~(short & (np.abs(fitted) > 2 * usual))
+    suspects = np.flatnonzero((sizes_alone > bar).any(axis=1))
     rows, components = np.nonzero(
-        (sizes * ~steep)[suspects] > bar * (widened(suspects) if widened and len(suspects) else 1)
+        sizes_alone[suspects] > bar * (widened(suspects) if widened and len(suspects) else 1)
     )
-    if len(rows):
-        views = [points for _, points in views_of(states)]
-        aside[suspects[rows][~in_company(views, sizes, suspects[rows], components).any(axis=0)]] = True
+    if not len(rows):
+        return aside
+    views, rows = [points for _, points in views_of(states)], suspects[rows]
+    alone = ~in_company(views, sizes, rows, components).any(axis=0)
+    aside[rows[alone]] = True
+    if aside.sum() > 3 and _are_gathered(views, aside):  # Then it is the fit that fails there.
+        wild = np.abs(residuals) > np.where(short, np.inf, _WILD * usual)
+        return aside & wild.any(axis=1)
+    return aside
+
+
+def _are_gathered(views: list[Array], chosen: Any) -> bool:
+    marks = (chosen - chosen.mean())[:, None]
+    return any(
+        Cells(points).nearest_agreement(marks)[0] > FAR - 1
+        for points in views
+        if points.shape[1] != 2 or len(views) < 4
+    )
+
+
+def stranded(states: Array, velocities: Array) -> Any:
+    """(n,): whether a coordinate is far from all others while the velocity is ordinary, as a typed error is.
+
+    A distant cluster of distinct states is no error.
+    """
+    aside = np.zeros(len(states), bool)
+    if len(states) < _FEWEST:
+        return aside
+    low, high = np.quantile(states[:: len(states) // _MOST_SAMPLES + 1], [0.1, 0.9], axis=0)
+    for column, middle, reach in zip(states.T, (low + high) / 2, _STRANDED * (high - low), strict=True):
+        offsets = column - middle
+        for side in (offsets, -offsets) if reach > 0 and np.abs(offsets).max() > reach else ():
+            far = side > reach
+            rest = np.abs(offsets) <= reach
+            if far.any() and side[far].min() > _STRANDED / 2 * np.abs(offsets[rest]).max():
+                is_cluster = len(np.unique(column[far])) > 3 and np.ptp(column[far]) < reach
+                ordinary = (np.abs(velocities) <= 2 * np.abs(velocities[rest]).max(axis=0)).all(axis=1)
+                aside |= far & ordinary & (not is_cluster)
     return aside
 
 

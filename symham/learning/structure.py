@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from symham.kernels import Gaussian, Matern32, Matern52
-from symham.learning.neighbours import Cells, in_company
+from symham.learning.neighbours import Cells, in_company, nearest_others
 from symham.learning.panel import Panel
 from symham.learning.pieces import SHAPES, Group, Piece, Sampled, Variables, linked
 from symham.learning.screening import FAR, standardised
@@ -24,7 +24,7 @@ TRIAL_WORK = 2e9  # Rows times squared rank, for one piece.
 
 # In units of the score, which is minus twice the log likelihood.
 _PRICE_OF_POLYNOMIAL, _PRICE_OF_RADIAL, _PRICE_OF_SCALE, _INDIFFERENCE = 5.0, 8.0, 5.0, 0.7
-_PROMISING = 15.0
+_PROMISING, _LONGEST_WALK = 15.0, 3
 _FEW = 100  # Samples.
 _AGREEMENT = 3.0  # Standard deviations.
 _EXACT = 1e-12  # A relative variance of the noise at which only rounding errors are left.
@@ -101,11 +101,10 @@ class Search:
             self.attempt(new=[Piece.polynomial((variable,), 2)])
         if len(everything := tuple(sorted(self.variables.preferred))) > 1 and not self._is_exact(everything):
             self.attempt(new=[Piece.polynomial(everything, 2)])
-        for count in (1, 2):
-            self._shapes = SHAPES[:count]
-            self.sweep()
-            self.polished.clear()
+        self._shapes = SHAPES[:1]
+        self.sweep()
         self._shapes = SHAPES
+        self.polished.clear()
 
     def sweep(self) -> bool:
         """Try every kind of move, and tell whether any was made."""
@@ -116,6 +115,8 @@ class Search:
                 pass
         for piece in list(self.variances):
             self.polish(piece)
+        for group in sorted({piece.group for piece in self.variances}):
+            self._merge(group)
         for variable in self.variables.preferred:
             if self.panel.count < _FEW and not self._is_exact((variable,)):
                 self.scan((variable,))
@@ -137,32 +138,40 @@ class Search:
 
     def polish(self, piece: Piece, regrouping: bool = True) -> Piece:
         """Vary a piece until no variation gains, unless that was done at about the present noise."""
-        level = self._level(piece.group)
-        if piece not in self.variances or self.polished.get(piece, np.inf) < level + 0.5:
+        if piece not in self.variances or self.polished.get(piece, np.inf) < self._level(piece.group) + 0.5:
             return piece
-        piece, stale = self._descended(piece), False
-        while not stale:
-            stale = True
-            for others, price in self._variations(piece, regrouping):
-                gain = self.attempt([piece], others, price)
-                if (
-                    gain <= 0
-                    and gain > -_PROMISING
-                    and others[0].shape is not piece.shape
-                    and not others[0].degree
-                ):
-                    # Another shape has another best scale.
-                    others = next(
-                        ([p] for p in map(others[0].stretched, (1, -1)) if self.attempt([piece], [p]) > 0),
-                        others,
-                    )
-                if piece not in self.variances:
-                    if len(others) > 1:
-                        return [self.polish(other) for other in others][-1]
-                    piece, stale = self._descended(others[0]), False
-                    break
-        self.polished[piece] = self._level(piece.group)
-        return piece
+        while True:
+            piece, arrived = self._descended(piece)
+            variations = self._variations(piece, regrouping)
+            others = next(filter(None, (self._varied([piece], *variation) for variation in variations)), [])
+            if len(others) > 1:
+                return [self.polish(other) for other in others][-1]
+            if arrived and not others:
+                self.polished[piece] = self._level(piece.group)
+                return piece
+            piece = others[0] if others else piece
+
+    def _varied(self, old: list[Piece], new: list[Piece], price: float) -> list[Piece]:
+        """The pieces that took the old ones' place, if any did. Another shape has another best scale."""
+        if (gain := self.attempt(old, new, price)) > 0:
+            return new
+        rescaled = gain > -_PROMISING and new[0].shape is not old[0].shape and not new[0].degree
+        trials = ([new[0].stretched(octaves)] for octaves in (1, -1) if rescaled)
+        return next((trial for trial in trials if self.attempt(old, trial) > 0), [])
+
+    def _merge(self, group: Group) -> None:
+        """Several scales on the same variables may be one rough piece."""
+        own = [piece for piece in self.variances if piece.group == group]
+        if (
+            len(own) > 1
+            and (radial := [piece for piece in own if not piece.degree])
+            and not self._is_exact(group)
+        ):
+            power = min(max(piece.power for piece in radial) + 1, 2)
+            for shape in (Matern52, Matern32):
+                if new := self._varied(own, [replace(Piece.radial(group, power), shape=shape)], 0):
+                    self.polish(new[0])
+                    return
 
     def _variations(self, piece: Piece, regrouping: bool) -> Iterator[tuple[list[Piece], float]]:
         group, exact = piece.group, self._is_exact(piece.group)
@@ -190,19 +199,21 @@ class Search:
         for variable in group if len(group) > 1 and not piece.degree else ():
             yield from (([piece.stretched(octaves, variable)], _PRICE_OF_SCALE) for octaves in (1.5, -1))
 
-    def _descended(self, piece: Piece) -> Piece:
-        """Walk downhill along the length scale."""
+    def _descended(self, piece: Piece) -> tuple[Piece, bool]:
+        """Walk downhill along the length scale, and tell whether that ended. Another shape may be nearer."""
         for step in () if piece.degree else (1.0, 0.5):
             for direction in (step, -step):
-                start = piece
+                moves = 0
                 while (
                     not self._is_exact(piece.group)
                     and self.attempt([piece], [piece.stretched(direction)]) > 0
                 ):
-                    piece = piece.stretched(direction)
-                if piece != start:
+                    piece, moves = piece.stretched(direction), moves + 1
+                    if moves == _LONGEST_WALK:
+                        return piece, False
+                if moves:
                     break
-        return piece
+        return piece, True
 
     def _extended(self, group: Group) -> bool:
         """Add a piece on some variables, if the residuals ask for one that is not there."""
@@ -252,9 +263,7 @@ class Search:
 
     def _agreement(self, group: Group) -> tuple[float, float]:
         """How clearly neighbours in some variables ask for the same change, and at what power of length."""
-        if group not in self._cells:
-            self._cells[group] = Cells(self.sampled.points(group))
-        cells, shortening = self._cells[group], math.sqrt(max(self.variables.width(group) / 3, 1))
+        cells, shortening = self._cells_of(group), math.sqrt(max(self.variables.width(group) / 3, 1))
         pulls = np.hstack([self._pulls[variable] for variable in group])
         scores = cells.agreement(pulls)[0].max(axis=1)
         if (score := float(scores.max())) >= _AGREEMENT:
@@ -271,10 +280,18 @@ class Search:
         samples, components = np.nonzero(sizes > FAR)
         if not 1 < len(samples) < 1000:
             return 0.0, 1.0
-        together = samples[in_company([points], sizes, samples, components)[0]]
-        return _AGREEMENT * (len(together) > 1), float(points[together].std(axis=0).mean()) if len(
-            together
-        ) else 1.0
+        together = in_company([points], sizes, samples, components)[0]
+        places = points[samples[together]]
+        pulls = np.hstack([self._pulls[variable] for variable in group])[samples[together]]
+        # Large noise meets too, but then the nearest of them agree no more often than not.
+        if len(places) < 2 or np.mean(np.sum(pulls * pulls[nearest_others(places)], axis=1) > 0) < 0.8:
+            return 0.0, 1.0
+        return _AGREEMENT, float(places.std(axis=0).mean())
+
+    def _cells_of(self, group: Group) -> Cells:
+        if group not in self._cells:
+            self._cells[group] = Cells(self.sampled.points(group))
+        return self._cells[group]
 
     def _level(self, group: Group) -> float:
         """The logarithm of the noise where some variables act."""
@@ -297,7 +314,9 @@ class Search:
         ):
             return False
         if piece.shape in (Gaussian, Matern52, Matern32):
-            return _POWERS[0] <= piece.power <= _POWERS[1]
+            # A scale that leaves most samples without a neighbour could only imitate noise.
+            resolved = self.variables.scales(piece).max() > self._cells_of(piece.group).spacing
+            return resolved and _POWERS[0] <= piece.power <= _POWERS[1]
         rank = math.comb(self.variables.width(piece.group) + piece.degree, piece.degree)
         return 1 <= piece.degree <= _MOST_DEGREE and rank <= max(self._most_rank(piece.group), 30)
 
