@@ -40,7 +40,9 @@ _SECONDS_TO_EVALUATE = 5
 _NOT_REAL = (sp.S.NaN, sp.S.ComplexInfinity, sp.S.ImaginaryUnit)
 
 
-def declared(value: Any, symbols: Iterable[sp.Symbol], what: str, *, compiled: bool = True) -> sp.Expr:
+def declared(
+    value: Any, symbols: Iterable[sp.Symbol], what: str, *, compiled: bool = True, arbitrary: bool = False
+) -> sp.Expr:
     """Turn a user's value into an expression in ``symbols``, or refuse it.
 
     Args:
@@ -48,13 +50,16 @@ def declared(value: Any, symbols: Iterable[sp.Symbol], what: str, *, compiled: b
         symbols: The symbols that may appear. Another symbol of the same name stands for one of these.
         what: How messages name the value, such as ``"the Hamiltonian"``.
         compiled: Whether code will be generated from it, so that its functions must be compilable.
+        arbitrary: Whether it may hold undefined functions until then.
     """
     expr = _converted(value, what)
     if getattr(expr, "shape", None) == (1, 1):
         expr = expr[0]
     if not isinstance(expr, sp.Expr) or expr.is_Matrix:
         raise DeclarationError(f"Expected a scalar expression for {what}, but got {shown(expr)}.")
-    expr = _checked(expr, symbols, what, compiled)
+    expr = _checked(expr, symbols, what)
+    if compiled:
+        check_compilable(expr, what, arbitrary)
     if expr.has(*_NOT_REAL) or (expr.has(sp.oo, -sp.oo) and not expr.has(sp.Piecewise, sp.Integral)):
         raise DeclarationError(f"Expected {what} to be real and finite, but got {shown(expr)}.")
     return expr
@@ -67,7 +72,8 @@ def declared_condition(value: Any, symbols: Iterable[sp.Symbol], what: str) -> B
         raise DeclarationError(
             f"Expected an inequality such as x > 0 for {what}, but got {shown(condition)}."
         )
-    return _checked(condition, symbols, what, compiled=True)
+    check_compilable(condition := _checked(condition, symbols, what), what)
+    return condition
 
 
 def declared_symbols(values: Any, what: str) -> tuple[sp.Symbol, ...]:
@@ -156,7 +162,7 @@ def _converted(value: Any, what: str) -> Any:
     raise DeclarationError(f"Expected a SymPy expression or a number for {what}, but got {shown(value)}.")
 
 
-def _checked(expr: sp.Basic, symbols: Iterable[sp.Symbol], what: str, compiled: bool) -> sp.Basic:
+def _checked(expr: sp.Basic, symbols: Iterable[sp.Symbol], what: str) -> sp.Basic:
     if (nodes := size(expr)) > MAX_SIZE:
         raise LimitError(f"There are {nodes:,} operations in {what}, and the limit is {MAX_SIZE:,}.")
     if expr.has(sp.Derivative, sp.Sum, sp.Product, sp.Subs):
@@ -171,8 +177,6 @@ def _checked(expr: sp.Basic, symbols: Iterable[sp.Symbol], what: str, compiled: 
                 + (remedy if allowed else "It must be a number.")
             )
         expr = expr.xreplace({s: names[_key(s)] for s in free if s != names[_key(s)] and s not in allowed})
-    if compiled:
-        check_compilable(expr, what)
     return expr
 
 

@@ -8,6 +8,7 @@ from sympy.core.relational import Relational
 from sympy.functions.elementary.piecewise import ExprCondPair
 from sympy.logic.boolalg import BooleanAtom
 
+from symham.algebra.arbitrary import is_arbitrary
 from symham.algebra.quadrature import Quadrature
 from symham.errors import DeclarationError
 
@@ -87,15 +88,17 @@ _STRUCTURE = (
 )
 
 
-def check_compilable(expression: sp.Basic, what: str) -> None:
+def check_compilable(expression: sp.Basic, what: str, arbitrary: bool = False) -> None:
     """Refuse, by name, anything in `expression` that cannot be compiled.
 
     Args:
         expression: An expression or a condition.
         what: How messages refer to it, such as "the Hamiltonian".
+        arbitrary: Whether to let undefined functions pass for now.
     """
     for part in uncompilable(expression):
-        raise DeclarationError(f"Cannot compile {what}: {_reason(part)}")
+        if not (arbitrary and is_arbitrary(part)):
+            raise DeclarationError(f"Cannot compile {what}: {_reason(part)}")
 
 
 def uncompilable(expression: sp.Basic) -> Iterator[sp.Basic]:
@@ -131,6 +134,10 @@ def _reason(part: sp.Basic) -> str:
     name = type(part).__name__
     if isinstance(part, WITH_ORDER):
         return f"the order of {name} must be a whole number up to {HIGHEST_ORDER}, but it is {part.args[0]}."
+    if is_arbitrary(part):
+        return (
+            f"{name} is not supported: {part} is undefined, and serves symbolic work alone. Give a formula."
+        )
     if part.is_Atom:
         return f"{part} is not a real number."
     known = ", ".join(sorted((function.__name__ for function in [*PRIMITIVES, *DEFINITIONS]), key=str.lower))

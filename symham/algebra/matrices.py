@@ -26,7 +26,12 @@ def as_matrix(entries: Entries, rows: int, columns: int) -> sp.MatrixBase:
 
 
 def declared_entries(
-    value: Any, coordinates: Sequence[sp.Symbol], symbols: Sequence[sp.Symbol], what: str, mirror: int = 0
+    value: Any,
+    coordinates: Sequence[sp.Symbol],
+    symbols: Sequence[sp.Symbol],
+    what: str,
+    mirror: int = 0,
+    arbitrary: bool = False,
 ) -> Entries:
     """The non-zero entries of a square matrix given as a matrix, as rows, or as a dict keyed by coordinates.
 
@@ -37,7 +42,7 @@ def declared_entries(
     for (i, j), entry in (_keyed if keyed else _tabulated)(value, coordinates, what).items():
         if id(entry) not in seen:
             place = f"entry ({coordinates[i].name}, {coordinates[j].name}) of {what}"
-            seen[id(entry)] = declared(entry, symbols, place)
+            seen[id(entry)] = declared(entry, symbols, place, arbitrary=arbitrary)
         entries[i, j] = seen[id(entry)]
     mirrored = {(j, i): mirror * entry for (i, j), entry in entries.items()} if keyed and mirror else {}
     return nonzero(mirrored | entries)

@@ -151,7 +151,7 @@ def _product(algebra: Algebra, powers: Counter[Poly]) -> sp.Expr:
     """The product as an expression, with ``(sin - 1) (sin + 1)`` written as ``-cos^2`` again."""
     powers, cosines = powers.copy(), sp.S.One
     for i in algebra.relations:
-        if isinstance(algebra.meanings[i], sp.cos):
+        if isinstance(algebra.meanings[i], sp.cos) and not algebra.meanings[i].is_number:
             sine = algebra.ring.gens[i - 1]
             pairs = min(powers[sine - 1], powers[sine + 1])
             powers.subtract({sine - 1: pairs, sine + 1: pairs})

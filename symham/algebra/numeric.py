@@ -12,6 +12,7 @@ from typing import Any, Protocol
 import mpmath
 import sympy as sp
 
+from symham.algebra.arbitrary import example, is_arbitrary
 from symham.algebra.interior import Point, pulled_inside
 
 DIGITS = 60
@@ -167,6 +168,8 @@ class Evaluator:
             return mp.fprod(map(self, expr.args))
         if expr.is_Pow:
             return self(expr.base) ** self._moderate(expr.exp)
+        if is_arbitrary(expr):
+            return self(example(expr))
         if isinstance(expr, sp.Piecewise):
             return self(next((value for value, condition in expr.args if self._truth(condition)), sp.nan))
         if isinstance(expr, _STAIRS) and not (steps := sp.Mul(*map(pow, expr.args, (1, -1)))).is_Atom:

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain, islice, starmap
 from typing import Any, Literal
 
 import sympy as sp
+from sympy.core.function import AppliedUndef
 
 from symham.algebra.branches import Case, cases
 from symham.algebra.expressions import shown
@@ -89,7 +90,13 @@ def vanishes(
     was meant, such as 1/10 for 0.1. Where only a refutation matters, ``thorough=False`` gives up on a proof
     sooner.
     """
-    return cancels([sp.S(expr)], chart, subject, rounded=False, thorough=thorough)
+    verdict = cancels([sp.S(expr)], chart, subject, rounded=False, thorough=thorough)
+    # A witness is for one example of each undefined function, and here nothing says that they are arbitrary.
+    return (
+        replace(verdict, status="undecided", witness=None)
+        if verdict.refuted and sp.S(expr).has(AppliedUndef)
+        else verdict
+    )
 
 
 def all_vanish(residuals: Iterable[tuple[str, sp.Expr]], chart: Region | None = None) -> Verdict:

@@ -2,22 +2,24 @@
 
 The generators are the symbols and the functions that occur. Powers and exponentials that differ by a rational
 exponent share one, sines and cosines are expanded in their smallest angles, and the relations
-``cos^2 = 1 - sin^2``, ``root^q = radicand`` and ``sign^2 = 1`` are applied to every product.
+``cos^2 = 1 - sin^2``, ``root^q = radicand`` and ``sign^2 = 1`` are applied to every product. Algebraic
+numbers that lie in one field share a generator, whose relation is its minimal polynomial.
 """
 
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache, reduce
-from itertools import compress
 from typing import Any, NamedTuple
 
 import sympy as sp
 
-from symham.algebra.polynomials import Poly, polynomial_ring, split_monomial, total
+from symham.algebra.numbers import RootPart, in_shared_fields, minimal_polynomial
+from symham.algebra.polynomials import Poly, polynomial_ring, split_monomial, total, written
 from symham.errors import LimitError
 
 MAX_PRODUCTS = 1_000_000
+_GENERATORS = {"angle": 2, "root of": 3}
 
 _REWRITINGS: dict[type, Callable[..., sp.Expr]] = {
     sp.tan: lambda x: sp.sin(x) / sp.cos(x),
@@ -56,13 +58,19 @@ class Algebra:
         seen: set[sp.Expr] = set()
         for expr in exprs:
             self._survey(expr, seen)
-        self.ring = polynomial_ring(sum(1 + (family[0] == "angle") for family in self._units) or 1)
+        self.ring = polynomial_ring(sum(_GENERATORS.get(family[0], 1) for family in self._units) or 1)
         self.meanings: list[sp.Expr] = []
         self.relations: dict[int, tuple[int, Poly]] = {}
         self._generators: dict[tuple[Any, ...], Any] = {}
+        self._numbers = self._shared_numbers()
         for family, unit in self._units.items():
             self._generators[family] = self._adjoin(family, unit)
-        self.meanings = self.meanings or [sp.S.One]
+        self.meanings += [sp.S.One] * (self.ring.ngens - len(self.meanings))
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether every generator is a symbol or a number, so that no polynomial has a branch or a pole."""
+        return all(meaning.is_Symbol or meaning.is_number for meaning in self.meanings)
 
     def quotient(self, expr: sp.Expr) -> Quotient:
         """One of the expressions, or anything built from the same functions."""
@@ -105,12 +113,7 @@ class Algebra:
         return poly
 
     def expression(self, poly: Poly) -> sp.Expr:
-        return sp.Add(
-            *(
-                sp.Mul(sp.QQ.to_sympy(c), *map(pow, compress(self.meanings, powers), filter(None, powers)))
-                for powers, c in poly.items()
-            )
-        )
+        return written(poly, self.meanings)
 
     def _survey(self, expr: sp.Expr, seen: set[sp.Expr]) -> None:
         if expr in seen or expr.is_Rational:
@@ -134,6 +137,11 @@ class Algebra:
 
     def _adjoin(self, family: tuple[Any, ...], unit: sp.Rational) -> Any:
         kind, subject = family[:2]
+        if (numbers := _numbers(family, unit)) and all(number in self._numbers for number in numbers):
+            values = tuple(map(self._number, numbers))
+            return values if kind == "angle" else Quotient(values[0], Counter())
+        if kind == "root of":
+            return self._root_parts(subject)
         if kind == "angle":
             sine = self._generator(sp.sin(unit * subject))
             return self._generator(sp.cos(unit * subject), (2, 1 - sine**2)), sine
@@ -147,6 +155,31 @@ class Algebra:
         return Quotient(
             self._generator(meaning, (2, self.ring.one) if meaning.func is sp.sign else None), Counter()
         )
+
+    def _shared_numbers(self) -> dict[sp.Expr, tuple[sp.Expr, list[sp.Rational]]]:
+        """Roots of primes are independent as they are. Other numbers may have relations that do not show."""
+        numbers = [number for family, unit in self._units.items() for number in _numbers(family, unit)]
+        if all(number.is_Pow and number.base.is_Rational for number in numbers):
+            return {}
+        return in_shared_fields(tuple(sp.ordered(numbers)))
+
+    def _number(self, number: sp.Expr) -> Poly:
+        leader, coefficients = self._numbers[number]
+        if leader not in self.meanings:
+            self._root(leader, minimal_polynomial(leader))
+        return self.reduced(_horner(coefficients, self.ring.gens[self.meanings.index(leader)]))
+
+    def _root(self, meaning: sp.Expr, coefficients: Sequence[sp.Rational]) -> Poly:
+        lower = _horner([-c / coefficients[0] for c in coefficients[1:]], self.ring.gens[len(self.meanings)])
+        return self._generator(meaning, (len(coefficients) - 1, lower))
+
+    def _root_parts(self, real: RootPart) -> tuple[Poly, Poly]:
+        """The real and imaginary parts of a root, in terms of itself, its conjugate and i."""
+        coefficients, imaginary = real.args[2:], RootPart(1, *real.args[1:])
+        if real.root.is_real:
+            return self._root(real, coefficients), self.ring.zero
+        root, conjugate = (self._root(real + sign * sp.I * imaginary, coefficients) for sign in (1, -1))
+        return (root + conjugate) / 2, (conjugate - root) * self._generator(sp.I, (2, -self.ring.one)) / 2
 
     def _generator(self, meaning: sp.Expr, relation: tuple[int, Poly] | None = None) -> Poly:
         if relation:
@@ -163,9 +196,11 @@ class Algebra:
             numerators, denominator = self.cleared([self.quotient(term) for term in expr.args])
             return Quotient(total(numerators, self.ring), denominator)
         if expr.is_Mul:
-            return self._product(map(self.quotient, expr.args))
+            return self.product(map(self.quotient, expr.args))
         if expr.is_Pow and expr.exp.is_Integer:
-            return self._raised(self.quotient(expr.base), int(expr.exp))
+            return self.raised(self.quotient(expr.base), int(expr.exp))
+        if isinstance(expr, RootPart):
+            return Quotient(self._generators[_families(expr)[0][0]][expr.args[0]], Counter())
         multiples = [
             (self._generators[family], int(c / self._units[family])) for family, c in _families(expr)
         ]
@@ -174,22 +209,22 @@ class Algebra:
             return Quotient(
                 reduce(self._added, turns, (self.ring.one, self.ring.zero))[expr.func is sp.sin], Counter()
             )
-        return self._product(self._raised(*multiple) for multiple in multiples)
+        return self.product(self.raised(*multiple) for multiple in multiples)
 
-    def _product(self, factors: Iterable[Quotient]) -> Quotient:
+    def product(self, factors: Iterable[Quotient]) -> Quotient:
         numerator, denominator = self.ring.one, Counter[Poly]()
         for factor in factors:
             numerator = self.times(numerator, factor.numerator)
             denominator.update(factor.denominator)
         return Quotient(numerator, denominator)
 
-    def _raised(self, base: Quotient, exponent: int) -> Quotient:
+    def raised(self, base: Quotient, exponent: int) -> Quotient:
         if exponent < 0:
             if not base.numerator:
                 raise ZeroDivisionError
             monomial, rest = split_monomial(base.numerator)
             divisors = monomial + Counter([rest.monic()] if not rest.is_ground else [])
-            return self._raised(
+            return self.raised(
                 Quotient(self.expanded(base.denominator).quo_ground(rest.LC), divisors), -exponent
             )
         powers = Counter({poly: k * exponent for poly, k in base.denominator.items()})
@@ -218,7 +253,8 @@ def unknowns(expr: sp.Basic) -> dict[sp.Expr, sp.Symbol]:
     """A new symbol for each function in ``expr``. With these in their place, no identity expands them."""
     roots = {power for power in expr.atoms(sp.Pow) if not power.exp.is_Integer}
     functions = sorted(
-        expr.atoms(sp.Function, sp.NumberSymbol, sp.Integral, sp.Max, sp.Min) | roots, key=sp.default_sort_key
+        expr.atoms(sp.Function, sp.NumberSymbol, sp.Integral, sp.Derivative, sp.Subs, sp.Max, sp.Min) | roots,
+        key=sp.default_sort_key,
     )
     return {function: sp.Dummy(f"f{i:04}") for i, function in enumerate(functions)}
 
@@ -228,6 +264,8 @@ def _families(expr: sp.Expr) -> tuple[tuple[tuple[Any, ...], sp.Rational], ...]:
     """The families of generators that a function is built from, with its rational multiple of each."""
     if isinstance(expr, (sp.cos, sp.sin)):
         return tuple((("angle", term), c) for term, c in _terms(expr.args[0]))
+    if isinstance(expr, RootPart):
+        return ((("root of", RootPart(0, *expr.args[1:])), sp.S.One),)
     if not isinstance(expr, (sp.Pow, sp.exp)) and expr is not sp.E:
         return ((("plain", expr), sp.S.One),)
     base, exponent = expr.args if expr.is_Pow else (sp.E, expr.args[0] if expr.args else sp.S.One)
@@ -237,6 +275,17 @@ def _families(expr: sp.Expr) -> tuple[tuple[tuple[Any, ...], sp.Rational], ...]:
         for b, k in bases
         for term, c in _terms(exponent)
     )
+
+
+def _numbers(family: tuple[Any, ...], unit: sp.Rational) -> tuple[sp.Expr, ...]:
+    """The numbers that the generators of a family stand for, if they may be algebraic."""
+    if family == ("angle", sp.pi):
+        return sp.cos(unit * sp.pi), sp.sin(unit * sp.pi)
+    return (family[1] ** unit,) if family[0] == "root" and family[1].is_number else ()
+
+
+def _horner(coefficients: Sequence[sp.Rational], x: Poly) -> Poly:
+    return reduce(lambda value, c: value * x + sp.QQ.from_sympy(c), coefficients, x.ring.zero)
 
 
 def _terms(expr: sp.Expr) -> list[tuple[sp.Expr, sp.Rational]]:

@@ -1,5 +1,6 @@
 """Ways to build Poisson systems."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import combinations
 from typing import Any
@@ -66,10 +67,10 @@ def lie_poisson(
     if sign not in (1, -1):
         raise DeclarationError(f"`sign` must be 1 or -1, but got {shown(sign)}.")
     read = declared_constants if basis is None else constants_from_basis
-    bracket: dict[tuple[sp.Symbol, sp.Symbol], sp.Expr] = {}
+    terms = defaultdict(list)
     for (i, j, k), c in read(structure_constants if basis is None else basis, len(z), symbols).items():
-        bracket[z[i], z[j]] = bracket.get((z[i], z[j]), 0) + int(sign) * c * z[k]
-    return PoissonSystem(chart, bracket, metric, parameters)
+        terms[z[i], z[j]].append(int(sign) * c * z[k])
+    return PoissonSystem(chart, {pair: sp.Add(*own) for pair, own in terms.items()}, metric, parameters)
 
 
 def from_symplectic_form(
@@ -85,7 +86,9 @@ def from_symplectic_form(
     """
     chart = as_chart(chart)
     symbols = (*chart.coordinates, *declared_parameters(parameters, chart.coordinates))
-    entries = declared_entries(form, chart.coordinates, symbols, "the symplectic form", mirror=-1)
+    entries = declared_entries(
+        form, chart.coordinates, symbols, "the symplectic form", mirror=-1, arbitrary=True
+    )
     require_closed(entries, chart)
     inverted = inverse(entries, chart.dimension, chart, "the symplectic form")
     return _from_upper(chart, {key: -entry for key, entry in inverted.items()}, metric, parameters)
@@ -109,9 +112,9 @@ def from_casimir(
         )
     if d > _LARGEST_JACOBIAN_BRACKET:
         raise LimitError(f"The chart has {d} coordinates, and the limit is {_LARGEST_JACOBIAN_BRACKET}.")
-    casimirs = tuple(exact(declared(c, symbols, "the Casimir")) for c in given)
+    casimirs = tuple(exact(declared(c, symbols, "the Casimir", arbitrary=True)) for c in given)
     jacobian = as_matrix(from_rows(gradients(casimirs, chart.coordinates)), d - 2, d)
-    scale = declared(factor, symbols, "the factor")
+    scale = declared(factor, symbols, "the factor", arbitrary=True)
     minors = {
         (i, j): (-1) ** (i + j) * scale * jacobian[:, [k for k in range(d) if k not in (i, j)]].det("laplace")
         for i, j in combinations(range(d), 2)

@@ -1,7 +1,8 @@
 """The identities that brackets and metrics must satisfy."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import sympy as sp
 
@@ -14,11 +15,12 @@ from symham.algebra.matrices import (
     has_floats,
     transposed,
 )
-from symham.algebra.proof import Verdict, cancels, coefficients, combined
+from symham.algebra.proof import PROVED, Verdict, cancels, coefficients, combined
 from symham.algebra.ranks import is_nowhere_positive
 from symham.declare.chart import Chart
 from symham.declare.parameters import at_values
 from symham.errors import DeclarationError
+from symham.search.jacobi import is_plainly_poisson
 
 # What arithmetic in floats leaves where a zero belongs, relative to the largest coefficient.
 _DUST = 1e-14
@@ -46,17 +48,33 @@ def check_poisson(bracket: Entries, chart: Chart) -> Verdict:
 
 def check_jacobi(bracket: Entries, chart: Chart, thorough: bool = True) -> Verdict:
     """Whether an antisymmetric matrix satisfies the Jacobi identity, also across its jumps."""
+    if is_plainly_poisson(bracket, chart.coordinates):
+        return PROVED
     return combined(_cyclic_sums(bracket, bracket, chart, "the cyclic sum of {{{}, {{{}, {}}}}}", thorough))
 
 
 def _cyclic_sums(
     directions: Entries, skew: Entries, chart: Chart, triple: str, thorough: bool = False
 ) -> Iterator[Verdict]:
-    """Whether the derivative of entry (j, k) along row i of ``directions`` has cyclic sum zero.
+    """Whether the derivative of entry (j, k) along row i of ``directions`` has cyclic sum zero."""
+    z, rounded = chart.coordinates, has_floats(skew)
+    terms = cyclic_terms(directions, skew, z)
+    largest = _DUST * max(_largest(skew), _largest(directions)) if rounded else 0
+    for cycle, own in sorted(terms.items()):
+        subject = triple.format(*(z[i].name for i in cycle))
+        dust = largest and largest * max(max(coefficients(f) + coefficients(d)) for f, _, _, d in own)
+        products = [factor * partial for factor, _, _, partial in own]
+        yield cancels(products, chart, subject, rounded=rounded, dust=dust, thorough=thorough)
+        yield from jumps_cancel((term[:3] for term in own), chart, subject, rounded)
+
+
+def cyclic_terms(
+    directions: Entries, skew: Entries, z: Sequence[sp.Symbol]
+) -> dict[tuple[int, ...], list[Any]]:
+    """The terms of each cyclic sum: a factor, an entry, a coordinate's position and the entry's slope in it.
 
     Only non-zero terms are visited, so a sparse matrix is quick at any size.
     """
-    z, rounded = chart.coordinates, has_floats(skew)
     upper = exact_entries({(j, k): entry for (j, k), entry in skew.items() if j < k})
     columns, positions = by_row(transposed(exact_entries(directions))), {s: m for m, s in enumerate(z)}
     terms = defaultdict(list)
@@ -66,13 +84,7 @@ def _cyclic_sums(
                 if i not in (j, k):
                     signed = -factor if j < i < k else factor
                     terms[tuple(sorted((i, j, k)))].append((signed, entry, m, partials.get(m, sp.S.Zero)))
-    largest = _DUST * max(_largest(skew), _largest(directions)) if rounded else 0
-    for cycle, own in sorted(terms.items()):
-        subject = triple.format(*(z[i].name for i in cycle))
-        dust = largest and largest * max(max(coefficients(f) + coefficients(d)) for f, _, _, d in own)
-        products = [factor * partial for factor, _, _, partial in own]
-        yield cancels(products, chart, subject, rounded=rounded, dust=dust, thorough=thorough)
-        yield from jumps_cancel((term[:3] for term in own), chart, subject, rounded)
+    return terms
 
 
 def _largest(entries: Entries) -> float:

@@ -1,7 +1,7 @@
 """Systems: a chart, a bundle map that turns dh into a vector field, and a metric."""
 
 import copy
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from itertools import chain
@@ -9,13 +9,23 @@ from typing import Any, Self
 
 import sympy as sp
 
-from symham.algebra.calculus import switches
-from symham.algebra.expressions import declared, gradient, gradients, resolved, shown
+from symham.algebra.display import Listing
+from symham.algebra.expressions import (
+    declared,
+    gradient,
+    gradients,
+    one_or_several,
+    require_instance,
+    resolved,
+    shown,
+    whole_number,
+)
 from symham.algebra.jumps import jumps_cancel
 from symham.algebra.matrices import (
     Entries,
     as_matrix,
     declared_entries,
+    difference,
     exact_entries,
     from_rows,
     has_floats,
@@ -25,18 +35,34 @@ from symham.algebra.matrices import (
 )
 from symham.algebra.normal import tidy
 from symham.algebra.numeric import exact, sample_points
-from symham.algebra.proof import Verdict, cancels, cancels_at, combined
+from symham.algebra.proof import PROVED, Verdict, cancels, cancels_at, combined
 from symham.algebra.ranks import generic_rank
-from symham.declare.casimirs import Casimirs, collected
+from symham.declare.casimirs import Casimirs, collected, independent_at, real_at
 from symham.declare.changes import ChartChange
 from symham.declare.chart import Chart, as_chart
-from symham.declare.identities import check_poisson, check_transpose, require_metric, require_poisson
-from symham.declare.parameters import Parameters, declared_parameters, exact_values, parameter_value
+from symham.declare.constancy import may_jump
+from symham.declare.identities import (
+    check_jacobi,
+    check_poisson,
+    check_transpose,
+    require_metric,
+    require_poisson,
+)
+from symham.declare.parameters import (
+    Parameters,
+    declared_parameters,
+    exact_values,
+    merged_parameters,
+    parameter_value,
+)
 from symham.declare.value import Value
 from symham.errors import DeclarationError
-from symham.search.constants import constants
+from symham.search.constants import constants, is_constant_polynomial
+from symham.search.integrals import first_integrals
+from symham.search.rounded import has_long_floats, with_floats, with_meant_numbers, without_dust
 
 _LARGEST_SHOWN = 12
+_JUMPS = "a function with jumps"
 
 
 class System(Value):
@@ -80,7 +106,7 @@ class System(Value):
         return system
 
     def _declared_map(self, value: Any) -> Entries:
-        return declared_entries(value, self.coordinates, self.symbols, "the bundle map")
+        return declared_entries(value, self.coordinates, self.symbols, "the bundle map", arbitrary=True)
 
     def _declared_metric(self, value: Any) -> Entries | None:
         if value is not None:
@@ -147,9 +173,11 @@ class System(Value):
     @cached_property
     def rank(self) -> int:
         """The rank of the bundle map at generic states and parameters."""
-        return generic_rank(
-            self._entries, self.chart, self.dimension - self.dimension % 2 * self.conservative
-        )
+        return self._rank_at({})
+
+    def _rank_at(self, values: Mapping[sp.Symbol, sp.Expr]) -> int:
+        entries = {key: entry.xreplace(values) for key, entry in without_dust(self._entries).items()}
+        return generic_rank(entries, self.chart, self.dimension - self.dimension % 2 * self.conservative)
 
     @cached_property
     def conservative(self) -> bool:
@@ -176,15 +204,74 @@ class System(Value):
         )
         return [*self._stated_casimirs, *map(tidy, carried)]
 
-    def _constants(self, thorough: bool) -> Iterable[sp.Expr]:
-        if self.rank == self.dimension:
-            return ()
-        return constants(exact_entries(self._entries), self.chart, self._casimir_guesses(thorough), thorough)
+    @cached_property
+    def _is_rounded(self) -> bool:
+        """Whether the matrix has the structure that was meant only up to round-off."""
+        return False
+
+    @property
+    def _values(self) -> dict[sp.Symbol, sp.Expr]:
+        """Those of the parameters that the matrix holds."""
+        held = (
+            sp.Tuple(*self._entries.values(), *self._stated_casimirs).free_symbols if self._parameters else ()
+        )
+        return {s: x for s, x in exact_values(self._parameters).items() if s in held}
+
+    def _constants(self, thorough: bool) -> Iterator[sp.Expr]:
+        """The Casimirs that were stated, those for generic parameters, and those for the values alone."""
+        values, stated, rows = self._values, self._stated_casimirs, list[dict[int, sp.Expr]]()
+        found = self._search({}, self._casimir_guesses(thorough), thorough)
+        if not values and not stated:
+            yield from found
+            return
+        checked = (f for f in stated if self._accepts(self.check_casimir(f), f))
+        for functions in (checked, (real_at(values, f) for f in found), self._search(values, (), True)):
+            if len(rows) < self.dimension - self.rank or functions is checked:
+                yield from independent_at(values, functions, self.chart, rows)
+            if functions is not checked and not (values and thorough):
+                return
+
+    def _search(
+        self, values: Mapping[sp.Symbol, sp.Expr], guesses: Sequence[sp.Expr], thorough: bool
+    ) -> Iterator[sp.Expr]:
+        if self.rank < self.dimension:
+            matrix = without_dust(self._entries)
+            meant = (with_meant_numbers(matrix) or matrix) if self._is_rounded else exact_entries(matrix)
+            found = constants(
+                {key: x.xreplace(values) for key, x in meant.items()},
+                self.chart,
+                [*map(exact, guesses)],
+                thorough,
+            )
+            yield from map(with_floats, found) if has_long_floats(matrix) else found
+
+    def _accepts(self, verdict: Verdict, function: sp.Expr) -> bool:
+        """Whether a Casimir is proved, or as nearly so as floats allow."""
+        return bool(verdict) or (
+            verdict.status == "undecided"
+            and verdict.subject != _JUMPS
+            and (has_long_floats(self._entries) or function.has(sp.Float))
+        )
+
+    def first_integrals(self, H: sp.Expr, degree: int = 4) -> list[sp.Expr]:
+        """Proved constants of the flow of ``H``, independent of each other, of ``H`` and of the Casimirs.
+
+        They are polynomials, up to ``degree``, in the coordinates, in the chart's features and in the
+        functions that ``H`` and the bracket hold. Those for the parameters' values alone come last.
+        """
+        energy, degree = exact(self._declared(H, "the Hamiltonian")), whole_number(degree, 1, 24, "`degree`")
+        matrix = exact_entries(with_meant_numbers(without_dust(self._entries)) or self._entries)
+        values = exact_values(self._parameters)
+        return Listing(first_integrals(matrix, energy, self.chart, values, degree, self.conservative))
 
     def check_casimir(self, expr: sp.Expr) -> Verdict:
         """Prove or refute that ``expr`` is conserved whatever the Hamiltonian."""
         names = [f"its bracket with {symbol.name}" for symbol in self.coordinates]
-        return self._check_constant(self._declared(expr, "the Casimir"), exact_entries(self._entries), names)
+        function, cleaned = self._declared(expr, "the Casimir"), without_dust(self._entries)
+        verdict = self._check_constant(function, exact_entries(cleaned), names)
+        if verdict and cleaned != self._entries:
+            return Verdict("undecided", function, None, "a Casimir up to round-off")
+        return verdict
 
     def check_conserved(self, expr: sp.Expr, H: sp.Expr) -> Verdict:
         """Prove or refute that ``expr`` is constant along the flow of ``H``."""
@@ -199,13 +286,13 @@ class System(Value):
     def _check_constant(
         self, expr: sp.Expr, fields: Entries, names: list[str], rounded: bool = False
     ) -> Verdict:
-        rates = product_terms(transposed(self._differential(exact(expr))), fields)
+        if is_constant_polynomial(function := exact(expr), fields, self.coordinates):
+            return PROVED
+        rates = product_terms(transposed(self._differential(function)), fields)
         claims = {names[j]: terms for (_, j), terms in rates.items()}
         verdict = self.prove(claims, rounded=rounded or expr.has(sp.Float))
-        # Derivatives do not see jumps, so a proof must also show that no flow crosses one.
-        for switch in switches(expr) if verdict else ():
-            if not self._check_constant(switch, fields, names, rounded):
-                return Verdict("undecided", expr, None, "a function with jumps")
+        if not verdict.refuted and may_jump(function, fields, self.chart, exact_values(self._parameters)):
+            return Verdict("undecided", expr, None, _JUMPS)
         return verdict
 
     def prove(self, claims: Mapping[str, Sequence[sp.Expr]], *, rounded: bool = False) -> Verdict:
@@ -288,6 +375,7 @@ class PoissonSystem(System):
             left out; or a function of two expressions.
         metric: The (d, d) metric in which errors are measured. By default the embedding induces it.
         parameters: ``{symbol: number}``, or a list of symbols for symbolic work alone.
+        casimirs: Casimirs that are known. Each is checked, and the search only completes them.
     """
 
     conservative = True
@@ -298,14 +386,23 @@ class PoissonSystem(System):
         bracket: Any,
         metric: Any = None,
         parameters: Parameters = None,
+        casimirs: Sequence[sp.Expr] = (),
     ) -> None:
         super().__init__(chart, bracket, metric, parameters)
         require_poisson(self._entries, self.chart)
+        given = tuple(self._declared(f, "a Casimir") for f in one_or_several(casimirs, "`casimirs`"))
+        for function in given:
+            if not self._accepts(verdict := self.check_casimir(function), function):
+                claim = "is not" if verdict.refuted else "was not proved to be"
+                raise DeclarationError(f"{shown(function)} {claim} a Casimir: {verdict.reason}.")
+        self._set(_stated_casimirs=given)
 
     def _declared_map(self, value: Any) -> Entries:
         if callable(value):
             value = self._tabulated(value)
-        return declared_entries(value, self.coordinates, self.symbols, "the bracket", mirror=-1)
+        return declared_entries(
+            value, self.coordinates, self.symbols, "the bracket", mirror=-1, arbitrary=True
+        )
 
     def _tabulated(self, bracket: Callable[[sp.Expr, sp.Expr], sp.Expr]) -> list[list[sp.Expr]]:
         """The matrix of a function of two expressions, which it stands for only if that is a derivation."""
@@ -332,6 +429,30 @@ class PoissonSystem(System):
         """The `Verdict` on the Jacobi identity: ``"undecided"`` if it held where sampled, with no proof."""
         return check_poisson(self._entries, self.chart)
 
+    @cached_property
+    def _is_rounded(self) -> bool:
+        return has_long_floats(self._entries) and not self.jacobi
+
+    def check_compatible(self, other: "PoissonSystem") -> Verdict:
+        """Prove or refute that the sum of two brackets in the same coordinates is a Poisson bracket too."""
+        require_instance(other, PoissonSystem, "a PoissonSystem")
+        own = [resolved(s, self.coordinates, "the other bracket's coordinates") for s in other.coordinates]
+        named = {symbol.name: symbol for symbol in self._parameters}
+        renamed = dict(zip(other.coordinates, own, strict=True)) | {
+            s: named.get(s.name, s) for s in other.parameters
+        }
+        groups = [self._parameters, {renamed[s]: value for s, value in other.parameters.items()}]
+        values, place = (
+            exact_values(merged_parameters(groups, self.coordinates)),
+            [*map(self.coordinates.index, own)],
+        )
+        total = difference(
+            self._entries, {(place[i], place[j]): -x.xreplace(renamed) for (i, j), x in other.entries.items()}
+        )
+        if not (verdict := check_jacobi(total, self.chart)) and values:
+            verdict = check_jacobi({key: x.xreplace(values) for key, x in total.items()}, self.chart)
+        return verdict
+
     def poisson_bracket(self, f: sp.Expr, g: sp.Expr) -> sp.Expr:
         """The expression ``{f, g}``."""
         left, right = (
@@ -345,7 +466,10 @@ class PoissonSystem(System):
 @lru_cache(maxsize=256)
 def _casimirs(system: System, history: Any, thorough: bool) -> Casimirs:
     """Equal systems share one search, if they have the same ``history`` to draw guesses from."""
-    return collected(lambda: system._constants(thorough), system.chart, system.dimension - system.rank)
+    rank = min(system.rank, system._rank_at(values)) if (values := system._values) else system.rank
+    return collected(
+        lambda: system._constants(thorough), system.chart, system.dimension - rank, rank < system.rank
+    )
 
 
 def declared_system(value: Any) -> System:

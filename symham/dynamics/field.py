@@ -11,6 +11,7 @@ import sympy as sp
 from numpy.typing import ArrayLike
 
 from symham.algebra.expressions import declared, declared_symbols, resolved, shown, time
+from symham.algebra.functions import check_compilable
 from symham.codegen.dynamics import dynamics_module, packed, tangent_module
 from symham.codegen.pairs import pair_loops
 from symham.declare.kernel import Kernel
@@ -245,4 +246,5 @@ def checked_system(system: Any) -> System:
         raise LimitError(
             f"The system has {system.dimension:,} dimensions, and the limit is {MAX_DIMENSION:,}."
         )
+    check_compilable(sp.Add(*{*system.entries.values()}, evaluate=False), "the system's matrix")
     return system

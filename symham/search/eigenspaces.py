@@ -2,22 +2,28 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import sympy as sp
 from sympy.polys.matrices import DomainMatrix
 
 from symham.algebra.polynomials import Poly, total
+from symham.errors import LimitError
+from symham.search.ansatz import Ansatz, polynomial
 from symham.search.fields import Fields
+from symham.search.gradings import monomials
 
 MAX_DIMENSION, MAX_SYMBOLIC_DIMENSION = 40, 20
+MAX_MONOMIALS = 3000
+MAX_ROOT_DEGREE = 12
 
 
 class Eigenspace(NamedTuple):
-    """Rows that span it and, for conjugate eigenvalues, the T, b and c of ``T^2 + b T + c = 0``."""
+    """Rows that span it, and an operator with the irreducible equation that it satisfies there."""
 
     basis: DomainMatrix
-    rotation: tuple[DomainMatrix, Any, Any] | None = None
+    operator: DomainMatrix | None = None
+    equation: tuple[sp.Expr, ...] = (sp.S.One, sp.S.Zero)
 
 
 class PolynomialSpace:
@@ -25,7 +31,7 @@ class PolynomialSpace:
 
     def __init__(self, fields: Fields, degree: int) -> None:
         self._fields = fields
-        self._spanning = list(_commuting(fields, degree))
+        self._spanning = _commuting(fields, degree)
         used = {self._varying(monomial) for poly in self._spanning for monomial in poly}
         self._basis = [
             fields.ring.term_new(m, sp.QQ.one) for m in sorted(used, key=lambda m: (sum(m), m), reverse=True)
@@ -58,46 +64,46 @@ class PolynomialSpace:
         entries = {key: self.domain.from_sympy(total(parts, ring).as_expr()) for key, parts in terms.items()}
         return DomainMatrix.from_dok(entries, (len(polys), len(columns)), self.domain)
 
-    def polynomials(self, *rows: DomainMatrix) -> list[Poly]:
-        """Row vectors as polynomials, all scaled by the one factor that clears their denominators."""
-        ring = self._fields.ring
+    def chain(self, space: Eigenspace, row: int) -> list[Poly]:
+        """A row u and its images ``T u, T^2 u...`` below the degree of the equation, all scaled alike."""
+        ring, rows = self._fields.ring, [space.basis[row, :]]
+        while len(rows) < len(space.equation) - 1:
+            rows.append(rows[-1].matmul(space.operator)[:, : len(self._basis)])
         _, whole = DomainMatrix.vstack(*rows).clear_denoms(convert=True)
         terms = (zip(row, self._basis, strict=True) for row in whole.to_list())
         return [total((ring(whole.domain.to_sympy(c)) * m for c, m in row if c), ring) for row in terms]
 
     def eigenspaces(self) -> list[Eigenspace]:
-        if len(self._spanning) > (MAX_SYMBOLIC_DIMENSION if self._fields.parameters else MAX_DIMENSION):
-            return []
         spaces = [Eigenspace(self._matrix(self._spanning))]
         for operator in self._operators():
             spaces = [part for space in spaces for part in _split(space, operator)]
         return spaces
 
 
-def _commuting(fields: Fields, degree: int) -> Iterator[Poly]:
+def _commuting(fields: Fields, degree: int) -> list[Poly]:
     """A basis of the polynomials on which the fields commute, as they do on their common eigenvectors."""
-    relations, zero = fields.relations(), fields.ring.zero
-    monomials = [monomial for k in range(degree + 1) for monomial in fields.monomials(k)]
-    for monomial in monomials:
-        second = {(i, j): x for j, rate in fields(monomial).items() for i, x in fields(rate).items()}
-        pairs = {(min(pair), max(pair)) for pair in second}
-        if relation := relations.add(
-            {(i, j): second.get((i, j), zero) - second.get((j, i), zero) for i, j in pairs}
-        ):
-            yield total((c * monomials[i] for i, c in relation.items()), fields.ring)
+    derived = fields.commutators
+    exponents = monomials(derived, derived.needed, degree, MAX_MONOMIALS)
+    table = Ansatz.in_generators(derived).rates(exponents)
+    basis, most = table.null_space(), MAX_SYMBOLIC_DIMENSION if fields.parameters else MAX_DIMENSION
+    if len(basis) > most:
+        raise LimitError(f"The fields commute on over {most} polynomials.")
+    return [polynomial(relation, exponents) for relation in map(table.relation, basis) if relation]
 
 
 def _split(space: Eigenspace, operator: DomainMatrix) -> Iterator[Eigenspace]:
-    """The parts of a space on which an operator satisfies an irreducible linear or quadratic equation."""
+    """The parts of a space on each of which an operator satisfies one irreducible equation."""
     basis, action = _invariant_part(space.basis, operator)
     for coefficients, _ in action.charpoly_factor_list() if basis.shape[0] else ():
-        if len(coefficients) <= 3:
-            monic = [c / coefficients[0] for c in coefficients[1:]]
+        if len(coefficients) - 1 <= (MAX_ROOT_DEGREE if basis.domain.is_QQ else 2):
+            monic = [c / coefficients[0] for c in coefficients]
             value = identity = DomainMatrix.eye(basis.shape[0], basis.domain)
-            for c in monic:
+            for c in monic[1:]:
                 value = value.matmul(action).add(identity.scalarmul(c))
             part = _left_null_space(value).matmul(basis)
-            yield Eigenspace(part, (operator, monic[0], monic[1]) if len(monic) == 2 else space.rotation)
+            equation = tuple(map(basis.domain.to_sympy, monic))
+            is_finer = len(equation) > len(space.equation) or len(equation) == len(space.equation) == 3
+            yield Eigenspace(part, operator, equation) if is_finer else space._replace(basis=part)
 
 
 def _invariant_part(basis: DomainMatrix, operator: DomainMatrix) -> tuple[DomainMatrix, DomainMatrix]:

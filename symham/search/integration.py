@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations, combinations_with_replacement
 
 import sympy as sp
+from sympy.core.function import AppliedUndef
 
 from symham.algebra.expressions import derivative, gradient, size
 from symham.algebra.matrices import Entries, by_row, from_rows, transposed
@@ -20,15 +21,16 @@ OneForm = Mapping[int, sp.Expr]
 MAX_COORDINATES = 10
 MAX_SIZE = 1500
 MAX_DIVISOR_TERMS = 130
+MAX_MINOR_TERMS = 100_000
 _HIGH_POWER = 8
 
 
-def potentials(fields: Fields) -> Iterator[sp.Expr]:
+def potentials(matrix: Entries, fields: Fields) -> Iterator[sp.Expr]:
     """Potentials of those null forms that a product of powers, or one over a polynomial, makes exact."""
     z = fields.coordinates
-    if len(z) > MAX_COORDINATES or sum(map(size, fields.matrix.values())) > MAX_SIZE:
+    if len(z) > MAX_COORDINATES or sum(map(size, matrix.values())) > MAX_SIZE:
         return
-    forms = list(_null_forms(fields))
+    forms = list(_null_forms(matrix, fields))
     for integrating_factors in (_products, _reciprocals):
         for form, divisors in forms:
             for factor in integrating_factors(form, divisors, z):
@@ -66,23 +68,25 @@ def _integral(integrand: sp.Expr, variable: sp.Symbol) -> sp.Expr | None:
         return None
     integral = sp.integrate(integrand, variable, conds="none", meijerg=False, heurisch=False)
     integral = integral.replace(sp.Piecewise, lambda *branches: branches[0][0])
-    return None if integral.has(sp.Integral, sp.RootSum, sp.I) else integral
+    return (
+        None
+        if integral.has(sp.RootSum, sp.I) or not all(f.has(AppliedUndef) for f in integral.atoms(sp.Integral))
+        else integral
+    )
 
 
-def _null_forms(fields: Fields) -> Iterator[tuple[OneForm, list[sp.Expr]]]:
+def _null_forms(matrix: Entries, fields: Fields) -> Iterator[tuple[OneForm, list[sp.Expr]]]:
     """A basis of the null forms, each with the irreducible factors of its components."""
     algebra, chosen = fields.algebra, list[OneForm]()
-    for column in sorted(
-        by_row(transposed(fields.matrix)).values(), key=lambda c: sum(map(size, c.values()))
-    ):
+    for column in sorted(by_row(transposed(matrix)).values(), key=lambda c: sum(map(size, c.values()))):
         if are_independent([*chosen, column]):
             chosen.append(column)
     rows = [
         dict(zip(c, algebra.cleared([*map(algebra.quotient, c.values())])[0], strict=True)) for c in chosen
     ]
-    for vector in null_space(
-        [{i: x for i, x in row.items() if x} for row in rows], len(fields.coordinates), fields.ring
-    ):
+    if math.prod(sum(map(len, row.values())) for row in rows) > MAX_MINOR_TERMS:
+        return
+    for vector in null_space(rows, len(fields.coordinates), fields.ring):
         divisors = dict.fromkeys(f for poly in vector for f in factors(poly) if fields.degree(f))
         form = {i: tidy(algebra.expression(poly)) for i, poly in enumerate(vector) if poly}
         yield form, [algebra.expression(divisor) for divisor in divisors]

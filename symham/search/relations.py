@@ -1,119 +1,164 @@
 """Exact linear relations among vectors of polynomials, with coefficients that may depend on parameters.
 
-Elimination runs modulo a prime, at random values of the parameters. That finds the few vectors that take part
-in a relation, and only those are then solved for exactly.
+They are found modulo a prime, at random values of the parameters. Only the few vectors that take part in one
+are then solved for exactly.
 """
 
 import math
 import random
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
-from itertools import compress
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import islice
+from typing import Any, Self
 
+import numpy as np
 import sympy as sp
 from sympy.polys.matrices import DomainMatrix
+from sympy.polys.rings import PolyRing
 
 from symham.algebra.polynomials import Poly, primitive
 from symham.algebra.quotients import Algebra
 from symham.errors import LimitError
+from symham.search import modular
+from symham.search.modular import PRIME, Integers
 
 Vector = Mapping[Any, Poly]
-Residues = dict[int, int]
+Relation = dict[int, Poly]
 
-MAX_STEPS = 4_000_000
-_PRIME = 2**61 - 1
+_MOST_PRIMES = 60
+_MOST_SYMBOLIC_UNKNOWNS = 600
 
 
-class Relations:
-    """Takes vectors one by one, and tells when one is a combination of those before it.
+@dataclass(frozen=True)
+class Table:
+    """A sparse matrix, sorted by row, whose entries are whole multiples of a few terms, and may repeat.
 
-    Args:
-        algebra: Where the polynomials live.
-        parameters: The generators that coefficients may depend on.
+    Attributes:
+        kinds: For each entry, the position of its term in ``numbers`` and in ``powers``.
+        numbers: Each term's rational coefficient.
+        powers: Each term's exponents of the ring's generators, of which only parameters have any.
     """
 
-    def __init__(self, algebra: Algebra, parameters: Collection[int]) -> None:
-        generator = random.Random(0)
-        self._ring = algebra.ring
-        self._values = {i: generator.randrange(2, _PRIME) for i in sorted(parameters)}
-        self._varies = [i not in self._values for i in range(self._ring.ngens)]
-        self._vectors: list[Vector] = []
-        self._rows: dict[Hashable, int] = {}
-        self._pivots: dict[int, Residues] = {}
-        self._steps = 0
+    ring: PolyRing
+    width: int
+    rows: Integers
+    columns: Integers
+    multiples: Integers
+    kinds: Integers
+    numbers: Sequence[Any]
+    powers: Integers
 
-    def add(self, vector: Vector) -> dict[int, Poly] | None:
-        """The coefficients, by order of arrival, of a vanishing combination that ends with ``vector``."""
-        support = self.depends_on(vector)
-        return self._solve(support) if support else None
+    @classmethod
+    def of(cls, vectors: Sequence[Vector], ring: PolyRing, parameters: Collection[int]) -> Self:
+        """The matrix with these columns, and a row for each key and each monomial in the other generators."""
+        terms = [(k, key, *term) for k, v in enumerate(vectors) for key in v for term in v[key].items()]
+        exponents = np.array([term[2] for term in terms], np.int64).reshape(-1, ring.ngens)
+        powers = exponents * np.isin(np.arange(ring.ngens), list(parameters))
+        names: dict[Hashable, int] = {}
+        keys = ((term[1], row.tobytes()) for term, row in zip(terms, exponents - powers, strict=True))
+        rows = np.array([names.setdefault(key, len(names)) for key in keys], np.int64)
+        order, columns = np.argsort(rows), np.array([term[0] for term in terms], np.int64)
+        entries = rows[order], columns[order], np.ones_like(rows), order
+        return cls(ring, len(vectors), *entries, [term[3] for term in terms], powers)
 
-    def depends_on(self, vector: Vector) -> list[int]:
-        """Like `add`, but only the vectors that take part, which may be none."""
-        self._vectors.append(vector)
-        # Negative rows record which vectors have been mixed in.
-        residues = self._residues(vector) | {-len(self._vectors): 1}
-        while (row := max(residues)) in self._pivots:
-            self._eliminate(residues, residues[row], self._pivots[row])
-        if row < 0:
-            return sorted(-1 - row for row in residues)
-        inverse = pow(residues[row], -1, _PRIME)
-        self._pivots[row] = {i: x * inverse % _PRIME for i, x in residues.items()}
-        return []
+    def restricted(self, columns: Integers) -> Self:
+        position = np.full(self.width, -1)
+        position[columns] = np.arange(len(columns))
+        kept = np.flatnonzero(position[self.columns] >= 0)
+        entries = {name: getattr(self, name)[kept] for name in ("rows", "multiples", "kinds")}
+        return replace(self, width=len(columns), columns=position[self.columns[kept]], **entries)
 
-    def _eliminate(self, residues: Residues, factor: int, pivot: Residues) -> None:
-        self._steps += len(pivot)
-        if self._steps > MAX_STEPS:
-            raise LimitError(
-                f"The search needs more than {MAX_STEPS:,} steps of elimination, which is the limit."
-            )
-        for i, x in pivot.items():
-            if value := (residues.get(i, 0) - factor * x) % _PRIME:
-                residues[i] = value
-            else:
-                del residues[i]
+    def null_space(self, prime: int = PRIME) -> Integers:
+        """A basis of the relations modulo a prime, in the order of the last column that each holds."""
+        terms, generator = np.array([x % prime for x in self._whole], np.int64), random.Random(0)
+        for exponents in self.powers.T[self.powers.any(axis=0)]:
+            value = generator.randrange(2, prime)
+            terms = terms * np.array([pow(value, k, prime) for k in exponents.tolist()]) % prime
+        values = terms[self.kinds] * self.multiples % prime
+        return modular.null_space(self.rows, self.columns, values, self.width, prime)
 
-    def _terms(self, vector: Vector) -> Iterator[tuple[int, tuple[int, ...], Any]]:
-        for key, poly in vector.items():
-            for monomial, coefficient in poly.items():
-                name = key, tuple(compress(monomial, self._varies)) if self._values else monomial
-                yield self._rows.setdefault(name, len(self._rows)), monomial, coefficient
+    def relation(self, residues: Integers) -> Relation | None:
+        """The exact relation that a row of `null_space` stands for."""
+        support = np.flatnonzero(residues)
+        part = self.restricted(support)
+        symbolic = self.powers.sum(axis=1)[part.kinds].any()
+        solution = part._solved() if symbolic else part._lifted(residues[support].tolist())
+        return {k: self.ring(c) for k, c in zip(support.tolist(), solution or (), strict=False) if c} or None
 
-    def _residues(self, vector: Vector) -> Residues:
-        residues: Residues = defaultdict(int)
-        for row, monomial, c in self._terms(vector):
-            powers = (pow(x, monomial[i], _PRIME) for i, x in self._values.items() if monomial[i])
-            residues[row] += math.prod(powers, start=int(c.numerator) * pow(int(c.denominator), -1, _PRIME))
-        return {row: x % _PRIME for row, x in residues.items() if x % _PRIME}
+    def relations(self) -> Iterator[Relation]:
+        return filter(None, map(self.relation, self.null_space()))
 
-    def _solve(self, support: list[int]) -> dict[int, Poly] | None:
-        rows: dict[int, dict[int, dict[Any, Any]]] = defaultdict(lambda: defaultdict(dict))
-        for column, index in enumerate(support):
-            for row, monomial, coefficient in self._terms(self._vectors[index]):
-                rows[row][column][self._constant_part(monomial)] = coefficient
-        matrix = [{column: self._ring(terms) for column, terms in row.items()} for row in rows.values()]
-        for solution in null_space(matrix, len(support), self._ring):
-            return {index: c for index, c in zip(support, solution, strict=True) if c}
-        return None
+    def annihilates(self, weights: Sequence[int]) -> bool:
+        """Whether these multiples of the columns add up to zero exactly. No term may hold a parameter."""
+        bound = (
+            max(map(abs, weights)) * max(map(abs, self._whole), default=0) * int(abs(self.multiples).sum())
+        )
+        kind = np.int64 if 0 < bound < 2**63 else object
+        terms = (
+            np.array(self._whole, kind)[self.kinds] * self.multiples * np.array(weights, kind)[self.columns]
+        )
+        return not np.add.reduceat(terms, modular.run_starts(self.rows)).any()
 
-    def _constant_part(self, monomial: tuple[int, ...]) -> tuple[int, ...]:
-        if not self._values:
-            return self._ring.zero_monom
-        return tuple(0 if varies else k for k, varies in zip(monomial, self._varies, strict=True))
+    @cached_property
+    def _whole(self) -> list[int]:
+        scale = math.lcm(*{int(number.denominator) for number in self.numbers})
+        return [int(number.numerator) * scale // int(number.denominator) for number in self.numbers]
+
+    def _lifted(self, residues: list[int]) -> list[int] | None:
+        """By the Chinese remainder theorem, with more primes until the fractions are right."""
+        modulus, primes = PRIME, islice(modular.primes(), 1, _MOST_PRIMES)
+        while not ((whole := modular.whole_multiple(residues, modulus)) and self.annihilates(whole)):
+            if modulus == PRIME:  # A mixture of several relations would differ from prime to prime.
+                residues = self.null_space()[-1].tolist()
+            if (prime := next(primes, None)) is None or not len(basis := self.null_space(prime)):
+                return None
+            step, pairs = pow(modulus, -1, prime), zip(residues, basis[-1].tolist(), strict=True)
+            residues, modulus = [x + (y - x) * step % prime * modulus for x, y in pairs], modulus * prime
+        return whole
+
+    def _solved(self) -> list[Poly] | None:
+        if self.width > _MOST_SYMBOLIC_UNKNOWNS:
+            raise LimitError(f"A relation with parameters has over {_MOST_SYMBOLIC_UNKNOWNS} terms.")
+        rows: dict[int, dict[int, Poly]] = defaultdict(lambda: defaultdict(lambda: self.ring.zero))
+        entries = np.column_stack([self.rows, self.columns, self.multiples, self.kinds])
+        for row, column, multiple, kind in entries.tolist():
+            rows[row][column] += self.ring({tuple(self.powers[kind].tolist()): multiple * self.numbers[kind]})
+        return next(reversed(null_space(list(rows.values()), self.width, self.ring)), None)
 
 
-def null_space(rows: Sequence[Mapping[int, Poly]], columns: int, ring: Any) -> list[list[Poly]]:
+def null_space(rows: Sequence[Mapping[int, Poly]], columns: int, ring: PolyRing) -> list[list[Poly]]:
     """A basis of the null space of a matrix of polynomials. The entries of each vector share no factor."""
-    distinct = list({frozenset(row.items()): row for row in rows if row}.values())
-    numeric = all(entry.is_ground for row in distinct for entry in row.values())
-    entries = {i: {j: x.LC if numeric else x for j, x in row.items()} for i, row in enumerate(distinct)}
-    matrix = DomainMatrix(entries, (len(distinct), columns), sp.QQ if numeric else ring.to_domain())
-    return [primitive([ring(x) for x in vector]) for vector in matrix.nullspace().to_list()]
+    distinct = {frozenset((j, x) for j, x in row.items() if x): None for row in rows}
+    entries = dict(enumerate(dict(row) for row in distinct if row))
+    matrix = DomainMatrix(entries, (len(entries), columns), ring.to_domain())
+    return [primitive(vector) for vector in matrix.nullspace().to_list()]
 
 
-def _prepared(
+def last_columns(basis: Integers) -> list[int]:
+    """The column in which each row of a null space ends: one that is a combination of those before it."""
+    return [int(np.flatnonzero(row)[-1]) for row in basis]
+
+
+def linear_relations(
     vectors: Sequence[Mapping[Any, sp.Expr]], coordinates: Collection[sp.Symbol]
-) -> tuple[Algebra, Relations, Sequence[Vector]]:
+) -> Iterator[dict[int, sp.Expr]]:
+    """The relations among vectors of expressions whose coefficients do not depend on ``coordinates``."""
+    algebra, table = _tabulated(vectors, coordinates)
+    for relation in table.relations():
+        yield {i: algebra.expression(coefficient) for i, coefficient in relation.items()}
+
+
+def independent(exprs: Sequence[sp.Expr], coordinates: Collection[sp.Symbol]) -> list[bool]:
+    """For each expression, whether it is no combination of those before it with constant coefficients."""
+    dependent = set(last_columns(_tabulated([{0: expr} for expr in exprs], coordinates)[1].null_space()))
+    return [k not in dependent for k in range(len(exprs))]
+
+
+def _tabulated(
+    vectors: Sequence[Mapping[Any, sp.Expr]], coordinates: Collection[sp.Symbol]
+) -> tuple[Algebra, Table]:
     """Vectors of expressions with their denominators cleared, in a way that keeps their linear relations."""
     algebra = Algebra(entry for vector in vectors for entry in vector.values())
     cleared: list[dict[Any, Poly]] = [{} for _ in vectors]
@@ -126,19 +171,4 @@ def _prepared(
         for i, numerator in zip(holders, numerators, strict=True):
             cleared[i][key] = numerator
     constants = [i for i, f in enumerate(algebra.meanings) if f.free_symbols.isdisjoint(coordinates)]
-    return algebra, Relations(algebra, [i for i in constants if i not in algebra.relations]), cleared
-
-
-def linear_relations(
-    vectors: Sequence[Mapping[Any, sp.Expr]], coordinates: Collection[sp.Symbol]
-) -> Iterator[dict[int, sp.Expr]]:
-    """The relations among vectors of expressions whose coefficients do not depend on ``coordinates``."""
-    algebra, relations, cleared = _prepared(vectors, coordinates)
-    for relation in filter(None, map(relations.add, cleared)):
-        yield {i: algebra.expression(coefficient) for i, coefficient in relation.items()}
-
-
-def independent(exprs: Sequence[sp.Expr], coordinates: Collection[sp.Symbol]) -> list[bool]:
-    """For each expression, whether it is no combination of those before it with constant coefficients."""
-    _, relations, cleared = _prepared([{0: expr} for expr in exprs], coordinates)
-    return [not relations.depends_on(vector) for vector in cleared]
+    return algebra, Table.of(cleared, algebra.ring, [i for i in constants if i not in algebra.relations])

@@ -121,8 +121,8 @@ def test_an_arctangent_is_not_continuous():
 
 
 def test_an_incomplete_search_says_so():
-    # The rates are the roots of an irreducible cubic, which the search does not adjoin.
-    system = sh.PoissonSystem([x, y, z, w], {(x, w): y, (y, w): z, (z, w): x + y})
+    # The rates are the roots of a cubic with a free parameter, which the search does not adjoin.
+    system = sh.PoissonSystem([x, y, z, w], {(x, w): y, (y, w): z, (z, w): x + a * y}, parameters=[a])
     found = system.casimirs()
     assert (len(found), found.complete, found.timed_out) == (1, False, False)
     assert "1 of 2" in repr(found)
@@ -131,7 +131,10 @@ def test_an_incomplete_search_says_so():
 
 
 def test_the_clock_stops_the_search_and_the_result_says_so(monkeypatch):
-    monkeypatch.setattr(search, "SECONDS", 0.001)
+    monkeypatch.setattr(search, "SECONDS", 0.2)
+    monkeypatch.setattr(
+        "symham.search.constants.candidates", lambda *_: (sp.S.One for _ in itertools.count())
+    )
     found = sh.PoissonSystem([x, y, z, w, q], {(x, w): y, (y, w): z, (z, w): 2 * x + 7 * y}).casimirs()
     assert found.timed_out and not found.complete and q in found
     with pytest.raises(sh.LimitError, match="took over"):

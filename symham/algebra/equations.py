@@ -1,0 +1,135 @@
+"""All the real solutions of polynomial equations, as families in which some unknowns stay free."""
+
+from collections.abc import Iterator, Sequence
+
+import sympy as sp
+
+from symham.algebra.expressions import shown, size
+from symham.errors import DeclarationError, LimitError
+
+Solution = dict[sp.Symbol, sp.Expr]
+
+MAX_BRANCHES = 5000
+
+
+def solution_families(equations: Sequence[sp.Expr], unknowns: Sequence[sp.Symbol]) -> list[Solution]:
+    """Substitutions, of which one gives each solution, and none is a special case of another."""
+    found = sorted(
+        _Splitter(unknowns).solve(equations, (), {}),
+        key=lambda solution: (len(solution), size(sp.Dict(solution))),
+    )
+    kept: list[Solution] = []
+    for solution in found:
+        if all(map(_is_allowed, solution, solution.values())) and not any(
+            _includes(x, solution) for x in kept
+        ):
+            kept.append({symbol: solution[symbol] for symbol in unknowns if symbol in solution})
+    return kept
+
+
+def _is_allowed(symbol: sp.Symbol, value: sp.Expr) -> bool:
+    """Whether a value may be real, and have the sign that its symbol was declared to have."""
+    real = value.xreplace({s: sp.Dummy(**{**s.assumptions0, "real": True}) for s in value.free_symbols})
+    facts = ("positive", "negative", "nonnegative", "nonpositive", "nonzero", "integer")
+    required = ["real", *(fact for fact in facts if getattr(symbol, f"is_{fact}"))]
+    return all(getattr(real, f"is_{fact}") is not False for fact in required)
+
+
+def _includes(general: Solution, special: Solution) -> bool:
+    return all(sp.cancel(special.get(s, s) - value.xreplace(special)) == 0 for s, value in general.items())
+
+
+class _Splitter:
+    """Solves for one unknown at a time, and follows each factor and each coefficient that may vanish."""
+
+    def __init__(self, unknowns: Sequence[sp.Symbol]) -> None:
+        self._unknowns, self._branches = unknowns, 0
+        self._factored: dict[sp.Expr, frozenset[sp.Expr] | None] = {}
+
+    def solve(
+        self, equations: Sequence[sp.Expr], nonzero: Sequence[sp.Expr], known: Solution, reduced: bool = False
+    ) -> Iterator[Solution]:
+        self._branches += 1
+        if self._branches > MAX_BRANCHES:
+            raise LimitError(f"The equations split into over {MAX_BRANCHES:,} cases, which is the limit.")
+        assumed = [self._factors(x) for x in nonzero]
+        if None in assumed:
+            return
+        excluded = frozenset().union(*filter(None, assumed))
+        products = {factors - excluded for factors in map(self._factors, equations) if factors is not None}
+        options = sorted(
+            ([*sp.ordered(p)] for p in products if not any(q < p for q in products)), key=self._cost
+        )
+        if not options:
+            yield known
+        elif options[0]:
+            first, rest = options[0], [sp.Mul(*option) for option in options[1:]]
+            if len(first) == 1:
+                yield from self._solve_one(first[0], rest, [*sp.ordered(excluded)], known, reduced)
+            for k, factor in enumerate(first if len(first) > 1 else ()):
+                yield from self.solve([factor, *rest], [*sp.ordered(excluded), *first[:k]], known, reduced)
+
+    def _solve_one(
+        self, equation: sp.Expr, rest: list[sp.Expr], nonzero: list[sp.Expr], known: Solution, reduced: bool
+    ) -> Iterator[Solution]:
+        symbol, poly = self._easiest(equation)
+        if poly.degree() > 1 and rest and not reduced:
+            basis = sp.groebner([equation, *rest], *self._unknowns, order="lex", method="f5b")
+            yield from self.solve(basis.exprs, nonzero, known, True)
+            return
+        if squares := self._squares(equation):
+            yield from self.solve([*squares, *rest], nonzero, known)
+            return
+        for root in _roots(poly):
+            step = {symbol: root}
+            solved = {s: sp.cancel(value.xreplace(step)) for s, value in known.items()} | step
+            yield from self.solve(
+                [x.xreplace(step) for x in rest], [x.xreplace(step) for x in (*nonzero, poly.LC())], solved
+            )
+        if poly.LC().has(*self._unknowns):
+            yield from self.solve(
+                [poly.LC(), (poly - poly.LC() * symbol ** poly.degree()).as_expr(), *rest], nonzero, known
+            )
+
+    def _easiest(self, equation: sp.Expr) -> tuple[sp.Symbol, sp.Poly]:
+        """The unknown of lowest degree, with the simplest leading coefficient."""
+        polys = [poly for s in self._unknowns if equation.has(s) and (poly := equation.as_poly(s))]
+        if not polys:
+            raise DeclarationError(
+                f"Cannot solve {shown(equation)} = 0, which is no polynomial in an unknown."
+            )
+        poly = min(polys, key=lambda p: (p.degree(), p.LC().has(*self._unknowns), size(p.LC())))
+        return poly.gen, poly
+
+    def _cost(self, factors: list[sp.Expr]) -> tuple[object, ...]:
+        degrees = [
+            min((p.degree() for s in self._unknowns if (p := f.as_poly(s)) and f.has(s)), default=99)
+            for f in factors
+        ]
+        return max(degrees, default=0), len(factors), sum(map(size, factors)), sp.default_sort_key(factors)
+
+    def _squares(self, equation: sp.Expr) -> list[sp.Expr]:
+        """The terms of a sum of squares, each of which must vanish."""
+        terms = sp.Add.make_args(equation)
+        real = {s: sp.Dummy(**{**s.assumptions0, "real": True}) for s in equation.free_symbols}
+        return (
+            [*terms] if len(terms) > 1 and all(term.xreplace(real).is_nonnegative for term in terms) else []
+        )
+
+    def _factors(self, expr: sp.Expr) -> frozenset[sp.Expr] | None:
+        """The factors of the numerator that hold an unknown, or ``None`` if it is zero."""
+        if expr not in self._factored:
+            numerator = sp.expand(sp.numer(sp.together(expr)))
+            factors = (f.as_base_exp()[0] if f.is_Pow else f for f in sp.Mul.make_args(sp.factor(numerator)))
+            self._factored[expr] = (
+                None if numerator == 0 else frozenset(f for f in factors if f.has(*self._unknowns))
+            )
+        return self._factored[expr]
+
+
+def _roots(poly: sp.Poly) -> list[sp.Expr]:
+    if poly.domain.is_ZZ or poly.domain.is_QQ:
+        return list(dict.fromkeys(poly.real_roots()))
+    if sum((roots := sp.roots(poly)).values()) < poly.degree():
+        raise LimitError(f"The roots of {shown(poly.as_expr())} in {poly.gen} have no formula.")
+    return list(roots)

@@ -1,0 +1,118 @@
+"""First integrals: the constants of given vector fields that are polynomials in given functions."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Protocol
+
+import numpy as np
+import sympy as sp
+
+from symham.algebra.arbitrary import is_arbitrary
+from symham.algebra.calculus import gradient, switches
+from symham.algebra.matrices import Entries, by_row, from_rows, product, transposed
+from symham.algebra.normal import factored
+from symham.algebra.numeric import Region, exact
+from symham.algebra.proof import vanishes
+from symham.algebra.quotients import is_arithmetic
+from symham.algebra.ranks import are_independent, generic_rank
+from symham.errors import LimitError
+from symham.search.ansatz import Ansatz, Products
+from symham.search.fields import Fields
+from symham.search.forms import scaled
+from symham.search.gradings import exponents_up_to, monomials
+
+MAX_MONOMIALS = 75_000
+
+
+class Embedded(Region, Protocol):
+    """A region with features. A chart is one."""
+
+    @property
+    def embedding(self) -> tuple[sp.Expr, ...]: ...
+
+
+def first_integrals(
+    matrix: Entries,
+    energy: sp.Expr,
+    chart: Embedded,
+    values: Mapping[sp.Symbol, sp.Expr],
+    degree: int,
+    conservative: bool,
+) -> Iterator[sp.Expr]:
+    """Integrals of ``matrix`` times the differential of ``energy``, generic ones first.
+
+    Functions are independent modulo the Casimirs if their vector fields are, so those need not be known.
+    """
+    z, special = chart.coordinates, {key: entry.xreplace(values) for key, entry in matrix.items()}
+
+    def field_of(function: sp.Expr) -> dict[int, sp.Expr]:
+        return by_row(product(from_rows([gradient(function.xreplace(values), z)]), special))[0]
+
+    rows = [field_of(energy)] if conservative and are_independent([field_of(energy)], chart) else []
+    most = generic_rank(special, chart, len(z)) - are_independent([field_of(energy)], chart)
+    flow = product(matrix, transposed(from_rows([gradient(energy, z)])))
+    for known in ({}, values) if sp.Tuple(*flow.values()).has(*values) else ({},):
+        letters = held_functions(
+            [x.xreplace(known) for x in (energy, *matrix.values(), *map(exact, chart.embedding))], z
+        )
+        for integral in integrals({key: x.xreplace(known) for key, x in flow.items()}, z, letters, degree):
+            if are_independent([*rows, row := field_of(integral)], chart):
+                rows.append(row)
+                yield integral
+            if len(rows) >= most:
+                return
+
+
+def held_functions(exprs: Iterable[sp.Expr], z: Sequence[sp.Symbol]) -> list[sp.Expr]:
+    """The coordinates, and the other functions of them in which the expressions are polynomials."""
+
+    def parts(expr: sp.Expr) -> Iterator[sp.Expr]:
+        if expr.is_Symbol or expr.free_symbols.isdisjoint(z):
+            return
+        if is_arithmetic(expr) and not (expr.is_Pow and expr.exp < 0):
+            yield from (part for argument in expr.args for part in parts(argument))
+        elif is_arithmetic(expr):
+            for base in (
+                factor.as_base_exp()[0] if is_arithmetic(factor) else factor
+                for factor in sp.Mul.make_args(factored(expr.base))
+            ):
+                yield from (*parts(base), 1 / base)
+        elif isinstance(expr, (sp.sin, sp.cos, sp.tan, sp.cot, sp.sec, sp.csc)):
+            yield from (sp.sin(expr.args[0]), sp.cos(expr.args[0]), expr)
+        elif isinstance(expr, (sp.sinh, sp.cosh)):
+            yield from (sp.sinh(expr.args[0]), sp.cosh(expr.args[0]))
+        elif not switches(expr) or is_arbitrary(expr):
+            yield expr
+
+    found = {part for expr in exprs for part in parts(expr) if not part.free_symbols.isdisjoint(z)}
+    return [*z, *sp.ordered(found.difference(z))]
+
+
+def integrals(
+    matrix: Entries, z: Sequence[sp.Symbol], letters: Sequence[sp.Expr], degree: int
+) -> Iterator[sp.Expr]:
+    """Polynomials in ``letters`` that every column keeps, and that generate all others up to a degree."""
+    highest = max(k for k in range(degree + 1) if math.comb(len(letters) + k, k) <= MAX_MONOMIALS)
+    if highest < degree:
+        raise LimitError(
+            f"Degree {degree} in {len(letters)} coordinates and functions has over {MAX_MONOMIALS:,} "
+            f"monomials, which is the limit. The highest degree here is {highest}."
+        )
+    fields, products = Fields.of(matrix, z, letters), Products()
+    algebra, numbers = fields.algebra, monomials(fields, [], 0, 1)[:, fields.numbers]
+    words = [*letters, *(algebra.meanings[i] for i in fields.numbers)]
+    ansatz = Ansatz(fields, [algebra.quotient(word) for word in words])
+    for k in range(1, degree + 1):
+        own = exponents_up_to(len(letters), k)
+        exponents = np.hstack([np.repeat(own, len(numbers), axis=0), np.tile(numbers, (len(own), 1))])
+        exponents = ansatz.independent(exponents)
+        leads = exponents[:, : len(letters)]
+        for relation in products.new_relations(ansatz.rates(exponents), leads):
+            terms = (
+                algebra.expression(c) * sp.Mul(*map(pow, words, exponents[i].tolist()))
+                for i, c in relation.items()
+            )
+            integral = scaled(sp.Add(*terms), z)
+            rates = () if algebra.is_plain else product(from_rows([gradient(integral, z)]), matrix).values()
+            if not switches(integral) and all(map(vanishes, rates)):
+                yield integral
