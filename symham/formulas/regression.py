@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,8 +14,9 @@ from symham.algebra.expressions import require_instance, shown, whole_number
 from symham.declare.kernel import positive_number
 from symham.dynamics.states import as_states
 from symham.errors import InputError
+from symham.formulas.features import number
 from symham.formulas.subsets import Subset, SubsetSearch
-from symham.formulas.terms import Term, Terms, given_terms, has_distant_features, monomial_terms, number
+from symham.formulas.terms import Term, Terms, default_libraries, given_terms, with_fields
 from symham.learning.evidence import Evidence, Noise, Samples
 from symham.learning.fitted import Fitted
 from symham.learning.frames import drift
@@ -26,9 +27,11 @@ MAX_LENGTH = 200
 # A term must cut the logarithm of what is left unexplained by this much, and what is left never counts as
 # less than so many variances of the noise. Together they ask for four standard errors or more.
 _PRICE, _NOISE_FLOOR = 0.25, 60
+_SIGNIFICANT = 16  # Variances of the noise, by which a higher degree must do better than a lower.
+_ABOVE_FLAWS = 6  # In squares: how far a term must stand out from errors of the data that are not noise.
 _MOST_COMPONENTS, _LARGEST_FRAMES = 24_000, 2 * 10**7
 _POOR = 0.05
-_TERMS_FOR_A_DIGIT = 5  # What a tenth of the error is worth, between formulas from different libraries.
+_HUGE = 2.0**200
 
 
 class FormulaWarning(UserWarning):
@@ -37,14 +40,14 @@ class FormulaWarning(UserWarning):
 
 @dataclass(frozen=True)
 class Formula:
-    """A formula for H, and how well it fits. Errors are relative, between fields, in the fit's metric.
+    """A formula for H, and how well it fits. Errors are relative root mean squares.
 
     Attributes:
         expression: H up to Casimirs, with the known part and with numbers for all parameters.
         coefficients: The coefficient of each chosen term. A sum over sites is named by its first site.
         standard_errors: The standard error of each coefficient, given the choice of terms.
-        error: The distance from the formula to the model.
-        data_error: The distance from the formula to the data.
+        error: The distance from its field to the model's, with each coordinate in units of its spread.
+        data_error: The distance from the formula to the data, weighted as in the fit.
         model_data_error: The distance from the model to the data, to compare that with.
     """
 
@@ -77,7 +80,6 @@ def formula(model: Fitted, terms: Terms | None = None, **options: Any) -> sp.Exp
     return found.expression
 
 
-@serial_blas()
 def fit_formula(
     model: Fitted,
     terms: Terms | None = None,
@@ -94,84 +96,123 @@ def fit_formula(
     Args:
         model: A fitted model.
         terms: Expressions in the coordinates, or a function from the features of one site to such a list. By
-            default, the monomials in the kernel's features, and the logarithm and the reciprocal of a
-            positive one, each summed over its sites.
+            default, the monomials in the kernel's features, with and without any logarithm, and the logarithm
+            and the reciprocal of a positive one, each summed over its sites.
         degree: The highest degree of those monomials. By default up to 8, and less for many features.
         max_terms: The most terms that may be chosen.
         tolerance: The relative error of the field below which no term is worth adding.
         z: (n, d) states at which to match the model's own field. By default the model's data are matched.
     """
+    return chosen_terms(model, terms, degree, max_terms, tolerance, z)[0]
+
+
+@serial_blas()
+def chosen_terms(
+    model: Fitted,
+    terms: Terms | None = None,
+    degree: int | None = None,
+    max_terms: int = 30,
+    tolerance: float = 1e-5,
+    z: ArrayLike | None = None,
+) -> tuple[Formula, dict[sp.Expr, float]]:
+    """The formula, and the coefficient of each of its terms, written out over all sites."""
     require_instance(model, Fitted, "a fitted model")
     most = whole_number(max_terms, 1, MAX_LENGTH, "max_terms")
-    tolerance, data = positive_number(tolerance, "the tolerance"), _Whitened(model, _evidence(model, z))
-    if terms is not None:
-        return _shortest(model, data, given_terms(model, data.states, terms), most, tolerance)
+    tolerance, data = positive_number(tolerance, "the tolerance"), Whitened(model, formula_data(model, z))
     libraries = (
-        monomial_terms(model, data.states, degree, len(data.observed) // 3, centred)
-        for centred in ((False, True) if has_distant_features(model, data.states) else (False,))
+        default_libraries(model, data.states, degree)
+        if terms is None
+        else [with_fields(model, data.states, given_terms(model, terms))]
     )
-    return min(
-        (_shortest(model, data, library, most, tolerance) for library in libraries),
-        key=lambda found: len(found.coefficients) + _TERMS_FOR_A_DIGIT * math.log10(found.error + tolerance),
-    )
-
-
-def _shortest(
-    model: Fitted, data: "_Whitened", candidates: Iterable[Term], most: int, tolerance: float
-) -> Formula:
-    library = [(term.summands, term.degree, data.column(term.field)) for term in candidates]
-    matrix = np.column_stack([np.empty((len(data.observed), 0)), *(column for _, _, column in library)])
-    subset = _best_trade(matrix, data, [k for _, k, _ in library], most, (tolerance * data.size) ** 2)
-    return _report(
-        model, data, subset, [library[k][0] for k in subset.columns], matrix[:, list(subset.columns)]
+    candidates = [candidate for library in libraries for candidate in _candidates(data, list(library), most)]
+    best = _best(candidates, data, most, (tolerance * data.size) ** 2)
+    found = _report(model, data, best)
+    return found, dict(
+        zip((sp.Add(*t.summands) for t in best.terms), found.coefficients.values(), strict=True)
     )
 
 
-class _Whitened:
-    """A model's data as whitened vectors.
+class Whitened:
+    """A model's data as vectors with white noise.
 
     Attributes:
-        observed: The data themselves.
         target: What the known part and the forces leave of them.
         unexplained: What the whole model leaves of them.
+        size: Their norm.
     """
 
     def __init__(self, model: Fitted, evidence: Evidence) -> None:
         self.states, self._model, self._evidence = evidence.states, model, evidence
-        self.observed = self._misfit(np.zeros(self.states.shape))
-        self.target = self._misfit(drift(model, self.states) @ np.append(1, model.force_coefficients))
-        self.unexplained = self._misfit(model.vector_field(self.states))
-        self.size = float(np.linalg.norm(self.observed)) or 1.0
+        self.field = model.vector_field(self.states)
+        self.given = drift(model, self.states) @ np.append(1, model.force_coefficients)
+        self.target, self.unexplained = self._misfit(self.given), self._misfit(self.field)
+        self.size = float(np.linalg.norm(self._misfit(np.zeros(self.states.shape)))) or 1.0
 
-    def column(self, field: Array) -> Array:
-        """A field as the data see it. A small one is scaled up first, so that subtracting loses no digits."""
-        column = self.observed - self._misfit(field)
-        factor = self.size / (np.linalg.norm(column) + 1e-13 * self.size)
-        return column if factor < 10 else (self.observed - self._misfit(factor * field)) / factor
+    def columns(self, terms: list[Term]) -> Array:
+        """Their fields as the data see them. Beside a huge field, the data vanish in rounding."""
+        columns = np.zeros((len(self.target), len(terms)))
+        for column, term in zip(columns.T, terms, strict=True):
+            if size := np.abs(term.field).max():
+                column[:] = self._misfit(term.field / size * -_HUGE) / _HUGE * size
+        return columns
 
     def _misfit(self, field: Array) -> Array:
         return self._evidence.misfit(self._model, field).ravel()
 
 
-def _report(
-    model: Fitted, data: _Whitened, subset: Subset, terms: list[tuple[sp.Expr, ...]], columns: Array
-) -> Formula:
-    noise = math.sqrt(subset.squares / max(len(columns) - len(terms), 1))
-    coefficients = list(map(_rounded, subset.coefficients, noise / np.linalg.norm(columns, axis=0)))
-    learned = sp.Add(*(_times(c, x) for c, term in zip(coefficients, terms, strict=True) for x in term))
-    names, residual = [term[0] for term in terms], data.target - columns @ coefficients
-    distances = residual - data.unexplained, residual, data.unexplained
+@dataclass(frozen=True)
+class _Candidate:
+    terms: list[Term]
+    fit: Subset
+
+
+def _candidates(data: Whitened, library: list[Term], most: int) -> Iterator[_Candidate]:
+    """The best subset of each length among the terms up to each degree, the lowest degree first."""
+    search = SubsetSearch(data.columns(library), data.target)
+    order = sorted(range(len(library)), key=lambda k: library[k].degree)
+    for degree in sorted({0, *(term.degree for term in library)}):
+        search.explore([k for k in order if library[k].degree <= degree], most)
+        yield from (_Candidate([library[k] for k in fit.columns], fit) for fit in search.best.values())
+
+
+def _best(candidates: list[_Candidate], data: Whitened, most: int, negligible: float) -> _Candidate:
+    """The best trade between length and what is left unexplained beyond the noise."""
+    lengths = np.arange(max(len(c.terms) for c in candidates) + 1)
+    squares = np.array([min(c.fit.squares for c in candidates if len(c.terms) <= k) for k in lengths])
+    noise = min(float(data.unexplained @ data.unexplained), squares[-1])
+    floor = negligible + _NOISE_FLOOR * noise / len(data.target)
+    length = int(np.argmin((np.log(squares - noise + floor) + _PRICE * lengths)[: most + 1]))
+
+    # Measured data have flaws, such as a lag or a drift, that look like many small terms. What further terms
+    # would explain beyond chance shows their size.
+    margin = _SIGNIFICANT * squares[length] / max(len(data.target) - length, 1) + _PRICE * negligible
+    flaws = min(squares[length] - (squares + margin * (lengths - length))[length:].min(), noise)
+    while length and squares[length - 1] - squares[length] < _ABOVE_FLAWS * flaws < _POOR * data.size**2:
+        length -= 1
+    return next(c for c in candidates if len(c.terms) == length and c.fit.squares <= squares[length] + margin)
+
+
+def _report(model: Fitted, data: Whitened, best: _Candidate) -> Formula:
+    columns, terms = data.columns(best.terms), best.terms
+    noise = math.sqrt(best.fit.squares / max(len(columns) - len(terms), 1))
+    coefficients = list(map(_rounded, best.fit.coefficients, noise / np.linalg.norm(columns, axis=0)))
+    pairs = list(zip(coefficients, terms, strict=True))
+    learned = sp.Add(*(_times(c, x) for c, term in pairs for x in term.summands))
+    field, spreads = data.given + sum(c * term.field for c, term in pairs), data.states.std(axis=0)
+    weights = np.divide(1, spreads, out=np.zeros_like(spreads), where=spreads > 1e-9 * abs(data.states[0]))
+    distance, speed = (float(np.linalg.norm(f * weights)) for f in (field - data.field, data.field))
+    names, values = [term.summands[0] for term in terms], {s: number(x) for s, x in model.parameters.items()}
     return Formula(
-        (model.known - model.casimir_correction + learned).xreplace(
-            {s: number(x) for s, x in model.parameters.items()}
-        ),
+        (model.known - model.casimir_correction + learned).xreplace(values),
         dict(zip(names, coefficients, strict=True)),
-        dict(zip(names, (noise * np.sqrt(subset.variances)).tolist(), strict=True)),
-        *(float(np.linalg.norm(distance)) / data.size for distance in distances),
+        dict(zip(names, (noise * np.sqrt(best.fit.variances)).tolist(), strict=True)),
+        distance / (speed or 1.0),
+        float(np.linalg.norm(data.target - columns @ coefficients)) / data.size,
+        float(np.linalg.norm(data.unexplained)) / data.size,
     )
 
 
-def _evidence(model: Fitted, z: ArrayLike | None) -> Evidence:
+def formula_data(model: Fitted, z: ArrayLike | None) -> Evidence:
     """The data to match, or a seeded sample of them."""
     evidence = model.training.evidence if model.training else None
     if z is not None:
@@ -182,18 +223,6 @@ def _evidence(model: Fitted, z: ArrayLike | None) -> Evidence:
         raise InputError("This model keeps no data. Give `z`, the states at which the formula should hold.")
     components = min(_MOST_COMPONENTS, _LARGEST_FRAMES // (len(model.form.features) + 1))
     return evidence.at_most(math.ceil(evidence.groups * components / evidence.states.size))
-
-
-def _best_trade(matrix: Array, data: _Whitened, degrees: list[int], most: int, floor: float) -> Subset:
-    """The subset with the best trade between its length and what it leaves unexplained beyond the noise."""
-    search = SubsetSearch(matrix, data.target)
-    order = sorted(range(len(degrees)), key=degrees.__getitem__)
-    for degree in sorted(set(degrees)):
-        search.explore([k for k in order if degrees[k] <= degree], most)
-    subsets = [subset for length, subset in sorted(search.best.items()) if length <= most]
-    noise = min(float(np.sum(data.unexplained**2)), *(subset.squares for subset in search.best.values()))
-    floor += _NOISE_FLOOR * noise / len(matrix)
-    return min(subsets, key=lambda s: math.log(s.squares - noise + floor) + _PRICE * len(s.columns))
 
 
 def _rounded(value: float, error: float) -> float:

@@ -12,6 +12,11 @@ _INDEPENDENT = 1e-9
 _LARGEST_FULL_START = 130
 
 
+def triangle_of(columns: Array) -> Array:
+    """As few rows as there are columns, with the same least squares."""
+    return np.asarray(np.linalg.qr(columns, mode="r"))
+
+
 @dataclass(frozen=True)
 class Subset:
     """Some columns, their coefficients with variances for unit noise, and the sum of squared residuals."""
@@ -28,7 +33,7 @@ class SubsetSearch:
     def __init__(self, matrix: Array, target: Array) -> None:
         norms = np.linalg.norm(matrix, axis=0)
         self._norms = np.where(norms > 0, norms, 1)
-        triangle = np.asarray(np.linalg.qr(np.column_stack([matrix / self._norms, target]), mode="r"))
+        triangle = triangle_of(np.column_stack([matrix / self._norms, target]))
         self._matrix, self._target = triangle[:, :-1], triangle[:, -1]
         self.best: dict[int, Subset] = {0: self.solved(())}
 

@@ -3,17 +3,19 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import combinations_with_replacement
+from itertools import chain
 
 import numpy as np
 import sympy as sp
 
 from symham.algebra.expressions import as_sequence, declared, gradients, whole_number
 from symham.algebra.matrices import from_rows, product, transposed
-from symham.declare.kernel_parts import Part
+from symham.algebra.numeric import assuming
+from symham.declare.chart import Chart
 from symham.dynamics.evaluation import values_of
 from symham.dynamics.field import Field
 from symham.errors import InputError, LimitError
+from symham.formulas.features import Feature, monomials, origin_of
 from symham.learning.frames import Frames
 from symham.runtime.functionals import Array
 
@@ -22,7 +24,6 @@ Terms = Sequence[sp.Expr] | Callable[..., Sequence[sp.Expr]]
 MAX_TERMS = 1000
 MAX_DEGREE = 12
 _DEFAULT_DEGREE, _DEFAULT_TERMS = 8, 340
-_DISTANT = 3  # Times the range of a feature.
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,68 +41,86 @@ class Term:
     field: Array
 
 
-def monomial_terms(
-    model: Field, states: Array, degree: int | None, affordable: int, centred: bool = False
-) -> Iterator[Term]:
-    """The monomials in each part's features, summed over its sites. By default at most ``affordable``.
+def default_libraries(model: Field, states: Array, degree: int | None) -> Iterator[Iterator[Term]]:
+    """Monomials in each part's plain features, summed over its sites, and then in other forms of those.
 
-    If ``centred``, a feature that stays far from zero is measured from a round number among its values.
+    The other forms are the distance from a round number, for a feature that stays far from zero, and the
+    logarithm, where the kernel sees one.
     """
-    parts, frames = model.layout.parts, Frames(model, states)
+    chart, frames = model.system.chart, Frames(model, states)
+    seen = [_features(frames, index) for index in range(len(model.layout.parts))]
+    plain = [_in_order(list(map(_without_logarithm, part)), chart) for part in seen]
+    logarithms = [[f for f in part if isinstance(f.expressions[0], sp.log)] for part in seen]
+    forms = [plain]
+    if any(origin_of(f.values) for part in plain for f in part):
+        forms.append([[f.shifted(origin_of(f.values)) for f in part] for part in plain])
+    if any(logarithms):
+        forms.append([_in_logarithms(*pair) for pair in zip(plain, logarithms, strict=True)])
+    singular = [
+        term for part, own in zip(plain, logarithms, strict=True) for term in _singular(part, own, chart)
+    ]
+
+    def count(degree: int) -> int:
+        return sum(math.comb(len(part) + degree, degree) - 1 for part in plain)
+
     if degree is None:
-        most = min(affordable, _DEFAULT_TERMS)
-        degree = max(k for k in range(2, _DEFAULT_DEGREE + 1) if k == 2 or _count(parts, k) <= most)
-    _require_few(_count(parts, degree := whole_number(degree, 1, MAX_DEGREE, "degree")))
-    for index, part in enumerate(parts):
-        points, frame = frames.points(index), frames.dense(index)
-        origin = _origin(points) if centred else np.zeros(part.formula.width)
-        offsets, features = points - origin, [_from_origin(site, origin) for site in part.sites]
-        for k in range(1, degree + 1):
-            for chosen in combinations_with_replacement(range(part.formula.width), k):
-                slopes = _slopes(offsets, chosen).reshape(len(states), -1, 1)
-                summands = tuple(sp.Mul(*(site[i] for i in chosen)) for site in features)
-                yield Term(summands, k, (frame @ slopes)[:, :, 0])
-        yield from _singular_terms(part, points, frame)
+        most = min(states.size // 3, _DEFAULT_TERMS)
+        degree = max(k for k in range(2, _DEFAULT_DEGREE + 1) if k == 2 or count(k) <= most)
+    _require_few(count(degree := whole_number(degree, 1, MAX_DEGREE, "degree")))
+    for form in forms:
+        products = (pair for part in form for pair in monomials(part, degree))
+        yield (Term(f.expressions, k, f.slopes.sum(axis=2)) for k, f in chain(products, singular))
 
 
-def has_distant_features(model: Field, states: Array) -> bool:
-    """Whether some feature stays so far from zero that its powers are hard to tell apart."""
-    frames = Frames(model, states)
-    return any(_origin(frames.points(index)).any() for index in range(len(model.layout.parts)))
-
-
-def _origin(points: Array) -> Array:
-    """For each of m features, zero, or its mean to the first digit of its range if that is far from zero."""
-    return np.array(
-        [
-            round(mean, -round(math.log10(width))) if 0 < _DISTANT * width < abs(mean) else 0.0
-            for mean, width in zip(points.mean(axis=0).tolist(), np.ptp(points, axis=0).tolist(), strict=True)
-        ]
+def _features(frames: Frames, part: int) -> list[Feature]:
+    sites, (n, d) = frames.parts[part].sites, frames.states.shape
+    values, fields = (
+        frames.points(part).reshape(n, len(sites), -1),
+        frames.dense(part).reshape(n, d, len(sites), -1),
     )
+    return [Feature(f, values[..., i], fields[..., i]) for i, f in enumerate(zip(*sites, strict=True))]
 
 
-def _from_origin(site: Sequence[sp.Expr], origin: Array) -> list[sp.Expr]:
-    return [feature - number(start) for feature, start in zip(site, origin, strict=True)]
+def _bare(argument: sp.Expr) -> tuple[float, float, sp.Expr]:
+    """The a, b and f of a + b f."""
+    offset, rest = argument.as_independent(*argument.free_symbols, as_Add=True)
+    factor, bare = rest.as_independent(*rest.free_symbols, as_Add=False)
+    return float(offset), float(factor), bare
 
 
-def number(value: float) -> sp.Expr:
-    """A float as a formula shows it: a small whole number has no decimal point."""
-    return sp.Integer(int(value)) if float(value).is_integer() and abs(value) < 1e15 else sp.Float(value)
+def _without_logarithm(feature: Feature) -> Feature:
+    """f in place of log(a + b f)."""
+    if not all(isinstance(f, sp.log) for f in feature.expressions):
+        return feature
+    (offset, factor, _), inner = _bare(feature.expressions[0].args[0]), np.exp(feature.values)
+    return feature.mapped(lambda f: _bare(f.args[0])[2], (inner - offset) / factor, inner / factor)
 
 
-def _singular_terms(part: Part, points: Array, frame: Array) -> Iterator[Term]:
+def _in_order(features: list[Feature], chart: Chart) -> list[Feature]:
+    """Each once, and as the chart has them, so that ties do not depend on how a kernel was put together."""
+    places = {feature: k for k, feature in enumerate(chart.embedding)}
+    distinct = {f.expressions: f for f in features}.values()
+    return sorted(distinct, key=lambda f: places.get(f.expressions[0], len(places)))
+
+
+def _in_logarithms(plain: list[Feature], logarithms: list[Feature]) -> list[Feature]:
+    own = {_without_logarithm(f).expressions: f for f in logarithms}
+    return [own.get(f.expressions, f) for f in plain]
+
+
+def _singular(plain: list[Feature], logarithms: list[Feature], chart: Chart) -> Iterator[tuple[int, Feature]]:
     """The logarithm and the reciprocal of each positive feature, such as a population or a distance."""
-    for i, features in enumerate(zip(*part.sites, strict=True)):
-        if points[:, i].min() > 0 and all(
-            f.is_positive or (f.is_Pow and f.exp == sp.S.Half) for f in features
+    signs = assuming(chart.coordinates, chart)
+    yield from ((1, f) for f in logarithms)
+    for feature in plain:
+        if feature.values.min() > 0 and all(
+            f.xreplace(signs).is_nonnegative or (f.is_Pow and f.exp == sp.S.Half) for f in feature.expressions
         ):
-            own, values = frame[:, :, i :: part.formula.width], points[:, i].reshape(len(frame), -1, 1)
-            yield Term(tuple(map(sp.log, features)), 2, (own @ (1 / values))[:, :, 0])
-            yield Term(tuple(1 / feature for feature in features), 2, (own @ (-1 / values**2))[:, :, 0])
+            yield from ((1, feature.logarithm()), (2, feature.reciprocal()))
 
 
-def given_terms(model: Field, states: Array, terms: Terms) -> Iterator[Term]:
-    """A user's expressions in the coordinates, or those that a function gives at each site."""
+def given_terms(model: Field, terms: Terms) -> list[tuple[sp.Expr, ...]]:
+    """The summands of a user's expressions, or of those that a function gives at each site."""
     if callable(terms) and not isinstance(terms, sp.Basic):
         if len(parts := model.layout.parts) != 1:
             raise InputError(
@@ -115,25 +134,16 @@ def given_terms(model: Field, states: Array, terms: Terms) -> Iterator[Term]:
     else:
         table = [(term,) for term in as_sequence(terms, "the terms")]
     _require_few(len(table))
-    summands = [tuple(declared(term, model.symbols, "a term") for term in row) for row in table]
+    return [tuple(declared(term, model.symbols, "a term") for term in row) for row in table]
+
+
+def with_fields(model: Field, states: Array, summands: list[tuple[sp.Expr, ...]]) -> Iterator[Term]:
     differentials = from_rows(gradients((sp.Add(*row) for row in summands), model.system.coordinates))
     entries = product(differentials, transposed(model.system.entries))
     fields = np.zeros((len(summands), *states.shape))
     for (k, i), values in zip(entries, values_of(list(entries.values()), model, states).T, strict=True):
         fields[k, :, i] = values
     return (Term(row, 0, field) for row, field in zip(summands, fields, strict=True))
-
-
-def _slopes(points: Array, factors: tuple[int, ...]) -> Array:
-    """The gradient of a monomial at (n, m) points."""
-    slopes = np.zeros_like(points)
-    for k, i in enumerate(factors):
-        slopes[:, i] += points[:, [*factors[:k], *factors[k + 1 :]]].prod(axis=1)
-    return slopes
-
-
-def _count(parts: Sequence[Part], degree: int) -> int:
-    return sum(math.comb(part.formula.width + degree, degree) - 1 for part in parts)
 
 
 def _require_few(count: int) -> None:

@@ -149,3 +149,22 @@ def test_arguments_of_the_wrong_kind_are_named(henon_model):
         henon_model.formula(lambda r: [r])
     with pytest.raises(sh.InputError, match="whole number"):
         henon_model.formula(degree=np.array([2, 3]))
+
+
+def test_a_law_does_not_depend_on_units():
+    q, p = sp.symbols("q p")
+    z = np.random.default_rng(0).uniform(-2, 2, (200, 2))
+    zdot = np.c_[z[:, 1], -z[:, 0] - z[:, 0] ** 3] + np.random.default_rng(1).normal(0, 1e-3, z.shape)
+    model = sh.fit(sh.brackets.canonical([q, p]), z * [1e-9, 1e9], zdot * [1e-9, 1e9], Gaussian())
+    found = fit_formula(model)
+    assert_same_terms(found.expression, 1e-18 * p**2 / 2 + 1e18 * q**2 / 2 + 1e36 * q**4 / 4, rel=1e-3)
+    assert found.error < 1e-3
+
+
+def test_a_kernel_on_logarithms_gives_plain_powers_or_powers_of_those():
+    species = sh.catalog.lotka_volterra()
+    x, y = species.system.coordinates
+    kernel, z = Gaussian(2.0).on([sp.log(y), sp.log(2 * x)]), species.sample(100)
+    for hamiltonian in (x + y - sp.log(y), sp.log(y) ** 2 + sp.log(2 * x) ** 3):
+        model = sh.fit(species.system, z, sh.exact(species.system, hamiltonian).vector_field(z), kernel, 1e-9)
+        assert_same_terms(model.formula(), hamiltonian, rel=1e-6)
