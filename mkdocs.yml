@@ -17,6 +17,7 @@ nav:
       - Trajectories: trajectories.md
       - Simulation: simulation.md
       - Reading a formula: formulas.md
+      - From data alone to a bracket: discovery.md
       - Using what you know: knowledge.md
       - A field equation: fields.md
       - Large data: large-data.md

@@ -30,6 +30,8 @@ _HOMES = {
     "model.trajectories": "fit_trajectories",
     "model.validation": "cross_validate",
     "model.studies": "convergence field_error",
+    "discovery.discovering": "discover",
+    "discovery.result": "Discovery",
     "geometry.manifold": "Manifold",
     "geometry.family": "Family",
     "geometry.geodesic": "geodesics Geodesics",

@@ -10,7 +10,7 @@ from symham import __version__
 from symham.cli.options import PAIRS
 
 # Each has `add_options` in `symham.cli.options.<name>`, and `run` in `symham.cli.<name>`.
-COMMANDS = ("demo", "check", "generate", "fit", "predict", "simulate", "export")
+COMMANDS = ("demo", "check", "generate", "fit", "discover", "predict", "simulate", "export")
 
 
 class _Parser(argparse.ArgumentParser):

@@ -1,0 +1,1 @@
+"""Learning the bracket too: invariants, a Poisson structure and a Hamiltonian from data alone."""
