@@ -8,6 +8,7 @@ from symham.catalog.mechanics import (
     canonical,
     charged_particle,
     double_pendulum,
+    gyroscope,
     heavy_top,
     henon_heiles,
     lotka_volterra,
@@ -21,7 +22,7 @@ from symham.errors import InputError
 
 _PAPER = rigid_body, underwater_vehicle, gaussian_section, spherical_norm, two_vortex
 _CANONICAL = canonical, pendulum, double_pendulum, henon_heiles
-_NONCANONICAL = heavy_top, charged_particle, maxwell_bloch, lotka_volterra
+_NONCANONICAL = gyroscope, heavy_top, charged_particle, maxwell_bloch, lotka_volterra
 _ANY_SIZE = toda, toda_chain, fput_chain, sphere_vortices, plane_vortices, schroedinger
 _ENTRIES: dict[str, Callable[[], Example]] = {
     entry.__name__: entry for entry in (*_PAPER, *_CANONICAL, *_NONCANONICAL, *_ANY_SIZE)

@@ -56,6 +56,19 @@ def heavy_top() -> Example:
 
 
 @cache
+def gyroscope() -> Example:
+    """A free rigid body in the rates ``wx``, ``wy``, ``wz`` that a gyroscope on its principal axes reads.
+
+    The inertias ``Ix``, ``Iy`` and ``Iz`` are parameters. Only their ratios matter, so estimate two of them.
+    """
+    rates, inertias = sp.symbols("wx wy wz", real=True), sp.symbols("Ix Iy Iz", positive=True)
+    momenta, mobility = sp.diag(*inertias) * sp.Matrix(rates), sp.diag(*inertias).inv()
+    values = dict(zip(inertias, (0.8, 0.4, 1), strict=True))
+    system = PoissonSystem(rates, mobility * brackets.hat(momenta) * mobility, parameters=values)
+    return Example("gyroscope", system, momenta.dot(rates) / 2, cube(3))
+
+
+@cache
 def charged_particle() -> Example:
     """A unit charge and mass in a magnetic bottle of strength ``B0``, and in an electric well.
 

@@ -26,7 +26,7 @@ def check_model(model: Fitted) -> None:
     widths, dimension = [part.formula.width for part in model.layout.parts], model.system.dimension
     _check_functionals(model.expansions, widths, "the centres")
     if training := model.training:
-        _check_evidence(training.evidence, dimension)
+        _check_evidence(training.evidence, dimension, len(model.form.inputs))
         if training.reduction is not None:
             _check_reduction(training.reduction, widths, len(model.forces) + len(model.free) + 1)
     for states in model.report.states or ():
@@ -64,6 +64,8 @@ def _check_report(model: Fitted) -> None:
     _check_array(model.force_coefficients, (len(model.forces),), "the forces' coefficients")
     _require(len(report.force_errors) in (0, len(model.forces)), "the forces' errors")
     _require(set(report.held) <= set(report.parameter_errors) <= set(model.parameters), "the estimates")
+    symbols = (*model.system.symbols, *model.constants)
+    _require(all(declared(e, symbols, "the model") == e for e in report.measured or ()), "the measurements")
     _require(report.method.isidentifier() and report.method.isascii(), "the method")
     sizes = (report.ridge, report.count, *(report.floors or ()))
     _require(
@@ -79,8 +81,8 @@ def _check_functionals(sets: Sequence[Functionals], widths: Sequence[int], what:
         _require(functionals.order == 1, what)
 
 
-def _check_evidence(evidence: Evidence, dimension: int) -> None:
-    _check_array(evidence.states, (None, dimension), "the samples")
+def _check_evidence(evidence: Evidence, dimension: int, inputs: int) -> None:
+    _check_array(evidence.states, (None, dimension + inputs), "the samples")
     _require((count := len(evidence.states)) > 0, "the samples")
     if isinstance(evidence, Samples):
         _check_array(evidence.velocities, (count, dimension), "the velocities")

@@ -173,6 +173,7 @@ REPORT = Record(
     count=Maybe(NUMBER),
     floors=Maybe(Pair(NUMBER, NUMBER)),
     states=Maybe(Many(FLOATS)),
+    measured=Maybe(Many(EXPRESSION)),
     forecast_error=Maybe(Keyed(TEXT, NUMBER)),
     outliers=OneOrMany(INTEGERS),
     doubts=Many(TEXT),

@@ -1,6 +1,7 @@
 """Fits constants on which the field depends in any way, by Gauss-Newton steps around the linear solver."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import compress
 
@@ -10,19 +11,22 @@ from scipy.linalg import qr
 
 from symham.declare.parameters import parameter_value
 from symham.dynamics.field import Field
-from symham.errors import InputError, NumericalError
+from symham.errors import InputError
 from symham.learning.evidence import Evidence
 from symham.learning.fitted import Report
 from symham.runtime.functionals import Array, Functionals, PairLoops
 from symham.solvers.methods import solve
-from symham.solvers.observations import Gram
+from symham.solvers.observations import Gram, RidgeError
 from symham.solvers.reduced import Factorisation
 from symham.solvers.solution import Solution, inverse_information, least_objective
 
 _MOST_STEPS = 60
 _MOST_HALVINGS = 25
 _SETTLED = 1e-3  # Of a standard error.
-_TEST_ROWS = 1500
+_LARGEST_SHRINK = 10.0
+_TEST_ROWS, _SCAN_ROWS = 1500, 600
+_SCANS = (200, 32)  # Without a kernel, and with one.
+_WIDEST_GUESS, _DESCENTS, _CLEARLY_BETTER = 8, 3, 0.8
 # The squared share of a unit column that the kernel, or the other columns alone, must leave unexplained.
 _ABSORBED, _DEPENDENT = 1e-6, 1e-11
 
@@ -37,21 +41,52 @@ def without_kernel_part(dynamics: Field) -> Field:
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """The linear fit around some values of the parameters."""
+    """The linear fit around some values of the parameters.
+
+    Attributes:
+        shift: Ridge times N, if it is known.
+        last: If the parameters can go no further, the fit with them as they are.
+        doubt: Then why that cannot be trusted, if it cannot.
+    """
 
     around: Field
     free: tuple[sp.Symbol, ...]
     solution: Solution
+    shift: float = 0.0
+    last: Field | None = None
+    doubt: str | None = None
 
     @classmethod
     def taken(
         cls, around: Field, evidence: Evidence, free: Sequence[sp.Symbol], shift: float, method: str
     ) -> "Step":
-        return cls(around, tuple(free), solve(evidence.source(around, free), around.loops, shift, method))
+        return cls(
+            around, tuple(free), solve(evidence.source(around, free), around.loops, shift, method), shift
+        )
 
     @property
     def change(self) -> Array:
         return self.solution.coefficients[len(self.around.forces) :]
+
+    @property
+    def pressed(self) -> list[sp.Symbol]:
+        """The parameters that the step would take out of their declared sign, or nearly."""
+        moves = zip(self.free, [self.around.parameters[s] for s in self.free], self.change, strict=True)
+        return [symbol for symbol, value, change in moves if _moved(symbol, value, change) != value + change]
+
+    def halted(self, evidence: Evidence, shift: float, method: str) -> "Step":
+        """The same errors, for a fit that goes no further."""
+        far = np.abs(self.change) > self.errors()[len(self.around.forces) :]
+        names = ", ".join(
+            f"{s.name} = {self.around.parameters[s]:.3g}" for s in self.pressed or compress(self.free, far)
+        )
+        doubt = (
+            f"The data ask for another sign than was declared, so the fit stopped near zero, at {names}."
+            if self.pressed
+            else f"The estimates did not settle, and stand at {names}. Try other first guesses."
+        )
+        last = Step.taken(self.around, evidence, (), shift, method).result()
+        return replace(self, last=last, doubt=doubt if far.any() else None)
 
     def objective(self) -> float:
         """The least that the kernel and the forces reach with the parameters as they are."""
@@ -86,6 +121,8 @@ class Step:
 
     def result(self, fraction: float = 1.0) -> Field:
         """The dynamics after the step, with the parameters moved by a fraction of theirs."""
+        if self.last is not None:
+            return self.last
         around, forces = self.around, len(self.around.forces)
         fitted = replace(
             around,
@@ -93,32 +130,81 @@ class Step:
             force_coefficients=self.solution.coefficients[:forces],
         )
         moved = {
-            s: parameter_value(s, around.parameters[s] + fraction * x)
+            s: parameter_value(s, _moved(s, around.parameters[s], fraction * x))
             for s, x in zip(self.free, self.change, strict=True)
         }
         return fitted.with_values(moved) if moved else fitted  # type: ignore[arg-type]
 
 
+def _moved(symbol: sp.Symbol, value: float, change: float) -> float:
+    """A symbol that was declared with a sign only comes nearer to zero."""
+    side = 1 if symbol.is_nonnegative else -1 if symbol.is_nonpositive else 0
+    return side * max(side * (value + change), side * value / _LARGEST_SHRINK) if side else value + change
+
+
 def settled(start: Field, evidence: Evidence, free: Sequence[sp.Symbol], shift: float, method: str) -> Step:
-    """The step that no longer moves the ``free`` parameters. With none, that is the first."""
+    """The step that no longer moves the ``free`` parameters, or else the last. With none, it is the first."""
     step = Step.taken(start, evidence, free, shift, method)
     for _ in range(_MOST_STEPS):
         if not free or step.is_settled():
             return step
-        for halvings in range(_MOST_HALVINGS):
-            try:
-                trial = Step.taken(step.result(0.5**halvings), evidence, free, shift, method)
-            except InputError:  # The step left a parameter's sign, or made the system singular at a sample.
+        # One that presses against zero must not hold the others back.
+        moving = [symbol for symbol in free if symbol not in step.pressed]
+        if len(moving) < len(free):
+            nearer = step.result().with_values({symbol: step.around.parameters[symbol] for symbol in moving})
+            others = settled(nearer, evidence, moving, shift, method).result(0)
+            if (trial := Step.taken(others, evidence, free, shift, method)).objective() < step.objective():
+                gain, step = 1 - trial.objective() / step.objective(), trial
+                if gain * step.solution.rows < _SETTLED:
+                    break
                 continue
-            if trial.objective() <= step.objective() * (1 + 0.1 / trial.solution.rows):
-                break
+        for halvings in range(_MOST_HALVINGS):
+            with suppress(InputError, RidgeError):  # The step made the system singular at a sample.
+                trial = Step.taken(step.result(0.5**halvings), evidence, free, shift, method)
+                if trial.objective() <= step.objective() * (1 + 0.1 / trial.solution.rows):
+                    break
         else:
             break
         if halvings and trial.objective() >= step.objective() * (1 - 1e-6 / trial.solution.rows):
-            return trial  # The objective is flat to rounding.
+            break  # The objective is flat to rounding.
         step = trial
-    names = ", ".join(f"{symbol.name} = {step.around.parameters[symbol]:.6g}" for symbol in free)
-    raise NumericalError(f"The estimates did not settle; they stand at {names}. Try other first guesses.")
+    return step.halted(evidence, shift, method)
+
+
+def other_guesses(dynamics: Field, free: Sequence[sp.Symbol], count: int) -> Iterator[dict[sp.Symbol, float]]:
+    """Guesses that fill ever wider boxes around a model's values evenly, on a logarithmic scale."""
+    values = np.array([dynamics.parameters[symbol] for symbol in free])
+    places = (
+        np.outer(np.arange(1, count + 1), np.sqrt([float(sp.prime(k + 1)) for k in range(len(free))])) % 1
+    )
+    reaches = np.linspace(1, np.log2(_WIDEST_GUESS), count)[:, None]
+    for factors in 2 ** (reaches * (2 * places - 1)) if values.any() else ():
+        yield dict(zip(free, (values * factors).tolist(), strict=True))
+
+
+def best_nearby(start: Field, evidence: Evidence, free: Sequence[sp.Symbol], shift: float) -> Field:
+    """The model at the best optimum that descents find, from its own values and from others around them."""
+    sample = evidence.at_most(-(-_SCAN_ROWS * evidence.groups // evidence.source(start).rows))
+    best = settled(start, sample, free, shift, "auto")
+    if not free or _is_linear(start, sample, best, shift):
+        return best.result()
+    trials = []
+    for guesses in other_guesses(start, free, _SCANS[start.kernel is not None]):
+        with suppress(InputError, RidgeError):
+            trials.append(Step.taken(start.with_values(guesses), sample, (), shift, "auto"))
+    for trial in sorted(trials, key=Step.objective)[:_DESCENTS]:
+        with suppress(InputError, RidgeError):
+            found = settled(trial.result(), sample, free, shift, "auto")
+            best = found if found.objective() < _CLEARLY_BETTER * best.objective() else best
+    return best.result()
+
+
+def _is_linear(start: Field, sample: Evidence, best: Step, shift: float) -> bool:
+    """Whether the first step went all the way, or nothing is left to explain."""
+    first, solution = Step.taken(start, sample, best.free, shift, "auto").result(), best.solution
+    values = [[field.parameters[symbol] for symbol in best.free] for field in (start, first, best.result())]
+    went, left = np.abs(np.diff(values, axis=0))
+    return bool((left < _SETTLED * went).all()) or best.objective() < _DEPENDENT * solution.squares[-1, -1]
 
 
 @dataclass(frozen=True)
@@ -132,6 +218,23 @@ class Identifiability:
 
     undetermined: tuple[sp.Symbol | str, ...] = ()
     held: frozenset[sp.Symbol] = frozenset()
+
+    @classmethod
+    def of(
+        cls, dynamics: Field, estimated: Sequence[sp.Symbol], columns: Array, values: Array
+    ) -> "Identifiability":
+        """From the columns of the forces and the parameters, and the kernel's values in their first rows."""
+        lengths = np.linalg.norm(columns, axis=0)
+        columns = columns / np.where(lengths > 0, lengths, 1)
+        if values.size:
+            span = np.linalg.qr(values)[0]
+            columns[: len(span)] -= span @ (span.T @ columns[: len(span)])
+        null = _null_directions(columns, _ABSORBED if values.size else _DEPENDENT)
+        undetermined = compress([*dynamics.force_names, *estimated], np.linalg.norm(null, axis=0) > 0.02)
+        among_parameters = null[:, len(dynamics.forces) :]
+        count = np.linalg.matrix_rank(among_parameters, tol=0.02) if among_parameters.size else 0
+        order = qr(among_parameters, pivoting=True, mode="r")[1] if count else []
+        return cls(tuple(undetermined), frozenset(estimated[k] for k in order[:count]))
 
     def free(self, estimated: Sequence[sp.Symbol]) -> tuple[sp.Symbol, ...]:
         """The parameters that steps may move."""
@@ -154,18 +257,8 @@ def identifiability(
     while factorisation and not factorisation.exhausted and factorisation.rank < 0.6 * len(observations) - 48:
         factorisation.step()
     columns = np.vstack([observations.targets, observations.unreached])[:, :-1]
-    lengths = np.linalg.norm(columns, axis=0)
-    columns = columns / np.where(lengths > 0, lengths, 1)
-    null = _null_directions(columns, _DEPENDENT)
-    if factorisation and factorisation.rank:
-        span = np.linalg.qr(factorisation.values())[0]
-        columns[: len(span)] -= span @ (span.T @ columns[: len(span)])
-        null = _null_directions(columns, _ABSORBED)
-    undetermined = compress([*dynamics.force_names, *estimated], np.linalg.norm(null, axis=0) > 0.02)
-    among_parameters = null[:, len(dynamics.forces) :]
-    count = np.linalg.matrix_rank(among_parameters, tol=0.02) if among_parameters.size else 0
-    order = qr(among_parameters, pivoting=True, mode="r")[1] if count else []
-    return Identifiability(tuple(undetermined), frozenset(estimated[k] for k in order[:count]))
+    values = factorisation.values() if factorisation else np.empty((0, 0))
+    return Identifiability.of(dynamics, estimated, columns, values)
 
 
 def _null_directions(columns: Array, threshold: float) -> Array:

@@ -33,6 +33,7 @@ class Report:
         count: The number of samples, if the training data hold only some of them.
         floors: The rounding floors of the field and of h, if there are no samples to measure them at.
         states: After a fit to trajectories, each one's denoised states.
+        measured: What the columns of its records held, if not the coordinates.
         forecast_error: Then also the error of forecasts on stretches that were held out.
         outliers: The indices of the samples that were set aside, or such an array for each run.
         doubts: The text of each `FitWarning` that the fit gave.
@@ -48,6 +49,7 @@ class Report:
     count: float | None = None
     floors: tuple[float, float] | None = None
     states: tuple[Array, ...] | None = None
+    measured: tuple[sp.Expr, ...] | None = None
     forecast_error: Mapping[str, float] | None = None
     outliers: Indices | tuple[Indices, ...] = field(default_factory=lambda: np.empty(0, np.intp))
     doubts: tuple[str, ...] = ()
@@ -180,11 +182,12 @@ class Fitted(Field):
         states = sampled[:: len(sampled) // 64 + 1]
         # Towards another sample, so that the steps stay in the chart, and exactly representable.
         steps = (states + 2.0**-30 * (np.roll(states, 1, axis=0) - states)) - states
-        trios = [[f(states + k * steps) for k in range(3)] for f in (self.vector_field, self.hamiltonian)]
+        points = [self.split(states + k * steps) for k in range(3)]
+        trios = [[f(*some) for some in points] for f in (self.vector_field, self.hamiltonian)]
         (field_noise, energy_noise) = (
             np.sqrt(np.mean((a - 2 * b + c) ** 2, axis=0) / 6) for a, b, c in trios
         )
-        spreads = sampled.std(axis=0) + np.finfo(float).tiny ** 0.25
+        spreads = self.split(sampled)[0].std(axis=0) + np.finfo(float).tiny ** 0.25
         speed = np.linalg.norm(np.sqrt(np.mean(trios[0][0] ** 2, axis=0)) / spreads)
         return float(np.linalg.norm(field_noise / spreads) / speed) if speed else 0.0, float(energy_noise)
 

@@ -1,6 +1,7 @@
 """A fit from start to end: given observations, tune, solve and check."""
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -12,7 +13,14 @@ from symham.dynamics.field import Field
 from symham.errors import FitWarning, InputError, UndeterminedWarning, warn
 from symham.learning.checking import Findings, findings
 from symham.learning.default_kernel import chosen_kernel
-from symham.learning.estimation import Identifiability, Step, identifiability, settled, without_kernel_part
+from symham.learning.estimation import (
+    Identifiability,
+    Step,
+    best_nearby,
+    identifiability,
+    settled,
+    without_kernel_part,
+)
 from symham.learning.evidence import Evidence, Noise, Samples
 from symham.learning.fitted import Fitted, Report, Request, Training
 from symham.learning.knobs import Knobs, has_unknowns
@@ -22,9 +30,13 @@ from symham.learning.problem import Problem
 from symham.learning.ridge import MOST_EXACT_ROWS, bounded, dense_shift
 from symham.learning.tuning import Tuned, tuned, widened
 from symham.runtime.threads import serial_blas
+from symham.solvers.observations import Gram, RidgeError
 
 _ROUNDS = 2  # Of weighing the components and estimating the constants, before the final search.
 _SPREAD_GROUPS = 5000  # For the spread of the features.
+_FEW_GROUPS = 200
+_MOST_GROWTH = 16  # Powers of ten.
+_FIRM = 1e-5  # A shift, as a share of the Gram diagonal.
 _ROUGH_GROUPS, _TUNING_GROUPS = 20_000, 50_000
 
 
@@ -95,7 +107,20 @@ def examined(problem: Problem, settings: Settings, evidence: Evidence) -> Settin
 def solved(problem: Problem, settings: Settings, evidence: Evidence) -> Step:
     """Solve, until the estimates settle if there are any."""
     free = settings.known.free(problem.estimated)
+    for growth in 10.0 ** np.arange(0 if problem.ridge else _MOST_GROWTH):
+        # New estimates can enlarge the Gram matrix until a shift that was tuned beside it is lost.
+        with suppress(RidgeError):
+            return settled(settings.dynamics, evidence, free, growth * settings.shift, problem.method)
     return settled(settings.dynamics, evidence, free, settings.shift, problem.method)
+
+
+def guessed(problem: Problem, settings: Settings, evidence: Evidence) -> Settings:
+    """With the constants near their best optimum. Tuned beside wrong ones, a kernel would turn rough."""
+    dynamics, free = settings.dynamics, settings.known.free(problem.estimated)
+    scale = Gram(evidence.at_most(_FEW_GROUPS).observations(dynamics), dynamics.loops).scale
+    # The kernel part and the forces come first. Before that, a constant in them has no effect.
+    start = Step.taken(dynamics, evidence.at_most(_SPREAD_GROUPS), (), shift := _FIRM * scale or 1.0, "auto")
+    return replace(settings, dynamics=best_nearby(start.result(), evidence, free, shift))
 
 
 def checked(
@@ -111,7 +136,7 @@ def checked(
     request = _request(problem, evidence) if request is None else request
     if not problem.estimated and not request.structure:
         settings = examined(problem, replace(settings, dynamics=dynamics), evidence)
-    ridge = problem.ridge_for(evidence.count) or settings.shift / evidence.count or None
+    ridge = problem.ridge_for(evidence.count) or (step.shift or settings.shift) / evidence.count or None
     report = reported(step, evidence, ridge, problem.estimated, settings.known.undetermined)
     training = Training(evidence, step.solution.factor if settings.bounded else None, request)
     fitted = Fitted.of(dynamics, report, training)
@@ -120,6 +145,13 @@ def checked(
         if isinstance(some := evidence.at_most(_TUNING_GROUPS), Samples):
             found = findings(replace(fitted, training=replace(training, evidence=some)), some)
         fitted = replace(fitted, report=replace(report, unresolved=found.unresolved, doubts=found.doubts))
+    if step.doubt:
+        fitted = replace(fitted, report=replace(fitted.report, doubts=(step.doubt, *fitted.report.doubts)))
+    return announced(fitted).keeping(step.solution.factor)
+
+
+def announced(fitted: Fitted) -> Fitted:
+    """Warn of a fit's doubts, and of what it leaves undetermined."""
     for doubt in fitted.report.doubts:
         warn(doubt, FitWarning)
     if names := fitted.undetermined:
@@ -128,7 +160,7 @@ def checked(
             "for a change. Each has an infinite standard error.",
             UndeterminedWarning,
         )
-    return fitted.keeping(step.solution.factor)
+    return fitted
 
 
 def reported(
@@ -194,9 +226,8 @@ def _searched(problem: Problem, settings: Settings, given: Samples, request: Req
     reweighs = problem.ridge is None and not problem.blank.system.declares_metric
     samples = roughly_screened(settings.dynamics, given, False, reweighs) if request else given
     if problem.estimated:
-        # The kernel part and the forces come first. Before that, a constant in them has no effect.
         held = replace(settings, known=Identifiability(held=frozenset(problem.estimated)))
-        settings = examined(problem, _roughly(problem, retuned(problem, held, samples), samples), samples)
+        settings = guessed(problem, examined(problem, guessed(problem, held, samples), samples), samples)
     for _ in range(_ROUNDS):
         # New estimates can change all that is left to the kernel, and new weights only a little.
         settings = retuned(

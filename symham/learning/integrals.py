@@ -21,7 +21,7 @@ class Integrals(Evidence):
     The error is |values - weights @ field|^2, so the rows' noise must be uncorrelated and of one size.
 
     Attributes:
-        states: (n, d) nodes.
+        states: (n, d + k) nodes, each followed by the values of its inputs.
         weights: Sparse (rows, n * d), on the field's components, node by node.
         values: (rows,).
         boundaries: (groups + 1,): the row at which each group starts, and last the number of rows.
@@ -37,14 +37,18 @@ class Integrals(Evidence):
         return len(self.boundaries) - 1
 
     @property
+    def dimension(self) -> int:
+        return self.weights.shape[1] // max(len(self.states), 1)
+
+    @property
     def count(self) -> float:
-        return len(self.values) / self.states.shape[1]
+        return len(self.values) / self.dimension
 
     def take(self, groups: Selection) -> "Integrals":
         starts, sizes = self.boundaries[:-1][groups], np.diff(self.boundaries)[groups]
         boundaries = np.append(0, np.cumsum(sizes))
         rows = np.repeat(starts - boundaries[:-1], sizes) + np.arange(boundaries[-1])
-        weights, d = self.weights[rows], self.states.shape[1]
+        weights, d = self.weights[rows], self.dimension
         used = np.zeros(len(self.states), bool)
         used[nodes := weights.indices // d] = True
         columns = (np.cumsum(used) - 1)[nodes] * d + weights.indices % d

@@ -8,12 +8,12 @@ from typing import Any, Literal
 import numpy as np
 import sympy as sp
 
-from symham.algebra.expressions import declared, declared_symbols, shown
+from symham.algebra.expressions import declared, declared_symbols, one_or_several, shown, time
 from symham.declare.kernel import Kernel, declared_kernel, positive_number
 from symham.declare.parameters import declared_parameters
 from symham.declare.system import System
 from symham.dynamics.field import Field, checked_system
-from symham.dynamics.inputs import declared_forces
+from symham.dynamics.inputs import declared_forces, declared_inputs
 from symham.errors import DeclarationError, InputError
 from symham.kernels import Gaussian
 from symham.learning.evidence import Evidence
@@ -65,10 +65,13 @@ class Problem:
         forces: Sequence[Sequence[sp.Expr]] = (),
         known: sp.Expr | None = None,
         estimate: Mapping[sp.Symbol, float] | None = None,
+        inputs: Sequence[sp.Symbol] = (),
+        measured: Sequence[sp.Expr] = (),
     ) -> "Problem":
         """From the arguments that users give to a fit."""
         system, constants, estimated = _with_guesses(checked_system(system), estimate)
-        symbols = (*system.symbols, *constants)
+        inputs = declared_inputs(inputs, (*system.symbols, *constants))
+        symbols = (*system.symbols, *constants, *inputs, time)
         blank = Field(
             system,
             declared(0 if known is None else known, symbols, "the known part"),
@@ -76,12 +79,13 @@ class Problem:
             forces=(fields := declared_forces(forces, system.dimension, symbols)),
             force_coefficients=np.zeros(len(fields)),
             constants=constants,
+            inputs=inputs,
         )
         if blank.kernel is None and blank.known == 0 and not blank.forces:
             raise InputError("With kernel=False there is nothing to fit. Give `known` or `forces`.")
         if ridge is not None and not callable(ridge):
             ridge = positive_number(ridge, "the ridge")
-        _require_used(estimated, blank)
+        _require_used(estimated, blank, measured)
         return cls(blank, estimated, ridge, checked_method(method))
 
     def ridge_for(self, count: float) -> float | None:
@@ -91,6 +95,16 @@ class Problem:
         """Ridge times N, if the ridge is given."""
         ridge = self.ridge_for(evidence.count)
         return ridge and ridge * evidence.count
+
+
+def declared_measured(measured: Any, system: System, estimate: Any) -> tuple[sp.Expr, ...]:
+    """The expressions that a record's columns hold."""
+    system, constants, _ = _with_guesses(checked_system(system), estimate)
+    symbols = (*system.symbols, *constants)
+    quantities = tuple(declared(e, symbols, "`measured`") for e in one_or_several(measured, "`measured`"))
+    if not quantities or not all(quantity.has(*system.coordinates) for quantity in quantities):
+        raise DeclarationError(f"`measured` must list expressions in the state, but is {shown(quantities)}.")
+    return quantities
 
 
 def checked_kernel(kernel: Any) -> Kernel | None:
@@ -118,8 +132,8 @@ def _with_guesses(
     )
 
 
-def _require_used(estimated: Sequence[sp.Symbol], blank: Field) -> None:
-    pieces = blank.form.expressions
+def _require_used(estimated: Sequence[sp.Symbol], blank: Field, measured: Sequence[sp.Expr]) -> None:
+    pieces = [*blank.form.expressions, *measured]
     if unused := [symbol.name for symbol in estimated if not any(piece.has(symbol) for piece in pieces)]:
         raise DeclarationError(
             f"Cannot estimate {', '.join(unused)}: neither the system, `known` nor a force depends on it."

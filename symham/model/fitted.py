@@ -20,6 +20,7 @@ from symham.learning.updating import updated
 from symham.model.dynamics import Dynamics
 from symham.runtime.atomic import StrPath
 from symham.runtime.functionals import Array, Indices
+from symham.trajectories.states import states_of
 
 
 class Model(Fitted, Dynamics):
@@ -46,6 +47,10 @@ class Model(Fitted, Dynamics):
         With ``retune=False`` every setting is kept, and with ``True`` they are tuned again in any case.
         """
         return self.holding(updated(self, z, zdot, weights, retune))
+
+    def states_of(self, run: Any) -> Array:
+        """The (n, d) states behind a new run, given as in `fit_trajectories`, with the model held fixed."""
+        return states_of(self, run)
 
     def aligned(self, z: ArrayLike, energies: ArrayLike, **options: Any) -> Self:
         """The model plus the function of the Casimirs that best matches known energies."""

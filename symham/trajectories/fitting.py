@@ -1,74 +1,95 @@
 """A fit to trajectories from start to end."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import sympy as sp
-from numpy.typing import ArrayLike
 
 from symham.declare.chart import Chart
 from symham.declare.lagrangian import LagrangianSystem
 from symham.declare.system import System, declared_system
 from symham.kernels import Gaussian
 from symham.learning.fitted import Fitted
-from symham.learning.fitting import checked
-from symham.learning.problem import KernelChoice, Problem, Ridge
+from symham.learning.fitting import announced
+from symham.learning.problem import KernelChoice, Problem, Ridge, declared_measured
 from symham.runtime.threads import serial_blas
-from symham.trajectories.coordinates import Coordinates
+from symham.trajectories import passes, states
+from symham.trajectories.doubts import doubts
 from symham.trajectories.forecasts import held_out_error
 from symham.trajectories.measurements import Measurements
-from symham.trajectories.passes import converged, tuned
 from symham.trajectories.recording import Recording
-from symham.trajectories.refinement import Refinement
+from symham.trajectories.scales import Scales
+from symham.trajectories.smoothing import Smoothing
+from symham.trajectories.switches import Switches
+from symham.trajectories.tuning import Progress
+from symham.trajectories.uncertainty import uncertainty
 
 
 def learned_from_runs(
     system: System,
-    trajectories: Iterable[tuple[ArrayLike, ArrayLike]],
+    trajectories: Any,
     kernel: KernelChoice,
     ridge: Ridge,
-    forces: Sequence[Sequence[sp.Expr]],
+    forces: Sequence[Any],
     method: str,
     known: sp.Expr | None,
     estimate: Mapping[sp.Symbol, float] | None,
+    measured: Sequence[sp.Expr] | None,
 ) -> Fitted:
-    recording = Recording.checked(trajectories, declared_system(system))
-    if isinstance(system, LagrangianSystem) and recording.values.shape[1] < system.dimension:
+    columns = None if measured is None else declared_measured(measured, system, estimate)
+    recording = Recording.checked(trajectories, declared_system(system), columns)
+    if isinstance(system, LagrangianSystem) and not set(system.coordinates) <= set(recording.measured):
         known = system.energy if known is None else known
         kernel = _on_positions(system) if kernel is None else kernel
     kernel = _on_logarithms(system.chart, recording) if kernel is None else kernel
-    return _learned(Problem.declared(system, kernel, ridge, method, forces, known, estimate), recording)
+    problem = Problem.declared(
+        system,
+        kernel,
+        ridge,
+        method,
+        forces,
+        known,
+        estimate,
+        inputs=recording.input_symbols,
+        measured=columns or (),
+    )
+    return _learned(problem, recording, columns)
 
 
 @serial_blas()
-def _learned(problem: Problem, recording: Recording) -> Fitted:
+def _learned(problem: Problem, recording: Recording, columns: tuple[sp.Expr, ...] | None) -> Fitted:
     measurements = Measurements.of(recording, problem.blank)
-    state = converged(tuned(problem, measurements))
-    return _checked(state, measurements)
+    straightened = replace(problem, blank=Switches.of(problem.blank).straightened(problem.blank))
+    state = passes.converged(passes.tuned(passes.best_start(straightened, measurements)))
+    state = passes.with_sticking_found(passes.without_derived_velocities(state))
+    return _checked(problem, state, passes.joined(state), columns)
 
 
-def _checked(state: Refinement, measurements: Measurements) -> Fitted:
-    assert state.step is not None
-    fitted = checked(state.problem, state.settings, state.evidence, state.step, state.settings.dynamics)
-    denoised = state.smoothing.at_samples()
+def _checked(problem: Problem, state: Progress, best: Smoothing, columns: Any) -> Fitted:
+    """The ``best`` model with its report, and a warning of what cannot be trusted."""
+    blank, measurements = problem.blank, state.measurements
+    model = replace(best.dynamics, forces=blank.forces, inputs=blank.inputs, holds=measurements.drive.chosen)
+    report, training = uncertainty(state, best)
     report = replace(
-        fitted.report,
-        states=measurements.recording.by_run(measurements.as_given(denoised)),
-        forecast_error=held_out_error(measurements, state, denoised),
+        report,
+        measured=columns,
+        states=measurements.recording.by_run(states.at_samples(measurements, best, model)),
+        forecast_error=held_out_error(state),
+        outliers=states.outliers(measurements, state.smoothing),
+        doubts=tuple(doubts(state, best)),
     )
-    return replace(fitted, report=report).keeping(fitted.factor)
+    return announced(Fitted.of(model, report, training))
 
 
 def _on_logarithms(chart: Chart, recording: Recording) -> KernelChoice:
     """A Gaussian that sees the logarithm of what spans orders of magnitude. None leaves the usual default."""
-    coordinates = Coordinates.of(chart, recording.values)
-    if chart.declares_embedding or not coordinates.logarithmic.any():
+    scales = Scales.plain(chart, recording.measured).suited_to(recording.values)
+    if chart.declares_embedding or not scales.logarithmic.any():
         return None
     logarithms = {
         symbol: sp.log(symbol - chart.bounds[symbol][0] if side > 0 else chart.bounds[symbol][1] - symbol)
-        for symbol, side, is_wide in zip(
-            chart.coordinates, coordinates.sides, coordinates.logarithmic, strict=True
-        )
+        for symbol, side, is_wide in zip(recording.measured, scales.sides, scales.logarithmic, strict=True)
         if is_wide
     }
     return Gaussian().on([logarithms.get(feature, feature) for feature in chart.embedding])

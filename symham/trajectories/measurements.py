@@ -1,6 +1,7 @@
-"""A recording made ready to fit: unwrapped, scaled, with its time scales and with any missing velocities."""
+"""A recording made ready to fit: scaled, unwrapped, parted at its gaps, and with its flaws set aside."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -8,14 +9,22 @@ from symham.dynamics.field import Field
 from symham.errors import InputError
 from symham.learning.frames import check_states
 from symham.runtime.functionals import Array
-from symham.trajectories.coordinates import Coordinates
+from symham.trajectories import screening
+from symham.trajectories.drive import Drive
+from symham.trajectories.grid import Grid
 from symham.trajectories.mesh import Mesh
-from symham.trajectories.paths import Paths
+from symham.trajectories.readings import Readings
 from symham.trajectories.recording import Recording
 from symham.trajectories.resolution import Resolution
-from symham.trajectories.splines import followed, spline
+from symham.trajectories.scales import Scales
+from symham.trajectories.smoothing import Smoothing
+from symham.trajectories.switches import Switches
 
 _LONG_STEP = 2.2  # Times the median. Such a step is a gap if the motion turns far in it.
+_MANY_GAPS, _RELATED = 8, 0.9  # Unrelated states are 1.4 spreads apart.
+_FINER = 6
+_PARDON = 0.05  # In spreads.
+_MOST_HALVINGS, _FAR, _CLOSE = 4, 4.0, 3e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,60 +33,115 @@ class Measurements:
 
     Attributes:
         recording: As given, and parted at every gap.
+        scales: Those of its columns.
         resolution: Its time scales.
-        coordinates: Those in which paths are drawn.
-        states: (n, d) in the chart, unwrapped. Missing velocities are the slopes of a spline.
+        values: (n, c), scaled and unwrapped.
+        aside: (n, c): which of them are outliers.
+        drive: The inputs.
     """
 
     recording: Recording
+    scales: Scales
     resolution: Resolution
-    coordinates: Coordinates
-    states: Array
+    values: Array
+    aside: Any
+    drive: Drive
 
     @classmethod
     def of(cls, recording: Recording, dynamics: Field) -> "Measurements":
-        chart, values = dynamics.system.chart, recording.values
-        coordinates = Coordinates.of(chart, values)
-        states = coordinates.unwrapped(values, recording.joined)
-        resolution = Resolution.of(recording, coordinates.from_chart(states))
-        longest = max(_LONG_STEP * np.median(recording.steps), 1.5 * resolution.coarse)
-        given = cls(recording.cut(np.diff(recording.times) > longest), resolution, coordinates, states)
-        complete = given if values.shape[1] == chart.dimension else given._with_velocities()
-        complete._check_states(dynamics)
-        return complete
+        drive = Drive.checked(recording, dynamics)
+        plain = Scales.plain(dynamics.system.chart, recording.measured)
+        recording = _with_bursts_joined(recording, plain)
+        aside = screening.spikes(recording, plain.periods)
+        _check_states(recording, aside, dynamics)
+        scales = plain.suited_to(np.where(aside, np.nan, recording.values))
+        with np.errstate(all="ignore"):
+            given = np.nan_to_num(scales.scaled(recording.values), nan=-np.inf, neginf=-np.inf)
+        given[np.isnan(recording.values)] = np.nan
+        x = scales.unwrapped(np.where(aside, np.nan, given), recording.joined)
+        resolution = Resolution.of(recording, x)
+        if not dynamics.form.inputs:  # Otherwise they explain why the motion starts.
+            aside |= screening.waits(recording, x, resolution)[:, None] & np.isfinite(x)
+        recording = _parted(recording, (np.isfinite(x) & ~aside).any(axis=1), resolution.coarse)
+        return cls(recording, scales, resolution, np.where(aside, given.clip(-1e9), x), aside, drive)
 
-    def mesh(self) -> Mesh:
-        mesh = Mesh.over(self.recording, self.resolution, self.coordinates.chart.dimension)
-        return followed(mesh, self.coordinates.from_chart(self.states))
+    @property
+    def used(self) -> Array:
+        """The values, with NaN for the outliers."""
+        return np.where(self.aside, np.nan, self.values)
 
-    def splined(self) -> Paths:
-        return Paths.splined(self.mesh(), self.coordinates, self.coordinates.from_chart(self.states))
+    def first_readings(self) -> tuple[Mesh, Readings]:
+        """On a mesh whose elements are halved where a polynomial misses the samples more than elsewhere."""
+        # Where a force switches, the path is far smoother than its slope.
+        finer = _FINER if Switches.of(self.drive.dynamics).arguments else 1
+        fine = self.resolution.fine / finer if self.drive.is_affine else 0.0
+        mesh = Mesh.over(self.recording, replace(self.resolution, fine=fine))
+        for _ in range(_MOST_HALVINGS):
+            readings = Readings.on(mesh, self.used)
+            missed = (readings.remainders > _FAR * self.resolution.noise + _CLOSE).any(axis=1)
+            if not (long := missed | (mesh.lengths > 1.5 * self.resolution.coarse / finer)).any():
+                return mesh, readings
+            mesh = mesh.halved(long)[0]
+        return mesh, Readings.on(mesh, self.used)
 
-    def as_given(self, x: Array) -> Array:
-        """(n, d) states at the samples in the chart, with each angle on the turn on which it was given."""
-        states, given = self.coordinates.to_chart(x), self.recording.values
-        states[:, : given.shape[1]] += given - self.states[:, : given.shape[1]]
-        return states
+    def residuals(self, grid: Grid, dynamics: Field, path: Array) -> Array:
+        """(n, c): the values less a path's readings, the short way round. Off the mesh they are NaN."""
+        rows, residuals = grid.mesh.samples[0], np.full(self.values.shape, np.nan)
+        residuals[rows] = self.values[rows] - grid.sensors.read(dynamics, grid.mesh.at_samples(path))
+        return residuals - self.scales.whole_turns(residuals)
 
-    def _with_velocities(self) -> "Measurements":
-        firsts, lasts = self.recording.pieces
-        if (lasts - firsts).max() < 2:
-            raise InputError(
-                "Positions alone show a force only in runs of three or more samples without a gap."
-            )
-        mesh, x = self.mesh(), self.coordinates.from_chart(self.states)
-        slopes = [batch.slopes(spline(batch, *batch.condensed(x))) for batch in mesh.batches]
-        velocities = mesh.gathered(slopes, np.zeros_like(x)) * self.coordinates.stretch(self.states)
-        states = np.hstack([self.states, velocities])
-        return replace(self, coordinates=Coordinates.of(self.coordinates.chart, states), states=states)
+    def reviewed(self, smoothing: Smoothing) -> "Measurements":
+        """With those values set aside, and only those, that the likeliest path cannot explain."""
+        residuals = self.residuals(smoothing.grid, smoothing.dynamics, smoothing.likeliest)
+        # A path that is still poor must not pardon what stood out before.
+        stays = self.aside & ~(np.abs(residuals) < np.maximum(_FAR * self.resolution.noise, _PARDON))
+        aside = stays | screening.misfits(residuals, smoothing)
+        if np.array_equal(aside, self.aside):
+            return self
+        rows, values = smoothing.grid.mesh.samples[0], self.values.copy()
+        states = smoothing.grid.mesh.at_samples(smoothing.likeliest)
+        values[rows] = smoothing.grid.sensors.read(smoothing.dynamics, states) + residuals[rows]
+        return replace(self, values=values, aside=aside)
 
-    def _check_states(self, dynamics: Field) -> None:
-        """Refuse a state outside the chart, by its run and its row."""
-        try:
-            check_states(dynamics, self.states)
-        except InputError:
-            for number, states in enumerate(self.recording.by_run(self.states)):
-                try:
-                    check_states(dynamics, states)
-                except InputError as error:
-                    raise InputError(f"In trajectory {number}: {error}") from None
+    def without(self, columns: Any) -> "Measurements":
+        return replace(self, values=np.where(columns, np.nan, self.values), aside=self.aside & ~columns)
+
+
+def _with_bursts_joined(recording: Recording, plain: Scales) -> Recording:
+    """Long steps that are frequent, and across which little changes, are the rhythm of the sampling."""
+    gaps = np.flatnonzero(recording.within_runs & ~recording.joined)
+    if len(gaps) < _MANY_GAPS:
+        return recording
+    scales = plain.suited_to(recording.values)
+    changes = scales.scaled(recording.values[gaps + 1]) - scales.scaled(recording.values[gaps])
+    changes = (changes - scales.whole_turns(changes))[np.isfinite(changes)]
+    is_rhythm = len(changes) and np.sqrt(np.mean(changes**2)) < _RELATED
+    return replace(recording, joined=recording.within_runs) if is_rhythm else recording
+
+
+def _parted(recording: Recording, filled: Any, coarse: float) -> Recording:
+    """At long steps, and wherever rows with values are far apart or at an end."""
+    rows, piece = np.flatnonzero(filled), recording.piece_numbers
+    spans, joined = np.diff(recording.times[rows]), np.diff(piece[rows]) == 0
+    if not joined.any():
+        raise InputError("There is nothing to fit: no two samples follow each other without a gap.")
+    longest = np.maximum(_LONG_STEP * np.median(spans[joined]), np.where(np.diff(rows) > 1, 3, 1.5) * coarse)
+    bridged = np.zeros(len(recording.joined), bool)
+    bridged[rows[0] : rows[-1]] = np.repeat(joined & (spans <= longest), np.diff(rows))
+    return recording.cut(~bridged)
+
+
+def _check_states(recording: Recording, aside: Any, dynamics: Field) -> None:
+    """Refuse a state outside the chart, by its run and its row."""
+    whole = (np.isfinite(recording.values) & ~aside).all(axis=1)
+    if recording.measured != dynamics.system.coordinates or not whole.any() or dynamics.form.inputs:
+        return
+    states = np.where(whole[:, None], recording.values, recording.values[whole.argmax()])
+    try:
+        check_states(dynamics, states)
+    except InputError:
+        for number, some in enumerate(recording.by_run(states)):
+            try:
+                check_states(dynamics, some)
+            except InputError as error:
+                raise InputError(f"In trajectory {number}: {error}") from None

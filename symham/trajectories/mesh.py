@@ -1,126 +1,164 @@
-"""Cuts the pieces of a recording into elements, which carry Gauss nodes, and joins those into segments."""
+"""Cuts the pieces of a recording into elements, on each of which a path is one polynomial.
 
-from collections.abc import Iterator, Sequence
+A path is an (n, 1 + s, d) array: each element's first state, and its states at s Radau nodes. Collocation at
+those nodes has order 2s - 1, and damps what is too stiff to follow.
+"""
+
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
+from numpy.polynomial import legendre
 
 from symham.runtime.functionals import Array, Indices
+from symham.solvers.sources import spread_choice
 from symham.trajectories.recording import Recording
 from symham.trajectories.resolution import Resolution
-from symham.trajectories.segments import Segments
 
-# A segment's unknowns are coupled densely, so these bound the work for one and the weights of all.
-_UNKNOWNS_OF_SEGMENT = 240
-_WEIGHTS, _MOST_WEIGHTS = 2e6, 8e6
-_UNCOUPLED_NODES = 20
 _FEWEST_ELEMENTS = 50
-_BATCH_ENTRIES = 2**18
+_LONG_RECORD = 5000  # Elements.
+
+
+@dataclass(frozen=True, eq=False)
+class Scheme:
+    """Radau collocation on (0, 1).
+
+    Attributes:
+        nodes: (s,), of which the last is 1.
+    """
+
+    nodes: Array
+
+    @staticmethod
+    @cache
+    def of(stages: int) -> "Scheme":
+        roots = legendre.legroots([*[0] * (stages - 1), -1, 1])
+        return Scheme(np.append((roots[:-1] + 1) / 2, 1))
+
+    @cached_property
+    def points(self) -> Array:
+        """The places at which a path is held."""
+        return np.append(0, self.nodes)
+
+    @cached_property
+    def integrals(self) -> Array:
+        """(1 + s, s): turns the slopes at the nodes into the changes up to the points."""
+        stages = len(self.nodes)
+        primitives = legendre.legint(_lagrange(self.nodes), lbnd=-1) / 2
+        return legendre.legvander(2 * self.points - 1, stages) @ primitives
+
+    def from_points(self, places: Array) -> Array:
+        """(..., 1 + s): turns a path's points into its states at some places."""
+        return legendre.legvander(2 * places - 1, len(self.nodes)) @ _lagrange(self.points)
+
+    def from_nodes(self, places: Array) -> Array:
+        """(..., s): likewise for values that are held at the nodes alone."""
+        return legendre.legvander(2 * places - 1, len(self.nodes) - 1) @ _lagrange(self.nodes)
+
+    def slopes(self, places: Array) -> Any:
+        """(..., 1 + s): turns a path's points into its slopes at some places."""
+        derivatives = 2 * legendre.legder(_lagrange(self.points))
+        return legendre.legvander(2 * places - 1, len(self.nodes) - 1) @ derivatives
+
+
+def _lagrange(places: Array) -> Array:
+    """The Legendre series of the Lagrange polynomials, as columns."""
+    return np.linalg.inv(legendre.legvander(2 * places - 1, len(places) - 1))
 
 
 @dataclass(frozen=True, eq=False)
 class Mesh:
-    """Elements, in the recording's order. A segment starts and ends at a sample, which neighbours share.
+    """Elements, in the recording's order. One that does not start where the last ended opens a piece.
 
     Attributes:
         recording: The samples.
         starts: The row of the recording at which each element starts. A fraction lies between two samples.
         ends: Likewise where it ends.
-        stages: The nodes of an element.
-        dimension: That of the states.
-        coupled: Whether there is room to follow how an error in one coordinate spreads to the others.
-        longest: The most elements that a segment may have, if there is room.
+        opens: Whether it opens a piece.
+        scheme: The nodes of an element.
     """
 
     recording: Recording
     starts: Array
     ends: Array
-    stages: int
-    dimension: int
-    coupled: bool = True
-    longest: float = np.inf
+    opens: Any
+    scheme: Scheme
 
     @classmethod
-    def over(cls, recording: Recording, resolution: Resolution, dimension: int) -> "Mesh":
+    def over(cls, recording: Recording, resolution: Resolution) -> "Mesh":
         starts, ends = _elements(recording, min(resolution.fine, recording.steps.sum() / _FEWEST_ELEMENTS))
         turn = np.quantile(recording.times[ends] - recording.times[starts], 0.95) / resolution.coarse
         is_dense = len(starts) < len(recording.steps)
-        stages = 5 if is_dense or turn > 0.4 else 4 if turn > 0.15 else 3
-        mesh = cls(recording, starts.astype(float), ends.astype(float), stages, dimension)
-        fits = mesh._weights <= _MOST_WEIGHTS and stages * dimension <= _UNKNOWNS_OF_SEGMENT
-        return replace(mesh, coupled=fits)
+        stages = 5 if is_dense or (turn > 0.15 and len(starts) < _LONG_RECORD) else 4 if turn > 0.05 else 3
+        opens = np.append(True, starts[1:] != ends[:-1])
+        return cls(recording, starts.astype(float), ends.astype(float), opens, Scheme.of(stages))
 
-    def halved(self, elements: Any) -> "Mesh":
-        """With the elements of a mask cut in two, at a sample if they have one inside."""
-        middles = (self.starts + self.ends)[elements] / 2
-        middles = np.where((self.ends - self.starts)[elements] > 1, np.floor(middles), middles)
-        starts, ends = (np.sort(np.append(rows, middles)) for rows in (self.starts, self.ends))
-        return replace(self, starts=starts, ends=ends)
-
-    def within(self, recording: Recording) -> "Mesh":
-        """On the same samples with more cuts. Elements across one of those are dropped."""
-        cuts = np.append(0, np.cumsum(~recording.joined))
-        kept = cuts[np.floor(self.starts).astype(int)] == cuts[np.ceil(self.ends).astype(int)]
-        return replace(self, recording=recording, starts=self.starts[kept], ends=self.ends[kept])
+    def __len__(self) -> int:
+        return len(self.starts)
 
     @cached_property
-    def batches(self) -> tuple[Segments, ...]:
-        """The segments, by shape."""
-        firsts = self._first_elements()
-        counts = np.diff(firsts, append=len(self.starts))
-        sizes = (self.ends[firsts + counts - 1] - self.starts[firsts] + 1).astype(int)
-        shapes = np.unique(np.column_stack([counts, sizes]), axis=0)
-        return tuple(b for k, m in shapes for b in self._batches(firsts[(counts == k) & (sizes == m)], k, m))
-
-    @cached_property
-    def elements(self) -> Indices:
-        """The numbers of the elements, batch after batch. Nodes are kept in this order."""
-        return np.concatenate([batch.numbers.ravel() for batch in self.batches])
-
-    def split(self, rows: Any) -> list[Any]:
-        """An array with a row for each node, as (b, N, ...) for each batch."""
-        shapes = [batch.durations.shape for batch in self.batches]
-        parts = np.split(rows, np.cumsum([b * n for b, n in shapes])[:-1])
-        return [part.reshape(*shape, *rows.shape[1:]) for part, shape in zip(parts, shapes, strict=True)]
-
-    def gathered(self, parts: Sequence[Array], default: Array) -> Array:
-        """Each batch's (b, m, d) values at its samples, as (n, d). A shared sample gets their mean."""
-        totals, counts = np.zeros_like(default), np.zeros((len(default), 1))
-        for batch, part in zip(self.batches, parts, strict=True):
-            np.add.at(totals, batch.samples, part)
-            np.add.at(counts, batch.samples, 1)
-        return np.divide(totals, counts, out=default.copy(), where=counts > 0)
+    def lengths(self) -> Array:
+        """(n,) durations."""
+        return self.time_at(self.ends) - self.time_at(self.starts)
 
     @property
-    def _weights(self) -> float:
-        """How many there would be with one element to a segment. Its rows are its steps, or its nodes."""
-        rows = np.minimum(self.ends - self.starts, self.stages).sum() * self.dimension
-        return rows * self.stages * (self.dimension if self.coupled else 1)
+    def usual_length(self) -> float:
+        """The mean duration of an element, where those between the same two samples count as one."""
+        return float(self.lengths.sum() / max(np.count_nonzero(self.starts % 1 == 0), 1))
 
-    def _first_elements(self) -> Indices:
-        """Those of the segments, which are as long as there is room for, and about equal within a piece."""
-        nodes = _UNKNOWNS_OF_SEGMENT / self.dimension if self.coupled else _UNCOUPLED_NODES
-        most = max(int(min(nodes / self.stages, _WEIGHTS / self._weights, self.longest)), 1)
-        opening = np.flatnonzero(np.append(True, self.starts[1:] != self.ends[:-1]))
-        sizes = np.diff(opening, append=len(self.starts))
-        piece = np.repeat(np.arange(len(sizes)), parts := -(-sizes // most))
-        number = np.arange(len(piece)) - (np.cumsum(parts) - parts)[piece]
-        at_sample = np.maximum.accumulate(np.where(self.starts % 1 == 0, np.arange(len(self.starts)), 0))
-        return np.unique(at_sample[opening[piece] + number * sizes[piece] // parts[piece]])
+    def time_at(self, rows: Array) -> Array:
+        times, before = self.recording.times, rows.astype(int)
+        return times[before] + (rows - before) * (times[np.ceil(rows).astype(int)] - times[before])
 
-    def _batches(self, firsts: Indices, count: int, size: int) -> Iterator[Segments]:
-        """The segments with these first elements, which all have so many elements and samples."""
-        nodes, d = count * self.stages, self.dimension
-        entries = len(firsts) * nodes * max(size, nodes * d * (d if self.coupled else 1))
-        for some in np.array_split(firsts, min(-(-entries // _BATCH_ENTRIES), len(firsts))):
-            numbers = some[:, None] + np.arange(count)
-            samples = self.starts[some, None].astype(int) + np.arange(size)
-            times = self.recording.times[samples] - self.recording.times[samples[:, :1]]
-            places = np.column_stack([self.starts[numbers], self.ends[numbers[:, -1]]]) - samples[:, :1]
-            before, after = (np.take_along_axis(times, f(places).astype(int), 1) for f in (np.floor, np.ceil))
-            yield Segments(samples, times, before + places % 1 * (after - before), numbers, self.stages)
+    @cached_property
+    def samples(self) -> tuple[Indices, Indices, Array]:
+        """The rows that lie on the mesh, the element of each, and its place there, from 0 to 1."""
+        firsts = np.where(self.opens, np.ceil(self.starts), np.floor(self.starts) + 1).astype(int)
+        counts = np.floor(self.ends).astype(int) + 1 - firsts
+        elements = np.repeat(np.arange(len(self)), counts)
+        rows = np.arange(len(elements)) + (firsts + counts - np.cumsum(counts))[elements]
+        times = self.recording.times[rows] - self.time_at(self.starts)[elements]
+        return rows, elements, times / self.lengths[elements]
+
+    def at_samples(self, path: Array) -> Array:
+        """A path's states at the rows that lie on the mesh."""
+        _, elements, places = self.samples
+        return np.einsum("np,npd->nd", self.scheme.from_points(places), path[elements])
+
+    def halved(self, chosen: Any) -> tuple["Mesh", Indices]:
+        """With some elements cut in two, at a sample if they have one inside; and each element's parent."""
+        middles = (self.starts + self.ends)[chosen] / 2
+        middles = np.where((self.ends - self.starts)[chosen] > 1, np.floor(middles), middles)
+        starts, ends = (np.sort(np.append(rows, middles)) for rows in (self.starts, self.ends))
+        parents = np.repeat(np.arange(len(self)), 1 + chosen)
+        opens = self.opens[parents] & (starts == self.starts[parents])
+        return replace(self, starts=starts, ends=ends, opens=opens), parents
+
+    def inherited(self, coarser: "Mesh", parents: Indices, path: Array) -> Array:
+        """A path on a coarser mesh, on this one."""
+        offsets = self.time_at(self.starts) - coarser.time_at(coarser.starts)[parents]
+        times = offsets[:, None] + self.lengths[:, None] * self.scheme.points
+        return self.scheme.from_points(times / coarser.lengths[parents, None]) @ path[parents]
+
+    def stretches(self, length: float, most: float = np.inf) -> tuple[Indices, Any]:
+        """A spread sample of about ``most`` elements, in stretches up to a length, and which open one.
+
+        Elements between the same two samples count as one.
+        """
+        counts = np.cumsum(whole := (self.starts % 1 == 0) | self.opens) - 1
+        firsts = counts[self.opens]
+        sizes, piece = np.diff(firsts, append=whole.sum()), np.cumsum(self.opens) - 1
+        parts = np.ceil(sizes / length).clip(1).astype(int)
+        number = (counts - firsts[piece]) * parts[piece] // sizes[piece]
+        opens = self.opens | (np.diff(number, prepend=0) != 0)
+        count = int(opens.sum())
+        kept = spread_choice(count, int(np.clip(count * most / len(self), 1, count)))
+        elements = np.flatnonzero(np.isin(np.cumsum(opens) - 1, kept))
+        return elements, opens[elements]
+
+    def take(self, elements: Indices | slice, opens: Any) -> "Mesh":
+        return replace(self, starts=self.starts[elements], ends=self.ends[elements], opens=opens)
 
 
 def _elements(recording: Recording, span: float) -> tuple[Indices, Indices]:

@@ -1,103 +1,70 @@
 """Tells errors of measurement from errors of the model, by restricted maximum likelihood.
 
 Their ratio decides what kind of fit it is. With exact samples it fits integrals over single steps, and with
-an exact model it fits forecasts over whole segments. A column that is filtered or late gets little weight.
+an exact model it fits one simulation to each run.
 """
-
-from collections.abc import Sequence
-from dataclasses import replace
-from functools import partial
-from typing import Any
 
 import numpy as np
 
 from symham.runtime.functionals import Array
-from symham.runtime.threads import parallel_map
-from symham.solvers.sources import spread_choice
-from symham.trajectories.shooting import Noise, Shot, Whitened
+from symham.trajectories.smoothing import Noise, Smoothing
 
-_MOST_ROWS = 3000
-_MOST_UPDATES = 8
-_SETTLED = 1.0  # In twice the log likelihood.
-_PRIOR = 1.0  # Degrees of freedom that draw a coordinate's variance towards the others'.
-_BARELY_SHOWN, _FADED = 50.0, 0.01  # Degrees of freedom.
-_FADING = 10.0
-_WIDEST_RATIO = 1e6  # Between coordinates. One that happens to fit exactly must not drown the others.
+_STRETCH, _MOST_ROWS = 300, 12_000
+_MOST_UPDATES = 15
+_SETTLED = 0.1  # In twice the log likelihood.
+_PRIOR = 1.0  # Degrees of freedom that draw a variance towards the others of its kind.
+_WIDEST_RATIO = 1e8  # Between those. One that happens to fit exactly must not drown the others.
 _FLOOR = 1e-24
-_LARGEST_CHANGE = 1e4
 
 
-def estimated_noise(shots: Sequence[Shot], guess: Noise) -> tuple[Noise, bool]:
-    """The noise on a sample of the segments. A variance of zero stays zero.
-
-    A flexible model and a little process noise can mimic any few samples, and then forecast nothing. So
-    process noise that the data barely show is faded out, a step a call. The flag says whether that goes on.
-    """
-    sample, share = _sample(shots)
-    noise, freedom = _likeliest(sample, guess)
-    if freedom > _BARELY_SHOWN * share:
-        return noise, False
-    faded = Noise(noise.measurement, np.minimum(noise.process, guess.process) / _FADING)
-    noise, freedom = _likeliest(sample, faded, holds_process=True)
-    return noise, freedom > _FADED * share
+def affordable(smoothing: Smoothing) -> Smoothing:
+    """The whole record, or long stretches of one that is too long to go through many times."""
+    most = _MOST_ROWS / smoothing.shot.transitions.shape[1] / smoothing.grid.stride
+    return smoothing if len(smoothing.grid.mesh) < 2 * most else smoothing.sampled(min(_STRETCH, most), most)
 
 
-def _likeliest(shots: Sequence[Shot], noise: Noise, holds_process: bool = False) -> tuple[Noise, float]:
-    """After Fellner-Schall updates, and the degrees of freedom that the process noise takes up."""
+def estimated_noise(
+    smoothing: Smoothing, fitted: float, whole: bool = False, holds_measurement: bool = False
+) -> Noise:
+    """By Fellner-Schall updates, given the degrees of freedom that the model took. A zero stays zero."""
+    left = max(1 - fitted / max(smoothing.rows, 1), 0.1)
+    sample = smoothing if whole else affordable(smoothing)
     for _ in range(_MOST_UPDATES):
-        sums = parallel_map(partial(_sums, noise=noise), shots)
-        of_measurement, of_process = (np.sum(part, axis=0) for part in zip(*sums, strict=True))
-        measurement, gain = _updated(noise.measurement, *of_measurement)
-        process, more = (noise.process, 0.0) if holds_process else _updated(noise.process, *of_process)
-        freedom, noise = float(of_process[1] @ noise.process), Noise(measurement, process)
+        noise, (of_process, of_measurement) = sample.noise, _squares(sample)
+        measurement, gain = _updated(noise.measurement, of_measurement[0] / left, of_measurement[1])
+        if holds_measurement:
+            measurement, gain = noise.measurement, 0.0
+        process, more = _updated(noise.process, of_process[0] / left, of_process[1])
+        sample = sample.under(Noise(measurement, process))
         if gain + more < _SETTLED:
             break
-    return noise, freedom
+    return sample.noise
 
 
-def _sums(shot: Shot, noise: Noise) -> tuple[Array, Array]:
-    """For each kind of error and each coordinate: the squares that it explains, and is expected to."""
-    whitened = Whitened(shot, noise)
+def process_freedom(smoothing: Smoothing) -> float:
+    """The degrees of freedom that the model's own errors take up."""
+    return float(_squares(smoothing)[0][1].sum())
 
-    def squares(rows: Array, scale: Any, count: int) -> Array:
-        seen, expected = (
-            (rows.mT @ whitened.residuals)[..., 0] ** 2,
-            np.einsum("...ij,...ij->...j", rows, rows),
-        )
-        return np.array([shot.by_coordinate(entries / scale, count) for entries in (seen, expected)])
 
+def _squares(smoothing: Smoothing) -> tuple[Array, Array]:
+    """For the process and for the measurements: the squares that each entry explains, and is expected to."""
+    grid, (_, shocks, errors) = smoothing.grid, smoothing.smoothed
+    of_shocks, of_errors = smoothing.filter.leverages()
+    present = (grid.readings.weights > 0) & (grid.slack == 0)[:, None, None]
     return (
-        squares(whitened.projection, 1, len(noise.measurement)),
-        squares(whitened.weights, shot.durations, len(noise.process)),
+        (grid.slack == 0) @ np.reshape([shocks**2, of_shocks], (2, len(present), -1)),
+        np.einsum("knct,nct->kc", np.reshape([errors**2, of_errors], (2, *present.shape)), present),
     )
 
 
-def _updated(variances: Array, seen: Array, expected: Array) -> tuple[Array, float]:
+def _updated(variances: Array, seen: Array, freedom: Array) -> tuple[Array, float]:
     """The next variances, and about how much likelihood they gain."""
-    if not (free := (variances > 0) & (expected > 0)).any():
+    if not (free := (variances > 0) & (freedom > 0)).any():
         return variances, 0.0
-    old, freedom = variances[free], (variances * expected)[free]
-    own = np.maximum(old * seen[free] / expected[free], _FLOOR)
+    old, freedom = variances[free], freedom[free]
+    own = np.maximum(old * seen[free] / freedom, _FLOOR)
     own = np.maximum(own, own.max() / _WIDEST_RATIO)
     prior = _PRIOR * min(freedom.mean(), 1)
-    new = (freedom * own + prior * np.exp(np.log(own).mean())) / (freedom + prior)
     variances = variances.copy()
-    variances[free] = new = new.clip(old / _LARGEST_CHANGE, None)
+    variances[free] = new = (freedom * own + prior * np.exp(np.log(own).mean())) / (freedom + prior)
     return variances, float(freedom @ np.log(new / old) ** 2 / 2)
-
-
-def _sample(shots: Sequence[Shot]) -> tuple[list[Shot], float]:
-    share = _MOST_ROWS / sum(shot.values.size for shot in shots)
-    ends = np.cumsum([len(shot.values) for shot in shots])
-    chosen = spread_choice(int(ends[-1]), int(min(max(share * ends[-1], 4), ends[-1])))
-    parts = np.split(chosen, np.searchsorted(chosen, ends[:-1]))
-    return [
-        _taken(shot, part - end + len(shot.values))
-        for shot, part, end in zip(shots, parts, ends, strict=True)
-        if len(part)
-    ], len(chosen) / ends[-1]
-
-
-def _taken(shot: Shot, segments: Any) -> Shot:
-    names = "durations", "response", "values", "field", "offset"
-    return replace(shot, **{name: getattr(shot, name)[segments] for name in names})

@@ -1,63 +1,205 @@
-"""The order of the passes that alternate between paths and model, until each is the best for the other."""
+"""The order of the passes that alternate between path, noise and model, until each suits the others."""
+
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from symham.errors import InputError, NumericalError
+from symham.learning.estimation import other_guesses
 from symham.learning.problem import Problem
 from symham.runtime.progress import progress
+from symham.trajectories.doubts import MATERIAL, unexplained
 from symham.trajectories.measurements import Measurements
-from symham.trajectories.refinement import Refinement
+from symham.trajectories.noise import affordable, estimated_noise, process_freedom
+from symham.trajectories.readings import Readings
+from symham.trajectories.smoothing import Noise, Smoothing
+from symham.trajectories.start import kinematic
+from symham.trajectories.tuning import Progress
 
-_MOST_TUNINGS, _MOST_STALLS = 8, 2
-_PASSES, _WORK = (12, 60), 3e7  # Small problems are the hardest and the cheapest, so they get more passes.
-_GAIN, _FAR = 0.05, 0.3  # For each row.
-_MOST_STEPS, _NEAR = 4, 10  # In tolerances.
+_WARMING, _MOST_PASSES, _MOST_TUNINGS, _MOST_STALLS, _MOST_REMESHES = 6, 40, 4, 2, 12
+_GAIN = 0.2  # For each row: a step that changes so much calls for another search.
+_MOST_TRIES, _WORK, _BETTER = 16, 20_000_000, 0.8
+_GROWTH = 1.1  # Of the mesh.
+_CORRELATED, _LONG_RUN = 0.2, 20
+_NEGLIGIBLE, _ROUNDING = 1e-5, 2e-7  # In spreads.
+_PROMISING, _GOOD = 0.5, 0.15  # The misfit of a simulation, in spreads, before and after it is fitted.
+ANCHOR = 0.03
+_MOST_JOINING = 12
 
 
-def tuned(problem: Problem, measurements: Measurements) -> Refinement:
-    """A first model, with the noise and the kernel that suit it."""
-    return _warmed(Refinement.begun(problem, measurements)).retuned().stepped()
+def best_start(problem: Problem, measurements: Measurements) -> Progress:
+    """The fit under a smooth kernel. If that does not explain the record, other first guesses are tried."""
+    best = _warmed(Progress.begun(problem, measurements))
+    if (
+        not problem.estimated
+        or best.is_exact
+        or (least := unexplained(best, best.smoothing).max()) < MATERIAL
+    ):
+        return best
+    # Where the splines give the whole state, the constants have been searched for as in `fit`.
+    tries = 0 if not best.hides else min(_MOST_TRIES, _WORK // best.smoothing.shot.propagator.size)
+    for guesses in other_guesses(problem.blank, best.free, tries):
+        with suppress(InputError, NumericalError):
+            trial = _warmed(
+                Progress.begun(replace(problem, blank=problem.blank.with_values(guesses)), measurements)
+            )
+            if (miss := unexplained(trial, trial.smoothing).max()) < _BETTER * least:
+                best, least = trial, miss
+        if least < MATERIAL:
+            break
+    return best
 
 
-def converged(state: Refinement) -> Refinement:
-    """Noise and kernel are tuned while the model still moves far. Then they are held, so that it settles."""
-    tunings, least, stalls = 1, np.inf, 0
+def _warmed(state: Progress) -> Progress:
+    """With the path put right. A search for the kernel on wrong paths would end in a rough one."""
+    for _ in range(_WARMING * (1 + state.hides)):
+        state = state.reweighed().remeshed().smooth().stepped().with_best_holds()
+        if not _has_gained(state, _GAIN / (1 + 3 * state.hides)):
+            break
+    return state
+
+
+def tuned(state: Progress) -> Progress:
+    return state.reweighed().remeshed().retuned(evenly=True).stepped().with_best_holds()
+
+
+def converged(state: Progress) -> Progress:
+    """After passes until the model stands still, or until they run out."""
+    tunings, stalls, gained = 1, 0, state.settings.dynamics.kernel is not None
     with progress("Refining") as bar:
-        for _ in range(int(np.clip(_WORK / state.evidence.weights.nnz, *_PASSES))):
-            if state.fading:
-                state = nearly_settled(state).retuned().stepped()
-            elif state.distance < state.tolerance or stalls == _MOST_STALLS:
-                break
-            elif _has_gained(state) and tunings < _MOST_TUNINGS:
-                state, tunings = state.retuned().stepped(), tunings + 1
-            else:
-                least, state = min(least, state.distance), state.renewed().stepped()
-                stalls += state.distance > least
+        for count in range(_MOST_PASSES):
+            before, state = state, state.reweighed()
+            if state.level < _ROUNDING:
+                return replace(state.stepped(), settled=True)
+            state = state.remeshed() if count < _MOST_REMESHES else state
+            # The search waits until the path has caught up with the last one.
+            if gained and tunings < _MOST_TUNINGS and (count % 3 == 2 or not _has_gained(before)):
+                state, tunings, gained = state.retuned(), tunings + 1, False
+            state = state.stepped()
+            assert state.stride is not None
+            gained |= _has_gained(state) and state.settings.dynamics.kernel is not None
+            if _NEGLIGIBLE / 10 > state.level > before.level / 2:  # What is left is rounding error.
+                return replace(state, settled=True)
+            stalls = stalls + 1 if state.stride.stalled else 0
+            changes = (gained and tunings < _MOST_TUNINGS) or len(state.smoothing.grid.mesh) > _GROWTH * len(
+                before.smoothing.grid.mesh
+            )
+            if stalls == _MOST_STALLS or (state.stride.is_settled and not changes):
+                return replace(
+                    state,
+                    settled=not stalls
+                    or state.stride.distance < _GAIN * state.smoothing.rows
+                    or state.level < _NEGLIGIBLE,
+                )
             bar.update()
-    return state
+    return replace(state, settled=False)
 
 
-def _has_gained(state: Refinement) -> bool:
-    """Whether the last step lowered the misfit so far that the noise must be estimated again."""
-    return state.distance > _GAIN * state.size + _NEAR and state.smoothing.misfit < (1 - _GAIN) * state.size
+def _has_gained(state: Progress, gain: float = _GAIN) -> bool:
+    stride = state.stride
+    return (
+        stride is not None
+        and not stride.stalled
+        and stride.distance > gain * stride.regression.rows + stride.tolerance
+    )
 
 
-def nearly_settled(state: Refinement) -> Refinement:
-    """After a few more steps, with the noise and the kernel held."""
-    for _ in range(_MOST_STEPS):
-        if state.distance < _NEAR * state.tolerance:
-            break
-        state = state.renewed().stepped()
-    return state
+def _derived_velocities(state: Progress) -> Any:
+    """(c,): the columns that hold the rates of others, if their errors are not a sensor's own.
+
+    Smoothed or late velocities disagree with the positions in the same way from one sample to the next.
+    """
+    smoothing, measurements = state.smoothing, state.measurements
+    direct, grid = list(smoothing.grid.sensors.direct), smoothing.grid
+    rates, found = kinematic(grid, smoothing.dynamics, smoothing.shot.path), np.zeros(len(direct), bool)
+    present = np.isfinite(measurements.used)
+    pairs = [
+        (direct.index(q), direct.index(v))
+        for q, v in enumerate(rates)
+        if v >= 0 and q in direct and v in direct
+    ]
+    pairs = [
+        (q, v)
+        for q, v in pairs
+        if present[:, q].sum() >= max(present[:, v].sum() / 2, _LONG_RUN * grid.mesh.opens.sum())
+    ]
+    if not pairs:
+        return found
+    residuals = np.where(
+        present, measurements.residuals(grid, smoothing.dynamics, smoothing.likeliest), np.nan
+    )
+    for column in residuals.T[np.ravel(pairs)]:
+        column = column[np.isfinite(column)]
+        bound = (_CORRELATED + 3 / np.sqrt(len(column))) * (column @ column) + _NEGLIGIBLE**2 * len(column)
+        found[[v for _, v in pairs]] |= column[1:] @ column[:-1] > bound
+    return found
 
 
-def _warmed(state: Refinement) -> Refinement:
-    """With the paths put right under a smooth kernel. A search on wrong paths ends in a rough kernel."""
-    if state.settings.search is not None or state.settings.dynamics.kernel is None:
+def without_derived_velocities(state: Progress) -> Progress:
+    if not (columns := _derived_velocities(state)).any():
         return state
-    for _ in range(_MOST_TUNINGS):
-        state = state.retuned(smooth=True).stepped()
-        if state.is_scarce and state.fading:
-            state = nearly_settled(state)
-        elif state.smoothing.misfit > _FAR * state.size or state.distance < state.tolerance:
-            break
-    return state if state.is_scarce else state.surveyed()
+    measurements, smoothing = state.measurements.without(columns), state.smoothing
+    smoothing = smoothing.on(
+        replace(smoothing.grid, readings=Readings.on(smoothing.grid.mesh, measurements.used))
+    )
+    return converged(
+        replace(state, measurements=measurements, smoothing=smoothing).reweighed().retuned().stepped()
+    )
+
+
+def with_sticking_found(state: Progress) -> Progress:
+    """Fitted again from a simulation, if forces switch. A free path slides where it should stick."""
+    if not state.smoothing.grid.switches.width or (whole := joined(state)) is state.smoothing:
+        return state
+    noise, length = state.smoothing.noise, np.median(whole.grid.mesh.lengths)
+    process = np.minimum(noise.process, ANCHOR * whole.noise.measurement.max() / length)
+    return converged(
+        replace(state, smoothing=whole.under(Noise(noise.measurement, process))).remeshed().stepped()
+    )
+
+
+def joined(state: Progress) -> Smoothing:
+    """The fit of one simulation to each piece, if the model is good enough for that, and else the fit so far.
+
+    A model is never quite right, and the noise that stands for its errors hides what builds up slowly, such
+    as light damping. A simulation shows that, and little else. So the fit so far keeps a small weight.
+    """
+    smoothing, stride = state.smoothing, state.stride
+    assert stride is not None
+    if (
+        state.is_exact
+        or state.level < _NEGLIGIBLE
+        or smoothing.grid.stride > 1
+        or process_freedom(affordable(smoothing)) < 1e-2
+    ):
+        return smoothing
+    stepper = replace(state.stepper, extra=lambda dynamics: ANCHOR * stride.regression.seen_from(dynamics))
+    try:
+        whole = _simulation(smoothing)
+        for _ in range(_MOST_JOINING if _misfit(whole, state) < _PROMISING else 0):
+            last = stepper.taken(whole)
+            whole = last.smoothing.under(estimated_noise(last.smoothing, 0, whole=True))
+            if last.is_settled or last.stalled:
+                break
+        whole = whole.settled()
+    except InputError:  # A simulation may run into a singularity.
+        return smoothing
+    return whole if _misfit(whole, state) < _GOOD else smoothing
+
+
+def _simulation(smoothing: Smoothing) -> Smoothing:
+    noise = smoothing.noise
+    blur = noise.process.max() * np.median(smoothing.grid.mesh.lengths)
+    whole = smoothing.under(Noise(noise.measurement + blur, 0 * noise.process)).settled()
+    return whole.under(estimated_noise(whole, 0, whole=True))
+
+
+def _misfit(whole: Smoothing, state: Progress) -> float:
+    """What a simulation misses beyond the noise of the sensors."""
+    samples = whole.grid.readings.weights.sum(axis=2).mean(axis=0) / (whole.grid.readings.weights > 0).sum(
+        axis=2
+    ).mean(axis=0).clip(1e-9)
+    excess = (whole.noise.measurement - state.smoothing.noise.measurement) / samples.clip(1)
+    return float(np.sqrt(excess.max(initial=0)))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import sympy as sp
 from scipy.ndimage import rank_filter
 
 from symham.algebra.expressions import shown
@@ -12,7 +13,9 @@ from symham.declare.lagrangian import LagrangianSystem
 from symham.declare.system import System
 from symham.errors import InputError
 from symham.runtime.functionals import Array, Indices
-from symham.runtime.states import as_numbers, checked_states
+from symham.runtime.states import as_numbers, by_name, checked_states
+
+Columns = tuple[sp.Expr, ...]
 
 _GAP = 5.0  # Times the usual step.
 
@@ -23,31 +26,55 @@ class Recording:
 
     Attributes:
         times: (n,).
-        values: (n, d) states, or (n, d / 2) positions alone.
+        values: (n, c), with NaN for what was not measured.
+        measured: What each column holds.
         joined: (n - 1,): whether the dynamics lead from each sample to the next, as within a *piece*.
         run_starts: The first sample of each run.
+        inputs: Each run's, as they were given.
     """
 
     times: Array
     values: Array
+    measured: tuple[sp.Expr, ...]
     joined: Any
     run_starts: Indices
+    inputs: tuple[Mapping[Any, Any], ...]
 
     @classmethod
-    def checked(cls, trajectories: Any, system: System) -> "Recording":
-        runs = [_checked_run(run, number, system) for number, run in enumerate(_runs(trajectories))]
-        if len({values.shape[1] for _, values in runs}) > 1:
+    def checked(cls, trajectories: Any, system: System, measured: Columns | None = None) -> "Recording":
+        runs = [_checked_run(run, number, system, measured) for number, run in enumerate(_runs(trajectories))]
+        if len({values.shape[1] for _, values, _ in runs}) > 1:
             raise InputError(
-                "Some trajectories have velocities and some have not. Give them for all or none."
+                "Some trajectories have velocities and some have not. Give them for all or none, with NaN "
+                "where they were not measured."
             )
-        if not any(len(times) > 1 for times, _ in runs):
+        if not any(np.isfinite(values).any(axis=1).sum() > 1 for _, values, _ in runs):
             raise InputError("There is nothing to fit: no trajectory has two samples.")
+        values = np.concatenate([values for _, values, _ in runs])
+        columns = np.flatnonzero(np.isfinite(values).any(axis=0))
         return cls(
-            np.concatenate([times for times, _ in runs]),
-            np.concatenate([values for _, values in runs]),
-            np.concatenate([np.append(~_gaps(np.diff(times)), False) for times, _ in runs])[:-1],
-            np.cumsum([0, *(len(times) for times, _ in runs[:-1])]),
+            np.concatenate([times for times, *_ in runs]),
+            values[:, columns],
+            tuple((measured or system.coordinates)[k] for k in columns),
+            np.concatenate([np.append(~_gaps(np.diff(times)), False) for times, *_ in runs])[:-1],
+            np.cumsum([0, *(len(times) for times, *_ in runs[:-1])]),
+            tuple(inputs for *_, inputs in runs),
         )
+
+    @property
+    def input_symbols(self) -> list[sp.Symbol]:
+        keys = (sp.Symbol(key) if isinstance(key, str) else key for inputs in self.inputs for key in inputs)
+        return list({str(key): key for key in keys}.values())
+
+    @property
+    def piece_numbers(self) -> Indices:
+        """(n,): that of each sample's piece."""
+        return np.append(0, np.cumsum(~self.joined))
+
+    @property
+    def within_runs(self) -> Any:
+        """(n - 1,): whether the next sample is of the same run."""
+        return ~np.isin(np.arange(1, len(self.times)), self.run_starts)
 
     @property
     def steps(self) -> Array:
@@ -72,15 +99,23 @@ def _runs(trajectories: Any) -> list[Any]:
     if isinstance(trajectories, (str, Mapping)) or not isinstance(trajectories, Iterable):
         raise InputError(f"Expected a list of pairs (t, z), but got {shown(trajectories, 80)}.")
     runs = list(trajectories)
-    is_one_run = len(runs) == 2 and hasattr(runs[0], "__len__") and np.isscalar(next(iter(runs[0]), None))
+    is_one_run = (
+        len(runs) in (2, 3) and hasattr(runs[0], "__len__") and np.isscalar(next(iter(runs[0]), None))
+    )
     return [runs] if is_one_run else runs
 
 
-def _checked_run(run: Any, number: int, system: System) -> tuple[Array, Array]:
-    if not isinstance(run, (tuple, list)) or len(run) != 2:
-        raise InputError(f"Trajectory {number} must be a pair (t, z), but is {shown(run, 80)}.")
+def _checked_run(run: Any, number: int, system: System, measured: Columns | None) -> tuple[Array, Array, Any]:
+    if (
+        not isinstance(run, (tuple, list))
+        or len(run) not in (2, 3)
+        or not all(isinstance(x, Mapping) for x in run[2:])
+    ):
+        raise InputError(
+            f"Trajectory {number} must be a pair (t, z), or (t, z, {{u: ...}}), but is {shown(run, 80)}."
+        )
     times = as_numbers(run[0], f"t of trajectory {number}")
-    values = _checked_values(run[1], f"z of trajectory {number}", system)
+    values = _checked_values(run[1], f"z of trajectory {number}", system, measured)
     if times.shape != (len(values),) or not len(values):
         raise InputError(
             f"Trajectory {number} needs one time for each of its one or more states, but t has shape "
@@ -95,25 +130,33 @@ def _checked_run(run: Any, number: int, system: System) -> tuple[Array, Array]:
             f"t of trajectory {number} must rise, but row {row} has {times[row]} after {times[row - 1]}. "
             "Sort the rows by time, and give separate runs as separate pairs (t, z)."
         )
-    return times, values
+    return times, values, run[2] if len(run) > 2 else {}
 
 
-def _checked_values(z: Any, what: str, system: System) -> Array:
-    names = [symbol.name for symbol in system.coordinates]
-    if not hasattr(z, "columns") and not isinstance(z, Mapping):
+def _checked_values(z: Any, what: str, system: System, measured: Columns | None) -> Array:
+    names = [str(quantity) for quantity in measured or system.coordinates]
+    has_positions = isinstance(system, LagrangianSystem) and not measured
+    fields = z.dtype.names if isinstance(z, np.ndarray) else None
+    is_table = hasattr(z, "columns") or isinstance(z, Mapping) or bool(fields)
+    if is_table and measured and not all(quantity.is_Symbol for quantity in measured):
+        labels = [str(label) for label in fields or z]
+        names = labels if len(labels) == len(names) and set(labels) != set(names) else names
+    if not is_table:
         z = as_numbers(z, what)
-        may_be_column = len(names) == (2 if isinstance(system, LagrangianSystem) else 1)
-        z = z[:, None] if z.ndim == 1 and may_be_column else z
-    if isinstance(system, LagrangianSystem) and _lacks_velocities(z, names):
+        z = z[:, None] if z.ndim == 1 and len(names) == 1 + has_positions else z
+    if has_positions and _lacks_velocities(z, names):
         names = names[: len(names) // 2]
-    return checked_states(z, names, what)[0]
+    values = as_numbers(by_name(z, names, what), what)
+    missing = np.isnan(values)
+    rows = checked_states(np.where(missing, 0, values), names, what)[0]
+    return np.where(missing.reshape(rows.shape), np.nan, rows)
 
 
 def _lacks_velocities(z: Any, names: list[str]) -> bool:
     count = len(names) // 2
-    if isinstance(z, np.ndarray):
+    if isinstance(z, np.ndarray) and not z.dtype.names:
         return z.shape[-1:] == (count,)
-    labels = set(map(str, z))
+    labels = set(map(str, z.dtype.names if isinstance(z, np.ndarray) else z))
     return labels.isdisjoint(names[count:]) and (len(labels) == count or names[0] in labels)
 
 

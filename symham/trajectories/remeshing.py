@@ -1,60 +1,50 @@
-"""Fits the mesh to the model: shorter elements at close passes, transients and long steps."""
+"""Fits the mesh to the model: shorter elements at close passes, switches, transients and long steps."""
 
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from symham.runtime.functionals import Array
-from symham.trajectories.segments import Segments, gauss
+from symham.trajectories.measurements import Measurements
+from symham.trajectories.readings import Readings
 from symham.trajectories.smoothing import Smoothing
 
-_MOST_FOR_A_STEP = 3
-_SHORT, _EXACT = 4, 1e-3
-_SHARE = 0.5  # Of the noise.
+_AT_ENDS, _INSIDE = 0.05, 0.5  # Of the noise. Errors at the ends add up along a run, and those inside do not.
+_MOST_FOR_A_STEP, _SPARE = 1.5, 1000  # Elements.
 _NEGLIGIBLE = 1e-8  # In spreads.
 
 
-def remeshed(smoothing: Smoothing) -> Smoothing | None:
-    """On a mesh that suits the model and the noise better, if there is one."""
-    paths, dynamics, noise = smoothing.paths, smoothing.dynamics, smoothing.noise
-    mesh = paths.mesh
-    longest = _SHORT if _samples_are_exact(smoothing) else np.inf
-    has_room = len(mesh.starts) <= _MOST_FOR_A_STEP * len(mesh.recording.steps)
-    if has_room and (long := _unresolved(smoothing)).any():
-        return Smoothing.settled(paths.on(replace(mesh.halved(long), longest=longest)), dynamics, noise)
-    return None if longest == mesh.longest else Smoothing.around(paths.regrouped(longest), dynamics, noise)
+def remeshed(smoothing: Smoothing, measurements: Measurements) -> Smoothing:
+    """With the elements halved whose errors matter beside the noise, the worst first."""
+    most = int(_MOST_FOR_A_STEP * len(measurements.recording.steps)) + _SPARE
+    grid, room = smoothing.grid, most - len(smoothing.grid.mesh)
+    if room <= 0 or not (long := (errors := _errors(smoothing)) > 1).any():
+        return smoothing
+    mesh, parents = grid.mesh.halved(long & (errors >= np.sort(errors)[-min(room, len(errors))]))
+    path, finer = (
+        mesh.inherited(grid.mesh, parents, smoothing.shot.path),
+        Readings.on(mesh, measurements.used),
+    )
+    path = grid.kept_inside(smoothing.dynamics, path, smoothing.shot.path[parents, :1])
+    grid = replace(grid, mesh=mesh, readings=finer, slack=grid.slack[parents])
+    return smoothing.on(grid.driven(measurements.drive, smoothing.dynamics, path), path)
 
 
-def _samples_are_exact(smoothing: Smoothing) -> bool:
-    """Then each says where the system is, and long segments cost time for nothing."""
-    noise, step = smoothing.noise, np.median(smoothing.paths.mesh.recording.steps)
-    is_complete = smoothing.paths.measured == len(noise.process)
-    return is_complete and noise.measurement.max() < _EXACT * step * noise.process.max()
-
-
-def _unresolved(smoothing: Smoothing) -> Any:
-    """For each element of the mesh, whether halving it would change its integrals by as much as the noise."""
-    paths, noise = smoothing.paths, smoothing.noise
-    flags = np.zeros(len(paths.mesh.starts), bool)
-    for batch, path in zip(paths.mesh.batches, smoothing.likeliest, strict=True):
-        half, whole = _errors(smoothing, batch, path)
-        has_samples = (paths.mesh.ends - paths.mesh.starts)[batch.numbers, None] > 1
-        errors = np.where(has_samples, np.maximum(half, whole), whole)[..., : paths.measured]
-        variances = noise.measurement + noise.process[: paths.measured] * np.diff(batch.edges)[..., None]
-        flags[batch.numbers] = (errors > _SHARE * np.sqrt(variances) + _NEGLIGIBLE).any(axis=2)
-    return flags
-
-
-def _errors(smoothing: Smoothing, batch: Segments, path: Array) -> tuple[Array, Array]:
-    """(b, k, d): those of the field's integral over the first half of each element, and over all of it."""
-    coordinates, (count, _, d) = smoothing.paths.coordinates, path.shape
-    (nodes, weights, _), lengths = gauss(batch.stages), np.diff(batch.edges)[..., None]
-    times = batch.edges[:, :-1, None] + lengths * np.concatenate([nodes, nodes / 2, (nodes + 1) / 2])
-    x = (batch.integration(times.reshape(count, -1)) @ path).reshape(-1, d)
-    fallback = np.repeat(smoothing.paths.samples[batch.samples[:, 0]], len(x) // count, axis=0)
-    field = coordinates.field(smoothing.dynamics, coordinates.kept_inside(x, fallback))
-    own, first, second = np.moveaxis(field.reshape(count, -1, 3, batch.stages, d), 2, 0)
-    to_middle = batch.shares(np.zeros(1))[0]
-    half = lengths * (weights @ first / 2 - to_middle @ own)
-    return np.abs(half), np.abs(lengths * (weights @ ((first + second) / 2 - own)))
+def _errors(smoothing: Smoothing) -> Any:
+    """(n,): each element's error over what is allowed, from the field between its nodes."""
+    grid, shot, noise = smoothing.grid, smoothing.shot, smoothing.noise
+    scheme, lengths = grid.mesh.scheme, grid.mesh.lengths[:, None]
+    stages, mirrored = len(scheme.nodes), 1 - scheme.nodes
+    x = grid.kept_inside(smoothing.dynamics, scheme.from_points(mirrored) @ shot.path, shot.path[:, 1:])
+    defects = grid.field(smoothing.dynamics, x, mirrored) - scheme.from_nodes(mirrored) @ shot.field
+    inside = lengths * np.abs(defects).max(axis=1) / stages**2
+    moves = lengths * np.abs(shot.field).max(axis=(1, 2))[:, None] + _NEGLIGIBLE
+    # A rule of the same order shows what a nonlinear field costs. The rest follows from the error inside.
+    ends = np.maximum(
+        lengths * np.abs(scheme.integrals[-1] @ defects), inside * (inside / moves) ** (1 - 1 / stages)
+    )
+    weights = grid.readings.weights
+    least = np.sqrt(noise.measurement[weights.any(axis=(0, 2))].min() / weights.max(axis=(1, 2)).clip(1))
+    allowed = least[:, None] + smoothing.shocks.max(axis=1, keepdims=True)
+    has_inner = ((weights > 0) & (grid.readings.places % 1 > 0)).any(axis=(1, 2)).reshape(-1, 1)
+    return (np.maximum(ends / _AT_ENDS, has_inner * inside / _INSIDE) / (allowed + _NEGLIGIBLE)).max(axis=1)

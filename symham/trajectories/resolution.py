@@ -4,11 +4,12 @@ Sixth differences at a growing stride stay at the level of the noise until the m
 grow like the stride's sixth power. That one curve gives both the noise and the time scale.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from symham.runtime.functionals import Array
+from symham.runtime.functionals import Array, Indices
 from symham.trajectories.recording import Recording
 
 _ORDER = 6
@@ -20,45 +21,63 @@ _FINEST, _COARSEST = 1e-8, 3e-4
 _SATURATED = 0.3
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Resolution:
-    """Two spans of time.
+    """Two spans of time, and the noise.
 
     Attributes:
         fine: That over which a polynomial of degree five follows the path to within the noise.
         coarse: That over which it follows the path roughly. The quickest motion turns by about two radians.
+        noise: (c,): a bound on each column's white noise, which is close where the samples are dense.
     """
 
     fine: float
     coarse: float
+    noise: Array
 
     @classmethod
     def of(cls, recording: Recording, x: Array) -> "Resolution":
-        """From (n, d) unwrapped samples of spread 1."""
-        spans, sizes = _differences(recording, x)
-        found = [scales for size in sizes.T if (scales := _time_scales(spans, size))]
-        if found:
-            return cls(*np.min(found, axis=0))
-        rates = np.sqrt((np.diff(x, axis=0)[recording.joined] ** 2).sum(axis=0) / (recording.steps**2).sum())
-        return cls(0.0, 2 / rates.max() if rates.any() else np.inf)
+        """From (n, c) unwrapped samples of spread 1."""
+        found, noise, rates = [], np.zeros(x.shape[1]), np.zeros(x.shape[1])
+        for k, (rows, piece) in enumerate(columns_of(recording, x)):
+            times, values, joined = recording.times[rows], x[rows, k], np.diff(piece) == 0
+            spans, sizes = _differences(times, values, piece)
+            found += [scales] if (scales := _time_scales(spans, sizes)) else []
+            noise[k] = sizes[0] if len(sizes) else 0
+            if joined.any():
+                rates[k] = np.linalg.norm(np.diff(values)[joined]) / np.linalg.norm(np.diff(times)[joined])
+        fine, coarse = np.min(found, axis=0) if found else (0.0, 2 / rates.max() if rates.any() else np.inf)
+        return cls(fine, coarse, noise)
 
 
-def _differences(recording: Recording, x: Array) -> tuple[Array, Array]:
-    """For strides 1, 2, 4, ...: their times, and (strides, d) differences, scaled to keep white noise."""
-    piece = np.append(0, np.cumsum(~recording.joined))
+def columns_of(recording: Recording, x: Array) -> Iterator[tuple[Indices, Indices]]:
+    """For each column, the rows at which it has a value, and their pieces."""
+    piece = recording.piece_numbers
+    for column in x.T:
+        yield (rows := np.flatnonzero(np.isfinite(column))), piece[rows]
+
+
+def difference_weights(times: Array) -> Array:
+    """For (w, k) times, the weights of the divided difference, scaled to keep white noise as it is."""
+    times = (times - times[:, :1]) / (times[:, -1:] - times[:, :1])
+    weights = np.ones_like(times)
+    for k, unit in enumerate(np.eye(times.shape[1])):
+        weights /= times - times[:, k, None] + unit
+    return weights / np.linalg.norm(weights, axis=1, keepdims=True)
+
+
+def _differences(times: Array, x: Array, piece: Indices) -> tuple[Array, Array]:
+    """For strides 1, 2, 4, ...: their times, and the size of the differences. A kick must not set it."""
     spans, sizes = [], []
-    for stride in 2 ** np.arange(int(np.log2(len(x)))):
+    for stride in 2 ** np.arange(int(np.log2(len(x) + 1))):
         starts = np.flatnonzero(piece[_ORDER * stride :] == piece[: -_ORDER * stride])
         if len(starts) < _FEWEST_WINDOWS:
             break
         windows = starts[:: len(starts) // _MOST_WINDOWS + 1, None] + stride * np.arange(_ORDER + 1)
-        times = recording.times[windows] - recording.times[windows[:, :1]]
-        apart = (times[:, :, None] - times[:, None, :]) / times[:, -1:, None]
-        weights = 1 / (apart + np.eye(_ORDER + 1)).prod(axis=2)
-        weights /= np.linalg.norm(weights, axis=1, keepdims=True)
-        spans.append(np.median(times[:, -1]) / _ORDER)
-        sizes.append(np.sqrt(np.mean(np.einsum("wk,wkd->wd", weights, x[windows]) ** 2, axis=0)))
-    return np.array(spans), np.reshape(sizes, (len(spans), x.shape[1]))
+        squares = np.sum(difference_weights(times[windows]) * x[windows], axis=1) ** 2
+        spans.append(np.median(times[windows[:, -1]] - times[windows[:, 0]]) / _ORDER)
+        sizes.append(np.sqrt(np.minimum(squares, 4 * np.quantile(squares, 0.9)).mean()))
+    return np.array(spans), np.array(sizes)
 
 
 def _time_scales(spans: Array, sizes: Array) -> tuple[float, float] | None:

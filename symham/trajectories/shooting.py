@@ -1,149 +1,132 @@
-"""One Gauss-Newton step of multiple shooting, on a batch of segments.
+"""The model, linearised around a path, as a chain of elements for the Kalman filter.
 
-Around a path x, the slopes at the nodes obey k = f + J (states - x) + w, where f is the field on x and w is
-what the model misses. The samples are then linear in f, in w and in the segment's first state. Whitening
-them, and projecting that state out, leaves rows that are linear in f alone and have independent errors.
+The slopes at an element's nodes obey k = f + J (states - x) + w, where f is the field on the path x and w is
+what the model misses on that element. The readings and the end state are then linear in f, in w and in the
+first state.
 
-Coordinates come in blocks that are treated apart: one block of all, or, with J left out, one for each. Arrays
-start with the axes (segment, block), and their vectors run node by node or sample by sample.
+A system that is too large for that is taken a coordinate at a time, with J left out. So arrays start with an
+axis of N *blocks* of b coordinates: one for each element, or one for each element and coordinate.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from symham.dynamics.field import Field
+from symham.errors import InputError
 from symham.runtime.functionals import Array
-from symham.trajectories.segments import Segments
-
-_ROUNDING = 1e-12  # Of a variance.
-
-
-@dataclass(frozen=True, eq=False)
-class Noise:
-    """The errors of each coordinate.
-
-    Attributes:
-        measurement: The variance of a sample, for each coordinate that is measured.
-        process: (d,): the variance that the model's own errors add to the state in unit time.
-    """
-
-    measurement: Array
-    process: Array
+from symham.runtime.threads import chunks, parallel_map
+from symham.trajectories.grid import Grid
 
 
 @dataclass(frozen=True, eq=False)
 class Shot:
-    """The linearised dependence of a batch's samples on the field.
+    """A linearisation. The r rows of a block are its m readings and its end state.
 
     Attributes:
-        durations: (b, 1, n): the time for which each slope stands.
-        propagator: Turns the first state and the forcing f - J x + w into the slopes.
-        response: Turns them into the samples.
-        values: The samples.
-        field: f.
-        offset: -J x.
-        block: The coordinates in a block.
+        grid: The elements and their data.
+        path: (n, 1 + s, d).
+        dynamics: The model.
+        field: (n, s, d): f.
+        jacobian: (N, b s, b): J, coordinate by coordinate and then node by node, like all such axes.
+        propagator: (N, b s, b s): turns f - J x + w and the first state's pull into the slopes.
+        weights: (N, r, b s): turns them into the rows.
+        transitions: (N, r, b): the rows' dependence on the first state.
+        offsets: (N, r): the rows for f = 0 and w = 0, less the values that were read.
     """
 
-    durations: Array
-    propagator: Array
-    response: Array
-    values: Array
+    grid: Grid
+    path: Array
+    dynamics: Field
     field: Array
-    offset: Array
-    block: int
+    jacobian: Array
+    propagator: Array
+    weights: Array
+    transitions: Array
+    offsets: Array
 
     @classmethod
-    def uncoupled(cls, segments: Segments, design: Array, values: Array, field: Array) -> "Shot":
-        """With J left out, which makes the rows plain integrals. ``field`` is (b, N, d)."""
-        propagator, field = np.eye(design.shape[2])[1:], field.mT[..., None]
-        durations, values = segments.durations[:, None], values.mT[..., None]
-        return cls(durations, propagator, design[:, None], values, field, np.zeros_like(field), 1)
-
-    @classmethod
-    def coupled(
-        cls, segments: Segments, design: Array, values: Array, x: Array, field: Array, jacobian: Array
-    ) -> "Shot":
-        """Given x, f and J at the nodes. The values may be those of the first coordinates only."""
-        count, nodes, d = x.shape
-        feedback = jacobian[:, :, :, None, :] * segments.at_nodes[:, :, None, :, None]
-        feedback = feedback.reshape(count, nodes * d, -1)
-        inverse = np.linalg.inv(np.eye(nodes * d) - feedback[:, :, d:])
-        propagator = np.concatenate([inverse @ feedback[:, :, :d], inverse], axis=2)
-        response = design[:, :, 1:] @ propagator.reshape(count, nodes, -1)
-        response = response.reshape(count, design.shape[1], d, -1)
-        response[..., :d] += design[:, :, :1, None] * np.eye(d)
-        measured = values.shape[2]
-        values, field, offset = (
-            a.reshape(count, 1, -1, 1) for a in (values, field, -jacobian @ x[..., None])
+    def around(cls, grid: Grid, path: Array, dynamics: Field) -> "Shot":
+        nodes, b = path[:, 1:], grid.block
+        field = grid.field(dynamics, nodes)
+        count, stages = len(path) * grid.stride, nodes.shape[1]
+        jacobian = (
+            grid.jacobian(dynamics, nodes, field).swapaxes(1, 2).reshape(count, -1, b)
+            if grid.stride == 1
+            else np.zeros((count, stages, 1))
         )
-        return cls(
-            np.repeat(segments.durations, d, axis=1)[:, None],
-            propagator[:, None],
-            response[:, :, :measured].reshape(count, 1, -1, (nodes + 1) * d),
-            values,
-            field,
-            offset,
-            d,
+        misses, outputs = _outputs(grid, path, dynamics)
+        lengths = np.repeat(grid.mesh.lengths, grid.stride)[:, None, None]
+        integrals = np.tile(grid.mesh.scheme.integrals[1:], (b, 1))
+        propagator = np.empty((count, b * stages, b * stages))
+        weights = np.empty((count, outputs.shape[1], b * stages))
+
+        def collocate(some: slice) -> None:
+            feedback = (lengths[some] * jacobian[some])[..., None] * integrals[:, None]
+            propagator[some] = np.linalg.inv(np.eye(b * stages) - feedback.reshape(propagator[some].shape))
+            reach = outputs[some, :, :, None] * grid.reach[some, :, None]
+            weights[some] = reach.reshape(weights[some].shape) @ propagator[some]
+
+        parallel_map(collocate, chunks(count, 1000 + (b * stages) ** 3))
+        transitions = outputs + weights @ jacobian
+        offsets = misses - applied(weights, _pull(jacobian, nodes))
+        opens = np.repeat(grid.mesh.opens, grid.stride)
+        offsets[opens] += applied(transitions[opens], path[:, 0].reshape(-1, b)[opens])
+        if not np.isfinite(offsets).all():
+            raise InputError("The model or a measured quantity is not finite on the path of the samples.")
+        return cls(grid, path, dynamics, field, jacobian, propagator, weights, transitions, offsets)
+
+    def by_block(self, columns: Array) -> Array:
+        """(n, s, d, k) columns at the nodes of some elements, as (N, b s, k)."""
+        return columns.swapaxes(1, 2).reshape(-1, self.weights.shape[2], columns.shape[3])
+
+    def effects(self, field: Array, dynamics: Field) -> Array:
+        """(N, r, 1): the rows under a model, whose field at the nodes is given."""
+        rows, sensors = (
+            self.offsets + applied(self.weights, self.by_block(field[..., None])[..., 0]),
+            self.grid.sensors,
         )
+        if dynamics is not self.dynamics and sensors.direct.min() < 0:
+            x, present = self.grid.at_readings(self.path), self.grid.readings.weights > 0
+            change = sensors.at_readings(dynamics, x)[0] - sensors.at_readings(self.dynamics, x)[0]
+            rows[:, : -self.grid.block] += (change * present).reshape(len(rows), -1)
+        return rows[..., None]
 
-    @property
-    def forcing_response(self) -> Array:
-        return self.response[..., self.block :]
-
-    @cached_property
-    def misfit(self) -> Array:
-        """What the field leaves of the samples, for the first state and the noise to explain."""
-        return self.values - self.forcing_response @ (self.field + self.offset)
-
-    def tiled(self, numbers: Array, vectors: Array) -> Array:
-        """One number for each coordinate, laid out like such vectors."""
-        numbers = numbers.reshape(self.values.shape[1], -1)
-        return np.tile(numbers, vectors.shape[2] // numbers.shape[1])
-
-    def by_coordinate(self, entries: Array, count: int) -> Array:
-        """The sum for each of ``count`` coordinates of (b, blocks, length) entries."""
-        blocks = entries.shape[1]
-        return entries.reshape(len(entries), blocks, -1, count // blocks).sum(axis=(0, 2)).ravel()
+    def path_from(self, starts: Array, field: Array) -> Array:
+        """That from (N, b) first states, which count from the present path's where a piece opens."""
+        mesh, (count, _, d) = self.grid.mesh, self.path.shape
+        starts = starts.reshape(count, 1, d) + self.path[:, :1] * mesh.opens[:, None, None]
+        forcing = self.by_block(field[..., None])[..., 0] + _pull(self.jacobian, starts - self.path[:, 1:])
+        slopes = applied(self.propagator, forcing).reshape(count, d, -1)
+        return starts + mesh.lengths[:, None, None] * np.einsum("ps,nds->npd", mesh.scheme.integrals, slopes)
 
 
-class Whitened:
-    """A shot under given noise.
+def applied(matrices: Array, vectors: Array) -> Any:
+    return np.einsum("nij,nj->ni", matrices, vectors)
 
-    Attributes:
-        projection: Turns the samples into rows of unit variance that do not depend on the first state.
-    """
 
-    def __init__(self, shot: Shot, noise: Noise) -> None:
-        self.shot, response = shot, shot.forcing_response
-        self._forcing_variance = shot.tiled(noise.process, shot.field) / shot.durations
-        covariance = (response * self._forcing_variance[:, :, None]) @ response.mT
-        diagonal = np.einsum("...ii->...i", covariance)
-        diagonal += shot.tiled(noise.measurement, shot.values) + _ROUNDING * diagonal
-        whitening = np.linalg.inv(np.linalg.cholesky(covariance))
-        basis, triangle = np.linalg.qr(whitening @ shot.response[..., : shot.block], mode="complete")
-        self._start_rows, self.projection = np.split(basis.mT @ whitening, [shot.block], axis=2)
-        self._start_triangle = triangle[:, :, : shot.block]
+def _pull(jacobian: Array, x: Array) -> Array:
+    """(N, b s): J x at each node."""
+    (count, _, b), stages = jacobian.shape, x.shape[1]
+    x = x.swapaxes(1, 2).reshape(count, b, stages)
+    return np.einsum("nisj,njs->nis", jacobian.reshape(count, b, stages, b), x).reshape(count, -1)
 
-    @cached_property
-    def weights(self) -> Array:
-        """The rows' dependence on the field at the nodes."""
-        return self.projection @ self.shot.forcing_response
 
-    @cached_property
-    def residuals(self) -> Array:
-        return self.projection @ self.shot.misfit
-
-    @property
-    def values(self) -> Array:
-        return self.residuals + self.weights @ self.shot.field
-
-    def path(self) -> Array:
-        """The most likely (b, 1 + N, d) path."""
-        shot = self.shot
-        start = np.linalg.solve(self._start_triangle, self._start_rows @ shot.misfit)
-        missed = self._forcing_variance[..., None] * (self.weights.mT @ self.residuals)
-        slopes = shot.propagator @ np.concatenate([start, shot.field + shot.offset + missed], axis=2)
-        path = np.concatenate([start, slopes], axis=2).reshape(*start.shape[:2], -1, shot.block)
-        return path.transpose(0, 2, 1, 3).reshape(len(path), path.shape[2], -1)
+def _outputs(grid: Grid, path: Array, dynamics: Field) -> tuple[Array, Array]:
+    """The rows as affine functions of the state at their places: (N, r) constants and (N, r, b) slopes."""
+    readings, b = grid.readings, grid.block
+    present = readings.weights > 0
+    if grid.stride > 1 or grid.sensors.direct.min() >= 0:
+        misses = -readings.values
+        slopes = (np.eye(b)[grid.sensors.direct, None] if grid.stride == 1 else 1.0) * present[..., None]
+    else:
+        x = grid.at_readings(path)
+        values, slopes = grid.sensors.at_readings(dynamics, x)
+        slopes = slopes * present[..., None]
+        misses = (values - readings.values) * present - np.einsum("nctd,nctd->nct", slopes, x)
+    count = len(path) * grid.stride
+    return (
+        np.hstack([misses.reshape(count, -1), np.zeros((count, b))]),
+        np.hstack([slopes.reshape(count, -1, b), np.broadcast_to(np.eye(b), (count, b, b))]),
+    )

@@ -1,70 +1,169 @@
-"""The most likely paths under given dynamics and noise."""
+"""The most likely path under given dynamics and noise."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property, partial
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from symham.dynamics.field import Field
-from symham.learning.integrals import Integrals
 from symham.runtime.functionals import Array
-from symham.runtime.threads import parallel_map
-from symham.trajectories.paths import Paths
-from symham.trajectories.shooting import Noise, Shot, Whitened
+from symham.trajectories.grid import Grid
+from symham.trajectories.kalman import UNKNOWN, Filter
+from symham.trajectories.shooting import Shot
 
-_EXACT = 1e-7
 _MOST_STEPS = 10
-_SETTLED = 1e-2  # Of the misfit, which must not change by more. In spreads, for the nodes.
+_LONGEST_MOVE = 0.5  # In spreads: how far a linearisation is trusted.
+_BLUR = 0.2  # Of a jump. Nobody knows where in its element it lies.
+_EXACT = 1e-9
+_SETTLED = 1e-2  # Of the misfit, which must not change by more. In spreads, for the path.
+_UNTOLD = UNKNOWN / 100  # A reading that is as hard to foresee only tells where a piece starts.
+
+
+@dataclass(frozen=True, eq=False)
+class Noise:
+    """The noise model of trajectories, in spreads.
+
+    Attributes:
+        measurement: (c,): the variance of a sample in each column.
+        process: (d,): the variance that the model's own errors add to each coordinate in unit time. Where it
+            is zero, the path is one simulation from the start of a piece to its end.
+    """
+
+    measurement: Array
+    process: Array
+
+    def scaled(self, factor: float) -> "Noise":
+        return Noise(factor * self.measurement, factor * self.process)
 
 
 @dataclass(frozen=True, eq=False)
 class Smoothing:
-    """Some dynamics, linearised around paths."""
+    """A linearisation under some noise. ``doubt`` is the deviation of each piece's start from the path's."""
 
-    paths: Paths
-    dynamics: Field
-    shots: Sequence[Shot]
+    shot: Shot
     noise: Noise
+    doubt: float = UNKNOWN
 
     @classmethod
-    def around(cls, paths: Paths, dynamics: Field, noise: Noise) -> "Smoothing":
-        return cls(paths, dynamics, paths.shots(dynamics), noise)
+    def around(cls, grid: Grid, path: Array, dynamics: Field, noise: Noise) -> "Smoothing":
+        return cls(Shot.around(grid, path, dynamics), noise)
 
-    @classmethod
-    def settled(cls, paths: Paths, dynamics: Field, noise: Noise) -> "Smoothing":
-        """After Gauss-Newton steps on the paths, which are halved whenever they stop shrinking."""
-        state, share, last = cls.around(paths, dynamics, noise), 1.0, np.inf
-        for _ in range(_MOST_STEPS):
-            move = state.paths.move_to(state.likeliest)
-            size = float(np.sqrt(np.mean(move**2)))
+    @property
+    def grid(self) -> Grid:
+        return self.shot.grid
+
+    @property
+    def dynamics(self) -> Field:
+        return self.shot.dynamics
+
+    def under(self, noise: Noise) -> "Smoothing":
+        return replace(self, noise=noise)
+
+    def on(self, grid: Grid, path: Array | None = None) -> "Smoothing":
+        return Smoothing.around(grid, self.shot.path if path is None else path, self.dynamics, self.noise)
+
+    def sampled(self, length: float, most: float = np.inf) -> "Smoothing":
+        """On about ``most`` of the elements, in stretches up to a length that are not joined."""
+        elements, opens = self.grid.mesh.stretches(length, most)
+        if np.array_equal(opens, self.grid.mesh.opens):
+            return self
+        return self.on(self.grid.take(elements, opens), self.shot.path[elements])
+
+    def settled(self, steps: int = _MOST_STEPS, to_rounding: bool = False) -> "Smoothing":
+        """After Gauss-Newton steps on the path, which are halved whenever they stop shrinking."""
+        state, share, last = self, 1.0, np.inf
+        for _ in range(steps):
+            move = state.likeliest - state.shot.path
+            if (size := float(np.sqrt(np.mean(move**2)))) < _EXACT:
+                break
             share, last = share / 2 if size > last else share, size
-            before, state = state, cls.around(state.paths.moved(share * move), dynamics, noise)
-            if size < _EXACT or (
-                size < _SETTLED and abs(state.misfit - before.misfit) < _SETTLED * (1 + state.misfit)
+            before, state = state, state.moved(share * move, state.dynamics)
+            if (
+                not to_rounding
+                and size < _SETTLED
+                and abs(state.misfit - before.misfit) < _SETTLED * (1 + state.misfit)
             ):
                 break
         return state
 
-    def under(self, noise: Noise) -> "Smoothing":
-        return Smoothing(self.paths, self.dynamics, self.shots, noise)
+    def moved(self, move: Array, dynamics: Field) -> "Smoothing":
+        """Linearised anew, with each element moved no further than can be trusted."""
+        path, sizes = self.shot.path, np.abs(move).reshape(len(move), -1).max(axis=1)
+        move = move * (_LONGEST_MOVE / np.maximum(sizes, _LONGEST_MOVE))[:, None, None]
+        path = self.grid.kept_inside(dynamics, path + move, path)
+        blur = _BLUR * float(np.sqrt(self.noise.process.max() * np.median(self.grid.mesh.lengths)))
+        return replace(self, shot=Shot.around(self.grid.switched(dynamics, path, blur=blur), path, dynamics))
 
     @cached_property
-    def whitened(self) -> list[Whitened]:
-        return parallel_map(partial(Whitened, noise=self.noise), self.shots)
+    def shocks(self) -> Array:
+        """(n, d): the standard deviation of what the model misses over each element."""
+        return np.sqrt(self.noise.process * self.grid.mesh.lengths[:, None] + self.grid.slack[:, None] ** 2)
 
     @cached_property
-    def likeliest(self) -> list[Array]:
-        """The (b, 1 + N, d) paths of each batch that the linearisation finds best."""
-        return [whitened.path() for whitened in self.whitened]
+    def filter(self) -> Filter:
+        shot, grid = self.shot, self.grid
+        (count, rows, b), weights = shot.transitions.shape, grid.readings.weights
+        rates = (self.shocks / grid.mesh.lengths[:, None]).reshape(count, 1, b)
+        variances = self.noise.measurement[:, None] / np.where(weights > 0, weights, 1)
+        errors = np.sqrt(variances + (_BLUR * grid.slack[:, None, None]) ** 2)
+        return Filter.of(
+            shot.transitions,
+            np.einsum("nrbs->nrb", shot.weights.reshape(count, rows, b, -1)) * rates,
+            errors.reshape(count, -1),
+            np.repeat(grid.mesh.opens, grid.stride),
+            grid.stride,
+            self.doubt,
+        )
+
+    @cached_property
+    def telling(self) -> Any:
+        """(N, m): which readings say something of the model. They are the rows of a fit."""
+        deviations = self.filter.deviations
+        return (self.grid.readings.weights > 0).reshape(deviations.shape) & (deviations < _UNTOLD)
+
+    @cached_property
+    def rows(self) -> int:
+        return int(self.telling.sum())
+
+    @cached_property
+    def filtered(self) -> Array:
+        return self.filtered_under(self.shot.field, self.dynamics)
+
+    def filtered_under(self, field: Array, dynamics: Field) -> Array:
+        """(N, r): the filter's output for another model, whose field at the nodes is given."""
+        return self.filter.whitened(self.shot.effects(field, dynamics))[..., 0]
+
+    def residuals_of(self, filtered: Array) -> Array:
+        """(N, m): independent, and of unit variance where they are telling."""
+        return -filtered[:, : self.filter.readings] * self.telling
+
+    @cached_property
+    def residuals(self) -> Array:
+        return self.residuals_of(self.filtered)
 
     @cached_property
     def misfit(self) -> float:
-        """The sum of the squared residuals, each in units of its variance."""
-        return float(sum(np.sum(whitened.residuals**2) for whitened in self.whitened))
+        return float(np.sum(self.residuals**2))
 
-    def evidence(self) -> Integrals:
-        return self.paths.evidence(self.whitened)
+    def complexity(self, telling: Any) -> float:
+        """The logarithm of the determinant of some rows' covariance."""
+        return 2 * float(np.log(self.filter.deviations[telling]).sum())
 
-    def at_samples(self) -> Array:
-        return self.paths.at_samples(self.likeliest)
+    @cached_property
+    def smoothed(self) -> tuple[Array, Array, Array]:
+        return self.filter.smoothed(self.filtered)
+
+    @property
+    def jumps(self) -> Array:
+        """(n, d): the likeliest change of state that the model misses over each element."""
+        return self.smoothed[1].reshape(self.shocks.shape) * self.shocks
+
+    @cached_property
+    def likeliest(self) -> Array:
+        """The path that the linearisation finds best."""
+        return self.path_under(self.shot.field, self.smoothed)
+
+    def path_under(self, field: Array, smoothed: tuple[Array, Array, Array]) -> Array:
+        missed = smoothed[1].reshape(self.shocks.shape) * self.shocks / self.grid.mesh.lengths[:, None]
+        return self.shot.path_from(smoothed[0], field + missed[:, None])

@@ -25,8 +25,8 @@ T, Z = np.arange(3.0), np.ones((3, 2))
         ([(T, np.ones((3, 3)))], r"z of trajectory 0 must have shape \(n, 2\)"),
         ([(T, Z[:, :1])], r"z of trajectory 0 must have shape \(n, 2\)"),
         (
-            [(T, Z), (T, [[1, 1], [1, np.nan], [1, 1]])],
-            "trajectory 1 must be finite, but row 1 has nan for p",
+            [(T, Z), (T, [[1, 1], [1, np.inf], [1, 1]])],
+            "trajectory 1 must be finite, but row 1 has inf for p",
         ),
         ([([0, np.inf, 2], Z)], "t of trajectory 0 must be finite, but row 1"),
         ([([0, 1, 1], Z)], "must rise, but row 2 has 1.0 after 1.0"),

@@ -1,0 +1,109 @@
+"""Finds what does not belong in a record: spikes, the wait before a release, and kicks."""
+
+from typing import Any
+
+import numpy as np
+from scipy.ndimage import median_filter
+
+from symham.runtime.functionals import Array
+from symham.trajectories.recording import Recording
+from symham.trajectories.resolution import Resolution, columns_of, difference_weights
+from symham.trajectories.smoothing import Smoothing
+
+_ORDER = 4
+_NEIGHBOURS = 25
+_GROSS = 6.0  # Standard deviations, which white noise does not reach.
+_HARMLESS = 1e-3  # In spreads.
+_MEDIAN = 0.6745  # Of the size of a standard normal variable.
+_KICK = 0.3  # Of the usual move over an element.
+_LEAST_KICKS = (0.02, 0.3)  # In spreads. Where forces switch, the mesh makes small jumps of its own.
+_CALM = 15.0  # Coarse spans. What happens more often than that belongs to the dynamics.
+
+
+def spikes(recording: Recording, periods: Array) -> Any:
+    """(n, c): the values that lie on no smooth run of six. A jump or a kink has such a run on each side."""
+    found = np.zeros(recording.values.shape, bool)
+    for _ in range(2):  # A crowd of spikes hides the smaller ones.
+        found |= np.column_stack(
+            [_sentinels(column) for column in np.where(found, np.nan, recording.values).T]
+        )
+        for k, (rows, piece) in enumerate(columns_of(recording, np.where(found, np.nan, recording.values))):
+            starts = np.flatnonzero(piece[_ORDER:] == piece[:-_ORDER])
+            if len(starts) < _NEIGHBOURS:
+                continue
+            values, windows = recording.values[rows, k], starts[:, None] + np.arange(_ORDER + 1)
+            signal = np.exp(2j * np.pi * values / periods[k]) if np.isfinite(periods[k]) else values
+            sizes = np.abs(
+                np.sum(difference_weights(recording.times[rows][windows]) * signal[windows], axis=1)
+            )
+            spread = np.quantile(np.abs(signal - np.median(signal.real) - 1j * np.median(signal.imag)), 0.75)
+            smooth = sizes <= np.minimum(_bound(sizes, _HARMLESS * spread), _wild(sizes, spread))
+            found[rows[windows], k] = True
+            # Two spikes can cancel in one window.
+            found[rows[windows[smooth & (np.roll(smooth, 1) | np.roll(smooth, -1))]], k] = False
+        if not found.any():
+            break
+    return found
+
+
+def _sentinels(values: Array) -> Any:
+    """The values beyond a gap that is far wider than all the others span, such as a row of -999."""
+    ordered = np.sort(values[np.isfinite(values)])
+    if len(ordered) < _NEIGHBOURS or not (gaps := np.diff(ordered)).any():
+        return np.zeros(len(values), bool)
+    below, above = np.split(ordered, [gaps.argmax() + 1])
+    most, rest = (below, above) if len(below) > len(above) else (above, below)
+    is_apart = gaps.max() > _GROSS * np.ptp(most) > 0 and np.ptp(rest) < _HARMLESS * gaps.max()
+    return np.isin(values, rest if is_apart and _ORDER * len(rest) < len(most) else [])
+
+
+def waits(recording: Recording, x: Array, resolution: Resolution) -> Any:
+    """(n,): the rows before a release or a kick, which stand still far longer than a turning point does."""
+    found, levels = np.zeros(len(x), bool), np.maximum(_GROSS * resolution.noise, _HARMLESS)
+    for first, last in np.transpose(recording.pieces):
+        if last - first < _NEIGHBOURS:
+            continue
+        times, piece = recording.times[first : last + 1], x[first : last + 1]
+        rest = np.ma.median(np.ma.masked_invalid(piece[: _ORDER + 1]), axis=0).filled(np.nan)
+        away = np.nan_to_num(np.abs(piece - rest) / levels).max(axis=1)
+        leaves, gone = int(np.argmax(away > 1)), int(np.argmax(away > 4))
+        rise = times[gone] - times[leaves - 1]
+        if gone >= leaves > _ORDER and rise < min((times[leaves] - times[0]) / 3, resolution.coarse / 2):
+            found[first : first + leaves] = True
+    return found
+
+
+def misfits(residuals: Array, smoothing: Smoothing) -> Any:
+    """(n, c): the residuals that stand out from the noise, their neighbours and the path's doubt."""
+    found, weights = np.zeros(residuals.shape, bool), smoothing.grid.readings.weights
+    doubts = smoothing.filter.deviations.reshape(weights.shape) * np.sqrt(weights)
+    telling = smoothing.telling.reshape(weights.shape)
+    for k, sizes in enumerate(np.abs(residuals.T)):
+        if (rows := np.isfinite(sizes)).sum() >= _NEIGHBOURS and telling[:, k].any():
+            floor = max(_GROSS * np.median(doubts[:, k][telling[:, k]]), _HARMLESS)
+            found[rows, k] = sizes[rows] > _bound(sizes[rows], floor)
+    return found
+
+
+def kicks(smoothing: Smoothing, coarse: float) -> Array:
+    """(n,): the size of each rare jump that is far beyond the model's other errors, and else 0."""
+    mesh, jumps = smoothing.grid.mesh, np.abs(smoothing.jumps)
+    lengths, speeds = mesh.lengths[:, None], np.sqrt(np.mean(smoothing.shot.field**2, axis=(0, 1)))
+    usual = np.quantile(jumps / np.sqrt(lengths), 0.75, axis=0) * np.sqrt(lengths)
+    least = _LEAST_KICKS[smoothing.grid.switches.width > 0]
+    gross = (jumps > np.maximum(_GROSS * usual, _KICK * speeds * lengths).clip(least)).any(axis=1)
+    events = np.count_nonzero(np.diff(np.flatnonzero(gross), prepend=-np.inf) > _ORDER)
+    is_rare = events <= 1 + min(
+        mesh.opens.sum() + mesh.lengths.sum() / coarse / _CALM, len(mesh) / _NEIGHBOURS
+    )
+    return jumps.max(axis=1) * (gross & is_rare & (len(mesh) >= _NEIGHBOURS))
+
+
+def _wild(sizes: Array, spread: float) -> float:
+    """A difference that no motion explains, however rough its neighbours are."""
+    return max(spread / 4, 4 * _GROSS * float(np.quantile(sizes, 0.25))) or np.inf
+
+
+def _bound(sizes: Array, floor: float) -> Array:
+    local = median_filter(sizes, _NEIGHBOURS, mode="mirror")
+    return np.maximum(_GROSS / _MEDIAN * np.maximum(local, np.median(sizes)), floor)

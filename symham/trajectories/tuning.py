@@ -1,0 +1,260 @@
+"""Chooses what a step holds fixed: the noise, the outliers, the mesh, the inputs' holds and the kernel."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+import sympy as sp
+
+from symham.dynamics.field import Field
+from symham.errors import InputError
+from symham.integrators.signals import HOLDS
+from symham.learning.estimation import Identifiability, Step
+from symham.learning.fitting import Settings, first_settings, guessed, retuned
+from symham.learning.integrals import Integrals
+from symham.learning.problem import Problem
+from symham.solvers.observations import Gram
+from symham.trajectories import screening
+from symham.trajectories.identifiability import examined
+from symham.trajectories.measurements import Measurements
+from symham.trajectories.noise import affordable, estimated_noise, process_freedom
+from symham.trajectories.readings import Readings
+from symham.trajectories.regression import Regression, Span, as_integrals
+from symham.trajectories.remeshing import remeshed
+from symham.trajectories.smoothing import Noise, Smoothing
+from symham.trajectories.start import Start, kinematic
+from symham.trajectories.stepping import Stepper, Stride, bias
+
+_HANDFUL, SCARCE = 20, 150  # Rows.
+_INTERPOLATING, _LIGHT, _FIRM = 1e-10, 1e-7, 1e-4  # Shifts, as shares of the Gram diagonal.
+_TUNING_ROWS = 3000
+_MISSED = 1e-2  # The trace that the basis may miss, in shifts.
+_ROUGH = 1e-2  # The shift, beside the Gram diagonal, is about the square of the relative misfit.
+
+
+@dataclass(frozen=True, eq=False)
+class Progress:
+    """A fit on its way.
+
+    Attributes:
+        problem: What is asked.
+        measurements: The data.
+        settings: The kernel, and which constants are determined. Its own shift is not used.
+        smooth_kernel: The blank model with the kernel from which a search starts.
+        smoothing: The model, its path and the noise.
+        shift: The weight of the kernel part's squared norm, beside rows of unit variance.
+        stepper: That of the last step.
+        stride: Its outcome.
+        settled: Whether the model stood still at last.
+    """
+
+    problem: Problem
+    measurements: Measurements
+    settings: Settings
+    smooth_kernel: Field
+    smoothing: Smoothing
+    shift: float = 0.0
+    stepper: Stepper = Stepper(Span(), (), 0.0)  # noqa: RUF009  # It is frozen.
+    stride: Stride | None = None
+    settled: bool = False
+
+    @classmethod
+    def begun(cls, problem: Problem, measurements: Measurements) -> "Progress":
+        """The fit to integrals along splines, under a smooth kernel. It needs no model to start from."""
+        blank, counts = replace(problem.blank, kernel=None), np.isfinite(measurements.used).sum(axis=1)
+        if np.bincount(measurements.recording.piece_numbers, counts).max() <= blank.system.dimension:
+            raise InputError(
+                "The runs are too short: their samples only tell where each starts. Positions alone show a "
+                "force only in runs of three or more samples without a gap."
+            )
+        start = Start.of(measurements, blank, problem.estimated)
+        problem = replace(problem, blank=problem.blank.with_values(start.dynamics.parameters))
+        smoothing = start.smoothing(measurements.resolution)
+        smoothing = smoothing.settled() if start.hidden.any() else smoothing
+        settings = first_settings(problem, evidence := integrals_of(smoothing)[0])
+        smoothing = Smoothing.around(smoothing.grid, smoothing.shot.path, settings.dynamics, smoothing.noise)
+        state = cls(problem, measurements, settings, settings.dynamics, smoothing)
+        everything, of_sensors = (
+            frozenset(problem.estimated),
+            sp.Tuple(*measurements.recording.measured).free_symbols,
+        )
+        state = state if start.hidden.any() else state._along_splines(evidence, everything)
+        known = examined(state.smoothing, settings.dynamics, problem.estimated)
+        if not start.hidden.any() and (held := known.held | (everything & of_sensors)) != everything:
+            state = state._along_splines(evidence, held)
+        smoothing, noise = state.smoothing, state.smoothing.noise
+        exact = kinematic(smoothing.grid, smoothing.dynamics, start.path) >= 0
+        process = np.where(exact, 0, np.where(noise.process > 0, noise.process, noise.process.max()))
+        smoothing = smoothing.under(Noise(noise.measurement, process)).settled()
+        return replace(state, settings=replace(settings, known=known), smoothing=smoothing)
+
+    def _along_splines(self, evidence: Integrals, held: frozenset[sp.Symbol]) -> "Progress":
+        smoothing, known = self.smoothing, Identifiability(held=held)
+        dynamics = guessed(
+            self.problem, replace(self.settings, dynamics=smoothing.dynamics, known=known), evidence
+        ).dynamics
+        return replace(
+            self, smoothing=Smoothing.around(smoothing.grid, smoothing.shot.path, dynamics, smoothing.noise)
+        )
+
+    @property
+    def free(self) -> tuple[sp.Symbol, ...]:
+        return self.settings.known.free(self.problem.estimated)
+
+    @property
+    def is_exact(self) -> bool:
+        """A handful of rows, no more than a quadratic has coefficients, cannot show their noise."""
+        d = self.problem.blank.system.dimension
+        return self.settings.dynamics.kernel is not None and self.smoothing.rows <= min(
+            d * (d + 3) / 2, _HANDFUL
+        )
+
+    @property
+    def hides(self) -> bool:
+        """Whether the readings show fewer numbers than there are coordinates and their rates."""
+        sensors = self.smoothing.grid.sensors
+        return 2 * len(sensors.measured) < len(sensors.coordinates) or sensors.direct.min() < 0
+
+    @property
+    def level(self) -> float:
+        """The size, in spreads, of the largest error over an element."""
+        noise = self.smoothing.noise
+        return float(
+            np.sqrt(
+                noise.measurement.min() + noise.process.max() * np.median(self.smoothing.grid.mesh.lengths)
+            )
+        )
+
+    @property
+    def _smooth_share(self) -> float:
+        return _INTERPOLATING if self.is_exact else _FIRM if self.smoothing.rows < SCARCE else _LIGHT
+
+    @property
+    def freedom(self) -> float:
+        """The degrees of freedom of the model."""
+        if self.stride is None:
+            return 0.0
+        return self.stride.regression.freedom(*self.stride.regression.step(self.shift))
+
+    def reweighed(self) -> "Progress":
+        if self.is_exact:
+            return self
+        measurements, smoothing = reweighed(self.measurements, self.smoothing, self.freedom)
+        return replace(self, measurements=measurements, smoothing=smoothing)
+
+    def remeshed(self) -> "Progress":
+        return replace(self, smoothing=remeshed(self.smoothing, self.measurements))
+
+    def with_best_holds(self) -> "Progress":
+        """Each open hold in turn is that under which a step would leave the least."""
+        state = self
+        for symbol in self.measurements.drive.open:
+            drives = [
+                replace(state.measurements.drive, holds={**state.measurements.drive.holds, symbol: hold})
+                for hold in HOLDS
+            ]
+            sample, stepper = affordable(state.smoothing), state.stepper
+            trials = (
+                sample.on(sample.grid.driven(drive, sample.dynamics, sample.shot.path)) for drive in drives
+            )
+            left = [
+                Regression.of(t, stepper.span, self.free).step(self.shift)[0].solution.variance
+                for t in trials
+            ]
+            if (best := drives[int(np.argmin(left))]).holds != state.measurements.drive.holds:
+                smoothing = state.smoothing
+                smoothing = smoothing.on(smoothing.grid.driven(best, smoothing.dynamics, smoothing.shot.path))
+                state = replace(
+                    state, measurements=replace(state.measurements, drive=best), smoothing=smoothing
+                )
+        return state
+
+    def smooth(self) -> "Progress":
+        """With the kernel as it is, and a light shift."""
+        if (tuned := self.settings.dynamics).kernel is None:
+            return self
+        evidence, unit = integrals_of(self.smoothing)
+        scale = Gram(evidence.observations(tuned), tuned.loops).scale / unit**2
+        return replace(self, shift=self._smooth_share * scale or 1.0)
+
+    def retuned(self, evenly: bool = False) -> "Progress":
+        """With the kernel and the shift that the marginal likelihood of some short stretches chooses.
+
+        A first search should weigh the coordinates ``evenly``, or one that a smooth kernel happens to explain
+        forbids the detail that another needs.
+        """
+        if self.settings.dynamics.kernel is None or self.is_exact:
+            return self.smooth()
+        smoothing, noise = self.smoothing, self.smoothing.noise
+        even = Noise(
+            np.full_like(noise.measurement, noise.measurement.max()),
+            noise.process.max() * (noise.process > 0),
+        )
+        evidence, unit = integrals_of(smoothing.under(even) if evenly and noise.process.all() else smoothing)
+        settings = retuned(
+            self.problem, replace(self.settings, dynamics=smoothing.dynamics), evidence, widely=True
+        )
+        variance = Step.taken(
+            settings.dynamics, evidence, self.free, settings.shift, "auto"
+        ).solution.variance
+        return replace(self, settings=settings, shift=settings.shift / max(variance, _ROUGH * unit**2))
+
+    def stepped(self) -> "Progress":
+        smoothing, tuned, shift, span = self.smoothing, self.settings.dynamics, self.shift, Span()
+        if tuned.kernel is not None:
+            evidence, unit = integrals_of(smoothing)
+            count = smoothing.rows / tuned.system.dimension
+            shift = ridge * count / unit**2 if (ridge := self.problem.ridge_for(count)) else shift
+            trace = smoothing.rows * Gram(evidence.observations(tuned), tuned.loops).scale / unit**2
+            span = Span.along(smoothing, tuned, _MISSED * shift / trace if trace else 1)
+        stepper = Stepper(span, self.free, shift)
+        regression = Regression.of(smoothing, span, self.free)
+        if (
+            smoothing.noise.process.any()
+            and smoothing.grid.stride == 1
+            and not smoothing.grid.switches.width
+            and process_freedom(affordable(smoothing)) > 1
+        ):
+            with suppress(InputError):
+                correction = bias(smoothing, regression)
+                stepper = replace(stepper, extra=lambda _: correction)
+        stride = stepper.taken(smoothing, regression)
+        return replace(self, smoothing=stride.smoothing, shift=shift, stepper=stepper, stride=stride)
+
+
+def reweighed(
+    measurements: Measurements, smoothing: Smoothing, freedom: float
+) -> tuple[Measurements, Smoothing]:
+    """With the noise that suits the model, and without the samples and the kicks that neither explains."""
+    smoothing = smoothing.under(estimated_noise(smoothing, freedom))
+    reviewed, grid = measurements.reviewed(smoothing), smoothing.grid
+    slack = screening.kicks(smoothing, measurements.resolution.coarse)
+    if reviewed is not measurements or slack.any() or grid.slack.any():
+        smoothing = smoothing.on(replace(grid, readings=Readings.on(grid.mesh, reviewed.used), slack=slack))
+        smoothing = smoothing.under(estimated_noise(smoothing, freedom))
+    return reviewed, smoothing
+
+
+def stretch_length(smoothing: Smoothing) -> int:
+    """In elements: short enough for dense weights, and long enough to show every coordinate."""
+    _, c, _ = smoothing.grid.readings.weights.shape
+    return max(
+        int(np.clip(300 // smoothing.shot.field[0].size, 2, 12)), 4 * smoothing.shot.field.shape[2] // c
+    )
+
+
+def integrals_of(smoothing: Smoothing) -> tuple[Integrals, float]:
+    """The rows of some short stretches, and their standard deviation.
+
+    They are scaled so that the field's components have weights whose geometric mean is that of velocities,
+    which gives a ridge the meaning that it has in `fit`.
+    """
+    most = max(_TUNING_ROWS * len(smoothing.grid.mesh) / max(smoothing.rows, 1), 50)
+    rows = as_integrals(smoothing.sampled(stretch_length(smoothing), most))
+    if not len(rows.values):
+        raise InputError("The samples only tell where each run starts, and show nothing of the dynamics.")
+    weights, d = rows.weights.tocoo(), smoothing.shot.field.shape[2]
+    sums = np.bincount(weights.row * d + weights.col % d, np.abs(weights.data), len(rows.values) * d)
+    squares = np.sum(sums.reshape(-1, d) ** 2, axis=0) / rows.count
+    unit = float(np.exp(-np.log(squares[squares > 0]).mean() / 2))
+    return replace(rows, weights=rows.weights * unit, values=rows.values * unit), unit

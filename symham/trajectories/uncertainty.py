@@ -1,0 +1,67 @@
+"""The standard errors of a fit to trajectories, and what its error bars need."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from symham.learning.fitted import Report, Training
+from symham.trajectories.identifiability import examined
+from symham.trajectories.noise import estimated_noise
+from symham.trajectories.passes import ANCHOR
+from symham.trajectories.regression import Regression
+from symham.trajectories.smoothing import Noise, Smoothing
+from symham.trajectories.tuning import Progress, integrals_of
+
+
+def uncertainty(state: Progress, best: Smoothing) -> tuple[Report, Training]:
+    """Those of the ``best`` model. They grow where residuals are correlated, and never shrink."""
+    problem, smoothing, dynamics = state.problem, state.smoothing, best.dynamics
+    (evidence, unit), d = integrals_of(smoothing), dynamics.system.dimension
+    regression, count = _regression(state, best), smoothing.rows / d
+    regression = replace(
+        regression, products=regression.products * unit**2, scores=regression.scores * unit**2
+    )
+    step, shift = regression.step(state.shift * unit**2)
+    robust, variance = regression.sandwich(step, shift)
+    # A fit that is not the likeliest is less certain, by about as much as it differs from that.
+    likeliest = [
+        *step.solution.coefficients[: len(dynamics.forces)],
+        *(step.change + [step.around.parameters[s] for s in state.free]),
+    ]
+    changes = np.subtract(
+        likeliest, [*dynamics.force_coefficients, *(dynamics.parameters[s] for s in state.free)]
+    )
+    errors = np.hypot(np.maximum(step.errors(), robust), changes * (best is not smoothing)).tolist()
+    undetermined = {
+        *examined(smoothing, state.smooth_kernel, problem.estimated).undetermined,
+        *state.settings.known.held,
+    }
+    named = dict(zip([*dynamics.force_names, *state.free], errors, strict=True)) | dict.fromkeys(
+        undetermined, np.inf
+    )
+    ridge = problem.ridge_for(count) or (shift / count if dynamics.kernel else None)
+    report = replace(
+        step.report(ridge, problem.estimated, undetermined),
+        count=count,
+        variance=max(step.solution.variance, variance),
+        parameter_errors={symbol: named[symbol] for symbol in problem.estimated},
+        force_errors=tuple(named[name] for name in dynamics.force_names),
+    )
+    points = np.delete(evidence.states, np.arange(d, d + smoothing.grid.switches.width), axis=1)
+    return report, Training(replace(evidence, states=points), step.solution.factor)
+
+
+def _regression(state: Progress, best: Smoothing) -> Regression:
+    """One whose rows are nearly independent.
+
+    The residuals of a simulation may wander, which leaves it far less certain than their size suggests. So
+    the model's own errors are estimated again, beside errors of measurement as large as those residuals.
+    """
+    assert state.stride is not None
+    if best is state.smoothing:
+        return state.stride.regression
+    wary = best.under(Noise(best.noise.measurement, state.smoothing.noise.process))
+    wary = wary.under(estimated_noise(wary, 0, whole=True, holds_measurement=True))
+    regression = Regression.of(wary, state.stepper.span, state.free)
+    anchor = np.pad(ANCHOR * state.stride.regression.seen_from(best.dynamics), (0, 1))
+    return replace(regression, products=regression.products + anchor)
