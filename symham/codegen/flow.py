@@ -1,25 +1,59 @@
-"""The module that gives the integrator a system's invariants and its supported region."""
+"""The modules that give an integrator its equation."""
 
 from functools import lru_cache
 from types import ModuleType
 
-import sympy as sp
-
 from symham.codegen.cache import load_module
-from symham.codegen.dynamics import dynamics_module
+from symham.codegen.dynamics import dynamics_module, tangent_module
+from symham.codegen.function import lowered
 from symham.codegen.render import render
-from symham.derivation.conservation import casimir_routine
-from symham.derivation.dynamics import Form
+from symham.derivation import equation as derivation
+from symham.derivation.equation import Equation
+from symham.integrators.terms import FUNCTIONS
+
+# Past these, Taylor steps would compile for too long. The field's own code is rolled into loops.
+MOST_TAYLOR_COORDINATES, MOST_TAYLOR_OPERATIONS = 200, 2500
 
 
 @lru_cache(maxsize=128)
-def flow_module(form: Form, casimirs: tuple[sp.Expr, ...], conserves_energy: bool) -> ModuleType:
-    """A module with `invariants` if there are any, and with `supported` if the form has a kernel."""
+def flow_module(equation: Equation) -> ModuleType:
+    """What the Runge-Kutta methods call."""
     source = render(
         "flow.py.jinja",
-        base=dynamics_module(form).__name__,
-        casimirs=casimir_routine(form, casimirs),
-        conserves_energy=conserves_energy,
-        form=form,
+        base=dynamics_module(equation.form).__name__,
+        tangent=equation.tangents and tangent_module(equation.form).__name__,
+        integrals=derivation.integral_routine(equation),
+        guards=equation.guards and guard_module(equation).__name__,
+        rates=any(equation.flags) and derivation.rate_routine(equation),
+        equation=equation,
+        form=equation.form,
     )
     return load_module("flow", source)
+
+
+@lru_cache(maxsize=128)
+def guard_module(equation: Equation) -> ModuleType:
+    return load_module("guards", render("routines.py.jinja", routine=derivation.guard_routine(equation)))
+
+
+@lru_cache(maxsize=128)
+def taylor_module(equation: Equation) -> ModuleType | None:
+    """The Taylor steps, unless Runge-Kutta steps are cheaper or some operation has no recurrence."""
+    form = equation.form
+    if form.parts or equation.tangents or form.chart.dimension > MOST_TAYLOR_COORDINATES:
+        return None
+    routines = derivation.series_routines(equation)
+    nodes = [node for routine in routines for node in lowered(routine)[0].nodes.values()]
+    calls = {node.detail[:-1] for node in nodes if node.operation == "call"}
+    if (
+        len(nodes) > 2 * MOST_TAYLOR_OPERATIONS
+        or not calls.issubset(FUNCTIONS)
+        or any(node.operation in ("not", "name") for node in nodes)
+        or derivation.inequalities(form) is None
+    ):
+        return None
+    source = render(
+        "taylor.py.jinja", routines=routines, calls=sorted(calls - {"abs"}), equation=equation, form=form
+    )
+    module = load_module("taylor", source)
+    return module if module.STEPS.motion.has_series else None

@@ -24,6 +24,27 @@ def function(routine: Routine) -> str:
     return "\n\n\n".join(filter(None, ["\n".join(writer.tables.values()), definition]))
 
 
+def plain_function(routine: Routine) -> str:
+    """The same as plain Python with no loops, which runs on anything that has arithmetic."""
+    outputs = lowered(routine)[1]
+    block = Block(outputs, (f"t{k}" for k in itertools.count()), {})
+    for k, node in enumerate(outputs):
+        block.statement(f"out[{k}] =", node)
+    body = textwrap.indent("\n".join([_docstring(routine.summary), *block.lines]), INDENT)
+    return f"def {routine.name}({', '.join([*routine.inputs, 'out'])}):\n{body}"
+
+
+def lowered(routine: Routine) -> tuple[Graph, list[Node]]:
+    """A routine's graph, and the node of each output."""
+    entries = {
+        symbol: Entry(array, position)
+        for array, symbols in routine.inputs.items()
+        for position, symbol in enumerate(symbols)
+    }
+    graph = Graph(entries)
+    return graph, [graph.value(output) for output in routine.outputs]
+
+
 def _docstring(summary: str) -> str:
     """Any text, as a literal that nothing in it can end."""
     escaped = "".join(letter if letter.isprintable() else " " for letter in summary)
@@ -32,13 +53,7 @@ def _docstring(summary: str) -> str:
 
 class _Writer:
     def __init__(self, routine: Routine) -> None:
-        entries = {
-            symbol: Entry(array, position)
-            for array, symbols in routine.inputs.items()
-            for position, symbol in enumerate(symbols)
-        }
-        self.graph = Graph(entries)
-        self.outputs = [self.graph.value(output) for output in routine.outputs]
+        self.graph, self.outputs = lowered(routine)
         self.loops, self.stages = find_loops(self.graph, self.outputs)
         self.name = routine.name
         self.tables: dict[tuple[str, ...], str] = {}

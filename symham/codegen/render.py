@@ -12,7 +12,7 @@ from jinja2.bccache import Bucket
 
 from symham.algebra.quadrature import Quadrature
 from symham.codegen.cache import load_module
-from symham.codegen.function import function
+from symham.codegen.function import function, plain_function
 from symham.codegen.printer import code, statements
 from symham.derivation.quadrature import derive_integrands
 from symham.runtime import storage
@@ -47,7 +47,9 @@ def _environment() -> jinja2.Environment:
         bytecode_cache=_CompiledTemplates(),
         **_OPTIONS,
     )
-    environment.filters.update(code=code, function=function, statements=statements)
+    environment.filters.update(
+        code=code, function=function, plain_function=plain_function, statements=statements
+    )
     return environment
 
 

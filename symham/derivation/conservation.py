@@ -5,33 +5,30 @@ from functools import lru_cache
 
 import sympy as sp
 
-from symham.algebra.calculus import gradient, gradients
+from symham.algebra.calculus import gradient
 from symham.algebra.functions import uncompilable
 from symham.algebra.numeric import exact
+from symham.algebra.proof import Verdict
 from symham.declare.system import System
-from symham.derivation.dynamics import Form
-from symham.derivation.routine import Routine
 
 Force = tuple[sp.Expr, ...]
 
 
 @lru_cache(maxsize=256)
-def kept_casimirs(system: System, forces: tuple[Force, ...]) -> tuple[sp.Expr, ...]:
+def kept_casimirs(
+    system: System, forces: tuple[Force, ...], varied: tuple[sp.Symbol, ...] = ()
+) -> tuple[sp.Expr, ...]:
     """The continuous Casimirs that each force provably leaves alone."""
     return tuple(
         casimir
         for casimir in system.casimirs(thorough=False).finished().continuous
-        if not list(uncompilable(casimir)) and all(_keeps(system, force, casimir) for force in forces)
+        if not list(uncompilable(casimir)) and all(keeps(system, force, casimir, varied) for force in forces)
     )
 
 
-def casimir_routine(form: Form, casimirs: Sequence[sp.Expr]) -> Routine:
-    outputs: list[sp.Expr] = []
-    for casimir, partials in zip(casimirs, gradients(casimirs, form.chart.coordinates), strict=True):
-        outputs += [casimir, *(partials.get(i, sp.S.Zero) for i in range(form.chart.dimension))]
-    return form.routine("casimirs", "Each Casimir's value, followed by its gradient.", outputs)
-
-
-def _keeps(system: System, force: Force, casimir: sp.Expr) -> bool:
-    terms = [partial * exact(force[i]) for i, partial in gradient(exact(casimir), system.coordinates).items()]
-    return bool(system.prove({"its rate of change": terms}))
+def keeps(system: System, field: Force, quantity: sp.Expr, varied: Sequence[sp.Symbol]) -> Verdict:
+    """Whether a vector field leaves a quantity alone, whatever values the `varied` parameters have."""
+    free = {symbol: sp.Dummy(symbol.name, **symbol.assumptions0) for symbol in varied}
+    partials = gradient(exact(quantity), system.coordinates).items()
+    terms = [(partial * exact(field[i])).xreplace(free) for i, partial in partials]
+    return system.prove({"its rate of change": terms}, rounded=sp.Tuple(quantity, *field).has(sp.Float))

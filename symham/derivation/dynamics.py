@@ -1,8 +1,9 @@
 """What a model computes at one state, apart from its sums over centres."""
 
+import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 import sympy as sp
@@ -39,6 +40,11 @@ class Form:
         return (self.known, *self.features, *dict(self.bundle_map).values(), *components)
 
     @cached_property
+    def energy_symbols(self) -> set[sp.Symbol]:
+        """Those on which h depends."""
+        return sp.Tuple(self.known, *self.features).free_symbols
+
+    @cached_property
     def variables(self) -> tuple[sp.Symbol, ...]:
         """The entries of a point."""
         return self.chart.coordinates + self.inputs
@@ -51,7 +57,21 @@ class Form:
     @cached_property
     def theta(self) -> tuple[sp.Symbol, ...]:
         """The parameters, then a coefficient for each force."""
-        return self.parameters + _dummies("beta", len(self.forces))
+        return (*self.parameters, *itertools.islice(numbered_symbols("beta", 1 << 25), len(self.forces)))
+
+    def mapped(self, change: Callable[[sp.Expr], sp.Expr]) -> "Form":
+        """The form with a change made to each of its `expressions`."""
+
+        def each(rows: Iterable[Iterable[sp.Expr]]) -> tuple[tuple[sp.Expr, ...], ...]:
+            return tuple(tuple(map(change, row)) for row in rows)
+
+        return replace(
+            self,
+            bundle_map=tuple((key, change(entry)) for key, entry in self.bundle_map),
+            parts=tuple(replace(part, sites=each(part.sites)) for part in self.parts),
+            known=change(self.known),
+            forces=each(self.forces),
+        )
 
     def routine(
         self, name: str, summary: str, outputs: Iterable[sp.Basic], **inputs: tuple[sp.Symbol, ...]
@@ -70,13 +90,16 @@ class Stages:
     flow: Routine
 
 
+@lru_cache(maxsize=32)
 def stages(form: Form) -> Stages:
     coordinates = form.chart.coordinates
     slopes, dh = _dummies("slope", len(form.features)), _dummies("dh", len(coordinates))
     differential = _applied(transposed(_feature_jacobian(form)), slopes, len(coordinates))
     for i, partial in _gradients((form.known,), coordinates)[0].items():
         differential[i] += partial
-    velocity = _applied(dict(form.bundle_map), dh, len(coordinates))
+    # An entry such as 1/|p|, held at a mode, has a pole that cancels only against dh written out.
+    cancels = not form.parts and form.inputs and sp.Tuple(*dict(form.bundle_map).values()).has(*form.inputs)
+    velocity = _applied(dict(form.bundle_map), differential if cancels else dh, len(coordinates))
     for coefficient, force in zip(form.theta[len(form.parameters) :], form.forces, strict=True):
         velocity = [v + coefficient * component for v, component in zip(velocity, force, strict=True)]
     return Stages(
@@ -88,12 +111,21 @@ def stages(form: Form) -> Stages:
     )
 
 
+def velocity(form: Form) -> tuple[sp.Expr, ...]:
+    """The field of a form without a kernel."""
+    return _composed(stages(form))
+
+
+def _composed(routines: Stages) -> tuple[sp.Expr, ...]:
+    dh = dict(zip(routines.flow.inputs["dh"], routines.pullback.outputs, strict=True))
+    return tuple(component.xreplace(dh) for component in routines.flow.outputs)
+
+
 @lru_cache(maxsize=128)
 def needed_symbols(form: Form, variables: tuple[int, ...] | None = None) -> set[sp.Symbol]:
     """Those in the field, or in its derivatives in these entries of the state followed by theta."""
     routines = stages(form)
-    dh = dict(zip(routines.flow.inputs["dh"], routines.pullback.outputs, strict=True))
-    results = [component.xreplace(dh) for component in routines.flow.outputs]
+    results = list(_composed(routines))
     slopes = routines.pullback.inputs["slopes"]
     if variables is not None:
         symbols = [(form.chart.coordinates + form.theta)[k] for k in variables]
@@ -180,6 +212,11 @@ def _applied(
     for (i, j), entry in matrix.items():
         terms[i].append(entry * vector[j])
     return [sp.Add(*row) for row in terms]
+
+
+def numbered_symbols(name: str, first: int) -> Iterator[sp.Symbol]:
+    """Symbols that are no user's, and the same in every form and every process."""
+    return (sp.Dummy(f"{name}{k}", dummy_index=first + k, real=True) for k in itertools.count())
 
 
 def _dummies(name: str, count: int) -> tuple[sp.Symbol, ...]:

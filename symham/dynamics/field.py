@@ -18,14 +18,15 @@ from symham.declare.kernel import Kernel
 from symham.declare.kernel_parts import Layout
 from symham.declare.system import System, declared_system
 from symham.derivation.dynamics import Form, Items, needed_symbols
-from symham.dynamics.inputs import Inputs, keyed_by, missing_input, one_for_each
+from symham.derivation.removable import without_cancellation
+from symham.dynamics.inputs import Inputs, keyed_by, missing_input
 from symham.dynamics.states import as_states
 from symham.errors import DeclarationError, InputError, LimitError
+from symham.integrators.signals import UNNEEDED, with_inputs
 from symham.runtime.functionals import Array, Functionals, PairLoops
 from symham.runtime.states import evaluated
 
 MAX_DIMENSION = 4096
-UNNEEDED = 0.618  # Stands for an input that a result does not depend on.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -65,7 +66,7 @@ class Field:
 
     def hamiltonian(self, z: ArrayLike, inputs: Inputs = None) -> Any:
         """h at each state: a float, or shape (n,)."""
-        points = self.points(z, inputs, lambda: sp.Tuple(self.known, *self.form.features).free_symbols)
+        points = self.points(z, inputs, lambda: self.form.energy_symbols)
         return self._rows(self.module.energy_rows, points, ())
 
     def vector_field(self, z: ArrayLike, inputs: Inputs = None) -> Array:
@@ -99,11 +100,7 @@ class Field:
             for symbol in self.form.inputs:
                 if symbol not in given and (needed is None or symbol in needed()):
                     raise missing_input(symbol)
-            columns = (
-                one_for_each(given.get(u, UNNEEDED), len(states), f"The input {u.name}", "states")
-                for u in self.form.inputs
-            )
-            states = np.column_stack([states, *(np.broadcast_to(x, len(states)) for x in columns)])
+            states = with_inputs(states, [(u.name, given.get(u, UNNEEDED)) for u in self.form.inputs])
         return states[0] if single else states
 
     def split(self, points: Array) -> tuple[Array, Inputs]:
@@ -161,7 +158,7 @@ class Field:
         entries = tuple(system.entries.items())
         form = Form(system.chart, tuple(self.parameters), entries, self.layout.parts, self.known, self.forces)
         timed = any(expression.has(time) for expression in form.expressions)
-        return replace(form, inputs=self.inputs + (time,) * timed)
+        return replace(form.mapped(without_cancellation), inputs=self.inputs + (time,) * timed)
 
     @cached_property
     def metric_entries(self) -> Items:

@@ -3,13 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import sympy as sp
 
 from symham.algebra.expressions import as_sequence, declared, declared_symbols, resolved, shown, time
 from symham.errors import DeclarationError, InputError
-from symham.runtime.functionals import Array
-from symham.runtime.states import as_numbers
 
 Inputs = Mapping[Any, Any] | None
 
@@ -42,18 +39,6 @@ def keyed_by(symbols: Sequence[sp.Symbol], given: Inputs, what: str) -> dict[sp.
     if not isinstance(given, Mapping | None):
         raise InputError(f"{what} must be a dict keyed by symbols, but got {shown(given)}.")
     return {resolved(key, symbols, what): value for key, value in (given or {}).items()}
-
-
-def one_for_each(values: Any, count: int, what: str, each: str) -> Array:
-    """A finite number, or `count` of them."""
-    numbers = as_numbers(values, what)
-    if numbers.shape not in ((), (count,)):
-        raise InputError(
-            f"{what} must be a number, or have one for each of {count} {each}, but has shape {numbers.shape}."
-        )
-    if len(bad := np.flatnonzero(~np.isfinite(numbers))):
-        raise InputError(f"{what} must be finite, but its entry {bad[0]} is {numbers.flat[bad[0]]}.")
-    return numbers
 
 
 def missing_input(symbol: sp.Symbol) -> InputError:

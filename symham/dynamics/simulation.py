@@ -1,29 +1,25 @@
-"""Trajectories of a model or of a known Hamiltonian."""
+"""Trajectories of a model or of a known Hamiltonian, and what is read off them."""
 
+import numbers
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
+import sympy as sp
 from numpy.typing import ArrayLike
 
-from symham.codegen.flow import flow_module
-from symham.codegen.routines import compile_routine
-from symham.derivation.conservation import kept_casimirs
-from symham.derivation.dynamics import feature_routine
+from symham.algebra.expressions import declared, one_or_several, time
 from symham.dynamics.field import Field
+from symham.dynamics.inputs import Inputs, keyed_by
+from symham.dynamics.requests import Drives, Wish, integrator_of
 from symham.dynamics.states import as_states
-from symham.integrators.flow import Flow
-from symham.integrators.forecast import as_times, forecast, with_method
+from symham.errors import InputError
+from symham.integrators.batch import NO_SCHEDULE
+from symham.integrators.forecast import as_times, checked_outcome, conserves, method_choices, points_from
+from symham.integrators.outcome import IntegrationError, Outcome
+from symham.integrators.signals import Signal, schedule_of
 from symham.runtime import memory
-from symham.runtime.addresses import address
-from symham.runtime.alignment import aligned
-from symham.runtime.support import support_table
-
-MOST_SUPPORTING_FEATURES = 1 << 22  # More than these are thinned at random before the region is drawn.
-
-COASTING_STEPS = 2000
+from symham.runtime.functionals import Array
 
 
 def simulate(
@@ -34,43 +30,144 @@ def simulate(
     method: str = "adaptive",
     step: float | None = None,
     tolerance: float | None = None,
-    conserve: bool | None = None,
-) -> np.ndarray:
+    conserve: Any = None,
+    inputs: Inputs = None,
+    parameters: Inputs = None,
+    until: sp.Expr | None = None,
+) -> Array:
     """The states at the times `t`, from `z0` at `t[0]`.
 
     Args:
         dynamics: A model, or what `exact` returns.
         z0: A start (d,), or starts (n, d), which run on all cores.
         t: (m,) times, rising or falling. Their spacing does not affect the adaptive method's accuracy.
-        method: ``"adaptive"``, of order 8 with error control, or a Gauss-Legendre method with fixed steps,
-            named by its order: ``"gauss2"``, ``"gauss4"``, up to ``"gauss12"``.
+        method: ``"adaptive"``, with error control, or a Gauss-Legendre method with fixed steps, named by its
+            order: ``"gauss2"``, ``"gauss4"``, up to ``"gauss12"``.
         step: The longest step of a Gauss-Legendre method. By default it steps from one time to the next.
         tolerance: The adaptive method's relative error in a step: by default 1e-10, and never less than the
             model's rounding floor.
-        conserve: Whether to keep the energy and the Casimirs to round-off, where the system conserves them.
-            By default the adaptive method does, and the Gauss-Legendre methods are left symmetric.
+        conserve: Whether to keep the energy and the Casimirs to round-off, where the system conserves them,
+            or a list of integrals to keep as well. By default only the adaptive method does.
+        inputs: For each input a `Signal`, a number, an expression in `time`, or its values at `t`.
+        parameters: For some parameters a number, or a value for each start.
+        until: An expression. Each trajectory ends where it first changes sign, and its later rows are NaN.
 
     Returns:
         (m, d) states, or (n, m, d). Angles are continuous in time, not wrapped.
 
     Raises:
-        IntegrationError: A trajectory met the chart's edge or a non-finite field, or a step did not converge.
+        IntegrationError: A trajectory met the chart's edge or a non-finite field, or made no headway.
 
     Warns:
         ExtrapolationWarning: A trajectory left the region that the model's data supports.
     """
+    task = {} if until is None else {"stops": 1}
+    return _run(dynamics, z0, t, until, task, method, step, tolerance, conserve, inputs, parameters)[0]
+
+
+def crossings(
+    dynamics: Field, z0: ArrayLike, span: ArrayLike, expr: sp.Expr, direction: int = 0, **options: Any
+) -> Any:
+    """The times (k,) and the states (k, d) at which `expr` passes zero, or a list of those for many starts.
+
+    Args:
+        dynamics: A model, or what `exact` returns.
+        z0: A start (d,), or starts (n, d). A start is no crossing.
+        span: The time of the start, and that of the end.
+        expr: An expression in the coordinates, the parameters, the inputs and `time`.
+        direction: 1 for crossings at which it rises with time, -1 for those at which it falls, or 0 for all.
+        **options: The `tolerance`, `conserve`, `inputs` and `parameters` of `simulate`.
+    """
+    if not isinstance(direction, numbers.Real) or direction not in (-1, 0, 1):
+        raise InputError(f"`direction` must be 1, -1 or 0, but got {direction!r}.")
+    if len(times := as_times(span)) != 2:
+        raise InputError(
+            f"Expected the first time and the last, such as (0, 10), but got {len(times)} times."
+        )
+    event = declared(expr, dynamics.symbols, "the event")
+    states, outcome = _run(dynamics, z0, times, event, {"event_sense": direction}, **options)
+    return outcome.crossings() if states.ndim == 3 else outcome.crossings()[0]
+
+
+def flow_jacobian(dynamics: Field, z0: ArrayLike, t: ArrayLike, **options: Any) -> Array:
+    """The derivative of `simulate` in `z0`, with its options: (m, d, d), or (n, m, d, d) for n starts."""
+    d, until = dynamics.system.dimension, options.pop("until", None)
+    points = _run(dynamics, z0, t, until, {"renew": 0, "stops": 1}, **options)[0]
+    return points[..., d : d * (d + 1)].reshape(*points.shape[:-1], d, d).mT.copy()
+
+
+def lyapunov(dynamics: Field, z0: ArrayLike, duration: float, **options: Any) -> Array:
+    """The d exponents over a time from 0, largest first: (d,), or (n, d). Its options are as `crossings`."""
+    if not (isinstance(duration, numbers.Real) and 0 < float(duration) < np.inf):
+        raise InputError(f"`duration` must be a positive number, but got {duration!r}.")
+    d = dynamics.system.dimension
+    points = _run(dynamics, z0, [0, duration], None, {"stiffens": 0}, **options)[0][..., -1, :]
+    triangles = np.linalg.qr(points[..., d:-d].reshape(*points.shape[:-1], d, d).mT, mode="r")
+    growths = points[..., -d:] + np.log(np.abs(np.diagonal(triangles, axis1=-2, axis2=-1)))
+    return -np.sort(-growths) / float(duration)
+
+
+def _run(
+    dynamics: Field,
+    z0: ArrayLike,
+    t: ArrayLike,
+    event: Any,
+    task: dict[str, Any],
+    method: str = "adaptive",
+    step: float | None = None,
+    tolerance: float | None = None,
+    conserve: Any = None,
+    inputs: Inputs = None,
+    parameters: Inputs = None,
+) -> tuple[Array, Outcome]:
+    """The checked points and the whole outcome. `task` holds the caller's own choices for the integrator."""
     starts, single = as_states(z0, dynamics.system.chart, "z0")
-    times = as_times(t)
-    memory.require(
-        starts.nbytes * (len(times) + 1),
-        f"A result for {len(starts):,} starts at {len(times):,} times",
-        "Ask for fewer times, or simulate the starts in batches.",
+    times, d = as_times(t), starts.shape[1]
+    choices = method_choices(method, step, tolerance, dynamics.rounding_floor) | task
+    integrals = _integrals(dynamics, conserve) if isinstance(conserve, list | tuple | sp.Basic) else None
+    conserving, guarded = integrals is not None or conserves(conserve, method), "stages" not in choices
+    if not guarded and (event is not None or "stiffens" in task):
+        raise InputError(f"Events and exponents need the adaptive method, and not {method!r}.")
+    kinds, values, schedule = (), [], NO_SCHEDULE
+    if dynamics.inputs or event is not None or inputs is not None or parameters is not None:
+        drives = Drives(dynamics, times, inputs, parameters, event)
+        kinds, values, event = tuple(drives.kinds.items()), drives.numbers, drives.event
+        schedule = schedule_of(drives.signals, times[0], times[-1]) if drives.signals else schedule
+        starts, single = _one_for_each_value(starts, single, values)
+    tangents = "renew" in task or "stiffens" in task
+    if not memory.fits(size := starts.nbytes * (len(times) + 1) * (d + 2 if tangents else 1)):
+        what = f"A result for {len(starts):,} starts at {len(times):,} times"
+        memory.require(size, what, "Ask for fewer times, or simulate the starts in batches.")
+    wish = Wish(kinds, conserving, integrals or (), event, tangents, guarded)
+    integrator = integrator_of(dynamics, wish, starts)
+    if not conserving:
+        choices["invariant_count"] = 0
+    outcome = integrator.run(
+        points_from(integrator, starts, times[0], values), times[None], schedule, **choices
     )
-    simulator = simulator_of(
-        dynamics, conserving=bool(method == "adaptive" if conserve is None else conserve)
+    try:
+        return checked_outcome(outcome, starts, single, stacklevel=4), outcome
+    except IntegrationError as error:
+        error.states = error.states[..., :d]
+        raise
+
+
+def _integrals(dynamics: Field, conserve: Any) -> tuple[sp.Expr, ...]:
+    symbols = (*dynamics.system.coordinates, *dynamics.parameters)
+    return tuple(
+        declared(x, symbols, "an integral in `conserve`") for x in one_or_several(conserve, "`conserve`")
     )
-    flow = with_method(simulator.flow, method, step, tolerance, conserve)
-    return forecast(flow, simulator.data, starts, times, single, stacklevel=3)
+
+
+def _one_for_each_value(starts: Array, single: bool, values: list[Any]) -> tuple[Array, bool]:
+    """One start serves for all the values of a parameter."""
+    counts = {len(value) for value in values if np.ndim(value)}
+    if len(counts if single else counts | {len(starts)}) > 1:
+        raise InputError(
+            f"Each of `parameters` needs a number, or a value for each of {len(starts)} starts, "
+            f"but they have {' and '.join(map(str, sorted(counts)))}."
+        )
+    return (np.repeat(starts, counts.pop(), axis=0), False) if single and counts else (starts, single)
 
 
 @dataclass(frozen=True)
@@ -78,78 +175,27 @@ class RightHandSide:
     """``f(t, z)`` for `scipy.integrate.solve_ivp`, which may be `vectorized`."""
 
     dynamics: Field
+    inputs: Inputs = None
 
     def __call__(self, t: float, z: ArrayLike) -> np.ndarray:
         """The field at a state (d,), or at each column of (d, k)."""
-        return self.dynamics.vector_field(np.transpose(z)).T
+        return self.dynamics.vector_field(np.transpose(z), self._inputs_at(t)).T
 
     def jacobian(self, t: float, z: ArrayLike) -> np.ndarray:
         """The (d, d) matrix that implicit solvers take as `jac`."""
-        return self.dynamics.jacobian(z)
+        return self.dynamics.jacobian(z, self._inputs_at(t))
 
+    def _inputs_at(self, t: float) -> Inputs:
+        def value_of(symbol: sp.Symbol, given: Any) -> Any:
+            if isinstance(given, Signal):
+                return given.held(self.dynamics.holds.get(symbol))(t)
+            return (
+                float(given.subs({time: t, **self.dynamics.parameters}))
+                if isinstance(given, sp.Expr)
+                else given
+            )
 
-@dataclass(frozen=True)
-class Simulator:
-    """All that the integrator needs of one model.
-
-    Attributes:
-        functions: For each function of a `Flow` that the model has, that function and its number of pointers.
-        settings: A `Flow` without the functions' addresses, whose tolerance is the model's rounding floor.
-        data: The model's numbers, and after them those of its supported region.
-    """
-
-    functions: dict[str, tuple[Any, int]]
-    settings: Flow
-    data: np.ndarray
-
-    @cached_property
-    def flow(self) -> Flow:
-        addresses = {role: address(*function) for role, function in self.functions.items()}
-        return self.settings._replace(**addresses)
-
-
-_simulators: WeakKeyDictionary[Field, dict[bool, Simulator]] = WeakKeyDictionary()
-
-
-def simulator_of(dynamics: Field, conserving: bool = True) -> Simulator:
-    """The model's simulator, which is built once and lives as long as the model."""
-    built = _simulators.setdefault(dynamics, {})
-    if conserving not in built:
-        built[conserving] = built.get(True) or _simulator(dynamics, conserving)
-    return built[conserving]
-
-
-def _simulator(dynamics: Field, conserving: bool) -> Simulator:
-    system, data = dynamics.system, dynamics.data
-    casimirs = kept_casimirs(system, dynamics.forces) if conserving else ()
-    conserves_energy = system.conservative and not dynamics.forces
-    module = flow_module(dynamics.form, casimirs, conserves_energy)
-    settings = Flow(
-        field=0,
-        dimension=system.dimension,
-        invariant_count=len(casimirs) + conserves_energy,
-        tolerance=float(dynamics.rounding_floor),
-        coasting_steps=COASTING_STEPS,
-    )
-    functions = {"field": (dynamics.module.field, 3)}
-    if system.chart.conditions:
-        functions["inside"] = (dynamics.module.inside, 2)
-    if settings.invariant_count:
-        functions["invariants"] = (module.invariants, 3)
-    if dynamics.form.parts and (states := dynamics.sampled_states) is not None:
-        functions["watch"] = (module.supported, 2)
-        settings = settings._replace(magnitude=float(np.ptp(states, axis=0).max()), watch_offset=len(data))
-        data = aligned(data, dynamics.theta, *_support_tables(dynamics, states))
-    return Simulator(functions, settings, data)
-
-
-def _support_tables(dynamics: Field, states: np.ndarray) -> list[np.ndarray]:
-    """For each part of the kernel, the region in which its sites saw samples."""
-    form = dynamics.form
-    if len(states) > (most := MOST_SUPPORTING_FEATURES // len(form.features)):
-        states = np.random.default_rng(0).choice(states, most, replace=False)
-    ends = np.cumsum([len(part.sites) * part.formula.width for part in form.parts])
-    blocks = np.hsplit(compile_routine(feature_routine(form))(states, dynamics.theta), ends[:-1])
-    return [
-        support_table(b.reshape(-1, part.formula.width)) for b, part in zip(blocks, form.parts, strict=True)
-    ]
+        if not self.dynamics.form.inputs:
+            return None
+        given = keyed_by(self.dynamics.inputs, self.inputs, "`inputs`")
+        return {time: t} | {symbol: value_of(symbol, value) for symbol, value in given.items()}

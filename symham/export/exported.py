@@ -2,7 +2,7 @@
 
 import hashlib
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import wraps
 from pathlib import Path
@@ -12,15 +12,12 @@ import numpy as np
 from numba.extending import is_jitted, overload
 
 from symham.errors import InputError
-from symham.integrators.flow import ELAPSED, FINISHED, NEW, STALLED, STATUS, Flow, workspace
-from symham.integrators.forecast import DEFAULT_TOLERANCE
-from symham.integrators.outcome import REASONS, IntegrationError
-from symham.integrators.trajectory import advance
+from symham.integrators.batch import NO_SCHEDULE, Integrator
+from symham.integrators.forecast import as_times, checked_outcome, conserves, method_choices, points_from
+from symham.integrators.signals import UNNEEDED, sampled, schedule_of
 from symham.runtime.jit import compiled
 from symham.runtime.pointers import at
 from symham.runtime.states import SingularStateError
-
-_REASON_BY_STATUS = tuple(REASONS.get(status, "") for status in range(STALLED + 1))
 
 
 def twin_of(function: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
@@ -58,46 +55,37 @@ def require_sound(bad_row: int) -> None:
         )
 
 
-@compiled
-def default_flow(settings: Flow, field: int, inside: int, invariants: int) -> Flow:
-    """A model's flow under the adaptive method, with nothing watched."""
-    return Flow(
-        field,
-        settings.dimension,
-        inside,
-        invariants,
-        settings.invariant_count,
-        passengers=0,
-        tolerance=max(settings.tolerance, DEFAULT_TOLERANCE),
-        magnitude=settings.magnitude,
-        stages=0,
-        step=0.0,
-        watch=0,
-        watch_offset=0,
-        coasting_steps=settings.coasting_steps,
-    )
+def simulated(
+    integrators: tuple[Integrator, Integrator],
+    starts: np.ndarray,
+    single: bool,
+    t: Any,
+    holds: Mapping[str, str | None],
+    inputs: Any,
+    method: Any,
+    step: Any,
+    tolerance: Any,
+    conserve: Any,
+) -> np.ndarray:
+    """`simulate`, given the integrators for adaptive and for fixed steps, and the hold of each input."""
+    times, choices = as_times(t), method_choices(method, step, tolerance, integrators[0].flow.tolerance)
+    integrator = integrators["stages" in choices]
+    if not conserves(conserve, method):
+        choices["invariant_count"] = 0
+    given = named_inputs(inputs, list(holds))
+    signals = [sampled(value, times, holds[name], name) for name, value in given.items()]
+    schedule = schedule_of(signals, times[0], times[-1]) if signals else NO_SCHEDULE
+    outcome = integrator.run(points_from(integrator, starts, times[0], ()), times[None], schedule, **choices)
+    return checked_outcome(outcome, starts, single, stacklevel=3)
 
 
-@compiled
-def simulate_serially(flow: Flow, data: np.ndarray, starts: np.ndarray, t: Any) -> np.ndarray:
-    """(n, m, d) states at the times t."""
-    times = np.asarray(t).astype(np.float64)
-    if times.ndim != 1 or not len(times):
-        raise InputError("`t` must be a sequence of times that begins with the time of the start.")
-    direction = 1.0 if times[-1] >= times[0] else -1.0
-    for i in range(len(times)):
-        if not 0 <= direction * (times[i] - times[max(i - 1, 0)]) < np.inf:
-            raise InputError("`t` must be finite, and rise or fall throughout, unlike its entry", i)
-    states, work = np.empty((len(starts), len(times), flow.dimension)), workspace(flow)
-    for row in range(len(starts)):
-        path = at(states, row * len(times) * flow.dimension)
-        for i in range(flow.dimension):
-            path[i] = starts[row, i]
-        work[STATUS] = NEW
-        advance(flow, at(data, 0), at(times, 0), len(times), path, at(work, 0), sys.maxsize)
-        if work[STATUS] != FINISHED:
-            raise IntegrationError(_REASON_BY_STATUS[int(work[STATUS])], times[0] + direction * work[ELAPSED])
-    return states
+def named_inputs(inputs: Any, names: Sequence[str], needed: Collection[str] | None = None) -> dict[str, Any]:
+    """A value for each of `names`, from a dict with those that are `needed`: by default all."""
+    if not isinstance(given := inputs or {}, Mapping) or not set(given) <= set(names):
+        raise InputError(f"`inputs` must be a dict with keys among {list(names)}.")
+    if missing := [name for name in names if name not in given and (needed is None or name in needed)]:
+        raise InputError(f"The result depends on the input {missing[0]}. Give it in `inputs`, by its name.")
+    return {name: given.get(name, UNNEEDED) for name in names}
 
 
 def keep_machine_code(namespace: dict[str, Any]) -> None:

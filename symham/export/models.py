@@ -1,13 +1,18 @@
 """A model as one Python file that needs only NumPy and Numba."""
 
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
 
 from symham.codegen.cache import load_module
 from symham.codegen.render import render
+from symham.derivation.dynamics import needed_symbols
 from symham.dynamics.field import Field
-from symham.dynamics.simulation import Simulator, simulator_of
+from symham.dynamics.requests import Wish, integrator_of
 from symham.export.bundle import standalone
+from symham.integrators.batch import Integrator
 from symham.runtime.atomic import StrPath, write_text
 
 NUMBERS_PER_LINE = 4
@@ -27,36 +32,69 @@ def export(dynamics: Field, path: StrPath) -> None:
 
 def exported_source(dynamics: Field) -> str:
     """The text that `export` writes."""
-    simulator = simulator_of(dynamics)
+    drives: Any = tuple((symbol, "signal") for symbol in dynamics.inputs)
+    nowhere = np.empty((0, dynamics.system.dimension))
+    integrators = [
+        integrator_of(dynamics, Wish(drives, guarded=guarded), nowhere) for guarded in (True, False)
+    ]
+    functions = [{role: give() for role, give in each.functions.items()} for each in integrators]
     code = render(
         "export.py.jinja",
         base=dynamics.module.__name__,
         tangent=dynamics.tangent_module.__name__,
-        functions_by_role=simulator.functions,
+        modules=sorted({function.__module__ for each in functions for function in each.values()}),
+        integrators=zip(("ADAPTIVE", "FIXED"), functions, strict=True),
         dimension=dynamics.system.dimension,
+        point_size=len(dynamics.form.variables),
     )
-    return f"{standalone(load_module('export', code))}\n\n{_numbers(dynamics, simulator)}"
+    return f"{standalone(load_module('export', code))}\n\n{_numbers(dynamics, integrators)}"
 
 
-def _numbers(dynamics: Field, simulator: Simulator) -> str:
+def _numbers(dynamics: Field, integrators: Sequence[Integrator]) -> str:
     """The file's end. It is added after bundling, so that no model's numbers or names enter the cache."""
+    form, d = dynamics.form, dynamics.system.dimension
     names = [ascii(symbol.name) for symbol in dynamics.system.coordinates]
-    defaults = simulator.settings._field_defaults
-    settings = [f"{key}={x!r}" for key, x in simulator.settings._asdict().items() if x != defaults.get(key)]
-    numbers = list(map(repr, simulator.data.tolist()))
+    needs = (
+        (form.energy_symbols, needed_symbols(form), needed_symbols(form, tuple(range(d))))
+        if form.inputs
+        else [()] * 3
+    )
+    numbers = list(map(repr, integrators[0].data[0].tolist()))
     rows = (" ".join(numbers[i : i + NUMBERS_PER_LINE]) for i in range(0, len(numbers), NUMBERS_PER_LINE))
     return "\n".join(
         [
             "# ---- The model's numbers.\n",
             f"COORDINATES = (\n{_listed(names)}\n)",
-            f"SETTINGS = Flow(\n{_listed(settings)}\n)",
+            f"INPUTS = {tuple(symbol.name for symbol in form.inputs)!a}",
+            f"HOLDS = { ({symbol.name: dynamics.holds.get(symbol) for symbol in dynamics.inputs})!a}",
+            f"NEEDS = {[[symbol.name for symbol in form.inputs if symbol in need] for need in needs]!a}",
             f"COST = {float(dynamics.cost)!r}  # About how many nanoseconds the field takes at one state.",
             'DATA = aligned(np.array("""',
             *rows,
-            '""".split(), dtype=np.float64))\n',
+            '""".split(), dtype=np.float64))',
+            f"INTEGRATORS = (\n{_listed(map(_integrator, integrators, ('ADAPTIVE', 'FIXED')))}\n)\n",
             "keep_machine_code(globals())\n",
         ]
     )
+
+
+def _integrator(integrator: Integrator, functions: str) -> str:
+    flow, course, guards = integrator.flow, integrator.course, integrator.guards
+    settings = [
+        _changed(flow),
+        _changed(course),
+        "DATA[None]",
+        functions,
+        repr(guards),
+        repr(float(integrator.cost)),
+    ]
+    return f"Integrator(\n{_listed(settings)}\n)"
+
+
+def _changed(settings: Any) -> str:
+    defaults = settings._field_defaults
+    changed = (f"{key}={x!r}" for key, x in settings._asdict().items() if x != defaults.get(key))
+    return f"{type(settings).__name__}({', '.join(changed)})"
 
 
 def _listed(items: Iterable[str]) -> str:

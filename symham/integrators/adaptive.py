@@ -6,7 +6,6 @@ from typing import Any
 from symham.integrators.flow import (
     ELAPSED,
     EPSILON,
-    LAST_STEP,
     NEXT_STEP,
     OBSTRUCTED_UNTIL,
     OBSTRUCTIONS,
@@ -58,7 +57,8 @@ def _error(flow: Flow, track: Track, h: float) -> float:
     fifth_squared, third_squared = 0.0, 0.0
     for i in range(flow.dimension - flow.passengers):
         rough = abs(fifth[i]) > ROUGH * abs(third[i]) or track.state[i] == 0 == track.slopes[i]
-        weight = 1 / (max(noise, track.allowed[i]) if rough else track.allowed[i])
+        track.allowed[i] = max(noise, track.allowed[i]) if rough else track.allowed[i]
+        weight = 1 / track.allowed[i]
         fifth_squared += (weight * fifth[i]) ** 2
         third_squared += (weight * third[i]) ** 2
     return fifth_squared / math.sqrt(fifth_squared + 0.01 * third_squared + TINY)
@@ -89,26 +89,29 @@ def _fit_interpolant(flow: Flow, track: Track, h: float) -> None:
 
 
 @compiled
-def interpolate(track: Track, elapsed: float) -> None:
-    """Write the state at a time within the last step to `track.point`."""
-    rest = (track.scalars[ELAPSED] - elapsed) / track.scalars[LAST_STEP]
+def interpolate(track: Track, fraction: float) -> None:
+    """Write the state at this fraction of the last step to `track.point`."""
     weights, weight = scratch(7), 1.0
     for k in range(7):
-        weight *= rest if k % 2 else 1 - rest
+        weight *= 1 - fraction if k % 2 else fraction
         weights[k] = weight
     combine(track.point, track.previous, 1.0, weights, 7, track.table, track.width)
 
 
 @compiled
-def adaptive_step(flow: Flow, data: Any, track: Track, direction: float, wanted: float, span: float) -> int:
-    """Try one step, and choose the next. One that passes the time `wanted` leaves its interpolant behind.
+def adaptive_step(
+    flow: Flow, data: Any, track: Track, direction: float, wanted: float, limit: float, span: float
+) -> int:
+    """Try one step, up to the time `limit` at most, and choose the next.
+
+    One that passes the time `wanted` leaves its interpolant behind.
 
     Returns:
         RUNNING, whether or not the step was accepted, or the reason to stop.
     """
     scalars, width = track.scalars, track.width
     start = scalars[ELAPSED]
-    end = span if start + 1.01 * scalars[NEXT_STEP] >= span else start + scalars[NEXT_STEP]
+    end = limit if start + 1.01 * scalars[NEXT_STEP] >= limit else start + scalars[NEXT_STEP]
     step = end - start
     h = direction * step
     status, error, longest = RUNNING, 0.0, math.inf
@@ -138,7 +141,8 @@ def adaptive_step(flow: Flow, data: Any, track: Track, direction: float, wanted:
         accept(flow, track, step, end)
         for i in range(flow.dimension):
             track.slopes[i] = track.slopes[END * width + i]
-        scalars[NEXT_STEP] = min(step * min(factor, 1.0 if scalars[REJECTED] else MOST_GROWTH), longest)
+        longer = step * min(factor, 1.0 if scalars[REJECTED] else MOST_GROWTH)
+        scalars[NEXT_STEP] = min(max(longer, scalars[NEXT_STEP]) if end == limit else longer, longest)
         scalars[REJECTED] = 0
     else:
         scalars[NEXT_STEP] = step * (

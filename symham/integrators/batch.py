@@ -1,123 +1,143 @@
 """Many trajectories at once, on all cores, in slices of work short enough to interrupt."""
 
 import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from numba import typeof, types
 
-from symham.integrators.flow import (
-    ATTEMPTS,
-    DEPARTURE,
-    ELAPSED,
-    NEW,
-    RUNNING,
-    SCALARS,
-    STATUS,
-    WRITTEN,
-    Flow,
-    workspace,
+from symham.integrators.course import EDGE, TRIP, Course
+from symham.integrators.flow import Flow, workspace
+from symham.integrators.guards import align, cross, search
+from symham.integrators.outcome import REPORTED, Outcome
+from symham.integrators.queues import (
+    DONE,
+    MOST_CROSSINGS,
+    NEEDS_IMPLICIT,
+    PAUSED,
+    queue_size,
+    run_queue,
 )
-from symham.integrators.outcome import Outcome
-from symham.integrators.trajectory import advance
-from symham.runtime.addresses import address, call
-from symham.runtime.jit import entry
-from symham.runtime.pointers import POINTER, at
-from symham.runtime.threads import parallel_map, thread_count
+from symham.integrators.radau import implicit_step
+from symham.integrators.steps import explicit_step, fixed_step
+from symham.integrators.tangents import orthonormalise
+from symham.runtime.addresses import address
+from symham.runtime.threads import free_threads, parallel_map
 
 SLICE_SECONDS = 0.05
-SERIAL_SECONDS = 3e-4  # A shorter slice does not pay for waking the threads.
-FIRST_BUDGET = 8
-REPORTED = WRITTEN + 1  # The leading scalars of a workspace, which are kept for each trajectory.
+FIRST_SLICE = 2e5  # Nanoseconds. Less work does not pay for waking the threads.
+NO_SCHEDULE = np.array([0.0, np.inf])
 
-_ADVANCE_TYPES = (typeof(Flow(0, 0)), POINTER, POINTER, types.intp, POINTER, POINTER, types.intp)
+_PLACES = {name: k for k, name in enumerate((*Flow._fields, *Course._fields))}
+_POINTERS = {"inside": 2, "watch": 2, "lone": 2, "abreast": 2, "settle": 2, "rates": 4, "carried": 4}
+_NO_CROSSINGS = np.zeros(1)
 
 
-def advance_address() -> int:
-    """The address of `advance`. Compiled code that `call`s it there compiles seconds faster than by name."""
-    return address(advance, _ADVANCE_TYPES)
+@dataclass(frozen=True, eq=False)
+class Integrator:
+    """An equation, ready to run. Each of its functions is compiled when a trajectory first needs it.
+
+    Attributes:
+        flow: Its tolerance is the least that the field's rounding allows.
+        course: Without the layout of Taylor steps, which depends on the processor.
+        data: (1 or n, k): the numbers that the functions read.
+        functions: What gives each function of the flow or the course that has no address there. Taylor
+            steps are ``"lone"`` for one lane and ``"abreast"`` for several, and ``"layout"`` gives theirs.
+        guards: As `Trip.guards`.
+        cost: About how many nanoseconds a step takes.
+    """
+
+    flow: Flow
+    course: Course
+    data: np.ndarray
+    functions: Mapping[str, Callable[[], Any]] = field(default_factory=dict)
+    guards: Sequence[tuple[int, int, int]] = ()
+    cost: float = 1e4
+    _variants: dict[Any, tuple[Course, np.ndarray, int]] = field(default_factory=dict)
+
+    def run(
+        self, starts: np.ndarray, times: np.ndarray, schedule: np.ndarray = NO_SCHEDULE, **choices: float
+    ) -> Outcome:
+        """Integrate from each start. The result depends on neither the other starts nor the threads.
+
+        Args:
+            starts: (n, dimension) points at the first time.
+            times: (1 or n, m) finite times, each row rising or falling. Repeat the last to pad a short row.
+            schedule: The rows of `Trip.schedule`.
+            **choices: Other values for numbers of the flow or the course.
+        """
+        count, is_fixed = len(starts), bool(choices.get("stages") or self.flow.stages)
+        course, known, size = self._variant(count == 1, is_fixed)
+        settings = known.copy()
+        for name, value in choices.items():
+            settings[_PLACES[name]] = value
+        states = np.empty((count, times.shape[1], course.shown))
+        reports, counters = np.empty((count, REPORTED + course.coordinates)), np.zeros(2, np.intp)
+        room, found = MOST_CROSSINGS * (2 + course.coordinates) if "event_sense" in choices else 0, []
+        budget = int(FIRST_SLICE / self.cost) + 8
+
+        def advance(queue: tuple[np.ndarray, np.ndarray]) -> int:
+            return run_queue(
+                settings, self.data, schedule, times, starts, states, reports, counters, *queue, budget
+            )
+
+        def new_queue() -> tuple[np.ndarray, np.ndarray]:
+            return np.zeros(size), np.zeros(1 + room) if room else _NO_CROSSINGS
+
+        queues = [new_queue()]
+        while True:
+            began = time.perf_counter()
+            reasons = parallel_map(advance, queues) if len(queues) > 1 else [advance(queues[0])]
+            if room:
+                found += [_drained(crossings, 2 + course.coordinates) for _, crossings in queues]
+            if not any(reasons):
+                return Outcome(states, reports, times, bool(counters[1]), found)
+            budget = max(int(budget * min(SLICE_SECONDS / (time.perf_counter() - began + 1e-9), 8)), 1)
+            if needs := set(reasons) - {DONE, PAUSED}:
+                budget = 8
+                for name, value in self._methods(is_fixed, NEEDS_IMPLICIT in needs).items():
+                    known[_PLACES[name]] = settings[_PLACES[name]] = value
+            queues = [queue for queue, reason in zip(queues, reasons, strict=True) if reason != DONE]
+            queues += [new_queue() for _ in range(min(free_threads() - len(queues), count - counters[0]))]
+
+    def _addresses(self, *roles: str) -> dict[str, int]:
+        return {r: address(self.functions[r](), _POINTERS.get(r, 3)) for r in roles if r in self.functions}
+
+    def _methods(self, is_fixed: bool, implicit: bool) -> dict[str, int]:
+        """What the Runge-Kutta methods need."""
+        found = self._addresses("field", "invariants", "guards", "shares", "rates", *["carried"] * implicit)
+        found["explicit"] = address(fixed_step if is_fixed else explicit_step, (TRIP,))
+        return found | {"implicit": address(implicit_step, (TRIP,))} if implicit else found
+
+    def _variant(self, is_lone: bool, is_fixed: bool) -> tuple[Course, np.ndarray, int]:
+        if (is_lone, is_fixed) not in self._variants:
+            course, found = self.course, self._addresses("inside", "watch")
+            if is_fixed:
+                course = course._replace(guard_count=0, stiffens=0)
+            elif "layout" in self.functions:
+                course = course._replace(**self.functions["layout"]()(is_lone))
+                (found["stride"],) = self._addresses("lone" if is_lone else "abreast").values()
+                found |= self._addresses("settle")
+            if course.guard_count:
+                found |= {"search": address(search, (TRIP,)), "cross": address(cross, (TRIP,))}
+            if course.guard_count and any(kind < EDGE for kind, _, _ in self.guards):
+                found |= self._addresses("guards") | {"align": address(align, (TRIP,))}
+            if course.shown > course.coordinates:
+                found["renew"] = address(orthonormalise, (TRIP,))
+            course = course._replace(slot=len(workspace(self.flow)) + course.guard_count)
+            settings = np.array([*self.flow, *course, *np.ravel(self.guards)], np.float64)
+            settings[[_PLACES[name] for name in found]] = list(found.values())
+            self._variants[is_lone, is_fixed] = course, settings, queue_size(course)
+        return self._variants[is_lone, is_fixed]
+
+
+def _drained(crossings: np.ndarray, width: int) -> np.ndarray:
+    count, crossings[0] = int(crossings[0]), 0
+    return crossings[1 : 1 + count * width].reshape(count, width).copy()
 
 
 def integrate(flow: Flow, data: np.ndarray, starts: np.ndarray, times: np.ndarray) -> Outcome:
-    """Integrate from each start. The result does not depend on the number of threads.
-
-    Args:
-        flow: The equation and the method.
-        data: The numbers that its functions read: (k,), or (n, k) to give each start its own.
-        starts: (n, d) states at the first time.
-        times: (m,) or (n, m) finite times, each row rising or falling. Repeat the last to pad a short row.
-    """
-    data, times = _read_only_rows(data), _read_only_rows(times)
-    count = len(starts)
-    states = np.empty((count, times.shape[1], flow.dimension))
-    states[:, 0] = starts
-    reports = np.empty((count, REPORTED + flow.dimension))
-    _run_in_slices((advance_address(), flow, data, times, states, reports), flow, count)
-    first, direction = times[:, 0], np.where(times[:, -1] < times[:, 0], -1.0, 1.0)
-    return Outcome(
-        states=states,
-        status=reports[:, STATUS].astype(int),
-        end_times=first + direction * reports[:, ELAPSED],
-        end_states=reports[:, REPORTED:],
-        departures=first + direction * reports[:, DEPARTURE],
-        steps=reports[:, ATTEMPTS].astype(int),
-    )
-
-
-def _read_only_rows(values: np.ndarray) -> np.ndarray:
-    """One array type for Numba, whatever the caller has."""
-    rows = np.ascontiguousarray(np.atleast_2d(values), dtype=np.float64).view()
-    rows.flags.writeable = False
-    return rows
-
-
-def _run_in_slices(arguments: tuple[Any, ...], flow: Flow, count: int) -> None:
-    """Share the rows among queues, and advance all queues by a budget that follows the clock."""
-    size = -(-count // (4 * thread_count())) or 1
-    queues = [(np.array([row, min(row + size, count)]), workspace(flow)) for row in range(0, count, size)]
-    budget, seconds = FIRST_BUDGET, 0.0
-
-    def run(queue: tuple[np.ndarray, np.ndarray]) -> bool:
-        return _run_queue(*arguments, *queue, budget)
-
-    while queues:
-        began = time.perf_counter()
-        done = parallel_map(run, queues) if seconds > SERIAL_SECONDS else [run(queue) for queue in queues]
-        seconds = time.perf_counter() - began
-        queues = [queue for queue, finished in zip(queues, done, strict=True) if not finished]
-        budget = max(int(budget * min(SLICE_SECONDS / (seconds + 1e-9), 8)), 1)
-
-
-@entry
-def _run_queue(
-    stepper: int,
-    flow: Flow,
-    data: np.ndarray,
-    times: np.ndarray,
-    states: np.ndarray,
-    reports: np.ndarray,
-    rows: np.ndarray,
-    work: np.ndarray,
-    budget: int,
-) -> bool:
-    """Advance the trajectories from `rows[0]` up to `rows[1]`, in turn. Returns whether all ended."""
-    count, dimension = times.shape[1], flow.dimension
-    while rows[0] < rows[1] and budget > 0:
-        row = rows[0]
-        numbers = at(data, row * data.shape[1] if len(data) > 1 else 0)
-        clock = at(times, row * count if len(times) > 1 else 0)
-        out = at(states, row * count * dimension)
-        spent = work[ATTEMPTS] + work[WRITTEN] if work[STATUS] == RUNNING else 0.0
-        call(stepper, (flow, numbers, clock, count, out, at(work, 0), budget))
-        if work[STATUS] == RUNNING:
-            break
-        budget -= int(work[ATTEMPTS] + work[WRITTEN] - spent) + 1
-        for i in range(max(int(work[WRITTEN]), 1) * dimension, count * dimension):
-            out[i] = np.nan
-        for i in range(REPORTED):
-            reports[row, i] = work[i]
-        for i in range(dimension):
-            reports[row, REPORTED + i] = work[SCALARS + i]
-        work[STATUS] = NEW
-        rows[0] += 1
-    return rows[0] == rows[1]
+    """`Integrator.run` for a flow that has all its addresses. Each start may have its data and times."""
+    data, starts, times = (np.require(np.atleast_2d(x), np.float64, "CW") for x in (data, starts, times))
+    return Integrator(flow, Course(flow.dimension, flow.dimension), data).run(starts, times)

@@ -8,7 +8,7 @@ import numpy as np
 from symham.integrators.tableaus import SLOPES
 from symham.integrators.vectors import LANES
 from symham.runtime.addresses import call, holds
-from symham.runtime.jit import compiled, entry
+from symham.runtime.jit import compiled
 from symham.runtime.pointers import at
 
 EPSILON = 2.220446049250313e-16
@@ -17,6 +17,7 @@ NOISE_SHARE = 1e-3  # Of the tolerance, on the largest component.
 
 # The status of a trajectory.
 NEW, RUNNING, FINISHED, OUTSIDE_CHART, NOT_FINITE, STEP_VANISHED, NOT_CONVERGED, STALLED = range(8)
+SINGULAR_START = 8
 
 # The scalars at the head of a workspace. Times count from the start, and are positive in either direction.
 STATUS = 0
@@ -29,8 +30,8 @@ NEXT_STEP = 6
 REJECTED = 7  # Whether the last attempt failed.
 OBSTRUCTIONS = 8  # Attempts that met the chart's edge or a non-finite field...
 OBSTRUCTED_UNTIL = 9  # ...before this time, at which the first of them would have ended.
-CHECKPOINT = 10  # The time of the last check for a stall.
-SCALARS = 12
+BEGAN = 10  # The time at which the last step began.
+SCALARS = 28  # `course` names the others.
 
 
 class Flow(NamedTuple):
@@ -44,7 +45,8 @@ class Flow(NamedTuple):
         dimension: The length of z.
         inside: `inside(z, data) -> bool`. The field is never evaluated where this fails.
         invariants: `invariants(z, data, out)` writes a value and then its gradient, for each function to
-            keep constant. Where two conflict, the earlier one wins.
+            keep constant. Where two conflict, the earlier one wins. After them all it may write, for each,
+            the size of the terms that it sums.
         invariant_count: How many those are.
         passengers: The number of last components, such as sensitivities, that error control ignores.
         tolerance: The error allowed in a step, relative to the range that each component has covered.
@@ -81,7 +83,7 @@ class Track(NamedTuple):
     trial: Any  # The end of the step under way.
     point: Any  # A stage, or any other passing vector.
     zero: Any
-    low: Any  # The range that each component has covered.
+    low: Any  # The range that each component had covered before it reached `state`.
     high: Any
     allowed: Any  # The error allowed in each component.
     slopes: Any
@@ -90,13 +92,10 @@ class Track(NamedTuple):
     invariants: Any
 
 
-@entry
 def workspace(flow: Flow) -> np.ndarray:
     """Memory for one trajectory at a time."""
-    vectors = 16 + SLOPES
-    return np.zeros(
-        SCALARS + vectors * (flow.dimension + LANES) + flow.invariant_count * (flow.dimension + 2)
-    )
+    vectors = (16 + SLOPES) * (flow.dimension + LANES)
+    return np.zeros(SCALARS + vectors + flow.invariant_count * (flow.dimension + 3))
 
 
 @compiled
@@ -144,7 +143,8 @@ def allow_errors(flow: Flow, track: Track) -> float:
     """
     largest = 0.0
     for i in range(flow.dimension - flow.passengers):
-        low, high = min(track.low[i], track.trial[i]), max(track.high[i], track.trial[i])
+        low = min(track.low[i], min(track.state[i], track.trial[i]))
+        high = max(track.high[i], max(track.state[i], track.trial[i]))
         size = max(abs(track.state[i]), abs(track.trial[i]))
         scale = high - low if low <= 0 <= high else min(high - low, size)
         track.allowed[i] = flow.tolerance * scale + EPSILON * size + TINY
@@ -156,9 +156,19 @@ def allow_errors(flow: Flow, track: Track) -> float:
 def accept(flow: Flow, track: Track, step: float, elapsed: float) -> None:
     """Move on to the trial state."""
     track.scalars[LAST_STEP] = step
+    track.scalars[BEGAN] = track.scalars[ELAPSED]
     track.scalars[ELAPSED] = elapsed
     for i in range(flow.dimension):
+        track.low[i] = min(track.low[i], track.state[i])
+        track.high[i] = max(track.high[i], track.state[i])
         track.previous[i] = track.state[i]
         track.state[i] = track.trial[i]
-        track.low[i] = min(track.low[i], track.trial[i])
-        track.high[i] = max(track.high[i], track.trial[i])
+
+
+@compiled
+def start_at(flow: Flow, track: Track, start: Any) -> None:
+    """Clear a track for a new trajectory."""
+    for i in range(SCALARS):
+        track.scalars[i] = 0
+    for i in range(flow.dimension):
+        track.state[i] = track.low[i] = track.high[i] = start[i]

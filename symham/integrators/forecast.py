@@ -2,14 +2,17 @@
 
 import numbers
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from symham.errors import InputError
-from symham.integrators.batch import integrate
-from symham.integrators.flow import Flow
+from symham.integrators.batch import Integrator
+from symham.integrators.flow import SINGULAR_START
+from symham.integrators.outcome import Outcome
 from symham.integrators.tableaus import MOST_GAUSS_STAGES
+from symham.runtime.jit import entry
 from symham.runtime.states import as_numbers, singular_state
 
 METHODS = {"adaptive": 0} | {f"gauss{2 * stages}": stages for stages in range(1, MOST_GAUSS_STAGES + 1)}
@@ -37,19 +40,27 @@ def as_times(t: Any) -> np.ndarray:
             f"`t` must be a sequence of times that begins with the time of the start, such as [0, 10], "
             f"but has shape {times.shape}."
         )
+    if (i := _first_out_of_order(times)) < 0:
+        return times
     if len(bad := np.flatnonzero(~np.isfinite(times))):
         raise InputError(f"`t` must be finite, but t[{bad[0]}] is {times[bad[0]]}.")
-    moves = np.diff(times)
-    if len(bad := np.flatnonzero(moves > 0 if times[-1] < times[0] else moves < 0)):
-        i = bad[0]
-        raise InputError(
-            f"`t` must rise or fall throughout, but t[{i}] is {times[i]} and t[{i + 1}] is {times[i + 1]}."
-        )
-    return times
+    raise InputError(
+        f"`t` must rise or fall throughout, but t[{i - 1}] is {times[i - 1]} and t[{i}] is {times[i]}."
+    )
 
 
-def with_method(flow: Flow, method: Any, step: Any, tolerance: Any, conserve: Any) -> Flow:
-    """A model's flow with a user's settings. The model's own `flow.tolerance` is its rounding floor."""
+@entry
+def _first_out_of_order(times: np.ndarray) -> int:
+    """Or -1. NumPy would take longer over this than a short simulation does."""
+    direction = -1.0 if times[-1] < times[0] else 1.0
+    for i in range(len(times)):
+        if not 0 <= direction * (times[i] - times[max(i - 1, 0)]) < np.inf:
+            return i
+    return -1
+
+
+def method_choices(method: Any, step: Any, tolerance: Any, floor: float) -> dict[str, float]:
+    """A user's settings, for `Integrator.run`. No tolerance is less than the model's rounding `floor`."""
     if not isinstance(method, str) or method not in METHODS:
         raise InputError(f"`method` must be one of {', '.join(map(repr, METHODS))}, but got {method!r}.")
     stages = METHODS[method]
@@ -60,25 +71,48 @@ def with_method(flow: Flow, method: Any, step: Any, tolerance: Any, conserve: An
     if tolerance is not None and stages:
         raise InputError(f"The method {method!r} has fixed steps and no `tolerance`. Give `step`.")
     tolerance = DEFAULT_TOLERANCE if tolerance is None else tolerance
-    if not (isinstance(tolerance, numbers.Real) and TIGHTEST <= float(tolerance) <= LOOSEST):
+    if not (isinstance(tolerance, float | numbers.Real) and TIGHTEST <= float(tolerance) <= LOOSEST):
         raise InputError(f"`tolerance` must be a number from {TIGHTEST} to {LOOSEST}, but got {tolerance!r}.")
-    if conserve not in (None, True, False):
-        raise InputError(f"`conserve` must be True, False or None, but got {conserve!r}.")
-    return flow._replace(
-        invariant_count=flow.invariant_count if conserve or (conserve is None and not stages) else 0,
-        tolerance=max(float(tolerance), flow.tolerance),
-        stages=stages,
-        step=float(step or np.inf) if stages else 0.0,
-    )
+    choices = {"tolerance": max(float(tolerance), floor)}
+    return choices | {"stages": stages, "step": float(step or np.inf)} if stages else choices
 
 
-def forecast(
-    flow: Flow, data: np.ndarray, starts: np.ndarray, times: np.ndarray, single: bool, stacklevel: int
+def conserves(conserve: Any, method: Any) -> bool:
+    """Whether to project."""
+    if conserve is None:
+        return method == "adaptive"
+    if not isinstance(conserve, int | np.bool_):
+        raise InputError(
+            f"`conserve` must be True, False, None or a list of integrals, but got {conserve!r}."
+        )
+    return bool(conserve)
+
+
+def points_from(
+    integrator: Integrator, starts: np.ndarray, first: float, values: Sequence[Any]
 ) -> np.ndarray:
+    """The points at the `first` time, given the values of the drives that are numbers."""
+    course, d = integrator.course, starts.shape[1]
+    if integrator.flow.dimension == d:
+        return starts
+    points = np.zeros((len(starts), integrator.flow.dimension))
+    points[:, :d], place = starts, course.shown
+    if course.shown > d:
+        points[:, d : d * (d + 1)] = np.eye(d).ravel()
+    if course.clock:
+        points[:, course.clock + 1], place = first, course.clock + 2
+    for k, value in enumerate(values):
+        points[:, place + k] = value
+    return points
+
+
+def checked_outcome(outcome: Outcome, starts: np.ndarray, single: bool, stacklevel: int) -> np.ndarray:
     """(n, m, d) states, or (m, d) if `single`. A warning blames the frame `stacklevel` above this one."""
-    outcome = integrate(flow, data, starts, times)
-    if len(refused := np.flatnonzero(~outcome.finished & (outcome.steps == 0))):
+    if not outcome.is_eventful:
+        return outcome.states[0] if single else outcome.states
+    if len(refused := np.flatnonzero(outcome.status == SINGULAR_START)):
         raise singular_state(starts, refused[0])
+    times = outcome.times[0]
     departures = outcome.departures
     if departed := np.count_nonzero(~np.isnan(departures)):
         row = np.nanargmin(np.abs(departures - times[0]))

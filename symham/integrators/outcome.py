@@ -1,26 +1,34 @@
 """What became of a batch of trajectories."""
 
-from dataclasses import dataclass
-from typing import Any
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from symham.errors import NumericalError
 from symham.integrators.flow import (
+    ATTEMPTS,
+    DEPARTURE,
+    ELAPSED,
     FINISHED,
     NOT_CONVERGED,
     NOT_FINITE,
     OUTSIDE_CHART,
+    SINGULAR_START,
     STALLED,
+    STATUS,
     STEP_VANISHED,
+    WRITTEN,
 )
 
+REPORTED = WRITTEN + 1  # The leading scalars of a workspace, which are kept for each trajectory.
 REASONS = {
+    SINGULAR_START: "the vector field is not finite there, or that is outside the chart",
     OUTSIDE_CHART: "it reached the edge of the chart",
     NOT_FINITE: "the vector field is not finite there",
     STEP_VANISHED: "no step converged, however short, so the solution blows up or meets a singularity",
     NOT_CONVERGED: "the implicit step did not converge, so take a shorter `step`",
-    STALLED: "its steps are too short for the time asked, as when a field is stiff, jumps or blows up",
+    STALLED: "its steps are too short for the time asked, as when it blows up or bounces ever faster",
 }
 
 
@@ -37,25 +45,52 @@ class IntegrationError(NumericalError):
         self.time, self.states = time, states
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(NamedTuple):
     """What became of n trajectories.
 
     Attributes:
         states: (n, m, d), with NaN at the times that a trajectory did not reach.
-        status: (n,) FINISHED, or a key of `REASONS`.
-        end_times: (n,) where each ended.
-        end_states: (n, d) likewise.
-        departures: (n,) the time at which `flow.watch` first failed, or NaN.
-        steps: (n,) the steps tried.
+        reports: For each, the first scalars of its workspace, and then its last state.
+        times: (1 or n, m).
+        is_eventful: Whether any stopped early, or left the region that is watched.
+        found: Blocks of rows, each with a trajectory's number, the time of a crossing and the state there.
     """
 
     states: np.ndarray
-    status: np.ndarray
-    end_times: np.ndarray
-    end_states: np.ndarray
-    departures: np.ndarray
-    steps: np.ndarray
+    reports: np.ndarray
+    times: np.ndarray
+    is_eventful: bool
+    found: list[np.ndarray]
+
+    @property
+    def status(self) -> np.ndarray:
+        """(n,) FINISHED, or a key of `REASONS`."""
+        return self.reports[:, STATUS].astype(int)
+
+    @property
+    def steps(self) -> np.ndarray:
+        """(n,) the steps tried."""
+        return self.reports[:, ATTEMPTS].astype(int)
+
+    @property
+    def end_times(self) -> np.ndarray:
+        return self._times(ELAPSED)
+
+    @property
+    def departures(self) -> np.ndarray:
+        """(n,) the time at which `flow.watch` first failed, or NaN."""
+        return self._times(DEPARTURE)
+
+    def _times(self, scalar: int) -> np.ndarray:
+        first, last = self.times[:, 0], self.times[:, -1]
+        return first + np.where(last < first, -1.0, 1.0) * self.reports[:, scalar]
+
+    def crossings(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """For each trajectory, the times of its crossings and the states there."""
+        rows = np.concatenate(self.found)
+        rows = rows[np.argsort(rows[:, 0], kind="stable")]
+        ends = np.searchsorted(rows[:, 0], np.arange(len(self.states) + 1))
+        return [(rows[a:b, 1].copy(), rows[a:b, 2:].copy()) for a, b in pairwise(ends)]
 
     @property
     def finished(self) -> np.ndarray:
@@ -70,7 +105,7 @@ class Outcome:
             return states
         row, count = stopped[0], len(self.states)
         subject = "The trajectory" if count == 1 else f"The trajectory from start {row}"
-        state = np.array2string(self.end_states[row], precision=6, threshold=12, separator=", ")
+        state = np.array2string(self.reports[row, REPORTED:], precision=6, threshold=12, separator=", ")
         others = f" In all, {len(stopped)} of {count} stopped early." if len(stopped) > 1 else ""
         time, reason = float(self.end_times[row]), REASONS[self.status[row]]
         message = f"{subject} stopped at t = {time:.10g}, in the state {state}: {reason}.{others}"

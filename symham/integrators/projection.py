@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from symham.integrators.flow import Flow, Track
+from symham.integrators.flow import EPSILON, Flow, Track
 from symham.runtime.addresses import call
 from symham.runtime.jit import compiled
 from symham.runtime.pointers import at
@@ -30,8 +30,12 @@ def project(flow: Flow, data: Any, track: Track, z: Any, reach: float) -> None:
             row = at(track.invariants, k * stride)  # The residual, then the gradient.
             gradient = at(row, 1)
             row[0] -= track.targets[k]
+            terms = track.invariants[flow.invariant_count * stride + k]
             for i in range(count):
+                terms += abs(gradient[i] * z[i])
                 gradient[i] *= track.allowed[i]
+            if abs(row[0]) <= EPSILON * terms:  # To mend rounding would cost digits.
+                row[0] = 0.0
             whole = dot(gradient, gradient, count)
             for j in range(k):
                 earlier = at(track.invariants, j * stride)

@@ -1,5 +1,6 @@
 """Sampled inputs, and how they run between their samples."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,9 +12,11 @@ from symham.errors import InputError
 from symham.runtime.states import as_numbers
 
 HOLDS = ("step", "linear", "smooth")
+UNNEEDED = 0.618  # Stands for an input that a result does not depend on.
 
 # A windowed sinc over this many samples on each side is right to 2e-7, up to 0.85 of the Nyquist frequency.
 SINC_REACH, SINC_WINDOW, SINC_DEGREE = 32, 14.0, 9
+PIECE_TERMS = SINC_DEGREE + 1
 FEWEST_FOR_SINC = 16
 EVEN = 0.01  # The times of an even grid may be rounded by this much of its spacing.
 LONGEST_MEMORY = 1024  # Samples, from which a record is continued past its end.
@@ -94,10 +97,71 @@ class Signal:
 
     @cached_property
     def _first_gap(self) -> int | None:
-        return next(iter(np.flatnonzero(~np.isfinite(self.values))), None)
+        return next(map(int, np.flatnonzero(~np.isfinite(self.values))), None)
 
     def __repr__(self) -> str:
         return f"Signal({len(self.t):,} samples from t = {self.t[0]:g} to {self.t[-1]:g}, hold={self.hold!r})"
+
+
+def one_for_each(values: Any, count: int, what: str, each: str) -> np.ndarray:
+    """A finite number, or `count` of them."""
+    numbers = as_numbers(values, what)
+    if numbers.shape not in ((), (count,)):
+        raise InputError(
+            f"{what} must be a number, or have one for each of {count} {each}, but has shape {numbers.shape}."
+        )
+    if len(bad := np.flatnonzero(~np.isfinite(numbers))):
+        raise InputError(f"{what} must be finite, but its entry {bad[0]} is {numbers.flat[bad[0]]}.")
+    return numbers
+
+
+def with_inputs(states: np.ndarray, values: Iterable[tuple[str, Any]]) -> np.ndarray:
+    """Each state followed by its value of each named input."""
+    columns = (one_for_each(value, len(states), f"The input {name}", "states") for name, value in values)
+    return np.column_stack([states, *(np.broadcast_to(column, len(states)) for column in columns)])
+
+
+def sampled(value: Any, times: np.ndarray, hold: str | None, name: str) -> Signal | float:
+    """An input of a simulation: a signal that covers the times, a number, or its values at them."""
+    what = f"The input {name}"
+    if not isinstance(value, Signal):
+        values = as_numbers(value, what)
+        if values.shape not in ((), times.shape):
+            raise InputError(
+                f"{what} must be a Signal, a number, or have a value for each of {len(times)} times, "
+                f"but has shape {values.shape}."
+            )
+        if not values.ndim or times[0] == times[-1]:
+            if not np.isfinite(values).all():
+                raise InputError(f"{what} must be finite, but it is {values}.")
+            return float(values.flat[0])
+        distinct, rows, places = np.unique(times, return_index=True, return_inverse=True)
+        if not np.array_equal(values[rows][places], values, equal_nan=True):
+            raise InputError(
+                f"{what} has two values at one time. For a jump, give a Signal with hold='step'."
+            )
+        value = Signal(distinct, values[rows])
+    value.require_cover(min(times[0], times[-1]), max(times[0], times[-1]), what)
+    return value.held(hold)
+
+
+def schedule_of(signals: Sequence[Signal | float], first: float, last: float) -> np.ndarray:
+    """For each stretch between knots: the time elapsed, and each signal's knot on the clock and its piece."""
+    knots = np.unique(np.concatenate([[], *(signal.t for signal in signals if isinstance(signal, Signal))]))
+    knots = knots[(min(first, last) < knots) & (knots < max(first, last))]
+    knots = np.append(first, knots if first <= last else knots[::-1])
+    elapsed = np.abs(knots - first)
+    kept = np.diff(elapsed, append=abs(last - first) or 1.0) > 0  # Rounding may join two.
+    rows = np.zeros((np.count_nonzero(kept) + 1, 1 + len(signals) * (1 + PIECE_TERMS)))
+    rows[:, 0] = np.append(elapsed[kept], np.inf)
+    for column, signal in zip(range(1, rows.shape[1], 1 + PIECE_TERMS), signals, strict=True):
+        if isinstance(signal, Signal):
+            which = signal.pieces_at(knots[kept], "right" if first <= last else "left")
+            rows[:-1, column] = signal.t[which] - first
+            rows[:-1, column + 1 : column + 1 + signal.pieces.shape[1]] = signal.pieces[which]
+        else:
+            rows[:, column + 1] = signal
+    return rows.ravel()
 
 
 def _band_limited(values: np.ndarray) -> np.ndarray:

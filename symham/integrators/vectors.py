@@ -1,4 +1,4 @@
-"""The weighted sum of rows that every Runge-Kutta stage is."""
+"""Instructions that Numba does not give: the weighted sum that every stage is, and the queues' plumbing."""
 
 from typing import Any
 
@@ -47,3 +47,28 @@ def combine(
             builder.store(result, block_at(out, column), align=8)
 
     return types.none(POINTER, POINTER, types.float64, POINTER, types.intp, POINTER, types.intp), emit
+
+
+@intrinsic
+def unpacked(context: Any, prototype: Any, numbers: Any) -> Any:
+    """A named tuple like `prototype`, read from floats. Numba takes far longer to accept one from Python."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        floats = (builder.load(builder.gep(arguments[1], [cgutils.intp_t(k)])) for k in range(len(prototype)))
+        fields = [
+            context.cast(builder, x, types.float64, kind) for x, kind in zip(floats, prototype, strict=True)
+        ]
+        return context.make_tuple(builder, prototype, fields)
+
+    return prototype(prototype, POINTER), emit
+
+
+@intrinsic
+def claim(context: Any, counter: Any) -> Any:
+    """The first entry of an array of integers, which is raised by 1 before another thread can read it."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        first = context.make_array(counter)(context, builder, arguments[0]).data
+        return builder.atomic_rmw("add", first, first.type.pointee(1), "monotonic")
+
+    return counter.dtype(counter), emit

@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 from symham.algebra.expressions import declared, time
 from symham.declare.system import System
 from symham.dynamics.field import Field, checked_system
-from symham.dynamics.inputs import declared_forces, declared_inputs
+from symham.dynamics.inputs import Inputs, declared_forces, declared_inputs
 from symham.dynamics.recharting import in_chart
-from symham.dynamics.simulation import RightHandSide, simulate
+from symham.dynamics.simulation import RightHandSide, crossings, flow_jacobian, lyapunov, simulate
 from symham.export.models import export
 from symham.runtime.atomic import StrPath
 from symham.runtime.functionals import Array
@@ -28,9 +28,23 @@ class Dynamics(Field):
         """
         return simulate(self, z0, t, **options)
 
-    def right_hand_side(self) -> RightHandSide:
+    def crossings(
+        self, z0: ArrayLike, span: ArrayLike, expr: sp.Expr, direction: int = 0, **options: Any
+    ) -> Any:
+        """``(times, states)`` where ``expr`` passes zero, upward for 1 and downward for -1, or a list."""
+        return crossings(self, z0, span, expr, direction, **options)
+
+    def flow_jacobian(self, z0: ArrayLike, t: ArrayLike, **options: Any) -> Array:
+        """The derivative of `simulate` in ``z0``: (len(t), d, d), or (n, len(t), d, d)."""
+        return flow_jacobian(self, z0, t, **options)
+
+    def lyapunov(self, z0: ArrayLike, duration: float, **options: Any) -> Array:
+        """All d exponents over this time, largest first: (d,), or (n, d)."""
+        return lyapunov(self, z0, duration, **options)
+
+    def right_hand_side(self, inputs: Inputs = None) -> RightHandSide:
         """The function ``f(t, z)`` that `scipy.integrate.solve_ivp` takes."""
-        return RightHandSide(self)
+        return RightHandSide(self, inputs)
 
     def export(self, path: StrPath) -> None:
         """Write a module that evaluates and simulates these dynamics with NumPy and Numba alone."""

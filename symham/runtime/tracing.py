@@ -24,8 +24,13 @@ OWN_FLAGS = ("contract",)
 WIDEST_VECTORS = '"prefer-vector-width"="512"'
 
 
+def _shaped(element: Any, like: Any) -> Any:
+    """The type of one element, or of a vector of them as long as the value `like`."""
+    return ir.VectorType(element, like.type.count) if isinstance(like.type, ir.VectorType) else element
+
+
 class Traced:
-    """A value in the function being built."""
+    """A value in the function being built, or a vector of such values."""
 
     def __init__(self, builder: Any, value: Any) -> None:
         self.builder = builder
@@ -65,7 +70,7 @@ class Mask(Traced):
     def choose(self, if_true: Any, if_false: Any) -> Any:
         """One of two values, both already computed. Two constants are taken for floats."""
         like = next((side for side in (if_true, if_false) if isinstance(side, Traced)), None)
-        like = like or Real(self.builder, DOUBLE(0))
+        like = like or Real(self.builder, _shaped(DOUBLE, self.value)(0.0))
         chosen = self.builder.select(self.value, like.operand(if_true), like.operand(if_false))
         return type(like)(self.builder, chosen)
 
@@ -97,7 +102,7 @@ class Bits(Traced):
     @property
     def real(self) -> "Real":
         """The float with these bits."""
-        return Real(self.builder, self.builder.bitcast(self.value, DOUBLE))
+        return Real(self.builder, self.builder.bitcast(self.value, _shaped(DOUBLE, self.value)))
 
     def as_real(self) -> "Real":
         """The same number, below 2^52, as a float. Before AVX-512 no vector instruction does this."""
@@ -109,7 +114,18 @@ class Bits(Traced):
         if name not in module.globals:
             cgutils.global_constant(module, name, cgutils.make_bytearray(table)).align = 8
         words = self.builder.bitcast(module.globals[name], WORD.as_pointer())
-        return Bits(self.builder, self.builder.load(self.builder.gep(words, [self.value], inbounds=True)))
+
+        def word(index: Any) -> Any:
+            return self.builder.load(self.builder.gep(words, [index], inbounds=True))
+
+        if self.value.type == WORD:
+            return Bits(self.builder, word(self.value))
+        found = self.value
+        for lane in map(WORD, range(found.type.count)):
+            found = self.builder.insert_element(
+                found, word(self.builder.extract_element(self.value, lane)), lane
+            )
+        return Bits(self.builder, found)
 
 
 class Real(Traced):
@@ -136,8 +152,10 @@ class Real(Traced):
     def instruction(self, name: str, *others: Any) -> "Real":
         """LLVM's `llvm.<name>` of this and the other floats."""
         operands = [self.value, *map(self.operand, others)]
-        kind = ir.FunctionType(DOUBLE, [DOUBLE] * len(operands))
-        function = self.builder.module.declare_intrinsic(f"llvm.{name}", [DOUBLE], kind)
+        own = self.value.type
+        full_name = f"llvm.{name}.f64" if own == DOUBLE else f"llvm.{name}.v{own.count}f64"
+        kind = ir.FunctionType(own, [own] * len(operands))
+        function = cgutils.get_or_insert_function(self.builder.module, kind, full_name)
         return Real(self.builder, self.builder.call(function, operands))
 
     def at_least(self, bound: Any) -> "Real":
@@ -157,7 +175,7 @@ class Real(Traced):
 
     @property
     def bits(self) -> Bits:
-        return Bits(self.builder, self.builder.bitcast(self.value, WORD))
+        return Bits(self.builder, self.builder.bitcast(self.value, _shaped(WORD, self.value)))
 
 
 def polynomial(x: Real, coefficients: Sequence[Any]) -> Real:

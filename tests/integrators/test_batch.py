@@ -171,7 +171,7 @@ def test_gauss_legendre_keeps_quadratic_invariants_and_retraces_its_steps():
     [
         ([BLOW_UP], [0.5], {}, status.STEP_VANISHED, "blows up", 2),
         ([ROOT], [2, 0], {}, status.NOT_FINITE, "not finite", 2),
-        ([ROOT], [-1, 0], {}, status.NOT_FINITE, "not finite", 0),
+        ([ROOT], [-1, 0], {}, status.SINGULAR_START, "not finite", 0),
         ([SLIDING], [2], {}, status.STALLED, "too short", 2),
         ([OSCILLATORS, 1, 9, 9], [1, 0], {"stages": 2, "step": 3.0}, status.NOT_CONVERGED, "shorter", 0),
     ],
@@ -226,7 +226,9 @@ from numba.core import event
 from symham.integrators.batch import Flow, integrate
 from symham.runtime.addresses import address
 from numba import njit
-field = address(njit(lambda z, data, out: None), 3)
+def rest(z, data, out):
+    out[0] = 0.0
+field = address(njit(rest), 3)
 with event.install_recorder("numba:compile") as recorder:
     integrate(Flow(field, 1), np.zeros(0), np.ones((1, 1)), np.arange(2.0)).checked()
 assert not recorder.buffer

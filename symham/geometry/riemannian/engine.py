@@ -7,8 +7,8 @@ import numpy as np
 from symham.geometry.riemannian.following import follow_rows
 from symham.geometry.riemannian.shooting import connect_rows
 from symham.geometry.riemannian.space import Space, metric_rows
-from symham.integrators.batch import advance_address
 from symham.integrators.flow import Flow, workspace
+from symham.integrators.trajectory import advance_address
 from symham.runtime.addresses import address
 from symham.runtime.threads import chunks, parallel_map
 

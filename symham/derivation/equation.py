@@ -1,0 +1,221 @@
+"""What an integrator solves: a form with its inputs put in, its switches held, and its guards."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from typing import Literal
+
+import sympy as sp
+from sympy.core.relational import Relational
+
+from symham.algebra.calculus import gradient, gradients
+from symham.algebra.expressions import time
+from symham.derivation.dynamics import Form, numbered_symbols, stages, velocity
+from symham.derivation.routine import Routine
+from symham.derivation.switches import Guard, Switches, exponents
+from symham.integrators.course import DOWN, EDGE, GATE, SWITCH, UP
+from symham.integrators.signals import PIECE_TERMS
+
+# What stands for an input or a parameter: a number for each start, a signal, or an expression in time.
+Drive = Literal["number", "signal"] | sp.Expr
+
+
+@dataclass(frozen=True)
+class Request:
+    """All that decides an equation, beside its form.
+
+    Attributes:
+        drives: Symbols, each with what stands for it.
+        invariants: Functions to keep constant, the first most firmly.
+        conserves_energy: Whether h follows them, if it does not depend on time.
+        event: The user's function of the state.
+        tangents: Whether the state carries d tangent vectors.
+        guarded: Whether steps end at switches. Fixed steps do not.
+    """
+
+    drives: tuple[tuple[sp.Symbol, Drive], ...] = ()
+    invariants: tuple[sp.Expr, ...] = ()
+    conserves_energy: bool = False
+    event: sp.Expr | None = None
+    tangents: bool = False
+    guarded: bool = True
+
+
+@dataclass(frozen=True)
+class Equation:
+    """z' = field(z), for points z as `integrators.course` describes them.
+
+    After any tangents and their logarithms, a point has the clock and the time of the start if they are
+    needed, the drives that are numbers, a knot and a piece for each signal, the modes, and the sliding flags.
+
+    Attributes:
+        form: The field, whose inputs are all of a point but the coordinates.
+        flags: For each guard along which the state may slide, the symbol that says whether it does.
+    """
+
+    form: Form
+    invariants: tuple[sp.Expr, ...]
+    conserves_energy: bool
+    guards: tuple[Guard, ...]
+    flags: tuple[sp.Symbol | None, ...]
+    clock: sp.Symbol | None
+    scheduled: tuple[sp.Symbol, ...]
+    tangents: int
+
+    def position(self, symbol: sp.Symbol | None) -> int:
+        """That in a point, or 0 for no symbol."""
+        return 0 if symbol is None else self.form.variables.index(symbol)
+
+    @cached_property
+    def table(self) -> tuple[tuple[int, int, int], ...]:
+        """As `Trip.guards`."""
+        rows = zip(self.guards, self.flags, strict=True)
+        return tuple((guard.kind, self.position(guard.mode), self.position(flag)) for guard, flag in rows)
+
+    @property
+    def invariant_count(self) -> int:
+        return len(self.invariants) + self.conserves_energy
+
+
+@lru_cache(maxsize=128)
+def equation_of(form: Form, request: Request) -> Equation:
+    supply, entries = numbered_symbols("entry", 1), list[sp.Symbol]()
+
+    def fresh() -> sp.Symbol:
+        entries.append(next(supply))
+        return entries[-1]
+
+    d, coordinates = form.chart.dimension, form.chart.coordinates
+    for _ in range(d * (d + 1) * request.tangents):
+        fresh()
+    formulas = [drive for _, drive in request.drives if isinstance(drive, sp.Expr)]
+    has_signals = any(drive == "signal" for _, drive in request.drives)
+    timed = has_signals or time in form.inputs or sp.Tuple(*formulas, request.event or 0).has(time)
+    clock = fresh() if timed else None
+    rule = {time: clock + fresh()} if clock else {}
+    rule |= {symbol: fresh() for symbol, drive in request.drives if drive == "number"}
+    first_scheduled = len(entries)
+    for symbol, drive in request.drives:
+        if drive == "signal":
+            age, *terms = clock - fresh(), *(fresh() for _ in range(PIECE_TERMS))
+            rule[symbol] = _horner(terms, age)
+        elif drive != "number":
+            rule[symbol] = drive.xreplace(rule)
+    scheduled = tuple(entries[first_scheduled:])
+
+    switches = Switches([*coordinates, *[clock] * timed], fresh)
+
+    def prepared(expr: sp.Expr) -> sp.Expr:
+        return switches.held(expr.xreplace(rule)) if request.guarded else expr.xreplace(rule)
+
+    held, invariants = form.mapped(prepared), tuple(map(prepared, request.invariants))
+    if request.event is not None:
+        switches.watch(request.event.xreplace(rule))
+    guards = (
+        [*_edges(form, switches), *_gates(replace(held, inputs=tuple(entries)), switches)]
+        if request.guarded
+        else []
+    )
+    guards = [*switches.guards, *guards]
+    flags = tuple(fresh() if guard.kind in (SWITCH, DOWN, UP) else None for guard in guards)
+    steady = not (clock and sp.Tuple(form.known, *form.features).xreplace(rule).has(clock))
+    return Equation(
+        replace(held, inputs=tuple(entries)),
+        invariants,
+        request.conserves_energy and steady,
+        tuple(guards),
+        flags,
+        clock,
+        scheduled,
+        d * request.tangents,
+    )
+
+
+def _horner(terms: Sequence[sp.Expr], x: sp.Expr) -> sp.Expr:
+    return terms[0] + x * _horner(terms[1:], x) if len(terms) > 1 else terms[0]
+
+
+def inequalities(form: Form) -> list[sp.Basic] | None:
+    """Those that must all hold in the chart, or None if it is more than their intersection."""
+    found = [part for c in form.chart.conditions for part in (c.args if isinstance(c, sp.And) else [c])]
+    return found if all(isinstance(part, Relational) and hasattr(part, "gts") for part in found) else None
+
+
+def _edges(form: Form, switches: Switches) -> list[Guard]:
+    """A Runge-Kutta step looks at the chart in each stage, and only a Taylor step needs these."""
+    found = () if form.parts else inequalities(form) or ()
+    return [Guard(EDGE, switches.held(condition.gts - condition.lts)) for condition in found]
+
+
+def _gates(form: Form, switches: Switches) -> list[Guard]:
+    routines = stages(form)
+    found = exponents([*form.features, *routines.pullback.outputs, *routines.flow.outputs])
+    distinct = dict.fromkeys(-x if x.could_extract_minus_sign() else x for x in found if switches.moves(x))
+    return [Guard(GATE, exponent) for exponent in distinct]
+
+
+def _size_of_terms(expr: sp.Expr) -> sp.Expr:
+    """What the rounding error of a sum is in proportion to."""
+    return sp.Add(*(sp.Abs(term, evaluate=False) for term in sp.Add.make_args(expr)), evaluate=False)
+
+
+def guard_routine(equation: Equation) -> Routine:
+    values = [guard.value for guard in equation.guards]
+    outputs = [*values, *map(_size_of_terms, values)]
+    return equation.form.routine("guards", "The guards, and then the size of the terms in each.", outputs)
+
+
+def rate_routine(equation: Equation) -> Routine:
+    """v holds a change of the coordinates and of the clock, and then two more of the coordinates alone."""
+    form, d = equation.form, equation.form.chart.dimension
+    v = tuple(itertools.islice(numbered_symbols("v", 1 << 30), 3 * d + 1))
+    moving = (*form.chart.coordinates, *[equation.clock] * bool(equation.clock))
+
+    def rate(expr: sp.Expr, change: Sequence[sp.Expr]) -> sp.Expr:
+        return sp.Add(*(partial * change[i] for i, partial in gradient(expr, moving).items()))
+
+    field = None if form.parts else (*velocity(form), sp.S.One)
+    rates, constraints = [], []
+    for guard, flag in zip(equation.guards, equation.flags, strict=True):
+        constraint = guard.value if flag else sp.S.Zero
+        if flag and field and not (speed := rate(constraint, field)).has(guard.mode):
+            constraint = speed  # The switch acts on the guard's acceleration, as a floor does on a ball.
+        rates.append(rate(guard.value, v) if flag else sp.S.Zero)
+        bend = (
+            rate(rate(constraint, (*v[2 * d + 1 :], 0)), (*v[d + 1 : 2 * d + 1], 1))
+            if equation.tangents
+            else 0
+        )
+        constraints.append(rate(constraint, v) + bend)
+    summary = "The rate of each guard along v, and then that of what sliding along it keeps constant."
+    return form.routine("rates", summary, [*rates, *constraints], v=v)
+
+
+def _with_gradients(exprs: Sequence[sp.Expr], form: Form, length: int) -> list[sp.Expr]:
+    rows = zip(exprs, gradients(exprs, form.chart.coordinates), strict=True)
+    return [x for expr, row in rows for x in (expr, *(row.get(i, sp.S.Zero) for i in range(length)))]
+
+
+def integral_routine(equation: Equation) -> Routine:
+    """As `Flow.invariants` wants them, with zeros in place of the energy and its gradient."""
+    form, width = equation.form, len(equation.form.variables)
+    rows = _with_gradients([*equation.invariants, *[sp.S.Zero] * equation.conserves_energy], form, width)
+    sizes = map(_size_of_terms, [*equation.invariants, *[form.known] * equation.conserves_energy])
+    summary = "Each invariant and its gradient, and then the size of the terms in each."
+    return form.routine("integrals", summary, [*rows, *sizes])
+
+
+def series_routines(equation: Equation) -> tuple[Routine, Routine]:
+    """What Taylor steps expand, and what they are projected onto."""
+    form = equation.form
+    motion = [*velocity(form), *(guard.value for guard in equation.guards)]
+    invariants = [*equation.invariants, *[form.known] * equation.conserves_energy]
+    return (
+        form.routine("motion", "The vector field, and then the guards.", motion),
+        form.routine(
+            "invariants",
+            "Each invariant and its gradient.",
+            _with_gradients(invariants, form, form.chart.dimension),
+        ),
+    )

@@ -1,0 +1,115 @@
+"""The places where a field jumps, kinks or changes too suddenly for a step to notice."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import reduce
+from typing import NamedTuple
+
+import sympy as sp
+from sympy.codegen.cfunctions import expm1
+from sympy.core.relational import Relational
+
+from symham.algebra.functions import DEFINITIONS
+from symham.integrators.course import DOWN, EVENT, POINT, SWITCH, UP
+
+_DEFINED = (sp.ceiling, sp.frac, sp.Mod, sp.Heaviside, sp.ITE, sp.sinc)
+_SWITCHING = (Relational, sp.Abs, sp.sign, sp.Max, sp.Min, sp.floor, *_DEFINED)
+_HIDDEN_SHIFT = 25.0  # SymPy moves a constant out of an exponent. A factor beyond exp of this may be one.
+
+
+class Guard(NamedTuple):
+    """A function at whose zeros steps end. `course` names the kinds."""
+
+    kind: int
+    value: sp.Expr
+    mode: sp.Symbol | None = None
+
+
+class Switches:
+    """Replaces each jump and kink by a mode: a symbol that is held during a step, which is then smooth.
+
+    Args:
+        moving: The symbols that change during a step.
+        fresh: Gives a symbol for each new mode.
+    """
+
+    def __init__(self, moving: Iterable[sp.Symbol], fresh: Callable[[], sp.Symbol]) -> None:
+        self.guards: list[Guard] = []
+        self._moving, self._fresh = set(moving), fresh
+        self._positions: dict[tuple[bool, sp.Expr], int] = {}
+        self._held: dict[sp.Basic, sp.Basic] = {}
+
+    def held(self, expr: sp.Basic) -> sp.Basic:
+        """The expression in terms of modes."""
+        if expr not in self._held:
+            self._held[expr] = self._hold(expr) if expr.has(*_SWITCHING) and self.moves(expr) else expr
+        return self._held[expr]
+
+    def moves(self, expr: sp.Basic) -> bool:
+        return not self._moving.isdisjoint(expr.free_symbols)
+
+    def watch(self, event: sp.Expr) -> None:
+        """Add the user's event."""
+        self.guards.append(Guard(EVENT, self.held(event), self._fresh()))
+
+    def _hold(self, expr: sp.Basic) -> sp.Basic:
+        if isinstance(expr, _DEFINED):
+            return self.held(DEFINITIONS[type(expr)](*expr.args))
+        if expr.is_Pow and isinstance(expr.base, sp.Abs) and expr.exp.is_Integer:  # So that p/|p| cancels.
+            inner = self.held(expr.base.args[0])
+            return inner**expr.exp * (self._sign(inner) if expr.exp.is_odd else 1)
+        parts = [self.held(part) for part in expr.args]
+        if isinstance(expr, Relational):
+            kind = POINT if isinstance(expr, sp.Eq | sp.Ne) else SWITCH
+            return expr.func(self._sign(parts[0] - parts[1], kind), 0)
+        if isinstance(expr, sp.Abs | sp.sign):
+            return self._sign(parts[0]) * (parts[0] if isinstance(expr, sp.Abs) else 1)
+        if isinstance(expr, sp.Max | sp.Min):
+            order = 1 if isinstance(expr, sp.Max) else -1
+            return reduce(lambda a, b: sp.Piecewise((a, order * self._sign(a - b) >= 0), (b, True)), parts)
+        if isinstance(expr, sp.floor) and self.moves(parts[0]):
+            return self._floor(parts[0])
+        return expr.func(*parts)
+
+    def _sign(self, value: sp.Expr, kind: int = SWITCH) -> sp.Expr:
+        if not self.moves(value):
+            return sp.sign(value)
+        if value.could_extract_minus_sign():
+            return -self._sign(-value, kind)
+        position = self._positions.setdefault((False, value), len(self.guards))
+        if position == len(self.guards):
+            self.guards.append(Guard(kind, value, self._fresh()))
+        elif kind == SWITCH:
+            self.guards[position] = self.guards[position]._replace(kind=kind)
+        return self.guards[position].mode
+
+    def _floor(self, value: sp.Expr) -> sp.Expr:
+        position = self._positions.setdefault((True, value), len(self.guards))
+        if position == len(self.guards):
+            mode = self._fresh()
+            self.guards += [Guard(DOWN, value - mode, mode), Guard(UP, mode + 1 - value, mode)]
+        return self.guards[position].mode
+
+
+def exponents(exprs: Sequence[sp.Expr]) -> Iterator[sp.Expr]:
+    """For each part that is flat far from some place, the exponent that is near zero there."""
+    pending, seen = list(exprs), set()
+    while pending:
+        if (part := pending.pop()) in seen:
+            continue
+        seen.add(part)
+        pending += part.args
+        if isinstance(part, sp.exp | expm1):
+            yield part.args[0]
+        elif isinstance(part, sp.tanh | sp.coth | sp.cosh | sp.sech | sp.sinh | sp.csch):
+            yield 2 * part.args[0]
+        elif isinstance(part, sp.erf | sp.erfc):
+            yield part.args[0] ** 2
+        elif part.is_Pow and part.base.is_number and part.base.is_positive:
+            yield part.exp * sp.log(part.base)
+        elif part.is_Mul and part.args[0].is_Float and abs(shift := _log(part.args[0])) > _HIDDEN_SHIFT:
+            yield from (factor.args[0] + shift for factor in part.args if isinstance(factor, sp.exp))
+
+
+def _log(number: sp.Float) -> float:
+    return float(sp.log(abs(number))) if number else math.inf

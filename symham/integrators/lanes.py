@@ -1,0 +1,119 @@
+"""Vector instructions over lanes, each of which follows one trajectory.
+
+A lone trajectory has one lane. It fills the vectors with a pack of like operations instead.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import reduce
+from typing import Any
+
+import numba
+from llvmlite import binding, ir
+from numba.core import cgutils
+
+from symham.runtime.tracing import DOUBLE, Mask, Real
+
+_FEATURES = numba.config.CPU_FEATURES
+NATIVE = (
+    8 if "+avx512f" in (binding.get_host_cpu_features().flatten() if _FEATURES is None else _FEATURES) else 4
+)
+PACK = 4
+
+
+class Lanes:
+    """Memory in rows, each of which has a float for every lane."""
+
+    def __init__(self, builder: Any, memory: Any, width: int) -> None:
+        self.builder, self.memory, self.width = builder, memory, width
+        self.pack = PACK if width == 1 else 1
+
+    def _kind(self, rows: int) -> Any:
+        return ir.VectorType(DOUBLE, rows * self.width) if rows * self.width > 1 else DOUBLE
+
+    def _pointer(self, row: int, kind: Any) -> Any:
+        start = self.builder.gep(self.memory, [cgutils.intp_t(row * self.width)], inbounds=True)
+        return self.builder.bitcast(start, kind.as_pointer())
+
+    def load(self, row: int, rows: int = 1) -> Real:
+        return Real(self.builder, self.builder.load(self._pointer(row, self._kind(rows)), align=8))
+
+    def store(self, row: int, value: Any) -> None:
+        traced = self.real(value).value
+        self.builder.store(traced, self._pointer(row, traced.type), align=8)
+
+    def after(self, count: Any, rows: int) -> "Lanes":
+        """The memory from `count` times so many rows on."""
+        offset = self.builder.mul(count, count.type(rows * self.width))
+        return Lanes(self.builder, self.builder.gep(self.memory, [offset], inbounds=True), self.width)
+
+    def real(self, value: Any) -> Real:
+        """A constant in every lane. Anything else passes."""
+        return Real(self.builder, self._kind(1)(float(value))) if isinstance(value, int | float) else value
+
+    def broadcast(self, number: Any, rows: int = 1) -> Real:
+        """One of LLVM's floats in every lane."""
+        kind = self._kind(rows)
+        if kind == DOUBLE:
+            return Real(self.builder, number)
+        first = self.builder.insert_element(kind(ir.Undefined), number, cgutils.int32_t(0))
+        zeros = ir.VectorType(cgutils.int32_t, kind.count)(None)
+        return Real(self.builder, self.builder.shuffle_vector(first, first, zeros))
+
+    def packs(self, count: int) -> list[range]:
+        return [range(first, min(first + self.pack, count)) for first in range(0, count, self.pack)]
+
+    def spread(self, value: Any, rows: int) -> Any:
+        """A value for each member of a pack."""
+        return self.broadcast(value.value, rows) if rows > 1 and isinstance(value, Real) else value
+
+    def joined(self, values: Sequence[Any]) -> Real:
+        if len(values) == 1:
+            return self.real(values[0])
+        pack = self._kind(len(values))(ir.Undefined)
+        for k, value in enumerate(values):
+            pack = self.builder.insert_element(pack, self.real(value).value, cgutils.int32_t(k))
+        return Real(self.builder, pack)
+
+    def members(self, pack: Real) -> list[Real]:
+        if pack.value.type == self._kind(1):
+            return [pack]
+        positions = map(cgutils.int32_t, range(pack.value.type.count))
+        return [Real(self.builder, self.builder.extract_element(pack.value, k)) for k in positions]
+
+    def largest(self, packs: Sequence[Real]) -> Real:
+        """For each lane, the largest member of any pack. A NaN may be passed over."""
+        kinds = dict.fromkeys(str(pack.value.type) for pack in packs)
+        alike = (paired(Real.at_least, [x for x in packs if str(x.value.type) == kind]) for kind in kinds)
+        return paired(Real.at_least, [member for pack in alike for member in self.members(pack)])
+
+    def any(self, mask: Mask) -> Any:
+        """LLVM's truth value of whether the mask holds in any lane."""
+        bits = self.builder.bitcast(mask.value, ir.IntType(self.width))
+        return self.builder.icmp_unsigned("!=", bits, bits.type(0))
+
+    @contextmanager
+    def loop(self, first: Any, end: Any) -> Iterator[Any]:
+        """A loop that LLVM leaves as it is, which spares it most of its time."""
+        builder, before = self.builder, self.builder.block
+        body, after = builder.append_basic_block(), builder.append_basic_block()
+        builder.cbranch(builder.icmp_signed("<", first, end), body, after)
+        builder.position_at_end(body)
+        index = builder.phi(first.type)
+        index.add_incoming(first, before)
+        yield index
+        index.add_incoming(following := builder.add(index, index.type(1), flags=["nsw"]), builder.block)
+        branch = builder.cbranch(builder.icmp_signed("<", following, end), body, after)
+        settings = builder.module.add_metadata([f"loop {len(builder.module.metadata)}"])
+        settings.operands = (settings, builder.module.add_metadata(["llvm.loop.disable_nonforced"]))
+        branch.set_metadata("llvm.loop", settings)
+        builder.position_at_end(after)
+
+
+def paired(operation: Callable[[Any, Any], Any], values: Sequence[Any]) -> Any:
+    """Values combined as a balanced tree, so that few operations wait for each other."""
+    if len(values) < 3:
+        return reduce(operation, values)
+    return operation(
+        paired(operation, values[: len(values) // 2]), paired(operation, values[len(values) // 2 :])
+    )

@@ -1,0 +1,264 @@
+"""The Taylor coefficients of a solution, order by order, with one rule for each operation.
+
+Coefficient k of a product is a sum over pairs of orders. Its two outer pairs are linear in the operands'
+own coefficients k, and all the inner ones need only lower orders. So each order takes all inner sums side
+by side, and then makes one linear pass over the terms.
+"""
+
+import operator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import reduce
+from typing import Any, NamedTuple
+
+from numba.core import cgutils
+
+from symham.integrators.lanes import Lanes
+from symham.integrators.terms import (
+    FUNCTION,
+    LEAF,
+    NO_RULE,
+    POWER,
+    PRODUCT,
+    QUOTIENT,
+    RAMP,
+    SCALED,
+    SELECT,
+    SLOPES,
+    SUM,
+    Operand,
+    Tape,
+    Term,
+    degree,
+)
+from symham.runtime.tracing import DOUBLE, Real
+
+SUMS_PER_LOOP = 8
+
+
+class Inner(NamedTuple):
+    """The sum of left[i] right[k - i] for 0 < i < k. That of a power has weights, from its exponent."""
+
+    left: int
+    right: int
+    exponent: Any = None
+
+
+class Program:
+    """The terms that some outputs need, from a generated `function(z, theta, out)`."""
+
+    def __init__(self, function: Callable[..., None], moving: Sequence[bool], parameters: int) -> None:
+        tape, out = Tape(), dict[int, Operand]()
+        z = [tape.leaf(("z", i), varies) for i, varies in enumerate(moving)]
+        function(z, [tape.leaf(("theta", i), False) for i in range(parameters)], out)
+        self.outputs = list(out.values())
+        # For each function: an argument, its ramp (the series of t d/dt), and the derivative in it.
+        self.slopes: dict[int, list[tuple[Term, Term, Operand]]] = {}
+        found, pending = dict[int, Term](), list(self.outputs)
+        while pending:
+            if isinstance(term := pending.pop(), Term) and term.index not in found:
+                found[term.index] = term
+                pending += term.operands
+                if term.rule == FUNCTION and term.degree:
+                    pairs = zip(term.operands, SLOPES[term.formula](term, *term.operands), strict=True)
+                    own = [(x, tape.term(RAMP, abs, x), slope) for x, slope in pairs if degree(x)]
+                    self.slopes[term.index] = own
+                    pending += [x for triple in own for x in triple]
+        self.terms = [found[index] for index in sorted(found)]
+        self.varying = [term for term in self.terms if term.degree]
+        self.inner = {term.index: self._inner(term) for term in self.varying}
+
+    def _inner(self, term: Term) -> list[Inner]:
+        if term.rule == PRODUCT:
+            return [Inner(term.operands[0].index, term.operands[1].index)]
+        if term.rule == QUOTIENT:
+            return [Inner(term.operands[1].index, term.index)]
+        if term.rule == POWER:
+            base, exponent = term.operands
+            return [
+                Inner(base.index, term.index, (exponent.index,) if isinstance(exponent, Term) else exponent)
+            ]
+        return [Inner(ramp.index, slope.index) for _, ramp, slope in self.slopes.get(term.index, ())]
+
+    @property
+    def has_series(self) -> bool:
+        return all(term.rule != NO_RULE for term in self.varying)
+
+    @property
+    def sums(self) -> list[Inner]:
+        return list(dict.fromkeys(inner for own in self.inner.values() for inner in own))
+
+
+class Values:
+    """A program at one point, in every lane."""
+
+    def __init__(self, program: Program, lanes: Lanes, leaves: Mapping[str, Sequence[Real]]) -> None:
+        self.program, self.lanes = program, lanes
+        self.of_index: dict[int, Any] = {}
+        for term in program.terms:
+            if term.rule == LEAF:
+                self.of_index[term.index] = leaves[term.formula[0]][term.formula[1]]
+            else:
+                operands = [self.of_index[x.index] if isinstance(x, Term) else x for x in term.operands]
+                lifted = operands if term.rule == POWER else map(lanes.real, operands)
+                self.of_index[term.index] = term.formula(*lifted)
+        self.outputs = [self[x] for x in program.outputs]
+
+    def __getitem__(self, x: Operand) -> Any:
+        return self.of_index[x.index] if isinstance(x, Term) else self.lanes.real(x)
+
+    def roundings(self) -> list[Real]:
+        """For each output, a bound on what rounding does to it and to the point, over `EPSILON`."""
+        bounds: dict[int, Real] = {}
+
+        def bound(x: Operand) -> Real:
+            return bounds[x.index] if degree(x) else abs(self[x])
+
+        for term in self.program.varying:
+            value, operands = self[term], term.operands
+            if term.rule == SUM:
+                bounds[term.index] = bound(operands[0]) + bound(operands[1])
+            elif term.rule == SELECT:
+                bounds[term.index] = self[operands[0]].choose(*map(bound, operands[1:]))
+            else:
+                passed = [abs(slope) * bound(x) for x, slope in self.partials(term)]
+                bounds[term.index] = _total(*passed, abs(value) if term.rule != SCALED else None)
+        return [bound(x) for x in self.program.outputs]
+
+    def partials(self, term: Term) -> list[tuple[Term, Real]]:
+        """The derivative of a term in each operand that varies."""
+        if term.rule == FUNCTION:
+            return [(x, self[slope]) for x, _, slope in self.program.slopes[term.index]]
+        if term.rule not in (SCALED, PRODUCT, QUOTIENT, POWER):
+            return []
+        a, b = term.operands
+        if term.rule == POWER:
+            return [(a, self[b] * self[term] * (1 / self[a]))]
+        slopes = (1 / self[b], -self[term] * (1 / self[b])) if term.rule == QUOTIENT else (self[b], self[a])
+        return [(x, slope) for x, slope in zip((a, b), slopes, strict=True) if degree(x)]
+
+
+def _total(*values: Any) -> Any:
+    """None stands for zero here and in `_times`, so that the series of a polynomial in time stays short."""
+    return reduce(operator.add, kept) if (kept := [x for x in values if x is not None]) else None
+
+
+def _times(a: Any, b: Any) -> Any:
+    return None if a is None or b is None else a * b
+
+
+class Expansion:
+    """The coefficients of all terms about one point."""
+
+    def __init__(self, values: Values) -> None:
+        self.values, self.program, self.lanes = values, values.program, values.lanes
+        self.partials = {term.index: values.partials(term) for term in self.program.varying}
+        self.reciprocals = {
+            term.index: 1 / values[term.operands[term.rule == QUOTIENT]]
+            for term in self.program.varying
+            if term.rule in (QUOTIENT, POWER)
+        }
+
+    def linear_pass(self, k: Any, z: Mapping[int, Any], inner: Mapping[Inner, Any]) -> dict[int, Any]:
+        """Coefficient k of each term, from that of the point and from the inner sums."""
+        found: dict[int, Any] = {}
+
+        def of(x: Operand) -> Any:
+            return found[x.index] if degree(x) else None
+
+        for term in self.program.varying:
+            rule, operands = term.rule, term.operands
+            sums = _total(*(inner[key] for key in self.program.inner[term.index]))
+            if rule == LEAF:
+                value = z[term.formula[1]]
+            elif rule == SUM:
+                value = _total(*map(of, operands))
+            elif rule == RAMP:
+                value = _times(of(operands[0]), k)
+            elif rule == SELECT:
+                value = self.values[operands[0]].choose(*(of(x) or 0.0 for x in operands[1:]))
+            elif rule == PRODUCT and operands[0] is operands[1]:
+                value = _total(sums, _times(of(operands[0]), 2.0 * self.values[operands[0]]))
+            else:
+                if rule in (FUNCTION, QUOTIENT, POWER):
+                    factor = 1 / k if rule == FUNCTION else self.reciprocals[term.index]
+                    sums = _times(sums, -factor if rule == QUOTIENT else factor)
+                value = _total(sums, *(_times(of(x), slope) for x, slope in self.partials[term.index]))
+            found[term.index] = value
+        return found
+
+    def weight(self, exponent: Any, i: Any, k: Any) -> Any:
+        value = self.values.of_index[exponent[0]] if isinstance(exponent, tuple) else exponent
+        return i * ((value + 1) * (1 / k)) - 1
+
+    def unrolled(self, k: int, known: Sequence[Mapping[int, Any]]) -> dict[Inner, Any]:
+        """The inner sums of order k, from the coefficients so far. Those known longest come first."""
+        sums = {}
+        for inner in self.program.sums:
+            is_square = inner.left == inner.right
+            orders = sorted(range(1, (k + 1) // 2 if is_square else k), key=lambda i: max(i, k - i))
+            products = [_times(known[i][inner.left], known[k - i][inner.right]) for i in orders]
+            if inner.exponent is not None:
+                weights = [self.weight(inner.exponent, i, k) for i in orders]
+                products = [_times(x, weight) for x, weight in zip(products, weights, strict=True)]
+            if is_square:
+                middle = known[k // 2][inner.left] if k % 2 == 0 else None
+                sums[inner] = _total(_times(middle, middle), _times(_total(*products), 2.0))
+            else:
+                sums[inner] = _total(_total(*products[::2]), _total(*products[1::2]))
+        return sums
+
+
+class Shelves:
+    """Where a loop over the orders keeps the operands of the inner sums: a series for each pack of them."""
+
+    def __init__(self, program: Program, pack: int, order: int, first_row: int) -> None:
+        alike = defaultdict(list)
+        for inner in program.sums:
+            alike[inner.left == inner.right, inner.exponent].append(inner)
+        self.pack, self.rows, self.end = pack, dict[tuple[int, ...], int](), first_row
+        self.loops: list[list[list[Inner]]] = []
+        for group in alike.values():
+            padded = group + group[-1:] * (-len(group) % pack)
+            packs = [padded[first : first + pack] for first in range(0, len(padded), pack)]
+            count = -(-len(packs) // SUMS_PER_LOOP)
+            self.loops += [
+                packs[k * len(packs) // count : (k + 1) * len(packs) // count] for k in range(count)
+            ]
+            for members in (side for sums in packs for side in self._sides(sums)):
+                if members not in self.rows:
+                    self.rows[members], self.end = self.end, self.end + pack * (order + 1)
+
+    def _sides(self, sums: Iterable[Inner]) -> list[tuple[int, ...]]:
+        return list(zip(*sums, strict=True))[:2]
+
+    def keep(self, lanes: Lanes, k: Any, found: Mapping[int, Any]) -> None:
+        shelf = lanes.after(k, self.pack)
+        for members, row in self.rows.items():
+            shelf.store(row, lanes.joined([found[index] or 0.0 for index in members]))
+
+    def sums(self, expansion: Expansion, k: Any) -> dict[Inner, Any]:
+        """The inner sums of an order that is known only when the code runs."""
+        lanes, builder, one, found = expansion.lanes, expansion.lanes.builder, k.type(1), {}
+        for packs in self.loops:
+            first, rows = packs[0][0], [[self.rows[side] for side in self._sides(sums)] for sums in packs]
+            is_square, zero = first.left == first.right, lanes.joined([0.0] * self.pack).value
+            totals = [cgutils.alloca_once_value(builder, zero) for _ in packs]
+            with lanes.loop(one, builder.lshr(builder.add(k, one), one) if is_square else k) as i:
+                rising, falling = lanes.after(i, self.pack), lanes.after(builder.sub(k, i), self.pack)
+                if first.exponent is not None:
+                    i_and_k = (lanes.broadcast(builder.sitofp(x, DOUBLE)) for x in (i, k))
+                    weight = lanes.spread(expansion.weight(first.exponent, *i_and_k), self.pack)
+                for total, (left, right) in zip(totals, rows, strict=True):
+                    product = rising.load(left, self.pack) * falling.load(right, self.pack)
+                    product = product if first.exponent is None else product * weight
+                    builder.store((Real(builder, builder.load(total)) + product).value, total)
+            if is_square:  # Order 0 of a shelf is never written, and stands in where there is no middle.
+                half = builder.select(builder.trunc(k, cgutils.bool_t), k.type(0), builder.lshr(k, one))
+                middle = lanes.after(half, self.pack)
+            for sums, total, (left, _) in zip(packs, totals, rows, strict=True):
+                value = Real(builder, builder.load(total))
+                if is_square:
+                    value = middle.load(left, self.pack) * middle.load(left, self.pack) + (value + value)
+                found.update(zip(sums, lanes.members(value), strict=True))
+        return found
