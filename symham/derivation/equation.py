@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import sympy as sp
 from sympy.core.relational import Relational
@@ -18,7 +18,7 @@ from symham.integrators.course import DOWN, EDGE, GATE, SWITCH, UP
 from symham.integrators.signals import PIECE_TERMS
 
 # What stands for an input or a parameter: a number for each start, a signal, or an expression in time.
-Drive = Literal["number", "signal"] | sp.Expr
+Drive: TypeAlias = Literal["number", "signal"] | sp.Expr
 
 
 @dataclass(frozen=True)

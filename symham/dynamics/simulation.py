@@ -128,7 +128,7 @@ def _run(
     conserving, guarded = integrals is not None or conserves(conserve, method), "stages" not in choices
     if not guarded and (event is not None or "stiffens" in task):
         raise InputError(f"Events and exponents need the adaptive method, and not {method!r}.")
-    kinds, values, schedule = (), [], NO_SCHEDULE
+    kinds, values, schedule = tuple[Any, ...](), [], NO_SCHEDULE
     if dynamics.inputs or event is not None or inputs is not None or parameters is not None:
         drives = Drives(dynamics, times, inputs, parameters, event)
         kinds, values, event = tuple(drives.kinds.items()), drives.numbers, drives.event

@@ -139,5 +139,7 @@ def _drained(crossings: np.ndarray, width: int) -> np.ndarray:
 
 def integrate(flow: Flow, data: np.ndarray, starts: np.ndarray, times: np.ndarray) -> Outcome:
     """`Integrator.run` for a flow that has all its addresses. Each start may have its data and times."""
-    data, starts, times = (np.require(np.atleast_2d(x), np.float64, "CW") for x in (data, starts, times))
+    data, starts, times = (
+        np.require(np.atleast_2d(x), np.float64, ["C", "W"]) for x in (data, starts, times)
+    )
     return Integrator(flow, Course(flow.dimension, flow.dimension), data).run(starts, times)

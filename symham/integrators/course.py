@@ -56,7 +56,7 @@ SHORTEST = 10  # Guards ask for no shorter step.
 TOLERANCE = 11
 ROOM = 12  # How many allowed errors a projection may still move the state.
 STEPS = 13  # How many steps to take at most, and then how many were left.
-POINT_ROWS = 14  # The point, then the lows, the highs and the invariants' targets, and last the series.
+POINT_ROWS = 14  # The point, then the lows, the highs, the largest defects, the targets, and the series.
 
 # The bits of a verdict.
 DUE, GUARDED, INACCURATE, UNDEFINED, VANISHED = 1, 2, 4, 8, 16
@@ -130,7 +130,7 @@ class Trip(NamedTuple):
     flow: Flow
     course: Course
     track: Track
-    count: int  # Of times.
+    length: int  # Of the times.
     direction: float
     span: float
     data: Any

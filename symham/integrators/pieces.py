@@ -94,7 +94,7 @@ def write_outputs(trip: Trip, end: float, last: bool) -> float:
     series, rows = at(trip.lane, course.series * course.lanes), course.coordinates + course.guard_count
     scale = trip.lane[REACHED * course.lanes] / scalars[LAST_STEP]
     while True:
-        wanted = abs(trip.times[written] - trip.times[0]) if written < trip.count else math.inf
+        wanted = abs(trip.times[written] - trip.times[0]) if written < trip.length else math.inf
         if wanted > end:
             break
         out, since = at(trip.out, written * course.shown), wanted - scalars[BEGAN]

@@ -114,12 +114,12 @@ def _begin(trip: Trip, start: Any, row: int) -> None:
 @inlined
 def _write_start(trip: Trip) -> None:
     written, scalars = 0, trip.track.scalars
-    while written < trip.count and trip.times[written] == trip.times[0]:
+    while written < trip.length and trip.times[written] == trip.times[0]:
         for i in range(trip.course.shown):
             trip.out[written * trip.course.shown + i] = trip.track.state[i]
         written += 1
     scalars[WRITTEN] = scalars[PROJECTED] = written
-    scalars[STATUS] = FINISHED if written == trip.count else RUNNING
+    scalars[STATUS] = FINISHED if written == trip.length else RUNNING
 
 
 @compiled
@@ -199,7 +199,7 @@ def _attend(trip: Trip, verdict: int, checks: bool) -> None:
 def _report(trip: Trip, report: Any) -> bool:
     """Keep what became of a trajectory. Returns whether there is anything to tell."""
     scalars, shown = trip.track.scalars, trip.course.shown
-    for i in range(int(scalars[WRITTEN]) * shown, trip.count * shown):
+    for i in range(int(scalars[WRITTEN]) * shown, trip.length * shown):
         trip.out[i] = math.nan
     for i in range(REPORTED):
         report[i] = scalars[i]

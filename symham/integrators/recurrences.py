@@ -239,7 +239,7 @@ class Shelves:
 
     def sums(self, expansion: Expansion, k: Any) -> dict[Inner, Any]:
         """The inner sums of an order that is known only when the code runs."""
-        lanes, builder, one, found = expansion.lanes, expansion.lanes.builder, k.type(1), {}
+        lanes, builder, one, found = expansion.lanes, expansion.lanes.builder, k.type(1), dict[Inner, Any]()
         for packs in self.loops:
             first, rows = packs[0][0], [[self.rows[side] for side in self._sides(sums)] for sums in packs]
             is_square, zero = first.left == first.right, lanes.joined([0.0] * self.pack).value

@@ -24,7 +24,7 @@ class Switched(NamedTuple):
     guards: int  # As in a `Course`...
     rates: int  # ...but for each guard it also writes the rate of what sliding keeps constant.
     table: Any  # As `Trip.guards`.
-    count: int
+    guard_count: int
     dimension: int
     coordinates: int
     tangents: int  # How many vectors follow the coordinates.
@@ -57,16 +57,24 @@ def switched_field(field: Switched, z: Any, data: Any, out: Any, shares: Any) ->
     total, sliding = 0.0, 0
     for i in range(field.coordinates):
         total += out[i]
-    for j in range(field.count):
+    for j in range(field.guard_count):
         sliding += slides(field.table, j, z)
     if math.isfinite(total) and not sliding:
         return
-    memory = np.zeros(field.dimension + 3 * field.count)
+    memory = np.zeros(field.dimension + 3 * field.guard_count)
     point, values = at(memory, 0), at(memory, field.dimension)
     for i in range(field.dimension):
         point[i] = z[i]
     if not math.isfinite(total):  # A root, say, cannot be continued past its switch.
-        set_modes(field.guards, field.table, field.count, point, data, values, at(values, 2 * field.count))
+        set_modes(
+            field.guards,
+            field.table,
+            field.guard_count,
+            point,
+            data,
+            values,
+            at(values, 2 * field.guard_count),
+        )
         call(field.velocity, (point, data, out))
     if sliding:
         _slide(field, point, data, out, shares, sliding)
@@ -76,7 +84,7 @@ def switched_field(field: Switched, z: Any, data: Any, out: Any, shares: Any) ->
 @compiled
 def _slide(field: Switched, z: Any, data: Any, out: Any, shares: Any, m: int) -> None:
     """Add to `out` as much of each of the m jumps of the field as keeps every sliding guard constant."""
-    n, d, count, table = field.dimension, field.coordinates, field.count, field.table
+    n, d, count, table = field.dimension, field.coordinates, field.guard_count, field.table
     jumps, rates, matrix = np.zeros((m, n)), np.zeros(2 * count), np.zeros((m, m + 1))
     which, vectors, k = np.zeros(m, np.intp), np.zeros(3 * d + 1), 0
     for j in range(count):

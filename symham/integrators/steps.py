@@ -84,7 +84,7 @@ def conclude(trip: Trip, searched: bool) -> bool:
             call(course.cross, (trip,))
     if course.clock:
         track.state[course.clock] = trip.direction * end
-    if scalars[WRITTEN] == trip.count:
+    if scalars[WRITTEN] == trip.length:
         scalars[STATUS] = FINISHED
     elif end == scalars[LIMIT]:
         follow_schedule(trip)

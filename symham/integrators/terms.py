@@ -123,7 +123,7 @@ def _split(x: Operand) -> tuple[Operand, Operand]:
 
 
 def _as_power(x: Term) -> tuple[Term, Operand]:
-    return x.operands if x.rule == POWER else (x, 1.0)  # type: ignore[return-value]
+    return x.operands if x.rule == POWER else (x, 1.0)
 
 
 def _divided(above: Operand, below: Term) -> Operand:
@@ -183,10 +183,10 @@ expm1 = _function(elementary.expm1, lambda w, x: (exp(x),))
 log = _function(elementary.log, lambda w, x: (1.0 / x,))
 log1p = _function(elementary.log1p, lambda w, x: (1.0 / (x + 1.0),))
 sin = _function(trigonometric.sin, lambda w, x: (cos(x),))
-cos = _function(trigonometric.cos, lambda w, x: (-sin(x),))
+cos: Any = _function(trigonometric.cos, lambda w, x: (-sin(x),))
 tan = _function(trigonometric.tan, lambda w, x: (w * w + 1.0,))
 sinh = _function(elementary.sinh, lambda w, x: (cosh(x),))
-cosh = _function(elementary.cosh, lambda w, x: (sinh(x),))
+cosh: Any = _function(elementary.cosh, lambda w, x: (sinh(x),))
 tanh = _function(elementary.tanh, lambda w, x: (1.0 - w * w,))
 asin = _function(trigonometric.asin, lambda w, x: (power(1.0 - x * x, -0.5),))
 acos = _function(trigonometric.acos, lambda w, x: (-power(1.0 - x * x, -0.5),))
