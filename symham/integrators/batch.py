@@ -6,11 +6,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from numba import types
 
-from symham.integrators.course import EDGE, TRIP, Course
+from symham.integrators.course import EDGE, TRACK, TRIP, Course
 from symham.integrators.flow import Flow, workspace
 from symham.integrators.guards import align, cross, search
 from symham.integrators.outcome import REPORTED, Outcome
+from symham.integrators.projection import project
 from symham.integrators.queues import (
     DONE,
     MOST_CROSSINGS,
@@ -20,9 +22,10 @@ from symham.integrators.queues import (
     run_queue,
 )
 from symham.integrators.radau import implicit_step
-from symham.integrators.steps import explicit_step, fixed_step
+from symham.integrators.steps import check_progress, conclude, explicit_step, fixed_step, step_alone
 from symham.integrators.tangents import orthonormalise
 from symham.runtime.addresses import address
+from symham.runtime.pointers import POINTER
 from symham.runtime.threads import free_threads, parallel_map
 
 SLICE_SECONDS = 0.05
@@ -108,11 +111,16 @@ class Integrator:
         """What the Runge-Kutta methods need."""
         found = self._addresses("field", "invariants", "guards", "shares", "rates", *["carried"] * implicit)
         found["explicit"] = address(fixed_step if is_fixed else explicit_step, (TRIP,))
+        found["alone"] = address(step_alone, (TRIP, types.intp))
+        if self.flow.invariant_count:
+            found["project"] = address(project, (TRIP[0], POINTER, TRACK, POINTER, types.float64))
         return found | {"implicit": address(implicit_step, (TRIP,))} if implicit else found
 
     def _variant(self, is_lone: bool, is_fixed: bool) -> tuple[Course, np.ndarray, int]:
         if (is_lone, is_fixed) not in self._variants:
             course, found = self.course, self._addresses("inside", "watch")
+            found["conclude"] = address(conclude, (TRIP, types.boolean))
+            found["check"] = address(check_progress, (TRIP,))
             if is_fixed:
                 course = course._replace(guard_count=0, stiffens=0)
             elif "layout" in self.functions:

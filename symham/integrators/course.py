@@ -65,6 +65,8 @@ DUE, GUARDED, INACCURATE, UNDEFINED, VANISHED = 1, 2, 4, 8, 16
 class Course(NamedTuple):
     """What a `Flow` leaves out. Functions are addresses, or 0 while they are absent or not yet compiled.
 
+    Even those that every course shares are, since Numba compiles a function again for each caller by name.
+
     Attributes:
         coordinates: The number of coordinates.
         shown: The number of a point's first entries that are written at each time.
@@ -83,6 +85,10 @@ class Course(NamedTuple):
         slot: The size of one trajectory's workspace.
         stride: `stride(lanes, data)` takes Taylor steps.
         settle: `settle(lanes, data)` takes one iteration of their projection.
+        project: `project(flow, data, track, z, reach)`, for the other methods.
+        alone: `alone(trip, stepper)` takes a step of one of those.
+        conclude: `conclude(trip, searched)`.
+        check: `check(trip)` judges the progress.
         explicit: `explicit(trip)` tries a step of the Runge-Kutta method.
         implicit: Likewise for Radau's.
         carried: `carried(z, data, vectors, out)` writes the field's derivative along each of d vectors.
@@ -112,6 +118,10 @@ class Course(NamedTuple):
     slot: int = 0
     stride: int = 0
     settle: int = 0
+    project: int = 0
+    alone: int = 0
+    conclude: int = 0
+    check: int = 0
     explicit: int = 0
     implicit: int = 0
     carried: int = 0
@@ -145,9 +155,9 @@ class Trip(NamedTuple):
     crossings: Any  # A count, and then rows of a trajectory's number, a time and a state.
 
 
-_TRACK = types.NamedTuple((types.intp, *[POINTER] * (len(Track._fields) - 1)), Track)
+TRACK = types.NamedTuple((types.intp, *[POINTER] * (len(Track._fields) - 1)), Track)
 _NUMBERS = (types.intp, types.float64, types.float64)
-TRIP = types.NamedTuple((typeof(Flow(0, 0)), typeof(Course(0, 0)), _TRACK, *_NUMBERS, *[POINTER] * 10), Trip)
+TRIP = types.NamedTuple((typeof(Flow(0, 0)), typeof(Course(0, 0)), TRACK, *_NUMBERS, *[POINTER] * 10), Trip)
 
 
 @inlined

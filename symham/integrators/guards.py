@@ -43,6 +43,7 @@ from symham.integrators.pieces import project_rows, state_at
 from symham.integrators.roots import BINOMIALS, MOST_TERMS, first_exit, from_powers
 from symham.integrators.sliding import set_modes
 from symham.integrators.tangents import carry_tangents
+from symham.integrators.vectors import keep_small
 from symham.runtime.addresses import call
 from symham.runtime.jit import compiled
 from symham.runtime.pointers import at, scratch
@@ -63,6 +64,7 @@ LONGEST_POLISH = 1e-5
 @compiled
 def _evaluate(trip: Trip, z: Any, out: Any) -> None:
     """The guards. One that is slid along stands for the share of its far side, which must stay in [0, 1]."""
+    keep_small()
     count = trip.course.guard_count
     call(trip.course.guards, (z, trip.data, out))
     if trip.track.scalars[SLIDING]:
@@ -77,6 +79,7 @@ def _evaluate(trip: Trip, z: Any, out: Any) -> None:
 @compiled
 def _sample(trip: Trip) -> float:
     """Sample the guards over as large a fraction of the last step as resolves them, and return that."""
+    keep_small()
     count, samples, fraction = trip.course.guard_count, trip.samples, 1.0
     while True:
         for node in range(SAMPLES):
@@ -100,6 +103,7 @@ def _sample(trip: Trip) -> float:
 @compiled
 def _polynomial(trip: Trip, j: int, terms: Any) -> int:
     """Write the Bernstein coefficients of a guard over the last step. Returns their degree."""
+    keep_small()
     course = trip.course
     if trip.track.scalars[METHOD] != TAYLOR:
         for k in range(SAMPLES):
@@ -118,6 +122,7 @@ def _polynomial(trip: Trip, j: int, terms: Any) -> int:
 @compiled
 def search(trip: Trip) -> None:
     """Set `CUT` to the fraction of the last step that stands, and `GUARD` to the guard that ends it."""
+    keep_small()
     scalars, z, in_lane = trip.track.scalars, trip.track.state, trip.track.scalars[METHOD] == TAYLOR
     resolved = 1.0 if in_lane else _sample(trip)
     terms, signed = scratch(MOST_TERMS), scratch(MOST_TERMS)
@@ -157,6 +162,7 @@ def search(trip: Trip) -> None:
 @compiled
 def _land(trip: Trip) -> None:
     """Write the point at the cut to `track.trial`, on the invariants and on the guard."""
+    keep_small()
     scalars, point, j = trip.track.scalars, trip.track.point, int(trip.track.scalars[GUARD])
     for attempt in range(2):
         state_at(trip, scalars[CUT])
@@ -176,6 +182,7 @@ def _land(trip: Trip) -> None:
 @compiled
 def _record(trip: Trip) -> None:
     """Note that the event passed zero, or stop there."""
+    keep_small()
     course, scalars = trip.course, trip.track.scalars
     rising = -scalars[SIDE] * trip.direction
     if scalars[ELAPSED] <= 1e-13 * scalars[LAST_STEP] or rising * course.event_sense < 0:
@@ -193,6 +200,7 @@ def _record(trip: Trip) -> None:
 @compiled
 def cross(trip: Trip) -> None:
     """Pass the guard on which the state has landed."""
+    keep_small()
     scalars, z, guards, count = trip.track.scalars, trip.track.state, trip.guards, trip.course.guard_count
     j = int(scalars[GUARD])
     kind, mode, flag = guards[3 * j], int(guards[3 * j + 1]), int(guards[3 * j + 2])

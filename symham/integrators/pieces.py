@@ -6,7 +6,8 @@ from typing import Any
 from symham.integrators.adaptive import REACH, interpolate
 from symham.integrators.course import METHOD, POINT_ROWS, PROJECTED, REACHED, ROOM, TAYLOR, Trip
 from symham.integrators.flow import BEGAN, ELAPSED, LAST_STEP, WRITTEN
-from symham.integrators.projection import MOST_ITERATIONS, project
+from symham.integrators.projection import MOST_ITERATIONS
+from symham.integrators.vectors import keep_small
 from symham.runtime.addresses import call
 from symham.runtime.jit import compiled, inlined
 from symham.runtime.pointers import at
@@ -32,6 +33,7 @@ def _sum_series(series: Any, lanes: int, rows: int, order: int, x: float, out: A
 @compiled
 def state_at(trip: Trip, fraction: float) -> None:
     """Write the point at this fraction of the last step to `track.point`."""
+    keep_small()
     course, track, scalars = trip.course, trip.track, trip.track.scalars
     if scalars[METHOD] == TAYLOR:
         for i in range(course.coordinates, trip.flow.dimension):
@@ -48,6 +50,7 @@ def state_at(trip: Trip, fraction: float) -> None:
 @compiled
 def settle(function: int, lanes: Any, width: int, data: Any) -> None:
     """Project the states in some lanes."""
+    keep_small()
     for lane in range(width):
         lanes[ROOM * width + lane] = REACH
     for _ in range(MOST_ITERATIONS):
@@ -62,9 +65,10 @@ def settle(function: int, lanes: Any, width: int, data: Any) -> None:
 @compiled
 def project_rows(trip: Trip, rows: Any, count: int) -> None:
     """Project states of the last step. In a lane, targets that are NaN become the first state's values."""
+    keep_small()
     flow, course, staging = trip.flow, trip.course, trip.staging
     if trip.track.scalars[METHOD] != TAYLOR:
-        project(flow, trip.data, trip.track, rows, REACH)
+        call(course.project, (flow, trip.data, trip.track, rows, REACH))
         return
     d, wide = course.coordinates, course.wide
     for row in range(POINT_ROWS + d, course.series):
@@ -89,6 +93,7 @@ def write_outputs(trip: Trip, end: float, last: bool) -> float:
 
     Unless these are the `last` before the lane changes, some may be left to be projected with later ones.
     """
+    keep_small()
     flow, course, track, scalars = trip.flow, trip.course, trip.track, trip.track.scalars
     in_lane, written = scalars[METHOD] == TAYLOR, int(scalars[WRITTEN])
     series, rows = at(trip.lane, course.series * course.lanes), course.coordinates + course.guard_count
@@ -106,7 +111,7 @@ def write_outputs(trip: Trip, end: float, last: bool) -> float:
                 point = track.point
                 state_at(trip, since / scalars[LAST_STEP])
                 if flow.invariant_count:
-                    project(flow, trip.data, track, point, REACH)
+                    call(course.project, (flow, trip.data, track, point, REACH))
             for i in range(course.shown):
                 out[i] = point[i]
         written += 1

@@ -64,13 +64,10 @@ from symham.integrators.outcome import REPORTED
 from symham.integrators.pieces import project_rows, settle, write_outputs
 from symham.integrators.steps import (
     STEPS_PER_CHECK,
-    check_progress,
-    conclude,
     follow_schedule,
-    step_alone,
     switch_to,
 )
-from symham.integrators.vectors import claim, unpacked
+from symham.integrators.vectors import claim, keep_small, unpacked
 from symham.runtime.addresses import call, holds
 from symham.runtime.jit import compiled, entry, inlined
 from symham.runtime.pointers import at
@@ -95,6 +92,7 @@ def queue_size(course: Course) -> int:
 
 @compiled
 def _begin(trip: Trip, start: Any, row: int) -> None:
+    keep_small()
     flow, course, track, scalars = trip.flow, trip.course, trip.track, trip.track.scalars
     start_at(flow, track, start)
     scalars[STATUS], scalars[ROW], scalars[NEXT_CHECK] = RUNNING, row, STEPS_PER_CHECK
@@ -125,6 +123,7 @@ def _write_start(trip: Trip) -> None:
 @compiled
 def _load(trip: Trip) -> None:
     """Put a trajectory in its lane."""
+    keep_small()
     flow, track, scalars, lane, lanes = (
         trip.flow,
         trip.track,
@@ -138,13 +137,13 @@ def _load(trip: Trip) -> None:
     for i in range(d):
         rows[(flow.dimension + i) * lanes] = track.low[i]
         rows[(flow.dimension + d + i) * lanes] = track.high[i]
-    targets = at(rows, (flow.dimension + 2 * d) * lanes)
+    targets = at(rows, (flow.dimension + 3 * d) * lanes)
     for k in range(flow.invariant_count):
         targets[k * lanes] = track.targets[k]
     if flow.invariant_count and not scalars[ATTEMPTS]:
         project_rows(trip, track.state, np.intp(1))
         for k in range(flow.invariant_count):
-            value = trip.staging[(POINT_ROWS + flow.dimension + 2 * d + k) * trip.course.wide]
+            value = trip.staging[(POINT_ROWS + flow.dimension + 3 * d + k) * trip.course.wide]
             targets[k * lanes] = track.targets[k] = value
     lane[ACTIVE], lane[NOW * lanes], lane[LATEST * lanes] = 1.0, scalars[ELAPSED], scalars[LIMIT]
     lane[UNIT * lanes] = scalars[NEXT_STEP] if scalars[NEXT_STEP] else trip.span / 256
@@ -156,6 +155,7 @@ def _load(trip: Trip) -> None:
 @compiled
 def _attend(trip: Trip, verdict: int, checks: bool) -> None:
     """Deal with a lane whose last step needs it, or whose progress is due to be checked."""
+    keep_small()
     flow, course, track, scalars = trip.flow, trip.course, trip.track, trip.track.scalars
     lane, lanes, d = trip.lane, course.lanes, course.coordinates
     scalars[BEGAN], scalars[ELAPSED] = lane[BEFORE * lanes], lane[NOW * lanes]
@@ -184,12 +184,12 @@ def _attend(trip: Trip, verdict: int, checks: bool) -> None:
             track.state[course.clock] = trip.direction * scalars[ELAPSED]
         write_outputs(trip, -1.0, np.True_)
     else:
-        conclude(trip, searched)
+        holds(course.conclude, (trip, searched))
     if scalars[SLIDING] or verdict & VANISHED:
         scalars[DETOUR], scalars[NEXT_STEP] = scalars[ATTEMPTS] + DETOUR_STEPS, 0.0
         switch_to(trip, np.intp(EXPLICIT))
     if checks and scalars[STATUS] == RUNNING:
-        check_progress(trip)
+        call(course.check, (trip,))
     if scalars[STATUS] == RUNNING and scalars[METHOD] == TAYLOR:
         _load(trip)
         lane[LONGEST * lanes] = scalars[LAST_STEP] / 3 if fails else math.inf
@@ -237,6 +237,7 @@ def run_queue(
         crossings: Likewise.
         budget: The steps to take.
     """
+    keep_small()
     flow, course = unpacked(_FLOW, at(settings, 0)), unpacked(_COURSE, at(settings, COURSE_START))
     width, count = course.lanes, times.shape[1]
     lanes = at(memory, 1 + (-np.intp(memory.ctypes.data) // 8 - 1) % 8)
@@ -291,13 +292,15 @@ def run_queue(
                         counters[1] = 1
                     work[STATUS] = NEW
                 elif work[METHOD] == TAYLOR:
+                    for i in range(course.coordinates):
+                        lanes[(POINT_ROWS + flow.dimension + 2 * course.coordinates + i) * width + slot] = 0.0
                     _load(trip)
                 else:
                     implicit, written = work[METHOD] == IMPLICIT, work[WRITTEN]
                     stepper = course.implicit if implicit else course.explicit
                     if not stepper:
                         return int(work[METHOD])
-                    step_alone(trip, stepper)
+                    call(course.alone, (trip, stepper))
                     budget -= (8 + course.coordinates**2 // 8 if implicit else 1) + int(
                         work[WRITTEN] - written
                     ) // 8

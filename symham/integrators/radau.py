@@ -20,8 +20,7 @@ from symham.integrators.flow import (
     allow_errors,
     evaluate,
 )
-from symham.integrators.projection import project
-from symham.integrators.vectors import combine
+from symham.integrators.vectors import combine, keep_small
 from symham.runtime.addresses import call
 from symham.runtime.jit import compiled
 from symham.runtime.pointers import at
@@ -93,6 +92,7 @@ def _solve(a: np.ndarray, pivots: np.ndarray, vectors: np.ndarray) -> None:
 @compiled
 def _attempt(trip: Trip, h: float, moves: Any) -> float:
     """Solve for the stages' moves, and write the trial. Returns its error in allowed errors, or infinity."""
+    keep_small()
     flow, track, d, width = trip.flow, trip.track, trip.course.coordinates, trip.track.width
     n = flow.dimension - flow.passengers
     derivative, noise, vector = np.empty((d, d)), np.zeros(n), np.empty(n, np.complex128)
@@ -167,6 +167,7 @@ def _attempt(trip: Trip, h: float, moves: Any) -> float:
 @compiled
 def implicit_step(trip: Trip) -> None:
     """Try one step, and choose the next. It leaves its interpolant behind."""
+    keep_small()
     flow, track, scalars, width = trip.flow, trip.track, trip.track.scalars, trip.track.width
     start, moves = scalars[ELAPSED], at(track.slopes, STAGES * width)
     end = (
@@ -179,7 +180,7 @@ def implicit_step(trip: Trip) -> None:
             rows = STAGES if k < STAGES else 0
             combine(at(track.table, k * width), track.zero, 1.0, at(TABLE, k * rows), rows, moves, width)
         if flow.invariant_count:
-            project(flow, trip.data, track, track.trial, REACH)
+            call(trip.course.project, (flow, trip.data, track, track.trial, REACH))
         accept(flow, track, end - start, end)
         longer = (end - start) * min(factor, 1.0 if scalars[REJECTED] else MOST_GROWTH)
         scalars[NEXT_STEP] = max(longer, scalars[NEXT_STEP]) if end == scalars[LIMIT] else longer

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from symham.integrators.vectors import keep_small
 from symham.runtime.jit import compiled
 from symham.runtime.pointers import at, scratch
 
@@ -21,6 +22,7 @@ BINOMIALS = np.array([[math.comb(n, k) for k in range(MOST_TERMS)] for n in rang
 @compiled
 def from_powers(terms: Any, degree: int) -> None:
     """Turn the coefficients of powers into Bernstein's."""
+    keep_small()
     for k in range(degree + 1):
         terms[k] /= BINOMIALS[degree, k]
     for first in range(1, degree + 1):
@@ -31,6 +33,7 @@ def from_powers(terms: Any, degree: int) -> None:
 @compiled
 def _root(terms: Any, degree: int, x: float) -> tuple[float, float]:
     """The only root and the slope there, by Newton's method in a bracket, from the guess x."""
+    keep_small()
     low, high, slope, binomials = 0.0, 1.0, 0.0, at(BINOMIALS, degree * MOST_TERMS)
     for _ in range(60):
         value, slope, power = terms[0], 0.0, 1.0
@@ -48,6 +51,7 @@ def _root(terms: Any, degree: int, x: float) -> tuple[float, float]:
 @compiled
 def first_exit(terms: Any, degree: int, slack: float) -> tuple[float, float]:
     """The root after which the polynomial first falls below -slack, or NEVER, and its slope there."""
+    keep_small()
     rest, left, right = scratch(MOST_TERMS), scratch(MOST_TERMS), scratch(MOST_TERMS)
     for k in range(degree + 1):
         rest[k] = terms[k]

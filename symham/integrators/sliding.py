@@ -10,6 +10,7 @@ import numpy as np
 
 from symham.integrators.course import DOWN, EVENT, mode_across, side_of, slides
 from symham.integrators.flow import EPSILON
+from symham.integrators.vectors import keep_small
 from symham.runtime.addresses import call
 from symham.runtime.jit import compiled
 from symham.runtime.pointers import at
@@ -33,6 +34,7 @@ class Switched(NamedTuple):
 @compiled
 def set_modes(guards: int, table: Any, count: int, z: Any, data: Any, values: Any, slack: Any) -> None:
     """Put each mode on the side where z is, unless z is on the switch. Modes may depend on each other."""
+    keep_small()
     for _ in range(count + 1):
         call(guards, (z, data, values))
         changed = False
@@ -53,6 +55,7 @@ def set_modes(guards: int, table: Any, count: int, z: Any, data: Any, values: An
 @compiled
 def switched_field(field: Switched, z: Any, data: Any, out: Any, shares: Any) -> None:
     """Write the velocity, and for each guard that is slid along the share of its far side."""
+    keep_small()
     call(field.velocity, (z, data, out))
     total, sliding = 0.0, 0
     for i in range(field.coordinates):
@@ -77,13 +80,14 @@ def switched_field(field: Switched, z: Any, data: Any, out: Any, shares: Any) ->
         )
         call(field.velocity, (point, data, out))
     if sliding:
-        _slide(field, point, data, out, shares, sliding)
+        _slide(field, point, data, out, shares, np.intp(sliding))
     memory[0] = 0.0  # Its last use, until which Numba keeps it.
 
 
 @compiled
 def _slide(field: Switched, z: Any, data: Any, out: Any, shares: Any, m: int) -> None:
     """Add to `out` as much of each of the m jumps of the field as keeps every sliding guard constant."""
+    keep_small()
     n, d, count, table = field.dimension, field.coordinates, field.guard_count, field.table
     jumps, rates, matrix = np.zeros((m, n)), np.zeros(2 * count), np.zeros((m, m + 1))
     which, vectors, k = np.zeros(m, np.intp), np.zeros(3 * d + 1), 0
@@ -140,6 +144,7 @@ def _weights(system: np.ndarray) -> np.ndarray:
 
     A switch that does not attract gets a weight outside [0, 1], on the side to which the state leaves.
     """
+    keep_small()
     m = len(system)
     rows, weights = system.copy(), np.zeros(m)
     for k in range(m):

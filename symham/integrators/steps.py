@@ -43,6 +43,7 @@ from symham.integrators.flow import (
 )
 from symham.integrators.gauss import gauss_step
 from symham.integrators.pieces import write_outputs
+from symham.integrators.vectors import keep_small
 from symham.runtime.addresses import call, holds
 from symham.runtime.jit import compiled
 from symham.runtime.pointers import at
@@ -57,6 +58,7 @@ QUIET = 1e-7  # Of a coordinate's range. Steps whose cubic term is smaller are h
 @compiled
 def follow_schedule(trip: Trip) -> None:
     """Take the next row of the schedule, whose last row has only an infinite time."""
+    keep_small()
     course, scalars = trip.course, trip.track.scalars
     row = at(trip.schedule, int(scalars[KNOT]) * (1 + course.schedule_width))
     for i in range(course.schedule_width):
@@ -70,6 +72,7 @@ def follow_schedule(trip: Trip) -> None:
 @compiled
 def conclude(trip: Trip, searched: bool) -> bool:
     """Finish a step, in which a guard may have been `searched` for. Returns whether the point was changed."""
+    keep_small()
     course, track, scalars = trip.course, trip.track, trip.track.scalars
     is_cut = searched and (scalars[CUT] < 1 or scalars[GUARD] >= 0)
     end = scalars[ELAPSED]
@@ -95,6 +98,7 @@ def conclude(trip: Trip, searched: bool) -> bool:
 @compiled
 def _is_quiet(trip: Trip) -> bool:
     """Whether the last step was far shorter than the motion itself needs."""
+    keep_small()
     flow, course, track = trip.flow, trip.course, trip.track
     for i in range(flow.dimension):
         track.trial[i] = track.state[i]
@@ -147,6 +151,7 @@ def switch_to(trip: Trip, method: int) -> None:
 @compiled
 def _prepare(trip: Trip) -> None:
     """Give the explicit method the slope from which it starts, and at the very start its invariants."""
+    keep_small()
     flow, track, scalars = trip.flow, trip.track, trip.track.scalars
     for i in range(flow.stages * track.width):
         track.slopes[i] = 0.0
@@ -189,6 +194,7 @@ def fixed_step(trip: Trip) -> None:
 @compiled
 def _watch(trip: Trip) -> None:
     """If the last step ended where `watch` fails, record when its chord got there."""
+    keep_small()
     flow, track = trip.flow, trip.track
     numbers = at(trip.data, flow.watch_offset)
     if holds(flow.watch, (track.state, numbers)):
@@ -220,13 +226,13 @@ def step_alone(trip: Trip, stepper: int) -> None:
             _watch(trip)
             if course.guard_count and scalars[DEPARTURE] > start + scalars[CUT] * scalars[LAST_STEP]:
                 scalars[DEPARTURE] = math.nan
-        if conclude(trip, course.guard_count > 0):
+        if holds(course.conclude, (trip, course.guard_count > 0)):
             switch_to(trip, EXPLICIT if scalars[SLIDING] else int(scalars[METHOD]))
         elif course.renew and scalars[ATTEMPTS] >= scalars[DETOUR]:
             scalars[DETOUR] = scalars[ATTEMPTS] + 4
             call(course.renew, (trip,))
         if scalars[ATTEMPTS] >= scalars[NEXT_CHECK] and scalars[STATUS] == RUNNING:
-            check_progress(trip)
+            call(course.check, (trip,))
     returns = scalars[METHOD] == EXPLICIT and scalars[ATTEMPTS] >= scalars[DETOUR] and not scalars[SLIDING]
     if course.order and returns and scalars[ELAPSED] > start:
         scalars[METHOD] = TAYLOR

@@ -5,6 +5,7 @@ from typing import Any
 
 from symham.integrators.course import Trip
 from symham.integrators.flow import evaluate
+from symham.integrators.vectors import keep_small
 from symham.runtime.addresses import call
 from symham.runtime.jit import compiled
 from symham.runtime.pointers import at
@@ -14,6 +15,7 @@ from symham.runtime.small import dot
 @compiled
 def carry_tangents(trip: Trip, j: int, before: Any) -> None:
     """A neighbour meets guard j earlier or later, and so spends that time on the other side's field."""
+    keep_small()
     d, track, rates = trip.course.coordinates, trip.track, trip.course.rates
     if trip.course.shown == d:
         return
@@ -37,6 +39,7 @@ def carry_tangents(trip: Trip, j: int, before: Any) -> None:
 @compiled
 def orthonormalise(trip: Trip) -> None:
     """Gram and Schmidt's process. The lengths' logarithms add up in the d entries after the tangents."""
+    keep_small()
     d, track = trip.course.coordinates, trip.track
     for k in range(1, d + 1):
         tangent = at(track.state, k * d)

@@ -58,7 +58,7 @@ class TaylorSteps:
             Program(invariants, moving, parameters),
         )
         self.low, self.high = POINT_ROWS + dimension, POINT_ROWS + dimension + coordinates
-        self.targets = self.high + coordinates
+        self.defects, self.targets = self.high + coordinates, self.high + 2 * coordinates
         self.series = self.targets + len(self.invariants.outputs) // (coordinates + 1)
         self.per_order = coordinates + len(guards)
         self.is_rolled = len(self.motion.sums) > MOST_UNROLLED
@@ -66,8 +66,8 @@ class TaylorSteps:
         self.wide = NATIVE
 
     def shelves(self, width: int) -> Shelves:
-        """They follow the series, and then the clock's own."""
-        first = self.series + (self.order + 2) * (self.per_order + 1) + PACK
+        """They follow the series, and some rows that sums of the series may read past its end."""
+        first = self.series + (self.order + 2) * self.per_order + PACK
         return Shelves(self.motion, PACK if width == 1 else 1, self.order, first + -first % PACK)
 
     def layout(self, is_lone: bool) -> dict[str, int]:
@@ -121,7 +121,7 @@ class _Step:
 
     def __init__(self, steps: TaylorSteps, lanes: Lanes, theta: list[Real]) -> None:
         self.steps, self.lanes, self.theta, self.order = steps, lanes, theta, steps.order
-        self.packs = lanes.packs(steps.d)
+        self.packs, self.last = lanes.packs(steps.d), steps.order - (not steps.guards)
         self.point = [lanes.load(POINT_ROWS + i) for i in range(steps.dimension)]
         self.tolerance, self.sense, self.shortest = map(
             lanes.load, (rows.TOLERANCE, rows.SENSE, rows.SHORTEST)
@@ -195,40 +195,42 @@ class _Step:
             memory.store(self._row(k + (i < d), i), (following[i] if i < d else x) or 0.0)
         return following
 
-    def _expand(self, values: Values) -> list[tuple[Real, Real]]:
-        """Store the series. Returns the first and the last coefficient of each term that hides a wall."""
-        steps, lanes, program = self.steps, self.lanes, self.steps.motion
-        expansion, last = Expansion(values), self.order - (not steps.guards)
+    def _outputs(self, found: dict[int, Any]) -> list[Any]:
+        return [found[x.index] if degree(x) else None for x in self.steps.motion.outputs]
+
+    def _expand(self, values: Values) -> list[Real]:
+        """Store the series. Returns, for terms that hide a wall, the last coefficient over the first."""
+        lanes, clock, expansion = self.lanes, self.steps.clock, Expansion(values)
+        walls = [term for term in self.steps.motion.varying if _hides_a_wall(term)]
+
+        def tails(found: dict[int, Any]) -> Real:
+            return lanes.largest([lanes.real(0.0), *(abs(found[x.index] * (1 / values[x])) for x in walls)])
+
         z = self._keep(lanes, values.outputs, self.rate, 0)
-
-        def outputs(found: dict[int, Any]) -> list[Any]:
-            return [found[x.index] if degree(x) else None for x in program.outputs]
-
-        if steps.is_rolled:
-            shelves, builder = steps.shelves(lanes.width), lanes.builder
-            with lanes.loop(cgutils.intp_t(1), cgutils.intp_t(last + 1)) as index:
-                k, memory = (
-                    lanes.broadcast(builder.sitofp(index, DOUBLE)),
-                    lanes.after(index, steps.per_order),
-                )
-                inner = shelves.sums(expansion, index)
-                z = {steps.clock: k.equals(1).choose(self.rate, 0.0)}
-                z |= {i: memory.load(self._row(0, i)) for i in range(steps.d)}
-                found = expansion.linear_pass(k, z, inner)
-                shelves.keep(lanes, index, found)
-                self._keep(memory, outputs(found), self.rate * (1 / (k + 1)), 0)
-                walls = [term for term in program.varying if _hides_a_wall(term)]
-                tails = [abs(found[term.index]) * abs(1 / values[term]) for term in walls]
-                lanes.store(rows.VERDICT, lanes.largest([lanes.real(0.0), *tails]))
-            return [(lanes.real(1.0), lanes.load(rows.VERDICT))] * bool(walls)
+        if self.steps.is_rolled:
+            with lanes.loop(cgutils.intp_t(1), cgutils.intp_t(self.last + 1)) as index:
+                lanes.store(rows.VERDICT, tails(self._any_order(expansion, index)))  # That row is free now.
+            return [lanes.load(rows.VERDICT)] * bool(walls)
         known: list[dict[int, Any]] = [{}]
-        for k in range(1, last + 1):
-            z = {steps.clock: self.rate if k == 1 else None} | z
+        for k in range(1, self.last + 1):
+            z = {clock: self.rate if k == 1 else None} | z
             known.append(expansion.linear_pass(float(k), z, expansion.unrolled(k, known)))
-            z = self._keep(lanes, outputs(known[k]), self.rate * (1 / (k + 1)), k)
-        return [(values[term], known[last][term.index]) for term in program.varying if _hides_a_wall(term)]
+            z = self._keep(lanes, self._outputs(known[k]), self.rate * (1 / (k + 1)), k)
+        return [tails(known[-1])] * bool(walls)
 
-    def _free_step(self, allowed: list[Real], walls: list[tuple[Real, Real]], unit: Real) -> Real:
+    def _any_order(self, expansion: Expansion, index: Any) -> dict[int, Any]:
+        """The body of the loop over the orders."""
+        steps, lanes, shelves = self.steps, self.lanes, self.steps.shelves(self.lanes.width)
+        k, memory = lanes.broadcast(lanes.builder.sitofp(index, DOUBLE)), lanes.after(index, steps.per_order)
+        inner = shelves.sums(expansion, index)
+        z = {steps.clock: k.equals(1).choose(self.rate, 0.0)}
+        z |= {i: memory.load(self._row(0, i)) for i in range(steps.d)}
+        found = expansion.linear_pass(k, z, inner)
+        shelves.keep(lanes, index, found)
+        self._keep(memory, self._outputs(found), self.rate * (1 / (k + 1)), 0)
+        return found
+
+    def _free_step(self, allowed: list[Real], walls: list[Real], unit: Real) -> Real:
         """The step, in units, at which the last two terms of each series reach its allowed error."""
         lanes, order, d = self.lanes, self.order, self.steps.d
         weights = [1 / x for x in allowed]
@@ -247,11 +249,8 @@ class _Step:
             size = reduce(operator.add, map(abs, self._terms(pack)[:3]))
             own = longest([pack], [1 / (size * self.tolerance + TINY)])
             asked = (size + abs(self._terms(pack)[-1]) >= 0).choose(asked.at_most(own), asked)
-        for first, last in walls:  # Their series must converge.
-            ratio = abs(last) / abs(first)
-            asked = (ratio < math.inf).choose(
-                asked.at_most(_inverse_root(ratio, order - (not guards))), asked
-            )
+        for ratio in walls:  # Their series must converge.
+            asked = (ratio < math.inf).choose(asked.at_most(_inverse_root(ratio, self.last)), asked)
         return free.at_most(asked.at_least(self.shortest / unit)) if guards or walls else free
 
     def _advance(self, x: Real, allowed: list[Real]) -> tuple[list[Real], list[Real], Real]:
@@ -278,6 +277,8 @@ class _Step:
             defects.append(
                 abs(slope - field * lanes.spread(self.rate, len(pack))) * lanes.spread(x, len(pack))
             )
+            row = self.steps.defects + pack[0]
+            lanes.store(row, lanes.load(row, len(pack)).at_least(defects[-1]))
         guarded, is_long = lanes.real(0.0), abs(x * self.rate) > 2 * self.shortest
         for j, (kind, mode, _) in enumerate(self.steps.guards):
             terms = self._terms(range(d + j, d + j + 1))
@@ -339,12 +340,11 @@ def _settle(steps: TaylorSteps, lanes: Lanes, theta: list[Real]) -> None:
     d, z = steps.d, [lanes.load(POINT_ROWS + i) for i in range(steps.dimension)]
     values = Values(steps.invariants, lanes, {"z": z, "theta": theta})
     tolerance, room, roundings = lanes.load(rows.TOLERANCE), lanes.load(rows.ROOM), values.roundings()
-    allowed = [
-        _allowed(
-            x, lanes.load(steps.low + i).at_most(x), lanes.load(steps.high + i).at_least(x), tolerance, 0.0
-        )
-        for i, x in enumerate(z[:d])
-    ]
+    allowed = []
+    for i, x in enumerate(z[:d]):  # A coordinate whose series have been exact is not moved.
+        low, high = lanes.load(steps.low + i).at_most(x), lanes.load(steps.high + i).at_least(x)
+        shown = DEFECT * lanes.load(steps.defects + i) + EPSILON * abs(x)
+        allowed.append(_allowed(x, low, high, tolerance, 0.0).at_most(shown))
     earlier: list[tuple[dict[int, Real], Real, Real]] = []
     moves, longest = dict[int, Real](), lanes.real(0.0)
     for k, first in enumerate(range(0, len(values.outputs), d + 1)):

@@ -72,3 +72,13 @@ def claim(context: Any, counter: Any) -> Any:
         return builder.atomic_rmw("add", first, first.type.pointee(1), "monotonic")
 
     return counter.dtype(counter), emit
+
+
+@intrinsic
+def keep_small(context: Any) -> Any:
+    """Compile the calling function for size. To vectorise its short loops would take LLVM seconds."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.function.attributes.add("optsize")
+
+    return types.none(), emit
