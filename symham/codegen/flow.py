@@ -9,10 +9,19 @@ from symham.codegen.function import lowered
 from symham.codegen.render import render
 from symham.derivation import equation as derivation
 from symham.derivation.equation import Equation
+from symham.integrators import course
 from symham.integrators.terms import FUNCTIONS
 
 # Past these, Taylor steps would compile for too long. The field's own code is rolled into loops.
 MOST_TAYLOR_COORDINATES, MOST_TAYLOR_OPERATIONS = 200, 2500
+
+
+def guard_table(equation: Equation) -> tuple[tuple[int, int, int], ...]:
+    """As `Trip.guards`."""
+    return tuple(
+        (getattr(course, guard.kind), equation.position(guard.mode), equation.position(flag))
+        for guard, flag in zip(equation.guards, equation.flags, strict=True)
+    )
 
 
 @lru_cache(maxsize=128)
@@ -26,6 +35,7 @@ def flow_module(equation: Equation) -> ModuleType:
         guards=equation.guards and guard_module(equation).__name__,
         rates=any(equation.flags) and derivation.rate_routine(equation),
         equation=equation,
+        table=guard_table(equation),
         form=equation.form,
     )
     return load_module("flow", source)
@@ -53,7 +63,12 @@ def taylor_module(equation: Equation) -> ModuleType | None:
     ):
         return None
     source = render(
-        "taylor.py.jinja", routines=routines, calls=sorted(calls - {"abs"}), equation=equation, form=form
+        "taylor.py.jinja",
+        routines=routines,
+        calls=sorted(calls - {"abs"}),
+        equation=equation,
+        table=guard_table(equation),
+        form=form,
     )
     module = load_module("taylor", source)
     return module if module.STEPS.motion.has_series else None

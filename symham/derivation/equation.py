@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Literal, TypeAlias
 
 import sympy as sp
@@ -13,12 +13,11 @@ from symham.algebra.calculus import gradient, gradients
 from symham.algebra.expressions import time
 from symham.derivation.dynamics import Form, numbered_symbols, stages, velocity
 from symham.derivation.routine import Routine
-from symham.derivation.switches import Guard, Switches, exponents
-from symham.integrators.course import DOWN, EDGE, GATE, SWITCH, UP
-from symham.integrators.signals import PIECE_TERMS
+from symham.derivation.switches import DOWN, EDGE, GATE, SWITCH, UP, Guard, Switches, exponents
 
-# What stands for an input or a parameter: a number for each start, a signal, or an expression in time.
-Drive: TypeAlias = Literal["number", "signal"] | sp.Expr
+# What stands for an input or a parameter: a number for each start, a signal whose pieces have so many terms,
+# or an expression in time.
+Drive: TypeAlias = Literal["number"] | int | sp.Expr
 
 
 @dataclass(frozen=True)
@@ -67,12 +66,6 @@ class Equation:
         """That in a point, or 0 for no symbol."""
         return 0 if symbol is None else self.form.variables.index(symbol)
 
-    @cached_property
-    def table(self) -> tuple[tuple[int, int, int], ...]:
-        """As `Trip.guards`."""
-        rows = zip(self.guards, self.flags, strict=True)
-        return tuple((guard.kind, self.position(guard.mode), self.position(flag)) for guard, flag in rows)
-
     @property
     def invariant_count(self) -> int:
         return len(self.invariants) + self.conserves_energy
@@ -90,15 +83,15 @@ def equation_of(form: Form, request: Request) -> Equation:
     for _ in range(d * (d + 1) * request.tangents):
         fresh()
     formulas = [drive for _, drive in request.drives if isinstance(drive, sp.Expr)]
-    has_signals = any(drive == "signal" for _, drive in request.drives)
+    has_signals = any(isinstance(drive, int) for _, drive in request.drives)
     timed = has_signals or time in form.inputs or sp.Tuple(*formulas, request.event or 0).has(time)
     clock = fresh() if timed else None
     rule = {time: clock + fresh()} if clock else {}
     rule |= {symbol: fresh() for symbol, drive in request.drives if drive == "number"}
     first_scheduled = len(entries)
     for symbol, drive in request.drives:
-        if drive == "signal":
-            age, *terms = clock - fresh(), *(fresh() for _ in range(PIECE_TERMS))
+        if isinstance(drive, int):
+            age, *terms = clock - fresh(), *(fresh() for _ in range(drive))
             rule[symbol] = _horner(terms, age)
         elif drive != "number":
             rule[symbol] = drive.xreplace(rule)

@@ -10,7 +10,9 @@ from sympy.codegen.cfunctions import expm1
 from sympy.core.relational import Relational
 
 from symham.algebra.functions import DEFINITIONS
-from symham.integrators.course import DOWN, EVENT, POINT, SWITCH, UP
+
+# The kinds of guards, which `integrators.course` describes.
+SWITCH, POINT, EVENT, DOWN, UP, EDGE, GATE = "SWITCH", "POINT", "EVENT", "DOWN", "UP", "EDGE", "GATE"
 
 _DEFINED = (sp.ceiling, sp.frac, sp.Mod, sp.Heaviside, sp.ITE, sp.sinc)
 _SWITCHING = (Relational, sp.Abs, sp.sign, sp.Max, sp.Min, sp.floor, *_DEFINED)
@@ -18,9 +20,9 @@ _HIDDEN_SHIFT = 25.0  # SymPy moves a constant out of an exponent. A factor beyo
 
 
 class Guard(NamedTuple):
-    """A function at whose zeros steps end. `course` names the kinds."""
+    """A function at whose zeros steps end."""
 
-    kind: int
+    kind: str
     value: sp.Expr
     mode: sp.Symbol | None = None
 
@@ -71,7 +73,7 @@ class Switches:
             return self._floor(parts[0])
         return expr.func(*parts)
 
-    def _sign(self, value: sp.Expr, kind: int = SWITCH) -> sp.Expr:
+    def _sign(self, value: sp.Expr, kind: str = SWITCH) -> sp.Expr:
         if not self.moves(value):
             return sp.sign(value)
         if value.could_extract_minus_sign():

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from symham.codegen.dynamics import dynamics_module, tangent_module
-from symham.codegen.flow import flow_module, guard_module, taylor_module
+from symham.codegen.flow import flow_module, guard_module, guard_table, taylor_module
 from symham.codegen.routines import compile_routine
 from symham.derivation.dynamics import feature_routine
 from symham.derivation.equation import Equation, Request, equation_of
@@ -54,7 +54,7 @@ def integrator_for(dynamics: Field, request: Request) -> Integrator:
         flow = flow._replace(magnitude=float(np.ptp(points[:, :d], axis=0).max()), watch_offset=len(data))
         data = aligned(data, dynamics.theta, *_support_tables(dynamics, points))
     cost = dynamics.cost * (4 if module else 14 * (1 + equation.tangents))
-    return Integrator(flow, course, data[None], functions, equation.table, cost)
+    return Integrator(flow, course, data[None], functions, guard_table(equation), cost)
 
 
 def _functions(equation: Equation) -> dict[str, Callable[[], Any]]:

@@ -20,7 +20,7 @@ from symham.dynamics.inputs import Inputs, keyed_by, missing_input
 from symham.dynamics.integration import integrator_for
 from symham.errors import InputError
 from symham.integrators.batch import Integrator
-from symham.integrators.signals import UNNEEDED, Signal, one_for_each, sampled
+from symham.integrators.signals import PIECE_TERMS, UNNEEDED, Signal, one_for_each, sampled
 
 MOST_KEPT = 64  # Integrators, for one field.
 LARGEST_RATE = 1e-6  # Of its terms: a kernel's field keeps an integral whose rate is smaller.
@@ -54,7 +54,7 @@ class Drives:
                 formula = declared(value, (*dynamics.parameters, time), f"the input {symbol.name}")
                 self.kinds[symbol] = self._lifted(formula)
             elif isinstance(signal := sampled(value, times, dynamics.holds.get(symbol), symbol.name), Signal):
-                self.kinds[symbol] = "signal"
+                self.kinds[symbol] = PIECE_TERMS
                 self.signals.append(signal)
             else:
                 self._number(symbol, signal)

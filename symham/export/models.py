@@ -13,6 +13,7 @@ from symham.dynamics.field import Field
 from symham.dynamics.requests import Wish, integrator_of
 from symham.export.bundle import standalone
 from symham.integrators.batch import Integrator
+from symham.integrators.signals import PIECE_TERMS
 from symham.runtime.atomic import StrPath, write_text
 
 NUMBERS_PER_LINE = 4
@@ -32,7 +33,7 @@ def export(dynamics: Field, path: StrPath) -> None:
 
 def exported_source(dynamics: Field) -> str:
     """The text that `export` writes."""
-    drives: Any = tuple((symbol, "signal") for symbol in dynamics.inputs)
+    drives = tuple((symbol, PIECE_TERMS) for symbol in dynamics.inputs)
     nowhere = np.empty((0, dynamics.system.dimension))
     integrators = [
         integrator_of(dynamics, Wish(drives, guarded=guarded), nowhere) for guarded in (True, False)
