@@ -27,7 +27,9 @@ class Findings:
 
 
 def findings(model: Fitted, samples: Samples) -> Findings:
-    names, everything = model.system.chart.names, samples.groups
+    names, given = model.system.chart.names, samples.groups
+    # Each site of a state is a sample of the law that the sites share.
+    everything = given * min((1 if p.permutations else len(p.sites) for p in model.layout.parts), default=1)
     samples = samples.at_most(max(_MOST_ENTRIES // len(names), 500))
     residuals = samples.velocities - model.vector_field(samples.states)
     # In the metric, a chart's poles have no more say than other places.
@@ -50,7 +52,7 @@ def findings(model: Fitted, samples: Samples) -> Findings:
         if luck.max() > 0.5:
             c = int(np.argmax(luck * (1 + errors)))
             doubts.append(
-                f"{everything} samples cannot settle the rate of {names[c]}, whose held-out error is "
+                f"{given} samples cannot settle the rate of {names[c]}, whose held-out error is "
                 f"{errors[c]:.2g}. Give more samples, or what you know of the Hamiltonian."
             )
     return Findings(np.sqrt(unresolved + (sizes * model.rounding_floor) ** 2), tuple(doubts))

@@ -214,6 +214,10 @@ class Frames:
         """The part of (n, d, k) columns, whitened, that no function of a plain kernel can give."""
         return _outside(ranges(whitening(self._single(0)[1])), whitening(columns))
 
+    def within_reach(self, whitening: Whitening, whitened: Array) -> Array:
+        """The other part, of columns that are whitened already."""
+        return whitened - _outside(ranges(whitening(self._single(0)[1])), whitened)
+
     def mixed(self, weights: csr_array, targets: Array) -> Observations:
         """The observations ``weights @ field``, where the field's components run state by state."""
         if not self.parts:

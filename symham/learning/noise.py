@@ -104,9 +104,7 @@ def _weighed(panel: Panel, earlier: Weighing | None) -> Weighing:
     (d, n), dynamics = panel.observed.shape, panel.dynamics
     pooled = dynamics.system.declares_metric or d * min(d * n, 2 * _FIRST_ROWS) ** 2 > _MOST_MOMENTS * 4
     k, terms = 1 if pooled else d, list(panel.free)
-    observed = panel.observed
-    if pooled:  # Rows run sample by sample, as those of a kernel do.
-        observed = observed.T.reshape(1, -1)
+    if pooled:
         terms = [Term(_pooled(term.columns, d)) for term in terms]
     variances, noise = np.ones(len(terms)), np.ones(k) if earlier is None else 10 * earlier.noise[:k]
     if dynamics.kernel:
@@ -114,7 +112,17 @@ def _weighed(panel: Panel, earlier: Weighing | None) -> Weighing:
         if (gram := Gram(rows, dynamics.loops)).scale > 0:
             terms.append(KernelTerm(gram, tuple(range(k)), np.inf))
             variances = np.append(variances, earlier.variances[-1] if earlier else 100 / gram.scale)
-    weighing = Weigher(observed, panel.count * d // k).weighed(terms, list(range(k)), variances, noise)
+
+    def weighed(observed: Array, rank: int) -> Weighing:
+        observed = observed.T.reshape(1, -1) if pooled else observed  # As a kernel's rows run.
+        return Weigher(observed, panel.count * rank // k).weighed(terms, list(range(k)), variances, noise)
+
+    weighing = weighed(panel.observed, d)
+    rank = rows.atoms[0].per_point if panel.frames.is_plain else d
+    if rank < d and weighing.freedoms.sum() > 0.9 * rank * panel.count:
+        # What no Hamiltonian can reach may be exact, like a net force of zero, and says nothing of the rest.
+        other = weighed(panel.frames.within_reach(panel.whitening, panel.observed.T[:, :, None]).T[0], rank)
+        weighing = max(weighing, other, key=lambda each: each.noise.mean())
     return _unpooled(weighing, panel) if pooled else weighing
 
 

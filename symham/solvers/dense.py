@@ -45,9 +45,14 @@ def dense(gram: Gram, shift: float) -> Solution:
     return dual_solution(gram, shift, factor.solve(gram.observations.targets), "dense", factor)
 
 
+def least_precision(gram: Gram, shift: float) -> type:
+    """Single, as long as conjugate gradients could refine a solution."""
+    return np.float32 if shift >= RESOLVABLE * gram.scale * len(gram) else np.float64
+
+
 def quick_factor(gram: Gram, shift: float) -> Cholesky | None:
-    """One in single precision where that serves, as long as conjugate gradients can refine its solutions."""
-    if shift < RESOLVABLE * gram.scale * len(gram):
+    """One in single precision from where that serves."""
+    if least_precision(gram, shift) is np.float64:
         return exact_factor(gram, shift)
     require_room(len(gram), precision(len(gram), gram.scale, shift))
     return cholesky(gram, shift, np.float32)

@@ -10,7 +10,7 @@ from functools import cache
 import numpy as np
 
 from symham.solvers.cholesky import cholesky
-from symham.solvers.dense import precision
+from symham.solvers.dense import least_precision
 from symham.solvers.observations import Gram, RidgeError
 from symham.solvers.reduced import Factorisation, Moments, Regularised
 from symham.solvers.solution import least_objective
@@ -111,7 +111,7 @@ def best_level_densely(gram: Gram, guess: float) -> float:
     @cache
     def score(level: float) -> float:
         shift, observations = gram.scale * 10**level, gram.observations
-        if (factor := cholesky(gram, shift, precision(len(gram), gram.scale, shift))) is None:
+        if (factor := cholesky(gram, shift, least_precision(gram, shift))) is None:
             return np.inf
         whitened = factor.forward(observations.targets)
         normal, squares = observations.with_unreached(shift * whitened.T @ whitened)
