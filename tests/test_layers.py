@@ -5,6 +5,7 @@ import pkgutil
 import sys
 from graphlib import TopologicalSorter
 from pathlib import Path
+from types import ModuleType
 
 import pytest
 
@@ -80,7 +81,7 @@ def test_few_files_lie_loose():
 def test_every_public_name_loads_and_no_module_hides_one():
     modules = {module.name for module in pkgutil.iter_modules(symham.__path__)}
     for name in symham.__all__:
-        assert callable(getattr(symham, name)) != (name in modules), name
+        assert isinstance(getattr(symham, name), ModuleType) == (name in modules), name
 
 
 if __name__ == "__main__":

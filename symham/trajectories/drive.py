@@ -12,9 +12,9 @@ from numpy.polynomial.legendre import leggauss
 from symham.algebra.expressions import declared, time
 from symham.dynamics.evaluation import values_of
 from symham.dynamics.field import Field
-from symham.dynamics.inputs import keyed_by, one_for_each
+from symham.dynamics.inputs import keyed_by
 from symham.errors import InputError
-from symham.integrators.signals import Signal
+from symham.integrators.signals import Signal, one_for_each
 from symham.runtime.functionals import Array
 from symham.trajectories.mesh import Mesh
 from symham.trajectories.recording import Recording
