@@ -3,23 +3,21 @@
 The error is the relative one of the field, along fresh runs. symham has default settings. PySINDy, from the
 `benchmarks` extra, gets a library of terms, and the best of its differentiation methods, weak forms and
 thresholds, chosen by that same error. The library holds the true terms, which the kernel is not told.
-So symham also runs with a like library for H, and keeps the terms that are significant.
+`refitted` is not told them either: it fits those that `formula` reads off the kernel.
 """
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from importlib.util import find_spec
 
 import numpy as np
-import sympy as sp
 from harness import Row
 
 import symham as sh
 
 RUNS, SAMPLES, STEP = 20, 200, 0.1
 PEER = "PySINDy, given the true terms"
-SIGNIFICANT = 4  # Standard errors.
 
 
 @dataclass(frozen=True)
@@ -31,32 +29,15 @@ class Case:
     scale: float
     noise: float
     degree: int
-    terms: Sequence[sp.Expr] = ()
-
-
-def _monomials(symbols: Sequence[sp.Symbol], degree: int) -> list[sp.Expr]:
-    return sorted(sp.itermonomials(symbols, degree, 1), key=sp.default_sort_key)
 
 
 def _cases() -> Iterator[Case]:
     body, star, pendulum = (sh.catalog.get(name) for name in ("rigid_body", "henon_heiles", "pendulum"))
-    theta, p = pendulum.system.coordinates
     yield Case("rigid body", body, 1, 0.01, 2)
     yield Case("rigid body", body, 1, 0.05, 2)
-    yield Case("Henon-Heiles", star, 0.28, 0.01, 2, _monomials(star.system.coordinates, 3))
+    yield Case("Henon-Heiles", star, 0.28, 0.01, 2)
     yield Case("Lotka-Volterra", sh.catalog.lotka_volterra(), 1, 0.01, 2)
-    yield Case("pendulum", pendulum, 1, 0.05, 1, [p, p**2, sp.cos(theta), sp.sin(theta)])
-
-
-def _with_terms(system: sh.System, runs: list, terms: Sequence[sp.Expr]) -> sh.Model:
-    """Fit all the terms, and then again those that stand out."""
-    terms = {sp.Symbol(f"c{k}"): term for k, term in enumerate(terms)}
-    for _ in range(2):
-        known = sp.Add(*(c * term for c, term in terms.items()))
-        model = sh.fit_trajectories(system, runs, False, known=known, estimate=dict.fromkeys(terms, 0.0))
-        values, errors = model.parameters, model.parameter_errors
-        terms = {c: term for c, term in terms.items() if abs(values[c]) > SIGNIFICANT * errors[c]}
-    return model
+    yield Case("pendulum", pendulum, 1, 0.05, 1)
 
 
 def _rows(case: Case) -> Iterator[Row]:
@@ -71,7 +52,8 @@ def _rows(case: Case) -> Iterator[Row]:
     def error(field: Callable[[np.ndarray], np.ndarray]) -> float:
         return np.linalg.norm(field(fresh) - expected) / np.linalg.norm(expected)
 
-    work, ours = f"{case.name}, noise {case.noise}", error(sh.fit_trajectories(system, runs).vector_field)
+    model = sh.fit_trajectories(system, runs)
+    work, ours = f"{case.name}, noise {case.noise}", error(model.vector_field)
     if (case.name, case.noise) == ("rigid body", 0.01):
         slopes = (states[:, 2:] - states[:, :-2]) / (2 * STEP)
         differences = sh.fit(system, states[:, 1:-1].reshape(-1, d), slopes.reshape(-1, d))
@@ -82,9 +64,7 @@ def _rows(case: Case) -> Iterator[Row]:
         library = peer.polynomials_and_waves if system.chart.periodic else peer.polynomials
         theirs = min(map(error, peer.fields(t, states, library(case.degree))))
         yield Row(work, ours, theirs, PEER, unit="error")
-        if case.terms:
-            informed = error(_with_terms(system, runs, case.terms).vector_field)
-            yield Row(f"{work}, given the terms", informed, theirs, PEER, unit="error")
+        yield Row(f"{work}, refitted", error(model.refitted().vector_field), theirs, PEER, 1, unit="error")
 
 
 def rows() -> Iterator[Row]:

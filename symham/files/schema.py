@@ -31,8 +31,9 @@ from symham.files.codecs import (
     Record,
     Scalar,
 )
+from symham.integrators.signals import Signal
 from symham.learning.evidence import Noise, Samples
-from symham.learning.fitted import Fitted, Report, Request, Training
+from symham.learning.fitted import Fitted, Report, Request, Run, Training
 from symham.learning.integrals import Integrals
 from symham.runtime.functionals import Functionals
 from symham.solvers.lowrank import Reduction
@@ -209,7 +210,13 @@ SUMS = Record(
 )
 
 REQUEST = Record(Request, structure=Scalar(bool), kernel=Maybe(KERNEL), ridge=Scalar(bool), count=NUMBER)
-TRAINING = Record(Training, evidence=EVIDENCE, reduction=Maybe(SUMS), request=REQUEST, rows=Maybe(WHOLE))
+SIGNAL = Record(Signal, t=FLOATS, values=FLOATS, hold=Maybe(TEXT))
+RUN = Record(
+    Run, times=FLOATS, values=FLOATS, signals=Keyed(SYMBOL, SIGNAL), formulas=Keyed(SYMBOL, EXPRESSION)
+)
+TRAINING = Record(
+    Training, evidence=EVIDENCE, reduction=Maybe(SUMS), request=REQUEST, rows=Maybe(WHOLE), runs=Many(RUN)
+)
 
 MODEL = Record(
     Fitted.of,

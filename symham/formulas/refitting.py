@@ -13,9 +13,10 @@ from symham.formulas.regression import chosen_terms
 from symham.formulas.terms import Terms, given_terms
 from symham.learning.evidence import Noise, Samples
 from symham.learning.fitted import Fitted
-from symham.learning.fitting import checked, examined, first_settings, learned, solved
+from symham.learning.fitting import learned
 from symham.learning.problem import Problem
 from symham.runtime.threads import serial_blas
+from symham.trajectories.fitting import learned_from_runs
 
 
 def with_coefficients(
@@ -51,10 +52,13 @@ def refitted(model: Fitted, terms: Terms | None = None) -> Fitted:
     if isinstance(evidence, Samples):
         fitted, aside = learned(problem, replace(evidence, noise=Noise(), steadiness=None))
         return _with_all_outliers(model, fitted, aside)
-    settings = examined(problem, first_settings(problem, evidence), evidence)
-    fitted = checked(problem, settings, evidence, solved(problem, settings, evidence))
-    report = replace(fitted.report, states=model.report.states, outliers=model.report.outliers)
-    return replace(fitted, report=report).keeping(fitted.factor)
+    if not (model.training and model.training.runs):
+        raise InputError("This model's file is from before trajectories were kept in it. Fit them again.")
+    runs = [(run.times, run.values, {**run.signals, **run.formulas}) for run in model.training.runs]
+    estimate = {symbol: blank.parameters[symbol] for symbol in problem.estimated}
+    return learned_from_runs(
+        model.system, runs, False, None, model.forces, "auto", blank.known, estimate, model.report.measured
+    )
 
 
 def _with_all_outliers(model: Fitted, fitted: Fitted, aside: Samples) -> Fitted:

@@ -120,9 +120,9 @@ def chosen_terms(
     most = whole_number(max_terms, 1, MAX_LENGTH, "max_terms")
     tolerance, data = positive_number(tolerance, "the tolerance"), Whitened(model, formula_data(model, z))
     libraries = (
-        default_libraries(model, data.states, degree)
+        default_libraries(model, data.points, degree)
         if terms is None
-        else [with_fields(model, data.states, given_terms(model, terms))]
+        else [with_fields(model, data.points, given_terms(model, terms))]
     )
     candidates = [candidate for library in libraries for candidate in _candidates(data, list(library), most)]
     best = _best(candidates, data, most, (tolerance * data.size) ** 2)
@@ -142,9 +142,10 @@ class Whitened:
     """
 
     def __init__(self, model: Fitted, evidence: Evidence) -> None:
-        self.states, self._model, self._evidence = evidence.states, model, evidence
-        self.field = model.vector_field(self.states)
-        self.given = drift(model, self.states) @ np.append(1, model.force_coefficients)
+        self.points, self._model, self._evidence = evidence.states, model, evidence
+        self.states, inputs = model.split(self.points)
+        self.field = model.vector_field(self.states, inputs)
+        self.given = drift(model, self.points) @ np.append(1, model.force_coefficients)
         self.target, self.unexplained = self._misfit(self.given), self._misfit(self.field)
         self.size = float(np.linalg.norm(self._misfit(np.zeros(self.states.shape)))) or 1.0
 

@@ -64,7 +64,7 @@ def default_libraries(model: Field, states: Array, degree: int | None) -> Iterat
         return sum(math.comb(len(part) + degree, degree) - 1 for part in plain)
 
     if degree is None:
-        most = min(states.size // 3, _DEFAULT_TERMS)
+        most = min(frames.states.size // 3, _DEFAULT_TERMS)
         degree = max(k for k in range(2, _DEFAULT_DEGREE + 1) if k == 2 or count(k) <= most)
     _require_few(count(degree := whole_number(degree, 1, MAX_DEGREE, "degree")))
     for form in forms:
@@ -140,7 +140,7 @@ def given_terms(model: Field, terms: Terms) -> list[tuple[sp.Expr, ...]]:
 def with_fields(model: Field, states: Array, summands: list[tuple[sp.Expr, ...]]) -> Iterator[Term]:
     differentials = from_rows(gradients((sp.Add(*row) for row in summands), model.system.coordinates))
     entries = product(differentials, transposed(model.system.entries))
-    fields = np.zeros((len(summands), *states.shape))
+    fields = np.zeros((len(summands), len(states), model.system.dimension))
     for (k, i), values in zip(entries, values_of(list(entries.values()), model, states).T, strict=True):
         fields[k, :, i] = values
     return (Term(row, 0, field) for row, field in zip(summands, fields, strict=True))

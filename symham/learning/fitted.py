@@ -12,6 +12,7 @@ import sympy as sp
 from symham.declare.kernel import Kernel
 from symham.dynamics.field import Field
 from symham.errors import InputError
+from symham.integrators.signals import Signal
 from symham.learning.evidence import Evidence
 from symham.runtime.functionals import Array, Indices
 from symham.solvers.lowrank import Reduction
@@ -77,6 +78,16 @@ class Request:
 
 
 @dataclass(frozen=True, eq=False)
+class Run:
+    """A trajectory as it was measured: (n,) times, (n, c) values with NaN for gaps, and its inputs."""
+
+    times: Array
+    values: Array
+    signals: Mapping[sp.Symbol, Signal]
+    formulas: Mapping[sp.Symbol, sp.Expr]
+
+
+@dataclass(frozen=True, eq=False)
 class Training:
     """The data of a fit, for error bars and updates.
 
@@ -85,12 +96,14 @@ class Training:
         reduction: Then the sums over all of them. Also for a fit whose rank was bounded.
         request: What was tuned.
         rows: The number of rows that were given, outliers and copies included, if that is known.
+        runs: After a fit to trajectories, those, so that another model can be fitted to them.
     """
 
     evidence: Evidence
     reduction: Reduction | None = None
     request: Request = field(default_factory=Request)
     rows: int | None = None
+    runs: tuple[Run, ...] = ()
 
     def __post_init__(self) -> None:
         for array in vars(self.evidence).values():

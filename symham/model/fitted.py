@@ -11,6 +11,8 @@ from numpy.typing import ArrayLike
 from symham import formulas, gauge, symmetries
 from symham.declare.system import System
 from symham.files import models as files
+from symham.formulas.refitting import refitted
+from symham.formulas.terms import Terms
 from symham.learning import sites as local_laws
 from symham.learning.evidence import Evidence, Samples
 from symham.learning.fitted import Fitted
@@ -59,6 +61,10 @@ class Model(Fitted, Dynamics):
     def formula(self, terms: Sequence[sp.Expr] | None = None, **options: Any) -> sp.Expr:
         """A short expression for H, up to Casimirs, in polynomials of the features or in the given terms."""
         return formulas.formula(self, terms, **options)
+
+    def refitted(self, terms: Terms | None = None) -> Self:
+        """The fit to the same data with no kernel, and a factor for each term: by default `formula`'s."""
+        return self.holding(refitted(self, terms))
 
     def conserved_momenta(self) -> list[sp.Expr]:
         """The momenta that the kernel's symmetry makes this model conserve."""

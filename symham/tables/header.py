@@ -35,7 +35,7 @@ def cells_of(line: str, delimiter: str) -> list[str]:
 def find_header(lines: Sequence[str], wanted: Wanted) -> Header | None:
     """The line above the data that names the most wanted columns, or None if no line has words."""
     positions = [k for name in wanted.required if isinstance(k := wanted.aliases.get(name), int)]
-    if len(positions) == len(wanted.required) and (
+    if 0 < len(positions) == len(wanted.required) and (
         header := _above_numbers(lines[:MAX_TITLE_LINES], positions)
     ):
         return header

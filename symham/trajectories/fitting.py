@@ -1,16 +1,18 @@
 """A fit to trajectories from start to end."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import sympy as sp
 
 from symham.declare.chart import Chart
 from symham.declare.lagrangian import LagrangianSystem
 from symham.declare.system import System, declared_system
+from symham.integrators.signals import Signal
 from symham.kernels import Gaussian
-from symham.learning.fitted import Fitted
+from symham.learning.fitted import Fitted, Run
 from symham.learning.fitting import announced
 from symham.learning.problem import KernelChoice, Problem, Ridge, declared_measured
 from symham.runtime.threads import serial_blas
@@ -79,7 +81,19 @@ def _checked(problem: Problem, state: Progress, best: Smoothing, columns: Any) -
         outliers=states.outliers(measurements, state.smoothing),
         doubts=tuple(doubts(state, best)),
     )
-    return announced(Fitted.of(model, report, training))
+    runs = tuple(_as_measured(measurements, columns or model.system.coordinates))
+    return announced(Fitted.of(model, report, replace(training, runs=runs)))
+
+
+def _as_measured(measurements: Measurements, columns: Sequence[sp.Expr]) -> Iterator[Run]:
+    recording = measurements.recording
+    values = np.full((len(recording.times), len(columns)), np.nan)
+    values[:, list(map(columns.index, recording.measured))] = recording.values
+    for t, z, inputs in zip(
+        *map(recording.by_run, (recording.times, values)), measurements.drive.held, strict=True
+    ):
+        signals = {u: x for u, x in inputs.items() if isinstance(x, Signal)}
+        yield Run(t, z, signals, {u: sp.S(x) for u, x in inputs.items() if u not in signals})
 
 
 def _on_logarithms(chart: Chart, recording: Recording) -> KernelChoice:

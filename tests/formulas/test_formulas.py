@@ -168,3 +168,25 @@ def test_a_kernel_on_logarithms_gives_plain_powers_or_powers_of_those():
     for hamiltonian in (x + y - sp.log(y), sp.log(y) ** 2 + sp.log(2 * x) ** 3):
         model = sh.fit(species.system, z, sh.exact(species.system, hamiltonian).vector_field(z), kernel, 1e-9)
         assert_same_terms(model.formula(), hamiltonian, rel=1e-6)
+
+
+def test_a_refit_is_more_accurate_and_its_error_bars_hold(henon_model):
+    refitted, z = henon_model.refitted(), 3 * HENON.sample(50, seed=1)
+    truth = sh.exact(HENON.system, HENON.hamiltonian).vector_field(z)
+    assert refitted.kernel is None and len(refitted.parameter_errors) == 6
+    assert np.linalg.norm(refitted.vector_field(z) - truth) < 3e-3 * np.linalg.norm(truth)
+    assert (np.abs(refitted.vector_field(z) - truth) < 4 * refitted.vector_field_std(z)).all()
+
+
+def test_a_refit_to_trajectories_goes_back_to_the_measurements_also_after_loading(tmp_path):
+    species, t = sh.catalog.lotka_volterra(), np.linspace(0, 10, 60)
+    x, y = species.system.coordinates
+    paths = sh.exact(species.system, species.hamiltonian).simulate([[1, 2], [2.5, 1]], t)
+    runs = [(t, z + np.random.default_rng(k).normal(0, 0.01, z.shape)) for k, z in enumerate(paths)]
+    sh.fit_trajectories(species.system, runs).save(tmp_path / "species.symham")
+    refitted = sh.load(tmp_path / "species.symham").refitted([x, y, sp.log(x), sp.log(y)])
+    direct = sh.fit_trajectories(
+        species.system, runs, False, known=refitted.known, estimate=dict.fromkeys(refitted.parameters, 0)
+    )
+    assert refitted.parameters == pytest.approx(direct.parameters, rel=1e-6)
+    assert_same_terms(refitted.formula(), species.hamiltonian, rel=0.02)
