@@ -99,6 +99,12 @@ def sides(expr: sp.Expr) -> dict[sp.Expr, tuple[sp.Expr, sp.Expr]]:
     return {surface: pair for surface, pair in found.items() if pair[0] != pair[1]}
 
 
+def finite_part(expr: sp.Basic) -> tuple[sp.Basic, sp.Basic]:
+    """``expr`` without the branches that say it is infinite, and the condition under which it is not."""
+    guards = [p for p in sp.ordered(expr.atoms(sp.Piecewise)) if p.args[1:] == ((sp.oo, True),)]
+    return expr.xreplace({p: p.args[0].expr for p in guards}), sp.And(*(p.args[0].cond for p in guards))
+
+
 def solved(gap: sp.Expr) -> dict[sp.Symbol, sp.Expr]:
     """A substitution that makes ``gap`` zero, if that holds a symbol only as a multiple of itself."""
     for symbol in sp.ordered(gap.free_symbols - {STAIR}):

@@ -46,8 +46,11 @@ def _is_affine(expr: sp.Expr, x: sp.Symbol) -> bool:
     return expr == x
 
 
-def invert(expr: sp.Expr, x: sp.Symbol, value: sp.Expr) -> sp.Expr | None:
-    """The x at which `expr` takes `value`, found by undoing one operation after another, or None."""
+def invert(expr: sp.Expr, x: sp.Symbol, value: sp.Expr, side: int = 1) -> sp.Expr | None:
+    """The x at which `expr` takes `value`, found by undoing one operation after another, or None.
+
+    `side` is the sign taken for the base of an even power, and for what stands in `Abs`.
+    """
     if expr == x:
         return value
     if _is_affine(expr, x):
@@ -57,18 +60,22 @@ def invert(expr: sp.Expr, x: sp.Symbol, value: sp.Expr) -> sp.Expr | None:
         constant, rest = expr.as_independent(x, as_Add=expr.is_Add)
         if rest == expr:
             return None
-        return invert(rest, x, value - constant if expr.is_Add else value / constant)
+        return invert(rest, x, value - constant if expr.is_Add else value / constant, side)
     if isinstance(expr, sp.exp):
-        return invert(expr.exp, x, sp.log(value))
+        return invert(expr.exp, x, sp.log(value), side)
     if isinstance(expr, sp.log):
-        return invert(expr.args[0], x, sp.exp(value))
+        return invert(expr.args[0], x, sp.exp(value), side)
+    if isinstance(expr, sp.Abs) and value.is_nonnegative:
+        return invert(expr.args[0], x, side * value, side)
     if expr.is_Pow and not expr.exp.has(x):
-        return invert(expr.base, x, value ** (1 / expr.exp))
+        root = value if value == 0 and not expr.exp.is_negative else value ** (1 / expr.exp)
+        return invert(expr.base, x, side * root if expr.exp.is_even else root, side)
     return None
 
 
 def _zeros(expressions: list[sp.Expr], x: sp.Symbol) -> list[sp.Expr]:
-    zeros = (invert(expr, x, sp.S.Zero) for expr in expressions if expr.has(x))
+    factors = (factor for expr in expressions for factor in sp.Mul.make_args(expr) if factor.has(x))
+    zeros = (invert(factor, x, sp.S.Zero, side) for factor in factors for side in (1, -1))
     unusable = (sp.zoo, sp.nan, sp.oo, -sp.oo, sp.I)
     return list(dict.fromkeys(sp.expand_mul(z) for z in zeros if z is not None and not z.has(*unusable)))
 
@@ -76,8 +83,18 @@ def _zeros(expressions: list[sp.Expr], x: sp.Symbol) -> list[sp.Expr]:
 def kinks(expr: sp.Expr, x: sp.Symbol) -> list[sp.Expr]:
     """The values of x at which `expr` changes from one formula to another."""
     switches = [node.args[0] for node in sp.ordered(expr.atoms(*_KINKED))]
-    switches += [node.lhs - node.rhs for node in sp.ordered(expr.atoms(Relational))]
+    switches += [node.args[0] - node.args[1] for node in sp.ordered(expr.atoms(Relational, sp.Max, sp.Min))]
     return _zeros(switches, x)
+
+
+def poles(expr: sp.Expr, x: sp.Symbol) -> list[sp.Expr]:
+    """The values of x at which a logarithm, a root or a quotient in `expr` is singular."""
+    singular = (
+        node
+        for node in expr.atoms(sp.log, sp.Pow)
+        if not (node.is_Pow and node.exp.is_Integer and node.exp > 0)
+    )
+    return _zeros([node.args[0] for node in sp.ordered(singular)], x)
 
 
 def landmarks(expr: sp.Expr, x: sp.Symbol) -> list[sp.Expr]:

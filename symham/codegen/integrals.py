@@ -33,8 +33,9 @@ def quadrature(measure: Measure, factor: sp.Expr) -> sp.Expr:
         return sp.S.Zero
     symbols = _parameters(measure, (factor,))
     if not symbols:
-        value, size = evaluate(measure, (factor, factor**2), {})
-        return constant * (sp.Float(value) if abs(value) > 1e-14 * size**0.5 else sp.S.Zero)
+        (value,) = evaluate(measure, (factor,), {})
+        is_noise = abs(value) < 1e-8 and abs(value) <= 1e-14 * evaluate(measure, (abs(factor),), {})[0]
+        return sp.S.Zero if is_noise else constant * sp.Float(value)
     names = {symbol: _renamed(symbol, f"a{index}") for index, symbol in enumerate(symbols)}
     rule = names | {x: _renamed(x, "x")}
     measure = replace(measure, variable=rule[x], log_weight=measure.log_weight.xreplace(rule))
@@ -49,7 +50,7 @@ def applied(
 
 
 def evaluate(measure: Measure, factors: tuple[sp.Expr, ...], values: Witness) -> list[float]:
-    """The integral of each factor against the measure, in double precision. NaN if it does not converge."""
+    """The integral of each factor against the measure. It is not finite if it does not converge."""
     parts, setup, heights, terms = _prepared(measure, factors)
     hills, width, marks = len(parts.heights.outputs), len(factors), parts.kinks + parts.landmarks
     places, out = np.empty(len(parts.setup.outputs)), np.empty(width)

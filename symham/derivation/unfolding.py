@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 import sympy as sp
-from sympy.codegen.cfunctions import expm1, log1p
+from sympy.codegen.cfunctions import log1p
 
 from symham.algebra.logarithms import log_of
-from symham.algebra.measure import Measure, invert, kinks, landmarks
+from symham.algebra.measure import Measure, invert, kinks, landmarks, poles
+from symham.derivation.tails import without_cancellation, without_overflow
 
 
 @dataclass(frozen=True)
@@ -34,17 +35,18 @@ def on_the_line(measure: Measure, factors: tuple[sp.Expr, ...]) -> LineIntegrals
     rule, log_slope, inverse = _unfolding(measure, t)
 
     def moved(expr: sp.Expr) -> sp.Expr:
-        return _without_cancellation(expr, x).xreplace(rule)
+        return without_overflow(without_cancellation(expr, x)).xreplace(rule)
 
     def placed(points: list[sp.Expr]) -> tuple[sp.Expr, ...]:
         images = (inverse.xreplace({x: point}) for point in points)
         return tuple(image for image in images if not image.has(sp.zoo, sp.nan, sp.I))
 
+    parts = sp.Tuple(measure.log_weight, *factors)
     return LineIntegrals(
         t,
         moved(measure.log_weight) + log_slope,
         tuple(map(moved, factors)),
-        placed(kinks(sp.Tuple(measure.log_weight, *factors), x)),
+        placed(list(dict.fromkeys(kinks(parts, x) + ([] if measure.discrete else poles(parts, x))))),
         placed(landmarks(measure.log_weight, x)),
         tuple(moved(bump) + log_slope for bump in _bumps(measure.log_weight, x)),
         measure.upper - measure.lower if measure.discrete else None,
@@ -76,19 +78,6 @@ def _bumps(log_weight: sp.Expr, x: sp.Symbol) -> list[sp.Expr]:
     mixtures = (total.args for total in sums if all(term.has(x) for term in total.args))
     shapes = (term.as_independent(x, as_Add=False)[1] for terms in mixtures for term in terms)
     return list(dict.fromkeys(log_of(shape, {}) for shape in shapes))
-
-
-def _without_cancellation(expr: sp.Expr, x: sp.Symbol) -> sp.Expr:
-    """Write ``1 - x**a`` and ``1 - exp(a x)`` by `expm1`: they vanish at an end, where mass may pile up."""
-
-    def rewritten(total: sp.Expr) -> sp.Expr:
-        constant, rest = total.as_coeff_Add()
-        base, exponent = (-rest / constant).as_base_exp() if constant else (total, sp.S.One)
-        if exponent != 1 and (base is sp.E or (base == x and x.is_positive)):
-            return -constant * expm1(exponent * sp.log(base))
-        return total
-
-    return expr.replace(lambda node: node.is_Add and node.has(x), rewritten)
 
 
 def _softplus(t: sp.Expr) -> sp.Expr:

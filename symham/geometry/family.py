@@ -13,7 +13,13 @@ from symham.declare.chart import Chart, as_chart
 from symham.declare.kernel import Kernel
 from symham.errors import DeclarationError
 from symham.geometry.manifold import Manifold
-from symham.geometry.statistics.distribution import Distribution, distribution, signed_symbol
+from symham.geometry.statistics.convergence import require_finite_somewhere
+from symham.geometry.statistics.distribution import (
+    Distribution,
+    distribution,
+    require_no_moving_jump,
+    signed_symbol,
+)
 from symham.geometry.statistics.fisher import fisher_metric
 from symham.geometry.statistics.overlap import natural_kernel
 
@@ -22,7 +28,8 @@ class Family(Manifold):
     """A family of distributions with its Fisher metric, ``E[d log f d log f] + 4 E[d phase d phase]``.
 
     Entries are in closed form where a bounded search finds one that quadrature confirms. The others are
-    SymPy functions that stand for their integrals, and compile to quadratures.
+    SymPy functions that stand for their integrals, and compile to quadratures. Where the information about a
+    parameter is infinite, so is its entry on the diagonal.
 
     Args:
         density: The density, or the probability of each outcome. It must integrate to 1.
@@ -53,10 +60,11 @@ class Family(Manifold):
         if idle := [symbol for symbol in chart.coordinates if not (density.has(symbol) or phase.has(symbol))]:
             raise DeclarationError(f"The density does not depend on {idle[0]}. Leave it out of the chart.")
         checked = distribution(density, phase, variable, support, chart)
+        require_no_moving_jump(density, variable, support, chart)
         self._set(density=density, variable=variable, support=support, phase=phase, _distribution=checked)
-        metric = fisher_metric(checked).xreplace(
-            dict(zip(checked.parameters, chart.coordinates, strict=True))
-        )
+        metric = fisher_metric(checked)
+        require_finite_somewhere(metric, checked, chart)
+        metric = metric.xreplace(dict(zip(checked.parameters, chart.coordinates, strict=True)))
         super().__init__(chart, metric)
 
     @property

@@ -11,6 +11,7 @@ from symham.algebra.calculus import gradients
 from symham.algebra.quadrature import Quadrature
 from symham.declare.chart import Chart
 from symham.derivation.routine import Routine
+from symham.derivation.tails import in_small_erfc
 from symham.errors import LimitError
 from symham.geometry.manifold import Manifold
 
@@ -53,7 +54,7 @@ def derive_geodesic_equation(manifold: Manifold) -> GeodesicEquation:
     z, rate = (tuple(sp.Symbol(f"{name}[{i}]", real=True) for i in range(m)) for name in ("z", "rate"))
     names = dict(zip(chart.coordinates, z, strict=True))
     # 1 - p - q and p + q - 1 round differently, which beside an edge would leave the metric indefinite.
-    g = manifold.g.xreplace(names).applyfunc(sp.signsimp)
+    g = manifold.g.xreplace(names).applyfunc(sp.signsimp).applyfunc(in_small_erfc)
     outputs = sp.Tuple(*g, *_force(g, z, rate))
     groups, known = _grouped(outputs)
     outputs = outputs.xreplace(known).args

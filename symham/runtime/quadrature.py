@@ -2,7 +2,8 @@
 
 A climb on the log weight, which stays informative where the weight underflows, finds each peak and its width.
 Gauss-Legendre panels then march away from each peak in the variable s of ``t = peak + width sinh(s)``,
-in which even a power-law tail decays exponentially. A result that does not converge is NaN.
+in which even a power-law tail decays exponentially. What is left of a power law, beside a kink or far out, is
+extrapolated. An integral that diverges is infinite, and one that could not be settled is NaN.
 """
 
 import math
@@ -21,12 +22,14 @@ NODES, WEIGHTS = (np.ascontiguousarray(part) for part in np.polynomial.legendre.
 ODD, EVEN = (ORDER * np.polynomial.Legendre.basis(ORDER - k)(NODES) for k in (1, 2))
 TOLERANCE = 1e-13
 NEGLIGIBLE = 1e-17
+VANISHED = 1e-290
 MOST_PANELS = 1000
 MOST_PEAKS = 64
 RUNGS = 24
 DIRECT_TERMS = 4096
 MOST_TERMS = 1 << 22
-POWER_LAW_FROM = 2.0**24
+POWER_LAW_FROM = 2.0**21
+POWER_LAW_PANELS = 9
 LARGEST_COUNT = 1e12  # Differences of log factorials have no digits left beyond.
 
 
@@ -91,9 +94,27 @@ def _climb(f: Integrand, hill: int, t: float) -> tuple[float, float]:
 
 
 @compiled
+def _width_at_kink(f: Integrand, kink: float) -> float:
+    """A pole has no width of its own, so go out for as long as the mass keeps growing."""
+    width = _climb(f, 0, kink)[1]
+    if math.isnan(f.last) and width < 1e-10 * (1 + abs(kink)):
+        for _ in range(200):
+            here = max(_height(f, 0, kink - width), _height(f, 0, kink + width))
+            if (
+                not max(_height(f, 0, kink - 4 * width), _height(f, 0, kink + 4 * width)) + math.log(4)
+                >= here
+            ):
+                break
+            width *= 4
+    return width
+
+
+@compiled
 def _noted(centres: Any, widths: Any, count: int, centre: float, width: float, reach: float) -> int:
     """Insert a place in order, unless another lies within `reach` widths. Returns their new number."""
     for j in range(count):
+        if abs(centres[j] - centre) <= 1e-12 * widths[j] + 4e-15 * abs(centre) and width < 1e-9 * widths[j]:
+            return count  # The climb has run up a pole.
         if abs(centres[j] - centre) <= reach * min(width, widths[j]):
             widths[j] = min(width, widths[j])
             return count
@@ -114,7 +135,7 @@ def _find_peaks(f: Integrand, centres: Any, widths: Any) -> int:
     for k in range(f.kinks):
         kink = f.places[k] if math.isnan(f.last) else np.floor(f.places[k])
         if math.isfinite(kink) and (math.isnan(f.last) or 0 <= kink <= f.last):
-            count = _noted(centres, widths, count, kink, _climb(f, 0, kink)[1], 0.0)
+            count = _noted(centres, widths, count, kink, _width_at_kink(f, kink), 0.0)
     for hill in range(f.hills):
         for k in range(max(f.landmarks, 1)):
             start = f.places[f.kinks + k] if k < f.landmarks and math.isfinite(f.places[f.kinks + k]) else 0.0
@@ -145,10 +166,10 @@ def _terms(f: Integrand, t: float, top: float, slope: float) -> Any:
     terms, point = f.values, scratch(1)
     weight = exp(_height(f, 0, t) - top) * slope
     point[0] = t
-    if weight > 1e-40:
+    if weight > VANISHED:
         call(f.factors, (point, f.constants, terms))
     for i in range(f.width):
-        usable = weight > 1e-40 and (math.isfinite(terms[i]) or weight > NEGLIGIBLE)
+        usable = weight > VANISHED and (math.isfinite(terms[i]) or weight > NEGLIGIBLE)
         terms[i] = terms[i] * weight if usable else 0.0
     terms[f.width] = weight
     return terms
@@ -160,6 +181,10 @@ def _march(f: Integrand, centre: float, width: float, end: float, top: float, ou
     n = f.width + 1
     sums, odd, even, sizes = at(f.values, n), at(f.values, 2 * n), at(f.values, 3 * n), at(f.values, 4 * n)
     start, step, stop = 0.0, 1.5, math.asinh((end - centre) / width)
+    closest = 0.0  # Beside a kink, nodes any closer would be spoilt by the rounding of t.
+    for k in range(f.kinks):
+        if f.places[k] == centre:
+            closest = max(10 * abs(1e-16 * centre / width) ** (1 / 3), 1e-8)
     for _ in range(MOST_PANELS):
         step = min(step, stop - start)
         for i in range(3 * n):
@@ -178,22 +203,83 @@ def _march(f: Integrand, centre: float, width: float, end: float, top: float, ou
             last = abs(odd[i]) + abs(even[i])
             resolved &= not (last > NEGLIGIBLE and last * last > TOLERANCE * scale * (abs(sums[i]) + last))
             faint &= not abs(sums[i]) > NEGLIGIBLE * scale
+        if not resolved and start == 0 and step < closest:
+            _add_power_law(f, centre, width * math.sinh(step), -1.0, top, out)
+            start = step
+            continue
         if not resolved and step > 1e-12 * (1 + start):
             step /= 2
             continue
         if not resolved and _overflows(f, centre + width * math.sinh(start + 2 * step)):
             break
+        for i in range(f.width if not resolved and start > 0 else 0):
+            if abs(sums[i]) > 1e-8 * (sizes[i] + 1e-8 * sizes[n - 1]):  # A jump adds less than a pole.
+                out[i] += math.nan
         for i in range(n):
             sizes[i] += abs(sums[i])
         for i in range(f.width):
-            out[i] += sums[i]
-        start, step = start + step, 1.5 * step
-        if start >= stop * (1 - 1e-15) or (faint and start > 1 and math.isinf(end)):
+            out[i] += sums[i] if not abs(sums[i]) > 1e140 else sums[i] * math.inf
+        if faint and start + step > 1 and math.isinf(end):
+            _check_tail(f, centre, width * math.sinh(0.995 * start), top, out)
             return
-        if start > 650:
-            break
+        start, step = start + step, 1.5 * step
+        if start >= stop * (1 - 1e-15):
+            return
+        if start > 60 and math.isinf(end):
+            _add_power_law(f, centre, width * math.sinh(start), 1.0, top, out)
+            return
     for i in range(f.width):
-        out[i] = math.nan
+        out[i] = out[i] if math.isinf(out[i]) else math.nan
+
+
+@compiled
+def _check_tail(f: Integrand, centre: float, gap: float, top: float, out: Any) -> None:
+    """An integrand that is still large where the weight underflows has not ended: floats have."""
+    for i in range(f.width if _height(f, 0, centre + gap) < top - 200 else 0):
+        last = _terms(f, centre + gap, top, abs(gap))[i]
+        if abs(last) > 1e-9 * f.values[4 * (f.width + 1) + i] + NEGLIGIBLE:
+            grows = abs(last) > 0.999 * abs(_terms(f, centre + 0.9 * gap, top, abs(gap))[i])
+            out[i] += last * math.inf if grows else math.nan
+
+
+@compiled
+def _add_power_law(f: Integrand, centre: float, first: float, growth: float, top: float, out: Any) -> None:
+    """Add the integrals from ``centre + first`` out to infinity, or in to the centre if `growth` is negative.
+
+    Over panels of one ratio, a sum of power laws gives a sum of geometric series.
+    """
+    sums, spare = scratch(POWER_LAW_PANELS), scratch(POWER_LAW_PANELS)
+    for i in range(f.width):
+        total = before = last = 0.0
+        for j in range(POWER_LAW_PANELS):
+            before, last = last, 0.0
+            for k in range(ORDER):
+                gap = first * exp(growth * (j + 0.5 * (1 + NODES[k])))
+                last += _terms(f, centre + gap, top, 0.5 * WEIGHTS[k] * abs(growth * gap))[i]
+            total += last
+            sums[j] = total
+        limit, error = _extrapolated(sums, spare, POWER_LAW_PANELS)
+        grows = abs(last) > 0.999 * abs(before)
+        scale = abs(limit) + abs(out[i]) + f.values[4 * (f.width + 1) + i]
+        if error <= 1e-6 * scale and not (grows and (limit - total) * last < 0):
+            out[i] += limit
+        else:  # The terms of a long sum are too noisy to tell divergence from a logarithm's slow growth.
+            out[i] += last * math.inf if grows and math.isnan(f.last) else math.nan
+
+
+@compiled
+def _extrapolated(column: Any, previous: Any, count: int) -> tuple[float, float]:
+    """The limit of partial sums by Wynn's epsilon algorithm, and its error. Both vectors are spoilt."""
+    limit, error = column[count - 1], abs(column[count - 1] - column[count - 2])
+    for j in range(count):
+        previous[j] = 0.0
+    for length in range(count - 1, 1, -1):
+        for j in range(length):
+            previous[j] = previous[j + 1] + 1 / (column[j + 1] - column[j])
+        column, previous = previous, column
+        if (count - length) % 2 == 0 and abs(column[length - 1] - column[length - 2]) < error:
+            limit, error = column[length - 1], abs(column[length - 1] - column[length - 2])
+    return limit, error
 
 
 @compiled
@@ -268,25 +354,4 @@ def _add_tail(f: Integrand, edge: float, top: float, out: Any) -> None:
     f.values[5 * f.width + 4] += 1.0  # The mass summed so far is the scale of the tolerance.
     _march(f, edge - 0.5, DIRECT_TERMS / 8, POWER_LAW_FROM if endless else end + 0.5, top, out)
     if endless:
-        _add_power_law(f, top, out)
-
-
-@compiled
-def _add_power_law(f: Integrand, top: float, out: Any) -> None:
-    """Add three panels that grow geometrically, and the rest of the series that they begin, if it is one."""
-    n = f.width + 1
-    panels = at(f.values, n)
-    for i in range(3 * n):
-        panels[i] = 0.0
-    for j in range(3):
-        for k in range(ORDER):
-            t = POWER_LAW_FROM * exp(j + 0.5 * (1 + NODES[k]))
-            terms = _terms(f, t, top, 0.5 * WEIGHTS[k] * t)
-            for i in range(f.width):
-                panels[j * n + i] += terms[i]
-    for i in range(f.width):
-        a, b, c = panels[i], panels[n + i], panels[2 * n + i]
-        sooner, later = b * b / (a - b), c * b / (b - c)
-        out[i] += a + b + later
-        if not (abs(b) < abs(a) and abs(sooner - later) <= 1e-6 * abs(out[i])):
-            out[i] = math.nan
+        _add_power_law(f, 0.0, POWER_LAW_FROM, 0.5, top, out)

@@ -10,6 +10,8 @@ from scipy import integrate, special, stats
 import symham as sh
 from symham.algebra.hermitian import real_part
 from symham.algebra.quadrature import Quadrature
+from symham.codegen.routines import compile_routine
+from symham.derivation.routine import Routine
 
 
 @pytest.mark.parametrize("name", CLOSED)
@@ -202,3 +204,70 @@ def test_real_parts():
     expr = sp.exp(sp.I * u) / (2 - sp.I * u) ** sp.Rational(3, 2) + sp.I * sp.sin(u + sp.I) + sp.loggamma(u)
     assert not real_part(expr).has(sp.I)
     assert float(real_part(expr).subs(u, 0.7)) == pytest.approx(complex(expr.subs(u, 0.7)).real)
+
+
+def generalised_normal(u, shape):
+    return shape * sp.exp(-(abs(u) ** shape)) / (2 * sp.gamma(1 / shape))
+
+
+def test_a_closed_form_is_infinite_where_its_integral_diverges():
+    found = sh.Family(generalised_normal(x - mu, a), x, sp.S.Reals, [mu, a])
+    assert found.has_closed_form
+    assert [found.g[0, 0].subs(a, shape) for shape in (0.3, 0.4, 0.5, 1, 2)] == [sp.oo] * 3 + [1, 2]
+    assert found.inverse_metric[0, 0].subs(a, 0.4) is sp.nan
+    assert found.inverse_metric[0, 0].subs(a, 2) == sp.S.Half
+    assert sh.geodesics(found).metric([0, 2])[0, 0] == pytest.approx(2)
+    with pytest.raises(sh.InputError, match="not finite"):
+        sh.geodesics(found).metric([0, 0.4])
+
+
+@pytest.mark.parametrize(
+    ("density", "support", "phase", "finite"),
+    [
+        (abs(x - mu) ** (a - 1) * sp.exp(-abs(x - mu)) / (2 * sp.gamma(a)), sp.S.Reals, 0, 1 / (a - 2)),
+        (x ** (a - 1) * sp.exp(-x) / sp.gamma(a), POSITIVE, mu / x, 4 / ((a - 1) * (a - 2))),
+        (a / x ** (a + 1), sp.Interval(1, sp.oo), mu * x, 4 * a / (a - 2)),
+    ],
+    ids=["at a pole", "at an end", "in a tail"],
+)
+def test_a_quadrature_is_infinite_where_it_diverges_and_right_up_to_there(density, support, phase, finite):
+    entry = sh.Family(density, x, support, [mu, a], phase).g[0, 0]
+    for shape in (1.5, 2.0, 2.2):
+        expected = float(finite.subs(a, shape)) if shape > 2 else np.inf
+        assert float(entry.subs({a: shape, mu: 3}).evalf()) == pytest.approx(expected, rel=1e-7)
+
+
+@pytest.mark.parametrize(
+    "density",
+    [
+        generalised_normal(x - mu, sp.Rational(1, 3)),
+        3 * sp.Max(0, 1 - (x - mu) ** 2) / 4,
+        sp.Piecewise((sp.exp(mu - x), x > mu), (0, True)),
+    ],
+    ids=["cusp", "parabola", "jump"],
+)
+def test_information_that_is_infinite_everywhere_is_refused(density):
+    with pytest.raises(sh.DeclarationError, match="about mu is infinite"):
+        sh.Family(density, x, sp.S.Reals, [mu])
+
+
+def test_the_skew_normal_for_either_sign_of_its_shape():
+    z = (x - mu) / sigma
+    skewed = sh.Family(bell(z) * (1 + sp.erf(p * z / sp.sqrt(2))) / sigma, x, sp.S.Reals, [mu, sigma, p])
+
+    compiled = compile_routine(Routine("entry", "One entry.", {"z": skewed.coordinates}, (skewed.g[2, 2],)))
+
+    def integrand(t, shape):
+        logarithm = stats.norm.logpdf(t) + 2 * stats.norm.logpdf(shape * t) - stats.norm.logcdf(shape * t)
+        return 2 * t**2 * np.exp(logarithm)
+
+    for shape in (1, -4, 300):
+        expected = integrate.quad(integrand, -12 / abs(shape), 12 / abs(shape), (shape,), epsabs=0)[0]
+        assert float(skewed.g[2, 2].subs(p, shape)) == pytest.approx(expected, rel=1e-8)
+        assert compiled([5, 2, shape]).item() == pytest.approx(expected, rel=1e-8)
+
+
+def test_special_functions_that_leave_the_range_of_floats():
+    """Far from the origin, a Rice distribution is normal with variance 1 - 1 / (2 a**2)."""
+    rice = sh.Family(x * sp.exp(-(x**2 + a**2) / 2) * sp.besseli(0, a * x), x, POSITIVE, [a])
+    assert float(rice.g[0, 0].subs(a, 100)) == pytest.approx(1 - 1 / 2e4, rel=1e-7)

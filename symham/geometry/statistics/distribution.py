@@ -10,11 +10,13 @@ from typing import Any
 import sympy as sp
 
 from symham.algebra.expressions import shown, size
+from symham.algebra.jumps import jumps_cancel
 from symham.algebra.logarithms import Witness, is_negative_at, log_of, split_logs
 from symham.algebra.measure import Measure, landmarks
 from symham.algebra.numeric import Evaluator, Undefined, exact, sample_points
+from symham.algebra.proof import combined
 from symham.codegen.integrals import evaluate
-from symham.declare.chart import Chart
+from symham.declare.chart import Chart, product_chart
 from symham.errors import DeclarationError, LimitError
 
 LARGEST_DENSITY = 5000
@@ -29,22 +31,24 @@ class Distribution:
     """A normalised density, in symbols that carry all that the chart says about their signs.
 
     Attributes:
-        parameters: What stands for the chart's coordinates.
-        bounds: The interval of each bounded parameter.
+        chart: The declared one, in the symbols that stand for its coordinates.
         observation: What stands for the declared variable, in terms of the measure's.
         measure: The log density and the range of the variable.
         outcomes: The values of the variable, if they are few enough to write out a sum over them.
         witnesses: Points at which the density was seen to be positive and normalised.
     """
 
-    parameters: tuple[sp.Symbol, ...]
-    bounds: dict[sp.Symbol, tuple[sp.Expr, sp.Expr]]
+    chart: Chart
     observation: sp.Expr
     density: sp.Expr
     phase: sp.Expr
     measure: Measure
     outcomes: tuple[sp.Expr, ...] | None
     witnesses: tuple[Witness, ...]
+
+    @property
+    def parameters(self) -> tuple[sp.Symbol, ...]:
+        return self.chart.coordinates
 
 
 def distribution(
@@ -81,18 +85,41 @@ def distribution(
     log_density = split_logs(log_of(_with_magnitudes(density, x, witnesses), witnesses[0]), witnesses[0])
     measure = Measure(x, log_density, lower, upper, bool(stride))
     bounds = {names[symbol]: ends for symbol, ends in chart.bounds.items()}
+    renamed = Chart(parameters, bounds=bounds, domain=[c.xreplace(names) for c in chart.domain])
     result = Distribution(
-        parameters, bounds, position, density, phase, measure, outcomes, witnesses[:_CHECKED_POINTS]
+        renamed, position, density, phase, measure, outcomes, _unlike(witnesses, parameters)
     )
     _require_unit_mass(result, chart, support)
     return result
+
+
+def require_no_moving_jump(density: sp.Expr, variable: sp.Symbol, support: sp.Set, chart: Chart) -> None:
+    """Refuse a density whose jump moves with the parameters. No score shows the information that it holds."""
+    if isinstance(support, sp.Interval):
+        both = product_chart([chart, Chart([variable], bounds={variable: support})])
+        for position, symbol in enumerate(chart.coordinates):
+            terms = [(sp.S.One, exact(density), position)]
+            if (verdict := combined(jumps_cancel(terms, both, "the density", density.has(sp.Float)))).refuted:
+                raise DeclarationError(
+                    f"The Fisher information about {symbol} is infinite: {verdict.subject} moves with it."
+                )
+
+
+def _unlike(witnesses: tuple[Witness, ...], parameters: tuple[sp.Symbol, ...]) -> tuple[Witness, ...]:
+    """The first, and those that differ from it in the most signs: a formula may hold for one sign alone."""
+    first, *others = witnesses
+    others.sort(key=lambda other: -sum(bool(other[p] * first[p] < 0) for p in parameters))
+    return (first, *others)[:_CHECKED_POINTS]
 
 
 def _with_magnitudes(density: sp.Expr, x: sp.Symbol, witnesses: tuple[Witness, ...]) -> sp.Expr:
     """Take the magnitude of a factor whose sign changes with the parameters, to keep its logarithm real."""
     factors = []
     for base, power in (factor.as_base_exp() for factor in sp.Mul.make_args(density)):
-        flips = not base.has(x) and len({is_negative_at(base, witness) for witness in witnesses}) > 1
+        flips = (
+            not (base.has(x) and power.is_even)
+            and len({is_negative_at(base, witness) for witness in witnesses}) > 1
+        )
         factors.append((abs(base) if flips else base) ** power)
     return sp.Mul(*factors)
 

@@ -7,11 +7,14 @@ from itertools import combinations_with_replacement, product
 
 import sympy as sp
 
+from symham.algebra.branches import finite_part
 from symham.algebra.expressions import derivative, size
 from symham.algebra.logarithms import Witness, is_negative_at, split_logs
 from symham.algebra.measure import affine_parts, invert
 from symham.algebra.normal import tidy
+from symham.algebra.proof import vanishes
 from symham.codegen.integrals import agrees, quadrature
+from symham.geometry.statistics.convergence import guarded, within_margins
 from symham.geometry.statistics.distribution import Distribution
 from symham.geometry.statistics.exponential import exponential_moments
 from symham.geometry.statistics.master_integrals import exp_of, with_plain_arguments
@@ -19,10 +22,15 @@ from symham.geometry.statistics.substitution import by_substitution
 
 
 def fisher_metric(family: Distribution) -> sp.Matrix:
-    """``E[d log f d log f] + 4 E[d phase d phase]``."""
+    """``E[d log f d log f] + 4 E[d phase d phase]``. An entry is infinite where its integral is."""
     turning = [2 * derivative(family.phase, theta) for theta in family.parameters]
     metric = _information(family) + _second_moments(family, turning)
-    return metric.replace(sp.sign, lambda argument: abs(argument) / argument).applyfunc(_clearer)
+    return metric.replace(sp.sign, lambda argument: abs(argument) / argument).applyfunc(_tidy_entry)
+
+
+def _tidy_entry(entry: sp.Expr) -> sp.Expr:
+    formula, condition = finite_part(entry)
+    return sp.Piecewise((_clearer(formula), condition), (sp.oo, True))
 
 
 def _clearer(entry: sp.Expr) -> sp.Expr:
@@ -49,7 +57,7 @@ def _second_moments(family: Distribution, functions: Sequence[sp.Expr]) -> sp.Ma
     if family.outcomes is not None:
         return _summed(family, functions, power=1)
     products = _products(functions)
-    means = _checked(family, products, _substitution_means(family, products))
+    means = _substitution_means(family, functions)
     return _symmetric(means or [_mean(family, factor) for factor in products])
 
 
@@ -61,7 +69,8 @@ def _in_exponential_family(family: Distribution, functions: Sequence[sp.Expr]) -
     return None if means is None else _symmetric([tidy(mean) for mean in means])
 
 
-def _substitution_means(family: Distribution, factors: Sequence[sp.Expr]) -> list[sp.Expr] | None:
+def _substitution_means(family: Distribution, functions: Sequence[sp.Expr]) -> list[sp.Expr] | None:
+    factors = _products(functions)
     pieces = by_substitution(family.measure, factors, family.witnesses[0])
     if pieces is None:
         return None
@@ -69,8 +78,28 @@ def _substitution_means(family: Distribution, factors: Sequence[sp.Expr]) -> lis
     if len(set(shares)) == 1:
         shares = [sp.Rational(1, len(pieces))] * len(pieces)
     columns = zip(*(piece.means for piece in pieces), strict=True)
-    means = [tidy(sp.Add(*map(sp.Mul, shares, column))) for column in columns]
-    return None if any(_divides_by_zero(mean, family) for mean in means) else means
+    means = [_without_false_poles(sp.Add(*map(sp.Mul, shares, column))) for column in columns]
+    if any(_divides_by_zero(mean, family) for mean in means):
+        return None
+    margins = list(sp.ordered({m for piece in pieces for m in piece.margins if m.free_symbols}))
+    if not _checked(replace(family, witnesses=within_margins(family, margins)), factors, means):
+        return None
+    squares = [
+        k for k, (i, j) in enumerate(combinations_with_replacement(range(len(functions)), 2)) if i == j
+    ]
+    for k in squares if margins else ():
+        means[k] = guarded(means[k], factors[k], family, margins)
+    return None if any(mean is None for mean in means) else means
+
+
+def _without_false_poles(mean: sp.Expr) -> sp.Expr:
+    """Take factors into the gamma functions, since ``z gamma(z)`` has no value at 0."""
+    mean = tidy(mean)
+    for node in (g for g in sp.ordered(mean.atoms(sp.gamma)) if not g.args[0].is_positive):
+        raised = (sp.gamma(node.args[0] + n) / sp.rf(node.args[0], n) for n in (3, 2, 1, 0))
+        forms = (tidy(mean.xreplace({node: form})) for form in raised)
+        mean = min(forms, key=lambda form: size(form.replace(sp.gamma, lambda _: sp.pi)))
+    return mean
 
 
 def _divides_by_zero(mean: sp.Expr, family: Distribution) -> bool:
@@ -78,7 +107,7 @@ def _divides_by_zero(mean: sp.Expr, family: Distribution) -> bool:
     denominators = (node.base for node in mean.atoms(sp.Pow) if node.exp.is_negative)
     for factor in (factor for base in denominators for factor in sp.Mul.make_args(sp.factor_terms(base))):
         for theta in factor.free_symbols:
-            lower, upper = family.bounds.get(theta, (-sp.oo, sp.oo))
+            lower, upper = family.chart.bounds.get(theta, (-sp.oo, sp.oo))
             zero = invert(factor, theta, sp.S.Zero)
             if zero is not None and zero.is_number and zero.is_real and lower < zero < upper:
                 return True
@@ -97,7 +126,7 @@ def _checked(
         return None
     weights = [sp.Rational(7 + k, 11 + k**2) for k in range(len(means))]
     factor, mean = (sp.Add(*map(sp.Mul, weights, terms)) for terms in (factors, means))
-    return means if agrees(mean, family.measure, factor, family.witnesses[:2]) else None
+    return means if agrees(mean, family.measure, factor, family.witnesses) else None
 
 
 def _summed(family: Distribution, functions: Sequence[sp.Expr], power: int) -> sp.Matrix:
@@ -150,9 +179,11 @@ def _affine_maps(family: Distribution) -> Iterator[tuple[sp.Expr, sp.Expr]]:
     scales += [
         power for p in family.parameters for power in (p, 1 / p, sp.sqrt(p), 1 / sp.sqrt(p)) if p.is_positive
     ]
+    scales = [-scale if is_negative_at(scale, family.witnesses[0]) else scale for scale in scales]
+    # A scale that changes sign with the parameters would turn the line round for some of them.
+    positive = [s for s in dict.fromkeys(scales) if not vanishes(abs(s) - s, family.chart).refuted]
     for centre in shifts if measure.is_whole_line else [sp.S.Zero]:
-        for scale in dict.fromkeys([sp.S.One, *scales]):
-            scale = -scale if is_negative_at(scale, family.witnesses[0]) else scale
+        for scale in dict.fromkeys([sp.S.One, *positive]):
             yield 1 / scale, -centre / scale
 
 

@@ -11,6 +11,7 @@ import sympy as sp
 
 from symham.algebra.logarithms import log_gamma
 from symham.algebra.measure import Measure
+from symham.algebra.normal import tidy
 from symham.geometry.statistics.terms import Terms
 
 
@@ -79,8 +80,11 @@ def master_for(measure: Measure, terms: Terms) -> Master | None:
     return None
 
 
-def master_moment(master: Master, terms: Terms, monomial: sp.Expr) -> sp.Expr | None:
-    """The mean of a product of powers of the T_k and the exp(T_k), or None if `monomial` is not one."""
+def master_moment(master: Master, terms: Terms, monomial: sp.Expr) -> tuple[sp.Expr, set[sp.Expr]] | None:
+    """The mean of a product of powers of the T_k and the exp(T_k), or None if `monomial` is not one.
+
+    With it come its margins: the integral converges where they are all positive.
+    """
     etas = {statistic: sp.Dummy() for statistic in master.statistics}
     values = {eta: terms.get(statistic, sp.S.Zero) for statistic, eta in etas.items()}
     shifted, orders = dict(values), []
@@ -101,7 +105,9 @@ def master_moment(master: Master, terms: Terms, monomial: sp.Expr) -> sp.Expr | 
     for eta in orders:
         moment = moment.diff(eta) + moment * log_total.diff(eta)
     ratio = exp_of(log_total.xreplace(shifted)) / exp_of(log_total.xreplace(values))
-    return sp.expand_func(with_plain_arguments(moment.xreplace(shifted) * ratio))
+    arguments = (node.args[0] for node in log_total.atoms(sp.log, sp.loggamma))
+    margins = {tidy(a.xreplace(shifted)) for a in arguments if a.xreplace(shifted) != a.xreplace(values)}
+    return sp.expand_func(with_plain_arguments(moment.xreplace(shifted) * ratio)), margins
 
 
 def with_plain_arguments(expr: sp.Expr) -> sp.Expr:

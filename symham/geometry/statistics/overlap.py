@@ -23,7 +23,7 @@ def natural_kernel(family: Distribution, first: Sequence[sp.Symbol], second: Seq
     measure = family.measure.weighted((log_density.xreplace(at_first) + log_density.xreplace(at_second)) / 2)
     turn = family.phase.xreplace(at_second) - family.phase.xreplace(at_first)
     fixed, angle = sp.expand_mul(turn).as_independent(x, as_Add=True)
-    one, other = family.witnesses[0], family.witnesses[-1]
+    one, other = family.witnesses[0], family.witnesses[:2][-1]
     witnesses = [
         {x: a[x]} | {at_first[p]: a[p] for p in at_first} | {at_second[p]: b[p] for p in at_second}
         for a, b in ((one, other), (other, one))

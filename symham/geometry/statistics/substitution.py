@@ -28,10 +28,14 @@ class _Problem:
 
 @dataclass(frozen=True)
 class MassAndMeans:
-    """The logarithm of a measure's whole mass, and the mean of each factor under it."""
+    """The logarithm of a measure's whole mass, and the mean of each factor under it.
+
+    The formulas hold where every one of the `margins` is positive, and perhaps beyond.
+    """
 
     log_mass: sp.Expr
     means: tuple[sp.Expr, ...]
+    margins: frozenset[sp.Expr]
 
 
 def by_substitution(
@@ -147,12 +151,15 @@ def _match(problem: _Problem) -> MassAndMeans | None:
     master = master_for(measure, terms)
     if master is None:
         return None
-    means = []
+    means, margins = [], set()
     for factor in problem.factors:
-        polynomial = collected(factor, u)
-        moments = [master_moment(master, terms, monomial) for monomial in polynomial or ()]
-        if polynomial is None or any(moment is None for moment in moments):
+        if (polynomial := collected(factor, u)) is None:
             return None
-        means.append(sp.Add(*(a * b for a, b in zip(polynomial.values(), moments, strict=True))))
+        means.append(sp.S.Zero)
+        for monomial, weight in polynomial.items():
+            if (moment := master_moment(master, terms, monomial)) is None:
+                return None
+            means[-1] += weight * moment[0]
+            margins |= {margin for margin in moment[1] if not margin.is_positive}
     log_total = master.log_total(*(terms.get(statistic, sp.S.Zero) for statistic in master.statistics))
-    return MassAndMeans(constant + log_total, tuple(means))
+    return MassAndMeans(constant + log_total, tuple(means), frozenset(margins))
