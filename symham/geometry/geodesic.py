@@ -19,10 +19,11 @@ from symham.errors import InputError, NumericalError
 from symham.geometry.arguments import as_finite, as_weights, paired, row_text
 from symham.geometry.geodesic_equation import MetricJet, derive_geodesic_equation, derive_metric_jet
 from symham.geometry.manifold import Manifold
+from symham.geometry.poles import polar_charts
 from symham.geometry.riemannian import curvature
 from symham.geometry.riemannian.centre_of_mass import centre_of_mass
 from symham.geometry.riemannian.engine import Engine, norms
-from symham.geometry.riemannian.relaxation import connect
+from symham.geometry.riemannian.shortest import connect
 from symham.geometry.riemannian.stretching import displaced, stretch
 from symham.model.dynamics import Dynamics, exact
 from symham.runtime.threads import chunks, parallel_map
@@ -49,13 +50,9 @@ class Geodesics(Value):
     _engine: Engine
 
     def __init__(self, manifold: Manifold) -> None:
-        equation = derive_geodesic_equation(manifold)
-        quadratures = [quadrature_module(group.integrals).__name__ for group in equation.groups]
-        module = load_module(
-            "geodesic", render("geodesic.py.jinja", equation=equation, quadratures=quadratures)
-        )
-        cost = NANOSECONDS_PER_ENTRY * manifold.dimension**2 + NANOSECONDS_PER_QUADRATURE * len(quadratures)
-        self._set(manifold=manifold, module=module, _engine=Engine(module, np.array(equation.axes), cost))
+        engine = _compiled(manifold)
+        engine.poles = tuple(polar_charts(manifold, engine, _compiled))
+        self._set(manifold=manifold, module=engine.module, _engine=engine)
 
     @property
     def source(self) -> str:
@@ -108,11 +105,12 @@ class Geodesics(Value):
         starts, ends, single = paired(self._points(p, "p"), self._points(q, "q"))
         times = np.linspace(0, 1, 50) if t is None else _times(t)
         velocities, axes = self._connect(starts, ends)[1], self._engine.axes
-        # Keep angles continuous.
-        ends = np.where(axes[:, 2] > 0, starts + stretch(axes, starts, ends)[1], ends)
         path, early = np.empty((len(starts), len(times), len(axes))), times <= 0.5
-        path[:, early] = self._follow(starts, velocities[:, 0], times[early])
-        path[:, ~early] = self._follow(ends, velocities[:, 1], 1 - times[~early])
+        first = self._follow(starts, velocities[:, 0], np.append(times[early], 0.5))
+        second = self._follow(ends, velocities[:, 1], np.append(1 - times[~early], 0.5))
+        periods = np.where(axes[:, 2] > 0, axes[:, 2], np.inf)  # The halves' angles must join up.
+        second += axes[:, 2] * np.rint((first[:, -1:] - second[:, -1:]) / periods)
+        path[:, early], path[:, ~early] = first[:, :-1], second[:, :-1]
         return _answer(path, single)
 
     def mean(self, points: ArrayLike, weights: ArrayLike | None = None) -> np.ndarray:
@@ -167,7 +165,7 @@ class Geodesics(Value):
             self._metric(ends, "q")
             raise NumericalError(
                 f"No geodesic from {row_text('p', starts, row)} to {row_text('q', ends, row)} converged. "
-                "The shortest path may leave the chart, or pass where the chart is singular."
+                "The shortest path may leave the chart, or pass where the metric is singular."
             )
         return lengths, velocities, slopes
 
@@ -180,8 +178,11 @@ class Geodesics(Value):
             if not len(stops):
                 continue
             found, reached, arrived = self._engine.follow(origins, sign * velocities, stops)
-            if not arrived.all():
-                row = int(np.argmin(arrived))
+            for row in np.flatnonzero(~arrived).tolist():
+                beyond = _past_a_pole(self._engine, points[row, None], sign * velocities[row, None], stops)
+                if beyond is not None:
+                    found[row] = beyond
+                    continue
                 last = np.array2string(displaced(axes, points[row], found[row, -1]), precision=6)
                 raise NumericalError(
                     f"The geodesic from {row_text('p', points, row)} reaches the edge of the chart, or a "
@@ -216,6 +217,31 @@ class Geodesics(Value):
 
     def _repr_latex_(self) -> str:
         return self.manifold._repr_latex_()
+
+
+def _compiled(manifold: Manifold, pole: tuple[int, int] | None = None) -> Engine:
+    equation = derive_geodesic_equation(manifold)
+    quadratures = [quadrature_module(group.integrals).__name__ for group in equation.groups]
+    source = render("geodesic.py.jinja", equation=equation, quadratures=quadratures, pole=pole)
+    cost = NANOSECONDS_PER_ENTRY * manifold.dimension**2 + NANOSECONDS_PER_QUADRATURE * len(quadratures)
+    return Engine(load_module("geodesic", source), np.array(equation.axes), cost)
+
+
+def _past_a_pole(
+    engine: Engine, point: np.ndarray, velocity: np.ndarray, times: np.ndarray
+) -> np.ndarray | None:
+    """The (k, m) stretched displacements of a geodesic from a (1, m) point, in the chart of some pole."""
+    vector = velocity * stretch(engine.axes, point, point)[2]
+    for pole in engine.poles:
+        inner = pole.inward(point)
+        origin, _, slopes = stretch(pole.engine.axes, inner, inner)
+        rate = np.linalg.solve(pole.jacobian(inner)[0], vector[0]) / slopes
+        gaps, _, arrived = pole.engine.follow(origin, rate, times)
+        if arrived[0]:
+            path = pole.outward(displaced(pole.engine.axes, inner, gaps[0]))
+            with np.errstate(divide="ignore"):
+                return stretch(engine.axes, np.repeat(point, len(path), axis=0), path)[1]
+    return None
 
 
 _geodesics = lru_cache(maxsize=64)(Geodesics)

@@ -255,7 +255,7 @@ def test_the_skew_normal_for_either_sign_of_its_shape():
     z = (x - mu) / sigma
     skewed = sh.Family(bell(z) * (1 + sp.erf(p * z / sp.sqrt(2))) / sigma, x, sp.S.Reals, [mu, sigma, p])
 
-    compiled = compile_routine(Routine("entry", "One entry.", {"z": skewed.coordinates}, (skewed.g[2, 2],)))
+    compiled = compile_routine(Routine("last", "One entry.", {"z": skewed.coordinates}, (skewed.g[2, 2],)))
 
     def integrand(t, shape):
         logarithm = stats.norm.logpdf(t) + 2 * stats.norm.logpdf(shape * t) - stats.norm.logcdf(shape * t)

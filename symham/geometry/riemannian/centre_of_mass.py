@@ -1,17 +1,20 @@
 """The Riemannian centre of mass: the point that minimises the sum of squared distances."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from symham.errors import NumericalError
-from symham.geometry.riemannian.engine import Engine
-from symham.geometry.riemannian.relaxation import connect
+from symham.geometry.riemannian.engine import Engine, norms
+from symham.geometry.riemannian.shortest import SHOOTING, connect
 from symham.geometry.riemannian.stretching import displaced, stretch
 
 TOLERANCE = 1e-9  # On the mean of the logarithms, relative to their root mean square.
 MOST_ITERATIONS = 60
+NOISE = 1e-6  # Below this, a mean that has stopped shrinking is the error of the logarithms.
 PILOT_SIZE = 128
+OUTER_POINTS, CLOSER = 5, 0.9
+MOST_STARTS, MOST_DESCENTS, MOST_FAILURES = 24, 5, 4
 
 
 @dataclass(frozen=True)
@@ -24,62 +27,125 @@ class _Candidate:
     velocities: np.ndarray
     variance: float
     pull: np.ndarray
+    inverse_hessian: np.ndarray | None = None
+    has_rivals: bool = False
 
 
 def centre_of_mass(engine: Engine, points: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The (m,) centre of (n, m) points whose (n,) weights add up to 1."""
-    start, inverse_hessian = None, np.eye(engine.m)
-    if len(points) > 8 * PILOT_SIZE:
-        pilot = np.random.default_rng(0).choice(len(points), PILOT_SIZE, p=weights)
-        start, inverse_hessian = _descend(
-            engine, points[pilot], np.full(PILOT_SIZE, 1 / PILOT_SIZE), None, inverse_hessian
+    points, weights = points[weights > 0], weights[weights > 0]
+    poles = sorted(engine.poles, key=lambda pole: pole.remoteness(points))
+    around = [pole for pole in poles if _surround(points[:, pole.angular] / engine.axes[pole.angular, 2])]
+    centres = []
+    for pole in around:
+        if found := _centre(pole.engine, pole.inward(points), weights):
+            centres.append((found.variance, pole.outward(found.point[None])[0]))
+            if not found.has_rivals:
+                break
+    if not centres and (own := _centre(engine, points, weights)):
+        return own.point
+    if not centres:
+        raise NumericalError(
+            "The centre of mass did not converge. The points may be too widely spread to have one."
         )
-    return _descend(engine, points, weights, start, inverse_hessian)[0]
+    return min(centres, key=lambda centre: centre[0])[1]
 
 
-def _descend(
-    engine: Engine,
-    points: np.ndarray,
-    weights: np.ndarray,
-    start: np.ndarray | None,
-    inverse_hessian: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    """BFGS in orthonormal frames. The plain iteration ``c = exp(mean log)`` diverges for spread points."""
+def _surround(turns: np.ndarray) -> bool:
+    """Whether angles, in turns, leave no gap much wider than half a turn."""
+    ordered = np.sort(turns % 1)
+    return bool(np.diff(ordered, append=ordered[0] + 1).max() < 0.6)
 
-    def candidate(point: np.ndarray, guesses: np.ndarray | None = None) -> _Candidate | None:
-        origin = stretch(engine.axes, point[None], point[None])[0]
-        metric = engine.metric(origin)[0]
-        if not np.isfinite(metric).all():
+
+def _centre(engine: Engine, points: np.ndarray, weights: np.ndarray) -> _Candidate | None:
+    """The lowest minimum that is found. Many points are first stood in for by a few."""
+    is_pilot, random = len(points) > 8 * PILOT_SIZE, np.random.default_rng(0)
+    chosen = random.choice(len(points), PILOT_SIZE, p=weights) if is_pilot else slice(None)
+    few = _Problem(engine, points[chosen], np.full(PILOT_SIZE, 1 / PILOT_SIZE) if is_pilot else weights)
+    first = few.at(_average(engine, few.points, few.weights)) or few.at(few.points[0])
+    minima = [few.descend(first)]
+    if has_rivals := not minima[0] or few.closes_up(minima[0]):
+        # Starts are moved a little, since one on a line of symmetry would never leave it.
+        rows = random.permutation(len(few.points))[:MOST_STARTS]
+        starts = displaced(engine.axes, few.points[rows], few.jitter(rows, random))
+        ranked = sorted(filter(None, map(few.at, starts)), key=lambda start: start.variance)
+        minima += map(few.descend, ranked[:MOST_DESCENTS])
+    distinct = {float(f"{found.variance:.6e}"): found for found in reversed(minima) if found}
+    whole = _Problem(engine, points, weights)
+    ends = [whole.descend(whole.at(c.point), c.inverse_hessian) if is_pilot else c for c in distinct.values()]
+    best = min(filter(None, ends), key=lambda end: end.variance, default=None)
+    return best and replace(best, has_rivals=has_rivals)
+
+
+class _Problem:
+    """The weighted sum of squared distances to some points."""
+
+    def __init__(self, engine: Engine, points: np.ndarray, weights: np.ndarray) -> None:
+        self.engine, self.points, self.weights, self.failures = engine, points, weights, 0
+
+    def at(self, point: np.ndarray, guesses: np.ndarray | None = None) -> _Candidate | None:
+        origin = stretch(self.engine.axes, point[None], point[None])[0]
+        metric = self.engine.metric(origin)[0]
+        if self.failures >= MOST_FAILURES or not np.isfinite(metric).all():
             return None
-        lengths, velocities, _ = connect(engine, np.tile(point, (len(points), 1)), points, guesses)
-        frame, variance = np.linalg.cholesky(metric).T, weights @ lengths**2
-        pull = frame @ (weights @ velocities[:, 0])
+        lengths, velocities, _ = connect(
+            self.engine, np.tile(point, (len(self.points), 1)), self.points, guesses
+        )
+        frame, variance = np.linalg.cholesky(metric).T, self.weights @ lengths**2
+        self.failures += not np.isfinite(variance)
+        pull = frame @ (self.weights @ velocities[:, 0])
         return _Candidate(point, origin, frame, velocities, variance, pull) if np.isfinite(variance) else None
 
-    here = candidate(_average(engine, points, weights) if start is None else start) or candidate(points[0])
-    for _ in range(MOST_ITERATIONS):
-        if here is None:
-            break
-        step = inverse_hessian @ here.pull
-        rounding = 4 * np.abs(here.frame) @ np.spacing(np.abs(here.origin[0]) + engine.is_stretched)
-        if np.linalg.norm(here.pull) <= TOLERANCE * np.sqrt(here.variance) + np.linalg.norm(rounding):
-            return displaced(engine.axes, here.point, np.linalg.solve(here.frame, step)), inverse_hessian
-        there = None
-        for _ in range(20):
-            point, guesses = _moved(engine, here, step)
-            there = candidate(point, guesses)
-            if (
-                there
-                and there.variance
-                <= here.variance * (1 + 1e-9) - 0.2 * step @ here.pull + rounding @ rounding
-            ):
-                inverse_hessian = _updated(inverse_hessian, step, here.pull - there.pull)
+    def descend(
+        self, here: _Candidate | None, inverse_hessian: np.ndarray | None = None
+    ) -> _Candidate | None:
+        """BFGS in orthonormal frames. Plainly iterating ``exp(mean log)`` diverges for spread points."""
+        engine, best = self.engine, None
+        inverse_hessian = np.eye(engine.m) if inverse_hessian is None else inverse_hessian
+        for _ in range(MOST_ITERATIONS):
+            if here is None:
                 break
-            step, there = step / 3, None
-        here = there
-    raise NumericalError(
-        "The centre of mass did not converge. The points may be too widely spread to have one."
-    )
+            step, size = inverse_hessian @ here.pull, np.linalg.norm(here.pull)
+            rounding = 4 * np.abs(here.frame) @ np.spacing(np.abs(here.origin[0]) + engine.is_stretched)
+            is_noise = best is not None and np.linalg.norm(best.pull) / 2 < size < NOISE * np.sqrt(
+                here.variance
+            )
+            if is_noise or size <= TOLERANCE * np.sqrt(here.variance) + np.linalg.norm(rounding):
+                point = displaced(engine.axes, here.point, np.linalg.solve(here.frame, step))
+                return replace(here, point=point, inverse_hessian=inverse_hessian)
+            best, there, slack = (
+                here,
+                None,
+                NOISE * here.variance * (size < 1e3 * NOISE * np.sqrt(here.variance)),
+            )
+            for _ in range(20):
+                there = self.at(*_moved(engine, here, step))
+                bar = here.variance * (1 + 1e-9) - 0.2 * step @ here.pull + rounding @ rounding + slack
+                if there and there.variance <= bar:
+                    inverse_hessian = _updated(inverse_hessian, step, here.pull - there.pull)
+                    break
+                step, there = step / 3, None
+            here = there
+        return None
+
+    def closes_up(self, centre: _Candidate) -> bool:
+        """Whether outer points are clearly closer than their logarithms. Other minima need that."""
+        logs = centre.velocities[:, 0] @ centre.frame.T
+        outer = np.argsort(-np.linalg.norm(logs, axis=1))[:OUTER_POINTS]
+        flat = np.linalg.norm(logs[outer, None] - logs[outer], axis=2)
+        i, j = np.triu_indices(len(outer), 1)
+        lengths, _, _ = connect(self.engine, self.points[outer[i]], self.points[outer[j]], effort=SHOOTING)
+        return bool((lengths < CLOSER * flat[i, j]).any() or (self.engine.poles and np.isnan(lengths).any()))
+
+    def jitter(self, rows: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        """Small steps from some of the points, in stretched coordinates."""
+        origins, gaps, _ = stretch(self.engine.axes, self.points[rows], self.points[np.roll(rows, 1)])
+        metrics = self.engine.metric(origins)
+        sizes = 0.05 * np.minimum(norms(metrics, gaps), 1)[:, None]
+        return (
+            sizes
+            * np.linalg.solve(np.linalg.cholesky(metrics).mT, random.normal(size=(*gaps.shape, 1)))[..., 0]
+        )
 
 
 def _average(engine: Engine, points: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -1,9 +1,10 @@
 """A manifold's compiled functions, applied to arrays on all cores. All is in stretched coordinates."""
 
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
+from symham.geometry.riemannian.detours import detour_rows
 from symham.geometry.riemannian.following import follow_rows
 from symham.geometry.riemannian.shooting import connect_rows
 from symham.geometry.riemannian.space import Space, metric_rows
@@ -20,6 +21,19 @@ STAGES = 12
 FIELD_CALLS_PER_PAIR = 1000
 
 
+class Pole(Protocol):
+    """A second chart, around a point at which the first is singular. Points are (n, m)."""
+
+    @property
+    def engine(self) -> "Engine": ...
+    @property
+    def angular(self) -> int: ...
+    def remoteness(self, points: np.ndarray) -> float: ...
+    def inward(self, points: np.ndarray) -> np.ndarray: ...
+    def outward(self, inner: np.ndarray) -> np.ndarray: ...
+    def jacobian(self, inner: np.ndarray) -> np.ndarray: ...
+
+
 class Engine:
     """The bridge from a generated geodesic module to the loops that serve all manifolds.
 
@@ -30,10 +44,11 @@ class Engine:
     """
 
     def __init__(self, module: Any, axes: np.ndarray, cost: float) -> None:
-        self.axes, self.cost, self.m = axes, cost, len(axes)
+        self.module, self.axes, self.cost, self.m = module, axes, cost, len(axes)
         self.space = Space(
             self.m, module.WIDTH, address(module.metric, 2), address(module.field, 3), advance_address()
         )
+        self.poles: tuple[Pole, ...] = ()
         self.is_stretched = np.isfinite(axes[:, :2]).any(axis=1) & (axes[:, 2] == 0)
         self._work_size = len(workspace(Flow(self.space.field, module.WIDTH)))
 
@@ -53,18 +68,34 @@ class Engine:
         guesses: np.ndarray | None = None,
         miss: float = MISS,
         budget: int = STEPS_PER_PAIR,
+        spent: np.ndarray | None = None,
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The (n,) lengths, NaN on failure, and the (n, 2, m) velocities of the ends towards each other."""
+        """The (n,) lengths, NaN on failure, and the (n, 2, m) velocities of the ends towards each other.
+
+        The (n,) array `spent` receives the number of steps that each pair took.
+        """
+        steps = np.empty(len(gaps)) if spent is None else spent
         lengths, budget = np.empty(len(gaps)), min(budget, int(LONGEST_PAIR / (STAGES * self.cost)))
         velocities = np.zeros((len(gaps), 2, self.m)) if guesses is None else guesses.copy()
 
         def task(rows: slice) -> None:
             work = np.zeros(self._work_size)
-            pairs = origins[rows], gaps[rows]
-            connect_rows(self.space, self.axes, *pairs, miss, budget, velocities[rows], lengths[rows], work)
+            pairs, results = (origins[rows], gaps[rows]), (velocities[rows], lengths[rows], steps[rows])
+            connect_rows(self.space, self.axes, *pairs, miss, budget, *results, work)
 
         parallel_map(task, chunks(len(gaps), 4 * FIELD_CALLS_PER_PAIR * self.cost))
         return lengths, velocities
+
+    def detours(self, origins: np.ndarray, gaps: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        """For each pair, the bulge and the length of an arc that is shorter than its geodesic, or zeros."""
+        out = np.zeros((len(gaps), self.m + 1))
+        parallel_map(
+            lambda rows: detour_rows(
+                self.space, self.axes, origins[rows], gaps[rows], lengths[rows], out[rows]
+            ),
+            chunks(len(gaps), 64 * self.m * self.cost),
+        )
+        return out
 
     def follow(
         self, origins: np.ndarray, velocities: np.ndarray, times: np.ndarray

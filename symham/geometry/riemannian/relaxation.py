@@ -5,15 +5,17 @@ short enough to be replaced by geodesics, and Newton's method straightens the co
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 from scipy.linalg import LinAlgError, solveh_banded
 
-from symham.geometry.riemannian.engine import Engine
+from symham.geometry.riemannian.engine import MISS, STAGES, Engine
 from symham.geometry.riemannian.stretching import stretch
 
 FIRST_SIDES, REFINEMENTS = 16, 4
 STEPS_PER_SIDE = 2000
+MOST_STEPS, LONGEST_PATH = 2e6, 3e10  # In nanoseconds, by the engine's estimate.
 MOST_STALLS = 8
 # Lobatto's rule, so that a side cannot hide its cost at its ends, drawn in from ends that may be singular.
 LOBATTO = np.array([0.01, 0.5 - 0.05**0.5, 0.5 + 0.05**0.5, 0.99]), np.array([1, 5, 5, 1]) / 12
@@ -23,24 +25,17 @@ Energy = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 """From n sides to their (n,) energies, and the (n, 2, m) gradients of those with respect to both ends."""
 
 
-def connect(
-    engine: Engine, p: np.ndarray, q: np.ndarray, guesses: np.ndarray | None = None
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Join (n, m) points, given in the chart's own coordinates.
+def relaxed(
+    engine: Engine, p: np.ndarray, q: np.ndarray, gap: np.ndarray, bulge: np.ndarray | None = None
+) -> tuple[float, np.ndarray] | None:
+    """The length and the two velocities of a geodesic near the straight line, or near a bulging arc."""
+    with suppress(_Exhausted):
+        return _Path(engine, stretch(engine.axes, p[None], p[None])[0][0], gap).relax(p, q, bulge)
+    return None
 
-    Returns:
-        The (n,) lengths, NaN from the first failure on; the (n, 2, m) stretched velocities of the ends
-        towards each other; and the (n, m) slopes that turn such a velocity at p into the chart's components.
-    """
-    origins, gaps, slopes = stretch(engine.axes, p, q)
-    lengths, velocities = engine.shoot(origins, gaps, guesses)
-    for row in np.isnan(lengths).nonzero()[0]:
-        with np.errstate(all="ignore"):
-            found = _Path(engine, origins[row], gaps[row]).relax(p[row], q[row])
-        if found is None:
-            break
-        lengths[row], velocities[row] = found
-    return lengths, velocities, slopes
+
+class _Exhausted(Exception):
+    """A path has taken all the steps that it may."""
 
 
 class _Path:
@@ -52,10 +47,13 @@ class _Path:
 
     def __init__(self, engine: Engine, origin: np.ndarray, gap: np.ndarray) -> None:
         self.engine, self.origin, self.gap, self.m = engine, origin, gap, engine.m
+        self.steps_left = min(MOST_STEPS, LONGEST_PATH / (STAGES * engine.cost))
 
-    def relax(self, p: np.ndarray, q: np.ndarray) -> tuple[float, np.ndarray] | None:
+    def relax(
+        self, p: np.ndarray, q: np.ndarray, bulge: np.ndarray | None
+    ) -> tuple[float, np.ndarray] | None:
         """The geodesic's length and its two velocities, or None."""
-        corners = self._first_polygon(p, q)
+        corners = self._first_polygon(p, q, bulge)
         if corners is None:
             return None
         for _ in range(REFINEMENTS):
@@ -68,10 +66,10 @@ class _Path:
             corners = np.insert(corners, range(1, len(corners)), (corners[:-1] + corners[1:]) / 2, axis=0)
         return None
 
-    def _first_polygon(self, p: np.ndarray, q: np.ndarray) -> np.ndarray | None:
-        """A straight line that stays in the domain, in stretched coordinates or else in the chart's."""
+    def _first_polygon(self, p: np.ndarray, q: np.ndarray, bulge: np.ndarray | None) -> np.ndarray | None:
+        """A line that stays in the domain, in stretched coordinates or else in the chart's."""
         shares = np.linspace(0, 1, FIRST_SIDES + 1)[:, None]
-        stretched = shares * self.gap
+        stretched = shares * self.gap + (0 if bulge is None else 4 * shares * (1 - shares) * bulge)
         plain = stretch(self.engine.axes, np.tile(p, (len(shares), 1)), p + shares * (q - p))[1]
         plain = np.where(self.engine.is_stretched & (shares < 1), plain, stretched)
         polygons = (np.stack([line, line - self.gap], axis=1) for line in (stretched, plain))
@@ -86,6 +84,7 @@ class _Path:
 
     def _metric(self, displacements: np.ndarray) -> np.ndarray:
         points = (self.origin + displacements).reshape(-1, self.m)
+        self._spend(len(points) / STAGES)
         return self.engine.metric(points).reshape(*displacements.shape, self.m)
 
     def _nudges(self, sides: np.ndarray, energies: np.ndarray) -> np.ndarray:
@@ -116,12 +115,20 @@ class _Path:
 
     def _shoot(self, sides: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         origins, ways = self.origin + sides[:, 0], sides[:, 1].copy()
-        lengths, velocities = self.engine.shoot(origins, ways, budget=STEPS_PER_SIDE)
-        if (failed := np.isnan(lengths)).any():
-            lengths[failed], velocities[failed] = self.engine.shoot(
-                origins[failed], ways[failed], miss=NOISY_MISS, budget=STEPS_PER_SIDE
+        lengths, velocities = np.full(len(sides), np.nan), np.empty(sides.shape)
+        for miss in (MISS, NOISY_MISS):
+            spent = np.empty((rows := np.isnan(lengths)).sum())
+            budget = int(min(STEPS_PER_SIDE, 2 * self.steps_left / max(len(spent), 1)))
+            lengths[rows], velocities[rows] = self.engine.shoot(
+                origins[rows], ways[rows], None, miss, budget, spent
             )
+            self._spend(spent.sum())
         return lengths, velocities
+
+    def _spend(self, steps: float) -> None:
+        self.steps_left -= steps
+        if self.steps_left < 0:
+            raise _Exhausted
 
     def _geodesic_energy(self, sides: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         lengths, velocities = self._shoot(sides)

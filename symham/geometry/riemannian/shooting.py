@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from symham.geometry.riemannian.aiming import aim
+from symham.geometry.riemannian.detours import arc_length
 from symham.geometry.riemannian.space import Space, frame_on_line, stretched_metric
 from symham.integrators.flow import ATTEMPTS, FINISHED, NEW, STATUS, Flow
 from symham.runtime.addresses import call
@@ -19,7 +20,9 @@ from symham.runtime.pointers import at, scratch
 from symham.runtime.small import copy, factor, multiply_upper, norm, solve, solve_upper
 
 STAGE_MISS = 1e-2
+NOISIEST_MISS = 1e-4  # A skew metric has lost digits, so its shots cannot meet as closely.
 ROUGH = 1e-5  # The integrator's tolerance for first shots and for Jacobians.
+TIGHTEST = 1e-13
 MOST_JACOBIANS = 8
 MET, SLOWED, FAILED = range(3)
 STEPS_PER_SHOT = 400
@@ -44,6 +47,7 @@ class Pair(NamedTuple):
     spare: Any  # (n n + 3 n)
     states: Any  # The start and the end of a shot (2 n + 2).
     budget: Any  # The integrator's steps that are left (1).
+    skew: Any  # How much larger an error may be in the metric than in the coordinates (1).
     work: Any  # The integrator's.
 
 
@@ -69,6 +73,7 @@ def _lay_out(memory: Any, m: int, axes: Any, work: Any) -> Pair:
         spare=at(matrices, n * n),
         states=at(matrices, 2 * n * n + 3 * n),
         budget=at(matrices, 2 * n * n + 5 * n + 2),
+        skew=at(matrices, 2 * n * n + 5 * n + 3),
         work=work,
     )
 
@@ -77,7 +82,11 @@ def _lay_out(memory: Any, m: int, axes: Any, work: Any) -> Pair:
 def _shoot(space: Space, pair: Pair, x: Any, side: int, tolerance: float) -> bool:
     """Follow the geodesic from one end for half of the time."""
     m, times = space.m, scratch(2)
-    times[0], times[1] = 0.0, 0.5
+    times[0], times[1], tolerance = (
+        0.0,
+        0.5,
+        max(tolerance / pair.skew[0], min(tolerance, TIGHTEST), 1e-16 * pair.skew[0]),
+    )
     velocity = at(pair.states, m)
     for i in range(m):
         pair.states[i], velocity[i] = 0.0, x[side * m + i]
@@ -118,7 +127,7 @@ def _linearise(space: Space, pair: Pair, reach: float) -> float:
     stretched_metric(space, pair.axes, pair.point, frame)
     if not factor(frame, m):
         return math.nan
-    size, h = _mismatch(space, pair, reach, pair.residual), 1e-6 * norm(pair.x, n)
+    size, h = _mismatch(space, pair, reach, pair.residual), max(1e-6, 1e-8 * pair.skew[0]) * norm(pair.x, n)
     for j in range(n):
         side = j // m
         copy(pair.x, pair.trial, n)
@@ -196,6 +205,32 @@ def _iterate(space: Space, pair: Pair, reach: float, miss: float, size: float) -
 
 
 @compiled
+def _skew(frame: Any, m: int) -> float:
+    """The largest ratio of a coordinate vector's length to its height above those before it."""
+    largest = 1.0
+    for j in range(m):
+        for i in range(j):
+            largest = max(largest, abs(frame[i * m + j] / frame[j * m + j]))
+    return largest
+
+
+@compiled
+def _is_too_long(space: Space, pair: Pair, reach: float, line: float) -> bool:
+    """A geodesic that is longer than the straight line is not the shortest. `line` is a rough length."""
+    m, limit = space.m, norm(pair.x, space.m) / 1.1
+    if line > limit:
+        return False
+    for i in range(m):
+        pair.step[i], pair.step[m + i] = reach * pair.gap[i], 0.0
+    return (
+        arc_length(
+            space, pair.axes, pair.ends, pair.step, at(pair.step, m), np.bool_(True), limit, pair.spare
+        )
+        < limit
+    )
+
+
+@compiled
 def _connect(space: Space, pair: Pair, miss: float, warm: bool) -> bool:
     m, n = space.m, 2 * space.m
     done, stride = 0.0, 1.0
@@ -208,14 +243,18 @@ def _connect(space: Space, pair: Pair, miss: float, warm: bool) -> bool:
             space, pair.axes, pair.ends, pair.gap, reach, pair.point, at(pair.frames, m * m)
         ):
             return False
+        pair.skew[0] = max(1.0, _skew(pair.frames, m) / 8, _skew(at(pair.frames, m * m), m) / 8)
         line = aim(space, pair.axes, pair.ends, pair.gap, reach, pair.frames, pair.spare, pair.x)
         if warm or done:
             copy(pair.kept, pair.x, n)
         if warm:  # Guesses come in coordinates.
             multiply_upper(pair.frames, pair.x, m)
             multiply_upper(at(pair.frames, m * m), at(pair.x, m), m)
-        # A geodesic that is longer than the straight line is not the shortest.
-        if _converge(space, pair, reach, miss if reach == 1 else STAGE_MISS) and norm(pair.x, m) < 1.1 * line:
+        met = _converge(space, pair, reach, miss if reach == 1 else STAGE_MISS)
+        noisy = min(1e-11 * pair.skew[0] ** 2, NOISIEST_MISS)
+        if not met and reach == 1 and noisy > miss:
+            met = _converge(space, pair, reach, noisy)
+        if met and not _is_too_long(space, pair, reach, line):
             if reach == 1:
                 return True
             done, stride = reach, 2 * stride
@@ -236,23 +275,25 @@ def connect_rows(
     budget: int,
     velocities: np.ndarray,
     lengths: np.ndarray,
+    spent: np.ndarray,
     work: np.ndarray,
 ) -> None:
     """Join ``origins`` (n, m) to ``origins + gaps``, all in stretched coordinates.
 
     `velocities` (n, 2, m) holds guesses, or zeros, and receives the velocity with which each end sets off
     towards the other. `lengths` (n,) is NaN where no geodesic was found. `miss` is the residual that is
-    accepted, relative to the length. One more correction follows it. `budget` bounds the steps for a pair.
+    accepted, relative to the length. One more correction follows it. `budget` bounds the steps for a pair,
+    and `spent` (n,) receives their number.
     """
     m = space.m
-    memory = np.empty(11 * m * m + 32 * m + 3)
+    memory = np.empty(11 * m * m + 32 * m + 4)
     pair = _lay_out(at(memory, 0), m, at(axes, 0), at(work, 0))
     for row in range(len(origins)):
         velocity = at(velocities, 2 * m * row)
         copy(at(origins, row * m), pair.ends, m)
         copy(at(gaps, row * m), pair.gap, m)
         copy(velocity, pair.x, 2 * m)
-        lengths[row], pair.budget[0] = math.nan, budget
+        lengths[row], spent[row], pair.budget[0] = math.nan, 0.0, budget
         if not frame_on_line(space, pair.axes, pair.ends, pair.gap, 0.0, pair.point, pair.frames):
             continue
         if norm(pair.gap, m) == 0:
@@ -263,4 +304,5 @@ def connect_rows(
             for side in range(2):
                 solve_upper(at(pair.frames, side * m * m), at(pair.x, side * m), m)
             copy(pair.x, velocity, 2 * m)
+        spent[row] = budget - pair.budget[0]
     memory[0] = 0.0  # Keeps the memory alive until here.

@@ -1,0 +1,73 @@
+"""Distances and means where the first geodesic, or the first minimum, is not the right one."""
+
+import numpy as np
+import pytest
+import sympy as sp
+from numpy.testing import assert_allclose
+from scipy.linalg import eigvalsh
+
+import symham as sh
+
+u, v, w = sp.symbols("u v w", real=True)
+# The sphere without its south pole, by the square of the stereographic radius and the longitude.
+GLOBE = sh.Manifold(
+    sh.Chart([u, v], bounds={u: (0, None)}, periodic={v: 2 * sp.pi}), sp.diag(1 / u, 4 * u) / (1 + u) ** 2
+)
+
+
+def on_the_sphere(points):
+    square, angle = np.moveaxis(np.asarray(points), -1, 0)
+    parts = 2 * np.sqrt(square) * np.cos(angle), 2 * np.sqrt(square) * np.sin(angle), 1 - square
+    return np.stack(parts, axis=-1) / (1 + square[..., None])
+
+
+@pytest.mark.parametrize("q", [(0.25, np.pi), (1, np.pi), (0.5, np.pi - 1e-9)])
+def test_a_geodesic_passes_through_a_pole(q):
+    globe, p = sh.geodesics(GLOBE), (0.25, 0)
+    a, b = on_the_sphere([p, q])
+    assert globe.distance(p, q) == pytest.approx(np.arccos(a @ b), rel=1e-9)
+    assert_allclose(on_the_sphere(globe.exp(p, globe.log(p, q))), b, atol=1e-8)
+    assert_allclose(on_the_sphere(globe.curve(p, q, [0.5])[0]), (a + b) / np.linalg.norm(a + b), atol=1e-8)
+
+
+def test_a_mean_may_lie_at_a_pole():
+    centre = sh.geodesics(GLOBE).mean([[0.3, angle] for angle in 2 * np.pi * np.arange(3) / 3])
+    assert_allclose(on_the_sphere(centre), [0, 0, 1], atol=1e-8)
+
+
+def test_a_geodesic_over_a_hill_is_not_the_distance():
+    """Around a hill of radius 1 in the plane, two tangents and an arc are shorter than the way over it."""
+    hill = sh.geodesics(sh.Manifold([u, v], sp.eye(2) * (1 + 9 / (1 + (u**2 + v**2) ** 8)) ** 2))
+    distance = hill.distance([-4, 0], [4, 0])
+    assert 8 < distance < 1.01 * (2 * np.sqrt(16 - 1.6**2) + 2 * 1.6 * np.arcsin(0.4))
+    assert hill.distance([-4, 0], [4, 1e-3]) == pytest.approx(distance, abs=1e-3)
+
+
+def test_angles_wind_as_often_as_is_shortest():
+    g = np.array([[1, 2.9], [2.9, 9]])
+    torus = sh.geodesics(sh.Manifold(sh.Chart([u, v], periodic={u: 1, v: 1}), g))
+    p, q = np.random.default_rng(0).uniform(size=(2, 100, 2))
+    gaps = (q - p)[:, None] + np.mgrid[-9:10, -9:10].reshape(2, -1).T
+    assert_allclose(torus.distance(p, q), np.sqrt(np.einsum("nki,ij,nkj->nk", gaps, g, gaps)).min(axis=1))
+    assert abs(np.diff(torus.curve(p, q), axis=1)).max() < 0.2
+
+    def variance(centres):
+        return (((p[:9, :1] - centres + 0.5) % 1 - 0.5) ** 2).mean(axis=0)
+
+    circle = sh.geodesics(sh.Manifold(sh.Chart([u], periodic={u: 1}), sp.eye(1)))
+    assert variance(circle.mean(p[:9, :1])) <= variance(np.linspace(0, 1, 10_001)).min()
+
+
+@pytest.mark.parametrize("correlation", [0.999, 0.9999])
+def test_nearly_singular_covariances(correlation):
+    matrix = sp.Matrix([[u, v], [v, w]])
+    steps = [matrix.inv() * matrix.diff(symbol) for symbol in (u, v, w)]
+    metric = sp.Matrix(3, 3, lambda i, j: sp.factor((steps[i] * steps[j]).trace()))
+    chart = sh.Chart([u, v, w], bounds={u: (0, None), w: (0, None)}, domain=[u * w > v**2])
+    covariances, points = (
+        sh.geodesics(sh.Manifold(chart, metric)),
+        [[1, correlation, 1], [1, -correlation, 1]],
+    )
+    ratios = eigvalsh(*(np.array(point)[[[0, 1], [1, 2]]] for point in points))
+    assert covariances.distance(*points) == pytest.approx(np.linalg.norm(np.log(ratios)), rel=1e-7)
+    assert_allclose(covariances.mean(points), np.sqrt(1 - correlation**2) * np.array([1, 0, 1]), atol=1e-8)
