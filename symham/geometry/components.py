@@ -99,7 +99,8 @@ class Projection:
 
 def canonical_order(rows: np.ndarray) -> np.ndarray:
     """An order that does not depend on the one given. Fitting in it makes results independent of that."""
-    return np.lexsort(rows.T[::-1])
+    order = np.argsort(rows[:, 0])
+    return order if np.diff(rows[order, 0]).all() else np.lexsort(rows.T[::-1])
 
 
 def signs(scores: np.ndarray) -> np.ndarray:

@@ -37,7 +37,7 @@ def kernel_pca(
     *,
     tolerance: float | None = None,
 ) -> "KernelPCA":
-    """Kernel principal component analysis, without forming the kernel matrix.
+    """Kernel principal component analysis.
 
     Args:
         kernel: Any kernel, such as a family's natural one. A length scale left open becomes the

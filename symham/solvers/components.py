@@ -1,4 +1,4 @@
-"""The leading eigenvectors of a centred kernel matrix, which is never formed.
+"""The leading eigenvectors of a centred kernel matrix.
 
 Randomly pivoted Cholesky alone gives them for a smooth kernel. Where the rank is high, it gives a start and a
 preconditioner, and Davidson's method finishes with a few exact products.
@@ -16,10 +16,13 @@ from symham.runtime.progress import progress
 from symham.runtime.threads import chunks, parallel_map, serial_blas
 from symham.solvers.blas import FLOPS
 from symham.solvers.davidson import NULL, SPARE_VECTORS, Davidson
-from symham.solvers.expansions import Expansion, summed_over_sites
+from symham.solvers.expansions import Expansion, KernelMatrix, summed_over_sites
 from symham.solvers.pivoting import Pivoting
 
 LONGEST_PRODUCT = 3e11  # In nanoseconds.
+KEPT_BYTES = 2e8  # Of a kernel matrix that is kept between products.
+KEPT_COST = 0.15  # In nanoseconds an entry: what a larger factor can save then.
+SINGLE_ROUNDING = 2e-7
 FACTOR_ENTRIES = 1.2e8  # Past this size a factor stops growing, if products can finish the work.
 
 
@@ -44,7 +47,8 @@ def principal_components(
     loops: Sequence[PairLoops], atoms: Sequence[Functionals], n: int, k: int, tolerance: float
 ) -> Components:
     """The k leading components. Each part's atoms are the values at its sites, point by point."""
-    factorisation = _Factorisation([Pivoting(*pair) for pair in zip(loops, atoms, strict=True)], n)
+    may_keep = tolerance >= SINGLE_ROUNDING and 2 * sum(len(sites) ** 2 for sites in atoms) <= KEPT_BYTES
+    factorisation = _Factorisation([Pivoting(*pair) for pair in zip(loops, atoms, strict=True)], n, may_keep)
     wanted = tolerance * factorisation.trace
     while True:
         reached = factorisation.extend(wanted, k + SPARE_VECTORS)
@@ -65,8 +69,15 @@ def principal_components(
             Expansion(part, sites, np.repeat(weights, len(sites) // n, axis=0)) for part, sites in pairs
         )
 
+    # Rounding errors of the entries are independent, so their effect grows only as the root of n.
+    is_safe = (
+        SINGLE_ROUNDING * factorisation.trace < tolerance * values[k - 1] * n**0.5 and 1e-20 < total < 1e20
+    )
+    matrices = [KernelMatrix(*pair, keep=may_keep and is_safe) for pair in zip(loops, atoms, strict=True)]
+
     def product(block: Array) -> Array:
-        return np.sum([summed_over_sites(part.at_centres(), n) for part in expansions(block)], axis=0)
+        pairs = zip(matrices, expansions(block), strict=True)
+        return np.sum([summed_over_sites(matrix @ part.weights, n) for matrix, part in pairs], axis=0)
 
     weights, images = Davidson(factor, means, values, vectors, k).solve(product, tolerance)
     return Components(images - images.mean(axis=0), expansions(weights), images.mean(axis=0), total)
@@ -75,8 +86,8 @@ def principal_components(
 class _Factorisation:
     """The parts' Cholesky factors, grown together."""
 
-    def __init__(self, parts: list[Pivoting], n: int) -> None:
-        self.parts, self.n = parts, n
+    def __init__(self, parts: list[Pivoting], n: int, may_keep: bool) -> None:
+        self.parts, self.n, self.may_keep = parts, n, may_keep
         self.sites = [len(part.atoms) // n for part in parts]
         self.trace = sum(sites * part.diagonal.sum() for sites, part in zip(self.sites, parts, strict=True))
 
@@ -113,7 +124,9 @@ class _Factorisation:
                     "`transform` the rest."
                 )
             return False
-        return too_large or 3 * size * part.rank**2 / FLOPS > product_cost / 2
+        return too_large or 3 * size * part.rank**2 / FLOPS > (
+            size**2 * KEPT_COST if self.may_keep else product_cost / 2
+        )
 
     def factor(self) -> tuple[Array, Array]:
         """F with K close to F^T F, of shape (rank, n), and the means of its rows."""

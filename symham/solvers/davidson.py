@@ -7,7 +7,7 @@ from the same start and `eigsh` over twenty, because each vector has its own shi
 from collections.abc import Callable
 
 import numpy as np
-from scipy.linalg import eigh
+from scipy.linalg import eigh, qr
 
 from symham.errors import NumericalError
 from symham.runtime.functionals import Array
@@ -36,26 +36,23 @@ class Davidson:
     def solve(self, product: Callable[[Array], Array], tolerance: float) -> tuple[Array, Array]:
         """The (n, k) weights whose product with K gives the scores, and that product."""
         k, n = self.k, self.factor.shape[1]
-        basis, images, new = np.empty((n, 0)), np.empty((n, 0)), self._lifted(self.vectors[:, : self.block])
+        # Vectors are rows here, so that each is contiguous.
+        basis, images, new = np.empty((0, n)), np.empty((0, n)), self._lifted(self.vectors[:, : self.block].T)
         with progress("Refining the components") as bar:
             for _ in range(MOST_PRODUCTS):
                 new = _orthonormal(new, basis)
-                basis, images = np.hstack([basis, new]), np.hstack([images, product(new)])
-                values, mixes = (part[..., ::-1] for part in eigh(basis.T @ images))
-                values, ritz, image = (
-                    values[: self.block],
-                    basis @ mixes[:, : self.block],
-                    images @ mixes[:, : self.block],
-                )
-                residuals = image - image.mean(axis=0) - ritz * values
-                sizes = np.linalg.norm(residuals, axis=0)
-                converged = (sizes <= tolerance * values + 100 * NULL * values[0])[:k].all()
-                if converged or basis.shape[1] >= n - 1:
+                basis, images = np.vstack([basis, new]), np.vstack([images, product(new.T).T])
+                values, mixes = (part.T[::-1] for part in eigh(images @ basis.T))
+                values, leading = values[: self.block], mixes[: self.block].copy()
+                ritz, image = leading @ basis, leading @ images
+                residuals = image - image.mean(axis=1, keepdims=True) - values[:, None] * ritz
+                sizes = np.linalg.norm(residuals[:k], axis=1)
+                if (sizes <= tolerance * values[:k] + 100 * NULL * values[0]).all() or len(basis) >= n - 1:
                     scales = np.maximum(values[:k], NULL * values[0]) ** -0.5
-                    return ritz[:, :k] * scales, image[:, :k] * scales
-                new = self._preconditioned(residuals, values)[:, : n - 1 - basis.shape[1]]
-                if basis.shape[1] > 16 * self.block:
-                    basis, images = basis @ mixes[:, : 4 * self.block], images @ mixes[:, : 4 * self.block]
+                    return ritz[:k].T * scales, image[:k].T * scales
+                new = self._preconditioned(residuals, values)[: n - 1 - len(basis)]
+                if len(basis) > 16 * self.block:
+                    basis, images = mixes[: 4 * self.block] @ basis, mixes[: 4 * self.block] @ images
                 bar.update()
         raise NumericalError(
             "The principal components did not converge: the kernel's leading eigenvalues are nearly equal. "
@@ -63,18 +60,18 @@ class Davidson:
         )
 
     def _lifted(self, coefficients: Array) -> Array:
-        return self.factor.T @ coefficients - self.means @ coefficients
+        return coefficients @ self.factor - (coefficients @ self.means)[:, None]
 
     def _preconditioned(self, residuals: Array, values: Array) -> Array:
         """``(value - approximation)^-1 residual``, outside the vectors that are being sought."""
         rest = self.vectors[:, self.block :]
-        gaps = np.maximum(values - self.values[self.block :, None], 1e-3 * np.abs(values))
-        return residuals + self._lifted(rest @ (rest.T @ (self.factor @ residuals) / gaps))
+        gaps = np.maximum(values[:, None] - self.values[self.block :], 1e-3 * np.abs(values[:, None]))
+        return residuals + self._lifted((residuals @ self.factor.T @ rest / gaps) @ rest.T)
 
 
 def _orthonormal(block: Array, basis: Array) -> Array:
-    """Orthonormal columns that add `block` to the span of `basis` and of the constants."""
+    """Orthonormal rows that add `block` to the span of `basis` and of the constants."""
     for _ in range(2):
-        block = block - block.mean(axis=0)
-        block = np.linalg.qr(block - basis @ (basis.T @ block))[0]
+        block = block - block.mean(axis=1, keepdims=True)
+        block = qr((block - (block @ basis.T) @ basis).T, mode="economic", check_finite=False)[0].T
     return block

@@ -1,5 +1,6 @@
-"""Several weighted sums of one kernel, evaluated panel by panel so that no large matrix is formed."""
+"""Several weighted sums of one kernel, and products with its matrix, evaluated panel by panel."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,29 +31,6 @@ class Expansion:
         parallel_map(lambda piece: add(rows, piece, out), chunks(len(rows), cost))
         return out
 
-    def at_centres(self) -> Array:
-        """The values at the centres themselves, for which each pair is computed once."""
-        count, out = len(self.centres), np.zeros_like(self.weights)
-
-        def strip(first: int) -> Array:
-            memory, rows = np.empty(SQUARE**2), self.weights[first : first + SQUARE]
-            sums = np.zeros((count - first, rows.shape[1]))
-            for column in range(first, count, SQUARE):
-                weights = self.weights[column : column + SQUARE]
-                panel = memory[: len(rows) * len(weights)].reshape(len(rows), len(weights))
-                sums[: len(rows)] += (
-                    self.loops.block(self.centres, self.centres, panel, (first, column)) @ weights
-                )
-                if column > first:
-                    sums[column - first : column - first + SQUARE] += (rows.T @ panel).T
-            return sums
-
-        firsts = range(0, count, SQUARE)
-        for group in (firsts[k : k + STRIPS_AT_ONCE] for k in range(0, len(firsts), STRIPS_AT_ONCE)):
-            for first, sums in zip(group, parallel_map(strip, group), strict=True):
-                out[first:] += sums
-        return out
-
     def _add_values(self, rows: Functionals, piece: slice, out: Array) -> None:
         memory = np.empty(PANEL_ROWS * PANEL_COLUMNS)
         for first in range(piece.start, piece.stop, PANEL_ROWS):
@@ -67,6 +45,55 @@ class Expansion:
             chosen = np.arange(first, min(first + PANEL_ROWS, piece.stop))
             panel = np.empty((len(self.centres), len(chosen)))
             out[chosen] = self.loops.block(self.centres, rows.take(chosen), panel).T @ self.weights
+
+
+class KernelMatrix:
+    """Products with one part's matrix on a set of points, for which each pair is computed once.
+
+    With `keep`, the first product stores the upper triangle in single precision, and later ones read it.
+    """
+
+    def __init__(self, loops: PairLoops, atoms: Functionals, keep: bool) -> None:
+        self._loops, self._atoms, self._keep = loops, atoms, keep
+        self._strips: dict[int, list[tuple[int, np.ndarray]]] = {}
+
+    def __matmul__(self, weights: Array) -> Array:
+        out, block = (
+            np.zeros(weights.shape),
+            np.ascontiguousarray(weights, np.float32 if self._keep else float),
+        )
+
+        def strip(first: int) -> np.ndarray:
+            rows = block[first : first + SQUARE]
+            own, sums = np.zeros(rows.shape), np.empty_like(block[first:])
+            for column, panel in self._panels(first):
+                columns = slice(column - first, column - first + panel.shape[1])
+                own += panel @ block[first:][columns]
+                np.matmul(panel.T, rows, out=sums[columns])
+            sums[: len(rows)] = own
+            return sums
+
+        firsts = range(0, len(out), SQUARE)
+        for group in (firsts[k : k + STRIPS_AT_ONCE] for k in range(0, len(firsts), STRIPS_AT_ONCE)):
+            for first, sums in zip(group, parallel_map(strip, group), strict=True):
+                out[first:] += sums
+        return out
+
+    def _panels(self, first: int) -> Iterator[tuple[int, np.ndarray]]:
+        """The squares of the strip that begins on the diagonal at `first`, each with its first column."""
+        count, height = len(self._atoms), min(SQUARE, len(self._atoms) - first)
+        if first in self._strips:
+            yield from self._strips[first]
+            return
+        memory, kept = np.empty(SQUARE**2), np.empty(height * (count - first) * self._keep, np.float32)
+        for column in range(first, count, SQUARE):
+            panel = memory[: height * min(SQUARE, count - column)].reshape(height, -1)
+            self._loops.block(self._atoms, self._atoms, panel, (first, column))
+            if self._keep:
+                single = kept[height * (column - first) :][: panel.size].reshape(panel.shape)
+                single[:] = panel
+                self._strips.setdefault(first, []).append((column, panel := single))
+            yield column, panel
 
 
 def summed_over_sites(values: Array, n: int) -> Array:

@@ -41,6 +41,14 @@ def test_kernel_pca_agrees_with_scikit_learn(n, length, atol):
     )
 
 
+def test_single_precision_is_used_only_where_the_tolerance_allows():
+    points = CLOUD[:700]
+    exact = KernelPCA(2, kernel="rbf", gamma=25, eigen_solver="dense").fit_transform(points)
+    for tolerance in (1e-5, 1e-12):
+        scores = sh.kernel_pca(sh.kernels.Gaussian(0.2), points, tolerance=tolerance).scores
+        assert_allclose(scores, exact, atol=10 * tolerance)
+
+
 def test_kernel_pca_with_the_natural_kernel():
     theirs = KernelPCA(2, kernel="precomputed").fit_transform(normal_kernel(NORMALS, NORMALS))
     assert_allclose(both()[0].scores, theirs, atol=1e-9)
