@@ -68,8 +68,10 @@ def discover(chart: ChartLike, z: Any, zdot: Any = None, degree: int | None = No
 def _discovered(free: FreeField | None, degree: int | None, fitter: Callable[..., Model]) -> Discovery:
     unsettled = Discovery(verdict="The data cannot settle whether there is a Poisson structure.")
     if free is None or not (free.tested or free.is_exact):
-        return replace(unsettled, doubts=("There are too few samples to test any field. Give more.",))
-    error, is_polynomial = free.uncertainty(free.library.states), free.is_polynomial
+        return replace(
+            unsettled, doubts=("There are too few samples or orbits to test any field. Give more.",)
+        )
+    error, is_polynomial = free.uncertainty(free.library.states) / free.flaws**0.5, free.is_polynomial
     if error > _UNSETTLED and is_polynomial:
         doubt = (
             f"The data determine the field only to {error:.0%}: they are too few for their noise, or the "
@@ -88,13 +90,13 @@ def _discovered(free: FreeField | None, degree: int | None, fitter: Callable[...
     if (structure := simplest_structure(free, degree)) is None:
         verdict = (
             "No Poisson structure explains the data: no constant, affine or quadratic bracket fits within "
-            f"their noise of {free.noise:.2g}. The system may be dissipative, or need other coordinates."
+            "their noise. The system may be dissipative, or need other coordinates."
         )
         return found if doubts else replace(found, verdict=verdict)
     system, terms = PoissonSystem(free.library.chart, structure.entries()), structure.hamiltonian()
     known, guesses = with_coefficients(terms, system.symbols)
     verdict = (
-        f"This bracket of rank {structure.rank} explains the data within their noise of {free.noise:.2g}. "
+        f"This bracket of rank {structure.rank} explains the data within their noise. "
         "It is one of several pairs of a bracket and a Hamiltonian that give the same field."
     )
     hamiltonian = sp.Add(*(c * term for term, c in terms.items()))
@@ -111,7 +113,10 @@ def _doubts(free: FreeField, invariants: Invariants, is_polynomial: bool) -> Ite
             f"Every sample has {levels}, so the field elsewhere is undetermined. The data cannot tell an "
             "invariant from an attractor. Add samples or orbits with other values."
         )
-    elif is_polynomial and (error := free.uncertainty(free.library.probes(200, 1))) > _UNSETTLED:
+    elif (
+        is_polynomial
+        and (error := free.uncertainty(free.library.probes(200, 1)) / free.flaws**0.5) > _UNSETTLED
+    ):
         yield (
             "The samples lie near a curve or a surface, and away from it the field is undetermined: its "
             f"error there is {min(error, 1):.0%}. Add samples or orbits elsewhere."
@@ -121,6 +126,11 @@ def _doubts(free: FreeField, invariants: Invariants, is_polynomial: bool) -> Ite
             f"The best polynomial field, of degree {free.degree}, misses {free.noise:.2g} of the data, and "
             "that is not noise. A structure can only be approximate. Declare "
             "angles as periodic, or change coordinates."
+        )
+    elif free.flaws > 1:
+        yield (
+            f"The data differ by {free.noise:.1%} from a field of degree {free.degree}, and not only by "
+            "noise. The result holds to about that, and weaker effects such as friction may hide in it."
         )
     if not invariants.is_clear:
         yield "The noise blurs which quantities are conserved, so some may be missing. Give more samples."

@@ -23,7 +23,8 @@ from symham.formulas.features import number
 from symham.runtime.functionals import Array
 
 _MOST_TERMS = 90  # Of a bracket. In a denser one no equations turn linear.
-_BASES, _TRIED = 12, 5
+_BASES, _TRIED = 12, 8
+_NEWTON_STEPS = 60
 _NEAR_ONE = 1.5  # Decades, within which a coefficient that the data leave free becomes 1.
 
 
@@ -92,9 +93,12 @@ def _units(pair: Pair) -> Array:
 
 
 def _convexity(pair: Pair) -> float:
-    library, gradients = pair.problem.library, pair.problem.terms.slopes @ pair.values[pair.count :]
+    """How far the Hamiltonian rises outwards. Logarithms, which come last, have no say."""
+    library, slopes = pair.problem.library, pair.problem.terms.slopes
+    count = slopes.shape[2] - len(library.positive)
+    gradients = slopes[:, :, :count] @ pair.values[pair.count :][:count]
     outwards = (library.states - library.origin) / library.scales
-    return float(np.sum(outwards * gradients) / np.linalg.norm(gradients))
+    return float(np.sum(outwards * gradients) / (np.linalg.norm(gradients) or 1.0))
 
 
 def in_own_coordinates(pair: Pair) -> Structure | None:
@@ -130,14 +134,21 @@ def through_other_coordinates(pair: Pair) -> Structure | None:
 
 def in_floats(pair: Pair) -> Structure | None:
     """The last resort: the nearest bracket that satisfies the Jacobi identity to rounding."""
-    for _ in range(100):
+    if (projected := _projected(pair)) is None:
+        return None
+    structure = Structure.of(projected, projected.bracket * _units(pair))
+    return structure if structure.pair.explains else None
+
+
+def _projected(pair: Pair) -> Pair | None:
+    """After Newton steps on the Jacobi identity alone. They are slow where its solutions cross."""
+    for _ in range(_NEWTON_STEPS):
         slopes, residuals = pair.jacobi
-        if np.abs(residuals).max(initial=0) < 1e-16:
-            structure = Structure.of(pair, pair.bracket * _units(pair))
-            return structure if structure.pair.explains else None
+        if np.abs(residuals).max(initial=0) < 2e-16:
+            return pair
         values = pair.values.copy()
         values[: pair.count] -= np.linalg.lstsq(slopes * pair.free[: pair.count], residuals, rcond=1e-8)[0]
-        pair = replace(pair, values=values)
+        pair = replace(pair, values=np.where(pair.free, values, pair.values))
     return None
 
 
@@ -166,8 +177,14 @@ def _fractions(pair: Pair, units: Array, first: Any = None) -> tuple[Pair, Any] 
             pair = pair.pinned({k: float(value) / units[k] for k, value in implied.items()})
         elif len(known) == support.sum():
             return pair, np.array([known.get(k, Fraction(0)) for k in range(pair.count)])
-        elif (k := _freest(pair)) is not None and pair.explains:
+        elif not pair.explains:
+            break
+        elif (k := _freest(pair)) is not None:
             known[k], pair = _rounded(pair, k, units[k])
+        elif projected := _projected(pair):  # What is left is isolated, and may be plain fractions.
+            left = np.flatnonzero(pair.free[: pair.count]).tolist()
+            known |= {k: Fraction(projected.values[k] * units[k]).limit_denominator(10**6) for k in left}
+            pair = pair.pinned({k: float(known[k]) / units[k] for k in left})
         else:
             break
     return None
@@ -210,7 +227,9 @@ def _rounded(pair: Pair, k: int, unit: float) -> tuple[Fraction, Pair]:
     value, error = pair.values[k] * unit, float(np.linalg.norm(pair.errors(1.0)[k]) * abs(unit))
 
     def choices() -> Iterator[list[Fraction]]:
-        if error > abs(value) / 10 and k < pair.count and pair.basis is None:
+        if error > abs(value) / 10 and pair.basis is not None:  # Those that follow may need its square root.
+            yield [int(np.sign(value)) * Fraction(max(round(4 * abs(value) ** 0.5), 1), 4) ** 2]
+        elif error > abs(value) / 10 and k < pair.count:
             natural = np.log10(abs(unit) * np.abs(pair.bracket).max())
             size = Fraction(10) ** (0 if abs(natural) < _NEAR_ONE else round(natural))
             yield [size, -size]

@@ -15,6 +15,7 @@ from symham.runtime.functionals import Array
 _HIGHEST_DEGREE = 5
 _MOST_COEFFICIENTS = 2000
 _CHANCE = 1e-5
+_MUCH = 2.5  # A ratio of squared misfits.
 _PRIOR = 10  # Typical speeds: the size of a coefficient on which the data are silent.
 _DRAWS = 24
 
@@ -34,6 +35,7 @@ class FreeField:
         degree: Its degree.
         reciprocals: Whether it has those of positive coordinates too.
         tested: Whether the data were enough to try terms that are not linear.
+        flaws: By this factor on the variance, errors that are not white weigh more than noise of their size.
     """
 
     library: Library
@@ -41,6 +43,7 @@ class FreeField:
     degree: int
     reciprocals: bool
     tested: bool
+    flaws: float
 
     @classmethod
     def of(cls, library: Library, rows: Rows, highest: int | None = None) -> "FreeField | None":
@@ -69,7 +72,17 @@ class FreeField:
                 if count > counts[key]
             )
         )
-        return cls(library, rows.calibrated(bases[best]), *best, tested=(2, False) in bases)
+        # If ever richer fields gain ever more, but none gains much, they are fitting flaws of the data.
+        modest = min(
+            (key for key in counts if squares[key] < _MUCH * squares[richest]),
+            key=counts.__getitem__,
+            default=best,
+        )
+        flaws = 1.0
+        if best[0] == richest[0] > 2 and counts[modest] < counts[best] and squares[modest] > 1:
+            # As much of those may be in the fitted field as is left outside it.
+            best, flaws = modest, max(rows.size / counts[modest] / 2, 2)
+        return cls(library, rows.calibrated(bases[best], flaws), *best, (2, False) in bases, flaws)
 
     @cached_property
     def basis(self) -> Array:
@@ -94,7 +107,9 @@ class FreeField:
     @cached_property
     def noise(self) -> float:
         """What it leaves of the data, as a share of them."""
-        return float(np.sqrt(self.rows.size / max(self.rows.leftover(self.basis[:, :0]), self.rows.size)))
+        return float(
+            np.sqrt(self.rows.size / max(self.flaws * self.rows.leftover(self.basis[:, :0]), self.rows.size))
+        )
 
     @property
     def is_exact(self) -> bool:

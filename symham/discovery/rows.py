@@ -49,15 +49,15 @@ class Velocities:
         root = np.kron(self.whitening, np.eye(basis.shape[1])).astype(float)
         return Reduced(root, (self.whitening @ self.rates.T @ basis).ravel(), self.leftover(basis))
 
-    def calibrated(self, basis: Array) -> Self:
-        """With the noise that a field on this basis leaves. It may be correlated between components.
+    def calibrated(self, basis: Array, factor: float = 1.0) -> Self:
+        """With a ``factor`` times the covariance that a field on this basis leaves.
 
         Samples count by their leverage, so noise that grows towards the edges is not underrated.
         """
         speeds, leverages = np.sqrt(np.mean(self.rates**2, axis=0)), np.sum(basis**2, axis=1)
         speeds = np.maximum(speeds, speeds.max() / _WIDEST_RATIO) if speeds.any() else np.ones_like(speeds)
         residuals = self.residuals(basis) / speeds
-        covariance = (residuals.T * leverages) @ residuals / (leverages @ (1 - leverages))
+        covariance = factor * (residuals.T * leverages) @ residuals / (leverages @ (1 - leverages))
         doubt = min(2 * len(speeds) / (len(basis) - basis.shape[1]), 1)
         values, vectors = np.linalg.eigh((1 - doubt) * covariance + doubt * np.diag(covariance.diagonal()))
         values = np.maximum(values, max(values[-1] / _WIDEST_RATIO**2, EXACT**2))
@@ -86,8 +86,8 @@ class Stretches:
         count = d * basis.shape[1]
         return Reduced(triangle[:count, :-1], triangle[:count, -1], float(np.sum(triangle[count:, -1] ** 2)))
 
-    def calibrated(self, basis: Array) -> Self:
-        variance = self.leftover(basis) / (self.size - self.states.shape[1] * basis.shape[1])
+    def calibrated(self, basis: Array, factor: float = 1.0) -> Self:
+        variance = factor * self.leftover(basis) / (self.size - self.states.shape[1] * basis.shape[1])
         noise = max(variance, EXACT**2 * np.mean(self.values**2)) ** 0.5 or 1.0
         return replace(self, weights=self.weights / noise, values=self.values / noise)
 

@@ -13,7 +13,7 @@ from symham.discovery.field import FreeField
 from symham.discovery.library import Library
 from symham.discovery.rows import Stretches, Velocities
 from symham.dynamics.field import Field
-from symham.errors import FitWarning, UndeterminedWarning
+from symham.errors import FitWarning, InputError, NumericalError, UndeterminedWarning
 from symham.learning.evidence import Samples
 from symham.learning.integrals import Integrals
 from symham.learning.screening import absurd, outlying
@@ -59,7 +59,10 @@ def from_runs(chart: Chart, runs: Any, highest: int | None) -> FreeField | None:
         with warnings.catch_warnings():  # What they would say of this field is said of the result.
             warnings.simplefilter("ignore", FitWarning)
             warnings.simplefilter("ignore", UndeterminedWarning)
-            evidence = fit_trajectories(system, runs, False, forces=forces).samples
+            try:
+                evidence = fit_trajectories(system, runs, False, forces=forces).samples
+            except (InputError, NumericalError):  # Valid runs may leave so free a field undetermined.
+                break
         assert isinstance(evidence, Integrals)
         evidence = evidence.at_most(-(-_MOST_ROWS * evidence.groups // len(evidence.values)))
         library = Library(chart, evidence.states)

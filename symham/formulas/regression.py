@@ -30,7 +30,7 @@ _PRICE, _NOISE_FLOOR = 0.25, 60
 _SIGNIFICANT = 16  # Variances of the noise, by which a higher degree must do better than a lower.
 _ABOVE_FLAWS = 6  # In squares: how far a term must stand out from errors of the data that are not noise.
 _MOST_COMPONENTS, _LARGEST_FRAMES = 24_000, 2 * 10**7
-_POOR = 0.05
+_SLIGHT, _POOR = 0.02, 0.05  # Shares of the data.
 _HUGE = 2.0**200
 
 
@@ -188,7 +188,10 @@ def _best(candidates: list[_Candidate], data: Whitened, most: int, negligible: f
     # would explain beyond chance shows their size.
     margin = _SIGNIFICANT * squares[length] / max(len(data.target) - length, 1) + _PRICE * negligible
     flaws = min(squares[length] - (squares + margin * (lengths - length))[length:].min(), noise)
-    while length and squares[length - 1] - squares[length] < _ABOVE_FLAWS * flaws < _POOR * data.size**2:
+    bar = _ABOVE_FLAWS * flaws
+    if flaws > margin:  # Then a slight term must also outweigh all that is left.
+        bar = max(bar, min(_ABOVE_FLAWS * squares[length], (_SLIGHT * data.size) ** 2))
+    while length and squares[length - 1] - squares[length] < min(bar, _POOR * data.size**2):
         length -= 1
     return next(c for c in candidates if len(c.terms) == length and c.fit.squares <= squares[length] + margin)
 

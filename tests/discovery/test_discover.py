@@ -1,4 +1,6 @@
+import json
 import pickle
+import runpy
 from itertools import combinations
 
 import numpy as np
@@ -6,6 +8,7 @@ import pytest
 import sympy as sp
 
 import symham as sh
+from symham.cli import main
 from symham.discovery import discovering
 
 X = sp.symbols("x1:7", real=True)
@@ -221,3 +224,42 @@ def test_refusals():
         sh.discover(X, cube(6), cube(6), degree=0)
     with pytest.raises(sh.InputError, match=r"shape \(n, 6\)"):
         sh.discover(X, cube(3), cube(3))
+
+
+def test_noisy_runs_of_a_pendulum_and_one_run_alone():
+    pendulum, t = sh.catalog.pendulum(), np.linspace(0, 6, 60)
+    paths = sh.exact(pendulum.system, pendulum.hamiltonian).simulate(pendulum.sample(6), t)
+    runs = [(t, z) for z in paths + np.random.default_rng(0).normal(0, 0.02, paths.shape)]
+    found = sh.discover(pendulum.system.chart, runs)
+    assert_right(found, field_of(pendulum.system, pendulum.hamiltonian), pendulum.sample(99), 2, 0.01)
+    assert len(found.model.states) == 6
+    with pytest.warns(sh.FitWarning, match="orbits"):
+        found = sh.discover(pendulum.system.chart, runs[:1])
+    assert not found.invariants and found.system is None
+
+
+def test_a_thrown_racquet_obeys_eulers_equations(measured_data):
+    x, y, z = rates = sp.symbols("wx wy wz")
+    with pytest.warns(sh.FitWarning, match="not only by noise"):
+        found = sh.discover(rates, sh.read_trajectories(measured_data / "racquet.csv", rates))
+    field = found.system.hamiltonian_vector_field(found.hamiltonian)
+    ratios = [float(rate / product) for rate, product in zip(field, (y * z, z * x, x * y), strict=True)]
+    first, second, third = 0.93, 0.07, 1  # Its inertias, from fits of those equations.
+    expected = [(second - third) / first, (third - first) / second, (first - second) / third]
+    assert np.abs(ratios) == pytest.approx(np.abs(expected), rel=0.1)
+
+
+def test_the_command_writes_a_system_whatever_the_names(tmp_path, capsys):
+    names, (z, zdot) = ["lambda", "S'"], observed(lambda z: np.c_[z[:, 1] / 3, -np.sin(z[:, 0])], 3 * cube(2))
+    table, path = tmp_path / "swing.csv", tmp_path / "swing.py"
+    header = ",".join([*names, *(f"{name}_dot" for name in names)])
+    np.savetxt(table, np.c_[z, zdot], delimiter=",", header=header, comments="")
+    assert main(["discover", str(table), "--periodic", "lambda=2*pi", "-o", str(path), "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["rank"] == 2
+    written = runpy.run_path(str(path))
+    assert list(written["system"].chart.names) == names and written["system"].chart.periodic
+    np.testing.assert_allclose(field_of(written["system"], written["hamiltonian"])(z), zdot, atol=1e-14)
+
+    np.savetxt(table, np.c_[z, -z], delimiter=",", header=header, comments="")
+    assert main(["discover", str(table), "-o", str(tmp_path / "none.py")]) == 1
+    assert "No Poisson structure" in capsys.readouterr().out and not (tmp_path / "none.py").exists()

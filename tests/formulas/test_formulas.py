@@ -190,3 +190,11 @@ def test_a_refit_to_trajectories_goes_back_to_the_measurements_also_after_loadin
     )
     assert refitted.parameters == pytest.approx(direct.parameters, rel=1e-6)
     assert_same_terms(refitted.formula(), species.hamiltonian, rel=0.02)
+
+
+def test_a_lag_in_measured_velocities_adds_no_term(measured_data):
+    theta, omega = sp.symbols("theta omega")
+    system = sh.PoissonSystem(sh.Chart([theta, omega], periodic={theta: 2 * sp.pi}), {(theta, omega): 1})
+    runs = sh.read_trajectories(measured_data / "pendulum.csv", system)
+    model = sh.fit_trajectories(system, [(t[::10], z[::10]) for t, z in runs[:2]], forces=[(0, -omega)])
+    assert_same_terms(model.formula(), omega**2 / 2 + 64.2 * sp.cos(theta), rel=0.01)
