@@ -12,7 +12,7 @@ nav:
   - Guide:
       - Declaring a system: declaring.md
       - The catalogue: catalogue.md
-      - Casimirs and symmetries: casimirs.md
+      - Casimirs, integrals and stability: casimirs.md
       - Fitting: fitting.md
       - Trajectories: trajectories.md
       - Simulation: simulation.md

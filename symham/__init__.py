@@ -18,6 +18,7 @@ _HOMES = {
     "declare.symmetry": "Symmetry",
     "declare.kernel": "Kernel",
     "brackets": "hat",
+    "dynamics.equilibria": "Equilibrium",
     "derivation.gram": "derive",
     "integrators.forecast": "ExtrapolationWarning",
     "integrators.signals": "Signal",

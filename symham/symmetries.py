@@ -3,12 +3,11 @@
 import sympy as sp
 
 from symham.algebra.expressions import gradient, gradients, require_instance
-from symham.algebra.matrices import Entries, exact_entries, from_rows, product, transposed
-from symham.algebra.numeric import exact
 from symham.algebra.ranks import are_independent, generic_rank
 from symham.declare.invariants import highest_degree, unchanged
 from symham.declare.symmetry import Symmetry
 from symham.dynamics.field import Field
+from symham.dynamics.integrals import possible_fields
 
 __all__ = ["Symmetry", "conserved_momenta"]
 
@@ -22,7 +21,7 @@ def conserved_momenta(model: Field) -> list[sp.Expr]:
     of degree one or two in the chart's features are found, independent of each other and of the Casimirs.
     """
     require_instance(model, Field, "a model, or what `exact` returns")
-    system, fields = model.system, _possible_fields(model)
+    system, fields = model.system, possible_fields(model)
     chart, z = system.chart, system.coordinates
     room = system.dimension - generic_rank(fields, chart, system.dimension)
     if room <= system.dimension - system.rank:
@@ -34,20 +33,3 @@ def conserved_momenta(model: Field) -> list[sp.Expr]:
                 differentials.append(gradient(candidate, z))
                 momenta.append(candidate)
     return momenta
-
-
-def _possible_fields(model: Field) -> Entries:
-    """Columns of which the model's vector field is a combination at every state."""
-    system = model.system
-    parts = model.kernel.parts(system.chart, tuple(model.parameters)) if model.kernel else ()
-    functions = list(
-        dict.fromkeys([model.known, *(f for part in parts for site in part.sites for f in site)])
-    )
-    differentials = transposed(from_rows(gradients(map(exact, functions), system.coordinates)))
-    forces = {
-        (i, len(functions) + k): exact(component)
-        for k, force in enumerate(model.forces)
-        for i, component in enumerate(force)
-        if component != 0
-    }
-    return product(exact_entries(system.entries), differentials) | forces

@@ -81,6 +81,10 @@ class _Splitter:
             yield from self.solve([*squares, *rest], nonzero, known)
             return
         for root in _roots(poly):
+            if (imaginary := sp.expand(root).coeff(sp.I)) != 0:
+                if imaginary.has(*self._unknowns):
+                    yield from self.solve([imaginary, equation, *rest], nonzero, known)
+                continue
             step = {symbol: root}
             solved = {s: sp.cancel(value.xreplace(step)) for s, value in known.items()} | step
             yield from self.solve(
@@ -120,7 +124,7 @@ class _Splitter:
         """The factors of the numerator that hold an unknown, or ``None`` if it is zero."""
         if expr not in self._factored:
             numerator = sp.expand(sp.numer(sp.together(expr)))
-            factors = (f.as_base_exp()[0] if f.is_Pow else f for f in sp.Mul.make_args(sp.factor(numerator)))
+            factors = (f for f, _ in sp.factor_list(numerator)[1]) if numerator.has(*self._unknowns) else ()
             self._factored[expr] = (
                 None if numerator == 0 else frozenset(f for f in factors if f.has(*self._unknowns))
             )

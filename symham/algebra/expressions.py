@@ -34,7 +34,7 @@ __all__ = [
 # Its fixed index makes it the same symbol in every process and every file.
 time = sp.Dummy("time", dummy_index=0, real=True)
 
-MAX_SIZE = 200_000
+MAX_SIZE, MAX_SYMBOLIC_SIZE = 200_000, 1_000_000
 MAX_DEPTH = 100
 _SECONDS_TO_EVALUATE = 5
 _NOT_REAL = (sp.S.NaN, sp.S.ComplexInfinity, sp.S.ImaginaryUnit)
@@ -57,7 +57,7 @@ def declared(
         expr = expr[0]
     if not isinstance(expr, sp.Expr) or expr.is_Matrix:
         raise DeclarationError(f"Expected a scalar expression for {what}, but got {shown(expr)}.")
-    expr = _checked(expr, symbols, what)
+    expr = _checked(expr, symbols, what, MAX_SIZE if compiled else MAX_SYMBOLIC_SIZE)
     if compiled:
         check_compilable(expr, what, arbitrary)
     if expr.has(*_NOT_REAL) or (expr.has(sp.oo, -sp.oo) and not expr.has(sp.Piecewise, sp.Integral)):
@@ -162,9 +162,9 @@ def _converted(value: Any, what: str) -> Any:
     raise DeclarationError(f"Expected a SymPy expression or a number for {what}, but got {shown(value)}.")
 
 
-def _checked(expr: sp.Basic, symbols: Iterable[sp.Symbol], what: str) -> sp.Basic:
-    if (nodes := size(expr)) > MAX_SIZE:
-        raise LimitError(f"There are {nodes:,} operations in {what}, and the limit is {MAX_SIZE:,}.")
+def _checked(expr: sp.Basic, symbols: Iterable[sp.Symbol], what: str, most: int = MAX_SIZE) -> sp.Basic:
+    if (nodes := size(expr)) > most:
+        raise LimitError(f"There are {nodes:,} operations in {what}, and the limit is {most:,}.")
     if expr.has(sp.Derivative, sp.Sum, sp.Product, sp.Subs):
         expr = in_time(_SECONDS_TO_EVALUATE, expr.doit, f"Writing out a sum or a derivative in {what}")
     if free := expr.free_symbols:

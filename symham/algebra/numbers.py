@@ -6,6 +6,7 @@ from functools import lru_cache
 from math import prod
 from typing import Any
 
+import mpmath
 import sympy as sp
 from mpmath.libmp import prec_to_dps
 from sympy.polys.numberfields.subfield import field_isomorphism
@@ -31,7 +32,9 @@ class RootPart(sp.Function):
         for k in range(len(whole) - 1):
             real, imaginary = cls(0, k, *whole), cls(1, k, *whole)
             if real.root.is_real or imaginary.evalf() > 0:
-                yield real, sp.S.Zero if real.root.is_real else imaginary
+                parts = real, sp.S.Zero if real.root.is_real else imaginary
+                first, second = map(_in_radicals, parts)
+                yield parts if first is None or second is None else (first, second)
 
     @property
     def root(self) -> sp.Expr:
@@ -51,6 +54,21 @@ class RootPart(sp.Function):
         return f"({printer._print(self.evalf(60))})"
 
     _numpycode = _mpmathcode = _lambdacode = _pythoncode
+
+
+def _in_radicals(number: sp.Expr) -> sp.Expr | None:
+    """A guess, good to 40 digits, at a number as ``a + b r^(1/k)`` with small fractions."""
+    with mpmath.workdps(60):
+        value = mpmath.mpf(number.evalf(60))
+        if abs(value) < 1e-50:
+            return sp.S.Zero
+        for terms in ((0, 1), (0, 1, 2), (0, 3), (0, 4), (0, 6)):
+            if relation := mpmath.pslq([value**k for k in terms], tol=1e-40, maxcoeff=10**5, maxsteps=1000):
+                roots = sp.Poly(
+                    sp.Add(*(c * _X**k for c, k in zip(relation, terms, strict=True)))
+                ).real_roots()
+                return min(roots, key=lambda root: abs(root.evalf() - float(value)))
+    return None
 
 
 @lru_cache(maxsize=256)

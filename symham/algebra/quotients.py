@@ -72,6 +72,10 @@ class Algebra:
         """Whether every generator is a symbol or a number, so that no polynomial has a branch or a pole."""
         return all(meaning.is_Symbol or meaning.is_number for meaning in self.meanings)
 
+    def allow(self, products: int) -> None:
+        """Start counting again, up to so many products of terms."""
+        self._products, self._most_products = 0, products
+
     def quotient(self, expr: sp.Expr) -> Quotient:
         """One of the expressions, or anything built from the same functions."""
         if expr not in self._known:

@@ -2,18 +2,25 @@
 
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import sympy as sp
 
 from symham.algebra.backstop import within
 from symham.algebra.calculus import gradient
+from symham.algebra.matrices import Entries, exact_entries, nonzero
+from symham.algebra.normal import tidy
+from symham.algebra.numeric import exact
 from symham.algebra.ranks import are_independent
 from symham.declare.chart import Chart
 from symham.errors import LimitError
+from symham.search.constants import constants
+from symham.search.rounded import has_long_floats, with_floats, with_meant_numbers
 
-SECONDS = 30.0
+Values = Mapping[sp.Symbol, sp.Expr]
+
+SECONDS = 60.0
 ANGLES = (sp.atan, sp.atan2, sp.acot)
 
 
@@ -69,35 +76,81 @@ class Casimirs(Sequence[sp.Expr]):
         return f"${sp.latex(self)}" + ("$" if self.complete else rf"\quad ({len(self)} / {self.expected})$")
 
 
-def collected(
-    search: Callable[[], Iterable[sp.Expr]], chart: Chart, expected: int, special: bool
-) -> Casimirs:
-    """What a search finds before the backstop ends it."""
-    found: list[sp.Expr] = []
-    finished = not expected or within(SECONDS, lambda: operator.iadd(found, search())) is not None
-    functions = tuple(found[:expected])
-    continuous = tuple(f for f in functions if not f.has(*ANGLES) and chart.is_periodic(f))
-    return Casimirs(functions, expected, continuous, not finished, special)
+@dataclass(frozen=True, eq=False)
+class Finder:
+    """All that the search needs of a system.
+
+    Attributes:
+        values: Those of the parameters that the matrix or the stated Casimirs hold.
+        origins: The systems from which this one was made, each with its change of coordinates.
+        holds: Whether a stated Casimir is one at the values.
+        rank_at: The matrix's rank when some parameters have values.
+        is_rounded: Whether the matrix has the structure that was meant only up to round-off.
+    """
+
+    matrix: Entries
+    chart: Chart
+    values: Values
+    stated: Sequence[sp.Expr]
+    origins: Sequence[tuple["Finder", Values]]
+    holds: Callable[[sp.Expr], bool]
+    rank_at: Callable[[Values], int]
+    is_rounded: bool
+    _finished: dict[bool, Casimirs] = field(default_factory=dict)
+
+    def casimirs(self, thorough: bool) -> Casimirs:
+        """What the search finds before the backstop ends it."""
+        if thorough in self._finished:
+            return self._finished[thorough]
+        generic, found = self.rank_at({}), list[sp.Expr]()
+        rank = min(generic, self.rank_at(self.values))
+        timed_out = within(SECONDS, lambda: operator.iadd(found, self._functions(thorough))) is None
+        functions = tuple(found[: (expected := self.chart.dimension - rank)])
+        continuous = tuple(f for f in functions if not f.has(*ANGLES) and self.chart.is_periodic(f))
+        casimirs = Casimirs(functions, expected, continuous, timed_out, special=rank < generic)
+        return casimirs if timed_out else self._finished.setdefault(thorough, casimirs)
+
+    def guesses(self, thorough: bool) -> list[sp.Expr]:
+        carried = (f.xreplace(change) for origin, change in self.origins for f in origin._functions(thorough))
+        return [*self.stated, *map(tidy, carried)]
+
+    def _functions(self, thorough: bool) -> Iterator[sp.Expr]:
+        """The Casimirs that were stated, those for generic parameters, and those for the values alone."""
+        if not self.values and not self.stated:
+            yield from self._search({}, thorough)
+            return
+        rows, wanted = list[dict[int, sp.Expr]](), self.chart.dimension - self.rank_at({})
+        yield from self._independent(filter(self.holds, self.stated), rows)
+        for values in ({}, self.values) if self.values and thorough else ({},):
+            if len(rows) < wanted:
+                yield from self._independent(
+                    (real_at(self.values, f) for f in self._search(values, thorough)), rows
+                )
+
+    def _search(self, values: Values, thorough: bool) -> Iterator[sp.Expr]:
+        if self.rank_at({}) < self.chart.dimension:
+            meant = (
+                (with_meant_numbers(self.matrix) or self.matrix)
+                if self.is_rounded
+                else exact_entries(self.matrix)
+            )
+            matrix = {key: entry.xreplace(values) for key, entry in meant.items()}
+            guesses = [exact(guess).xreplace(values) for guess in self.guesses(thorough)]
+            found = constants(nonzero(matrix), self.chart, guesses, thorough)
+            yield from map(with_floats, found) if has_long_floats(self.matrix) or values else found
+
+    def _independent(self, functions: Iterable[sp.Expr], rows: list[dict[int, sp.Expr]]) -> Iterator[sp.Expr]:
+        """Those that are finite and independent at the values, of each other and of ``rows``, which grow."""
+        for function in functions:
+            if not (special := function.xreplace(self.values)).has(sp.nan, sp.zoo, sp.I):
+                row = gradient(special, self.chart.coordinates)
+                is_apart = all(row.keys().isdisjoint(other) for other in rows)
+                if are_independent([row] if is_apart else [*rows, row], self.chart):
+                    rows.append(row)
+                    yield function
 
 
-def independent_at(
-    values: Mapping[sp.Symbol, sp.Expr],
-    functions: Iterable[sp.Expr],
-    chart: Chart,
-    rows: list[dict[int, sp.Expr]],
-) -> Iterator[sp.Expr]:
-    """Those that are finite and independent at the values, of each other and of ``rows``, which they join."""
-    for function in functions:
-        if not (special := function.xreplace(values)).has(sp.nan, sp.zoo, sp.I):
-            row = gradient(special, chart.coordinates)
-            # Only rows that share a coordinate, directly or through others, can depend on each other.
-            linked = rows if any(row.keys() & other.keys() for other in rows) else []
-            if are_independent([*linked, row], chart):
-                rows.append(row)
-                yield function
-
-
-def real_at(values: Mapping[sp.Symbol, sp.Expr], function: sp.Expr) -> sp.Expr:
+def real_at(values: Values, function: sp.Expr) -> sp.Expr:
     """A multiple of ``function`` in which no square root of the parameters is imaginary at their values."""
     roots = {
         power: sp.I ** (2 * power.exp) * (-power.base) ** power.exp

@@ -1,7 +1,7 @@
 """Systems: a chart, a bundle map that turns dh into a vector field, and a metric."""
 
 import copy
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from itertools import chain
@@ -20,6 +20,7 @@ from symham.algebra.expressions import (
     shown,
     whole_number,
 )
+from symham.algebra.functions import uncompilable
 from symham.algebra.jumps import jumps_cancel
 from symham.algebra.matrices import (
     Entries,
@@ -33,11 +34,11 @@ from symham.algebra.matrices import (
     product_terms,
     transposed,
 )
-from symham.algebra.normal import tidy
+from symham.algebra.numbers import RootPart
 from symham.algebra.numeric import exact, sample_points
 from symham.algebra.proof import PROVED, Verdict, cancels, cancels_at, combined
 from symham.algebra.ranks import generic_rank
-from symham.declare.casimirs import Casimirs, collected, independent_at, real_at
+from symham.declare.casimirs import Casimirs, Finder
 from symham.declare.changes import ChartChange
 from symham.declare.chart import Chart, as_chart
 from symham.declare.constancy import may_jump
@@ -57,9 +58,9 @@ from symham.declare.parameters import (
 )
 from symham.declare.value import Value
 from symham.errors import DeclarationError
-from symham.search.constants import constants, is_constant_polynomial
+from symham.search.constants import is_constant_polynomial
 from symham.search.integrals import first_integrals
-from symham.search.rounded import has_long_floats, with_floats, with_meant_numbers, without_dust
+from symham.search.rounded import has_long_floats, with_meant_numbers, without_dust
 
 _LARGEST_SHOWN = 12
 _JUMPS = "a function with jumps"
@@ -195,63 +196,25 @@ class System(Value):
         The search is bounded by size, and ``.complete`` says whether it found all ``dimension - rank``.
         `simulate` keeps those that are found within the lower bounds of ``thorough=False``.
         """
-        return _casimirs(self, (self._stated_casimirs, *(origin for origin, _ in self._origins)), thorough)
+        return self._finder.casimirs(thorough)
 
-    def _casimir_guesses(self, thorough: bool = False) -> list[sp.Expr]:
-        """What the way in which this system was built says about its Casimirs."""
-        carried = (
-            f.xreplace(change) for origin, change in self._origins for f in origin._constants(thorough)
-        )
-        return [*self._stated_casimirs, *map(tidy, carried)]
+    @property
+    def _finder(self) -> Finder:
+        return _finder(self, (self._stated_casimirs, *(origin for origin, _ in self._origins)))
 
-    @cached_property
+    def _casimir_guesses(self) -> list[sp.Expr]:
+        """What the way in which this system was built says about its Casimirs, if a file can hold it."""
+        return [f for f in self._finder.guesses(False) if not any(uncompilable(f)) and not f.has(RootPart)]
+
+    @property
     def _is_rounded(self) -> bool:
         """Whether the matrix has the structure that was meant only up to round-off."""
         return False
 
-    @property
-    def _values(self) -> dict[sp.Symbol, sp.Expr]:
-        """Those of the parameters that the matrix holds."""
-        held = (
-            sp.Tuple(*self._entries.values(), *self._stated_casimirs).free_symbols if self._parameters else ()
-        )
-        return {s: x for s, x in exact_values(self._parameters).items() if s in held}
-
-    def _constants(self, thorough: bool) -> Iterator[sp.Expr]:
-        """The Casimirs that were stated, those for generic parameters, and those for the values alone."""
-        values, stated, rows = self._values, self._stated_casimirs, list[dict[int, sp.Expr]]()
-        found = self._search({}, self._casimir_guesses(thorough), thorough)
-        if not values and not stated:
-            yield from found
-            return
-        checked = (f for f in stated if self._accepts(self.check_casimir(f), f))
-        for functions in (checked, (real_at(values, f) for f in found), self._search(values, (), True)):
-            if len(rows) < self.dimension - self.rank or functions is checked:
-                yield from independent_at(values, functions, self.chart, rows)
-            if functions is not checked and not (values and thorough):
-                return
-
-    def _search(
-        self, values: Mapping[sp.Symbol, sp.Expr], guesses: Sequence[sp.Expr], thorough: bool
-    ) -> Iterator[sp.Expr]:
-        if self.rank < self.dimension:
-            matrix = without_dust(self._entries)
-            meant = (with_meant_numbers(matrix) or matrix) if self._is_rounded else exact_entries(matrix)
-            found = constants(
-                {key: x.xreplace(values) for key, x in meant.items()},
-                self.chart,
-                [*map(exact, guesses)],
-                thorough,
-            )
-            yield from map(with_floats, found) if has_long_floats(matrix) else found
-
     def _accepts(self, verdict: Verdict, function: sp.Expr) -> bool:
         """Whether a Casimir is proved, or as nearly so as floats allow."""
-        return bool(verdict) or (
-            verdict.status == "undecided"
-            and verdict.subject != _JUMPS
-            and (has_long_floats(self._entries) or function.has(sp.Float))
-        )
+        has_round_off = has_long_floats(self._entries) or function.has(sp.Float)
+        return bool(verdict) or (has_round_off and not verdict.refuted and verdict.subject != _JUMPS)
 
     def first_integrals(self, H: sp.Expr, degree: int = 4) -> list[sp.Expr]:
         """Proved constants of the flow of ``H``, independent of each other, of ``H`` and of the Casimirs.
@@ -429,7 +392,7 @@ class PoissonSystem(System):
         """The `Verdict` on the Jacobi identity: ``"undecided"`` if it held where sampled, with no proof."""
         return check_poisson(self._entries, self.chart)
 
-    @cached_property
+    @property
     def _is_rounded(self) -> bool:
         return has_long_floats(self._entries) and not self.jacobi
 
@@ -464,11 +427,19 @@ class PoissonSystem(System):
 
 
 @lru_cache(maxsize=256)
-def _casimirs(system: System, history: Any, thorough: bool) -> Casimirs:
+def _finder(system: System, history: Any) -> Finder:
     """Equal systems share one search, if they have the same ``history`` to draw guesses from."""
-    rank = min(system.rank, system._rank_at(values)) if (values := system._values) else system.rank
-    return collected(
-        lambda: system._constants(thorough), system.chart, system.dimension - rank, rank < system.rank
+    stated, values = system._stated_casimirs, exact_values(system._parameters)
+    held = sp.Tuple(*system._entries.values(), *stated).free_symbols if values else ()
+    return Finder(
+        without_dust(system._entries),
+        system.chart,
+        {symbol: value for symbol, value in values.items() if symbol in held},
+        stated,
+        [(origin._finder, change) for origin, change in system._origins],
+        lambda function: system._accepts(system.check_casimir(function), function),
+        lambda values: system._rank_at(values) if values else system.rank,
+        system._is_rounded,
     )
 
 

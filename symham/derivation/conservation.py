@@ -19,9 +19,10 @@ def kept_casimirs(
     system: System, forces: tuple[Force, ...], varied: tuple[sp.Symbol, ...] = ()
 ) -> tuple[sp.Expr, ...]:
     """The continuous Casimirs that each force provably leaves alone."""
+    general = system.with_parameters(dict.fromkeys(system.parameters.keys() & varied)) if varied else system
     return tuple(
         casimir
-        for casimir in system.casimirs(thorough=False).finished().continuous
+        for casimir in general.casimirs(thorough=False).finished().continuous
         if not list(uncompilable(casimir)) and all(keeps(system, force, casimir, varied) for force in forces)
     )
 

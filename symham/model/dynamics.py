@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from symham.algebra.expressions import declared, time
 from symham.declare.system import System
+from symham.dynamics.equilibria import Equilibrium, equilibria
 from symham.dynamics.field import Field, checked_system
 from symham.dynamics.inputs import Inputs, declared_forces, declared_inputs
 from symham.dynamics.recharting import in_chart
@@ -41,6 +42,10 @@ class Dynamics(Field):
     def lyapunov(self, z0: ArrayLike, duration: float, **options: Any) -> Array:
         """All d exponents over this time, largest first: (d,), or (n, d)."""
         return lyapunov(self, z0, duration, **options)
+
+    def equilibria(self, near: ArrayLike, inputs: Inputs = None) -> list[Equilibrium]:
+        """The distinct equilibria found from the states ``near``, each on the leaf of its start."""
+        return equilibria(self, near, inputs, getattr(self, "vector_field_std", None))
 
     def right_hand_side(self, inputs: Inputs = None) -> RightHandSide:
         """The function ``f(t, z)`` that `scipy.integrate.solve_ivp` takes."""

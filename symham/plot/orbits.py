@@ -6,18 +6,26 @@ from typing import Any
 import numpy as np
 import sympy as sp
 from matplotlib.axes import Axes
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
+from symham.dynamics.equilibria import MAX_DIMENSION
 from symham.dynamics.states import as_states
 from symham.errors import InputError
 from symham.model.dynamics import Dynamics, exact
 from symham.plot.axes import axes_or_new, colour_bar, colour_scale, label, legend_above, plain
-from symham.plot.slices import At, Coordinate, Over, Slice, position_of, samples_of
+from symham.plot.slices import At, Coordinate, Over, Slice, natural_range, position_of, samples_of
 
 MOST_MARKERS = 1500
 MOST_CURVES = 6
 LONGEST_LABEL = 45
 SMOOTH = 600
+MOST_STARTS = 100
+MARKS: dict[str, Any] = {
+    "stable": {"marker": "o", "c": "black"},
+    "unstable": {"marker": "X", "c": "white"},
+    "undecided": {"marker": "s", "c": "0.7"},
+}
 
 
 def phase_portrait(
@@ -27,14 +35,15 @@ def phase_portrait(
     *,
     data: bool = True,
     uncertainty: bool = True,
+    equilibria: bool = True,
     resolution: int = 60,
     ax: Axes | None = None,
 ) -> Axes:
     """Streamlines of two components of the vector field.
 
     With `data`, a model's samples are projected onto the slice. With `uncertainty`, the background shows the
-    posterior standard deviation of the two components together. The other arguments are those of
-    `hamiltonian`.
+    posterior standard deviation of the two components together. With `equilibria`, those in the slice are
+    marked by their stability. The other arguments are those of `hamiltonian`.
     """
     grid, axes = Slice(dynamics, over, at, resolution), axes_or_new(ax)
     deviation = getattr(dynamics, "vector_field_std", None)
@@ -48,6 +57,9 @@ def phase_portrait(
     if data and (states := samples_of(dynamics)) is not None:
         x, y = _thinned(states)[:, grid.positions].T
         axes.plot(x, y, ".", color="tab:blue", markersize=_marker_size(len(x)), label="samples")
+    if equilibria and dynamics.system.dimension <= MAX_DIMENSION:
+        _mark_equilibria(axes, dynamics, grid, np.stack([u, v]))
+    if axes.get_legend_handles_labels()[0]:
         legend_above(axes)
     axes.set(
         xlim=grid.x[[0, -1]],
@@ -56,6 +68,26 @@ def phase_portrait(
         ylabel=label(grid.symbols[1]),
     )
     return axes
+
+
+def _mark_equilibria(axes: Axes, dynamics: Dynamics, grid: Slice, components: np.ndarray) -> None:
+    """They are sought from the cells in which both components change sign."""
+    corners = sliding_window_view(components, (2, 2), axis=(1, 2))
+    crossed = ((corners.min(axis=(3, 4)) <= 0) & (corners.max(axis=(3, 4)) >= 0)).all(axis=0)
+    if not crossed.any():
+        return
+    states = grid.states.reshape(len(grid.y), len(grid.x), -1)
+    found = dynamics.equilibria(_thinned(states[:-1, :-1][crossed], MOST_STARTS))
+    ranges = np.array([natural_range(dynamics, position) for position in range(states.shape[2])])
+    thickness = np.ptp(ranges, axis=1) / max(len(grid.x), 20)
+    thickness[grid.positions] = np.inf
+    for stability, style in MARKS.items():
+        own = [e.state for e in found if e.stability == stability]
+        if inside := [
+            state[grid.positions] for state in own if (abs(state - states[0, 0]) <= thickness).all()
+        ]:
+            x, y = np.transpose(inside)
+            axes.scatter(x, y, s=55, edgecolors="black", zorder=3, label=stability, **style)
 
 
 def forecast(

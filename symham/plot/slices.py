@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import sympy as sp
 
+from symham.dynamics.evaluation import nan_where_refused
 from symham.errors import InputError, LimitError
 from symham.runtime.states import SingularStateError
 
@@ -117,20 +118,12 @@ def _checked(ends: Any) -> tuple[float, float]:
 
 def where_defined(function: Function, states: np.ndarray) -> np.ndarray:
     """A function's values, with NaN at the states that it refuses, such as those outside the chart."""
-    answers: list[tuple[slice, np.ndarray]] = []
-    pending, refusal = [slice(0, len(states))], None
-    while pending:
-        rows = pending.pop()
+    values = nan_where_refused(function, states)
+    if not np.isfinite(values).any():
         try:
-            answers.append((rows, np.asarray(function(states[rows]), float)))
-        except SingularStateError as error:
-            refusal, middle = refusal or error, (rows.start + rows.stop) // 2
-            pending += [slice(rows.start, middle), slice(middle, rows.stop)] if middle > rows.start else []
-    if not any(np.isfinite(answer).any() for _, answer in answers):
-        raise InputError(
-            f"Nothing on this slice can be drawn; choose another with `at`. {refusal or ''}".strip()
-        )
-    values = np.full((len(states), *answers[0][1].shape[1:]), np.nan)
-    for rows, answer in answers:
-        values[rows] = answer
+            function(states)
+            cause = ""
+        except SingularStateError as refusal:
+            cause = f" {refusal}"
+        raise InputError(f"Nothing on this slice can be drawn; choose another with `at`.{cause}")
     return values

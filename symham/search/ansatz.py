@@ -32,6 +32,9 @@ class Ansatz:
     def in_generators(cls, fields: Fields) -> Self:
         return cls(fields, [Quotient(generator, Counter()) for generator in fields.ring.gens])
 
+    def is_simple(self, letter: int) -> bool:
+        return letter in self._simple
+
     def rates(
         self, exponents: Integers, below: Mapping[Poly, int] = {}, others: Sequence[Rates] = ()
     ) -> Table:
@@ -97,7 +100,9 @@ class Products:
 
     def new_relations(self, table: Table, leads: Integers) -> Iterator[Relation]:
         """Short relations of a table whose columns have these leading monomials, but not the products."""
-        basis = table.null_space()
+        return self._new_among(table.null_space(), table, leads)
+
+    def _new_among(self, basis: Integers, table: Table, leads: Integers) -> Iterator[Relation]:
         for k, column in enumerate(last_columns(basis)):
             basis[k] = sparser(basis[k], basis[:k])
             if leads[column] not in self and (relation := table.relation(basis[k])):

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import sympy as sp
+from sympy.core.function import AppliedUndef
 
 from symham.algebra.calculus import gradients
 from symham.algebra.matrices import Entries, by_row, from_rows, product, transposed
@@ -259,8 +260,9 @@ def _closed_algebra(
 
     Where derivatives keep giving new functions, as those of an arbitrary one do, the last are left without.
     """
-    algebra = Algebra([*coordinates, *functions, *matrix.values()])
-    for _ in range(_DERIVATIVES_ADJOINED):
+    undefined = [*sp.ordered(sp.Tuple(*{*matrix.values()}).atoms(AppliedUndef))]
+    algebra = Algebra([*coordinates, *undefined, *functions, *matrix.values()])
+    for _ in range(1 if undefined else _DERIVATIVES_ADJOINED):
         meanings = algebra.meanings
         rates = product(from_rows(gradients(meanings, coordinates)), matrix)
         algebra = Algebra([*meanings, *functions, *matrix.values(), *rates.values()])

@@ -13,15 +13,18 @@ from symham.algebra.matrices import Entries, by_row, from_rows, product, transpo
 from symham.algebra.normal import factored
 from symham.algebra.numeric import Region, exact
 from symham.algebra.proof import vanishes
-from symham.algebra.quotients import is_arithmetic
+from symham.algebra.quotients import MAX_PRODUCTS, is_arithmetic
 from symham.algebra.ranks import are_independent, generic_rank
 from symham.errors import LimitError
 from symham.search.ansatz import Ansatz, Products
 from symham.search.fields import Fields
 from symham.search.forms import scaled
 from symham.search.gradings import exponents_up_to, monomials
+from symham.search.modular import Integers
+from symham.search.relations import Relation
 
 MAX_MONOMIALS = 75_000
+_MOST_PRODUCTS = 500_000
 
 
 class Embedded(Region, Protocol):
@@ -72,10 +75,8 @@ def held_functions(exprs: Iterable[sp.Expr], z: Sequence[sp.Symbol]) -> list[sp.
         if is_arithmetic(expr) and not (expr.is_Pow and expr.exp < 0):
             yield from (part for argument in expr.args for part in parts(argument))
         elif is_arithmetic(expr):
-            for base in (
-                factor.as_base_exp()[0] if is_arithmetic(factor) else factor
-                for factor in sp.Mul.make_args(factored(expr.base))
-            ):
+            for factor in sp.Mul.make_args(factored(expr.base)[1]):
+                base = factor.base if factor.is_Pow and factor.exp.is_Integer else factor
                 yield from (*parts(base), 1 / base)
         elif isinstance(expr, (sp.sin, sp.cos, sp.tan, sp.cot, sp.sec, sp.csc)):
             yield from (sp.sin(expr.args[0]), sp.cos(expr.args[0]), expr)
@@ -98,21 +99,44 @@ def integrals(
             f"Degree {degree} in {len(letters)} coordinates and functions has over {MAX_MONOMIALS:,} "
             f"monomials, which is the limit. The highest degree here is {highest}."
         )
-    fields, products = Fields.of(matrix, z, letters), Products()
-    algebra, numbers = fields.algebra, monomials(fields, [], 0, 1)[:, fields.numbers]
-    words = [*letters, *(algebra.meanings[i] for i in fields.numbers)]
-    ansatz = Ansatz(fields, [algebra.quotient(word) for word in words])
-    for k in range(1, degree + 1):
-        own = exponents_up_to(len(letters), k)
+    search = _Search(Fields.of(matrix, z, letters), letters)
+    for integral in (integral for k in range(1, degree + 1) for integral in search.of_degree(k)):
+        rates = () if search.is_plain else product(from_rows([gradient(integral, z)]), matrix).values()
+        if not switches(integral) and all(map(vanishes, rates)):
+            yield scaled(integral, z)
+
+
+class _Search:
+    def __init__(self, fields: Fields, letters: Sequence[sp.Expr]) -> None:
+        self._algebra, self._products, self.is_plain = fields.algebra, Products(), fields.algebra.is_plain
+        self._numbers = monomials(fields, [], 0, 1)[:, fields.numbers]
+        self._words = [*letters, *(fields.algebra.meanings[i] for i in fields.numbers)]
+        self._ansatz = Ansatz(fields, [fields.algebra.quotient(word) for word in self._words])
+        # Roots and reciprocals make long numerators, so their powers go only as far as the work allows.
+        self._costly = [
+            not self._ansatz.is_simple(k) and x.func not in (sp.sin, sp.cos) for k, x in enumerate(letters)
+        ]
+        self._ceiling = math.inf
+
+    def of_degree(self, degree: int) -> Iterator[sp.Expr]:
+        try:
+            exponents, relations = self._relations(degree)
+        except LimitError:
+            if not self._ceiling or not any(self._costly):
+                raise
+            self._ceiling = min(self._ceiling, degree) - 1
+            yield from self.of_degree(degree)
+            return
+        for relation in relations:
+            powers = (sp.Mul(*map(pow, self._words, exponents[k].tolist())) for k in relation)
+            yield sp.Add(*map(sp.Mul, map(self._algebra.expression, relation.values()), powers))
+
+    def _relations(self, degree: int) -> tuple[Integers, Iterator[Relation]]:
+        self._algebra.allow(_MOST_PRODUCTS if self._ceiling and any(self._costly) else MAX_PRODUCTS)
+        own, numbers = exponents_up_to(len(self._costly), degree), self._numbers
+        own = own[own[:, self._costly].sum(axis=1) <= self._ceiling]
         exponents = np.hstack([np.repeat(own, len(numbers), axis=0), np.tile(numbers, (len(own), 1))])
-        exponents = ansatz.independent(exponents)
-        leads = exponents[:, : len(letters)]
-        for relation in products.new_relations(ansatz.rates(exponents), leads):
-            terms = (
-                algebra.expression(c) * sp.Mul(*map(pow, words, exponents[i].tolist()))
-                for i, c in relation.items()
-            )
-            integral = scaled(sp.Add(*terms), z)
-            rates = () if algebra.is_plain else product(from_rows([gradient(integral, z)]), matrix).values()
-            if not switches(integral) and all(map(vanishes, rates)):
-                yield integral
+        exponents = self._ansatz.independent(exponents)
+        return exponents, self._products.new_relations(
+            self._ansatz.rates(exponents), exponents[:, : own.shape[1]]
+        )

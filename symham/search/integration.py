@@ -66,12 +66,21 @@ def _integral(integrand: sp.Expr, variable: sp.Symbol) -> sp.Expr | None:
         return integrand * variable
     if size(integrand) > MAX_SIZE // 10:
         return None
-    integral = sp.integrate(integrand, variable, conds="none", meijerg=False, heurisch=False)
+    terms = sp.Add.make_args(integrand)
+    arbitrary = [term for term in terms if term.as_independent(variable)[1].has(AppliedUndef)]
+    if any(
+        term.has(sp.Derivative, sp.Subs) or len(term.as_independent(variable)[1].free_symbols) > 1
+        for term in arbitrary
+    ):
+        return None
+    integral = sp.integrate(
+        integrand - sp.Add(*arbitrary), variable, conds="none", meijerg=False, heurisch=False
+    )
     integral = integral.replace(sp.Piecewise, lambda *branches: branches[0][0])
-    return (
-        None
-        if integral.has(sp.RootSum, sp.I) or not all(f.has(AppliedUndef) for f in integral.atoms(sp.Integral))
-        else integral
+    if integral.has(sp.Integral, sp.RootSum, sp.I):
+        return None
+    return integral + sp.Add(
+        *(c * sp.Integral(f, variable) for c, f in (x.as_independent(variable) for x in arbitrary))
     )
 
 

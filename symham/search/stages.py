@@ -40,6 +40,11 @@ def _stages(matrix: Entries, fields: Fields, thorough: bool) -> Iterator[Iterabl
     polynomials = Polynomials(fields)
     yield _polynomials(polynomials, 1, MAX_TERMS)
     yield _polynomials(polynomials, 2, _FEW_TERMS)
+    yield (
+        f
+        for i, f in enumerate(fields.algebra.meanings)
+        if i not in fields.rates and f.has(*fields.coordinates)
+    )
     elementary = Elementary(darboux := Darboux(fields))
     yield elementary.monomials()
     yield _polynomials(polynomials, 4, _SOME_TERMS)

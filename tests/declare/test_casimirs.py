@@ -163,7 +163,7 @@ def test_the_clock_never_changes_a_simulation(monkeypatch):
     monkeypatch.setattr(search, "SECONDS", 0.001)
     body = sh.catalog.rigid_body()
     dynamics = sh.exact(sh.PoissonSystem(body.system.coordinates, 3 * body.system.bracket), body.hamiltonian)
-    monkeypatch.setattr("symham.declare.system.constants", lambda *_: (x for _ in itertools.count()))
+    monkeypatch.setattr("symham.declare.casimirs.constants", lambda *_: (x for _ in itertools.count()))
     assert dynamics.simulate([1, 2, 3], [0, 1], conserve=False).shape == (2, 3)
     with pytest.raises(sh.LimitError, match="took over"):
         dynamics.simulate([1, 2, 3], [0, 1])
