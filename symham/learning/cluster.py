@@ -36,26 +36,12 @@ def fit_on_cluster(problem: Problem, z: Any, zdot: Any, weights: Any, structure:
             f'Dask arrays are fitted by the "lowrank" method. For {problem.method!r}, compute them first.'
         )
     scattered = Scattered.checked(problem.blank, z, zdot, weights)
-    fitted, aside = learned(replace(problem, method="lowrank"), scattered, structure)
+    fitted, aside = learned(problem, scattered, structure)
     assert fitted.training is not None
     kept = fitted.training.evidence
     training = replace(fitted.training, evidence=kept.at_most(_KEPT_SAMPLES), reduction=fitted.factor)
-    found = dask.compute(
-        *[
-            dask.delayed(aside.rows_in)(problem.blank, *given[1:3])
-            for given in scattered.given
-            if aside.groups
-        ]
-    )
-    outliers = np.concatenate(
-        [
-            np.empty(0, np.intp),
-            *(rows + given[0] for rows, given in zip(found, scattered.given, strict=False)),
-        ]
-    )
-    return Fitted.of(fitted, replace(fitted.report, count=kept.count), training).numbered(
-        outliers, scattered.rows
-    )
+    fitted = Fitted.of(fitted, replace(fitted.report, count=kept.count), training)
+    return fitted.numbered(scattered.rows_of(aside, problem.blank), scattered.rows)
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,6 +94,12 @@ class Scattered(Evidence):
             [x[0] for x in pairs], self.given, self.rows, *(x[1] for x in pairs)
         )
         return kept, first.joined(*others)
+
+    def rows_of(self, samples: Samples, blank: Field) -> Indices:
+        """The rows of users' arrays that hold some samples."""
+        given = self.given if samples.groups else []
+        found = [dask.delayed(samples.rows_in)(blank, z, zdot) + first for first, z, zdot, *_ in given]
+        return np.concatenate([np.empty(0, np.intp), *dask.compute(*found)])
 
     @property
     def noise_share(self) -> float:

@@ -21,7 +21,7 @@ from symham.solvers.sources import spread_choice
 _WORK = 8e10  # Floating-point operations: a few seconds.
 _FIRST_SAMPLES, _FIRST_ROWS, _MOST_SAMPLES, _MOST_ROWS = 2000, 8000, 64_000, 400_000
 _MOST_SWEEPS = 12
-_FEW_ROWS = 300
+_FEW_ROWS = 200
 _WINDOWS = 3
 
 

@@ -27,9 +27,12 @@ from symham.learning.knobs import Knobs, has_unknowns
 from symham.learning.neighbours import MOST_SEPARATE
 from symham.learning.noise import calibrated, roughly_screened
 from symham.learning.problem import Problem
-from symham.learning.ridge import MOST_EXACT_ROWS, bounded, dense_shift
+from symham.learning.ridge import dense_shift, with_truncated_shift
+from symham.learning.ripples import knobs_for_ripples
 from symham.learning.tuning import Tuned, tuned, widened
 from symham.runtime.threads import serial_blas
+from symham.solvers.lowrank import Reduction
+from symham.solvers.methods import AFFORDABLE, MOST_EXACT_ROWS, STREAMED
 from symham.solvers.observations import Gram, RidgeError
 
 _ROUNDS = 2  # Of weighing the components and estimating the constants, before the final search.
@@ -50,7 +53,6 @@ class Settings:
         shift: Ridge times N.
         search: The last search's outcome, if there was one.
         known: Which constants the data determine.
-        bounded: Whether the solve had fewer pivots than the kernel's rank.
     """
 
     dynamics: Field
@@ -58,21 +60,19 @@ class Settings:
     shift: float = 0.0
     search: Tuned | None = None
     known: Identifiability = Identifiability()  # noqa: RUF009  # It is frozen.
-    bounded: bool = False
 
 
 @serial_blas()
 def learned(problem: Problem, samples: Any, structure: bool = False) -> tuple[Fitted, Samples]:
-    """The fit to velocities, here or on a cluster, and its outliers. It may choose the kernel's structure."""
+    """The fit, and its outliers. If ``structure``, it may choose the kernel."""
     if not samples.groups:
         raise InputError("There are no samples to fit.")
     request = _request(problem, samples, structure)
-    samples, strays = (
-        samples.parted(Samples.misplaced) if request else (samples, samples.at_most(1).take(slice(0)))
-    )
-    settings, samples, aside = _tuned(problem, samples, request)
-    settings, step = _solved_in_bounds(problem, settings, samples, request)
-    return checked(problem, settings, samples, step, request=request), aside.joined(strays)
+    samples, strays = samples.parted(Samples.misplaced) if request else (samples, _none_of(samples))
+    settings = _with_kernel(problem, samples, request)
+    settings, samples, outliers = _with_noise(problem, settings, samples, request)
+    step = with_truncated_shift(solved(_with_solver(problem, samples), settings, samples))
+    return checked(problem, settings, samples, step, request=request), outliers.joined(strays)
 
 
 def first_settings(problem: Problem, evidence: Evidence) -> Settings:
@@ -138,7 +138,7 @@ def checked(
         settings = examined(problem, replace(settings, dynamics=dynamics), evidence)
     ridge = problem.ridge_for(evidence.count) or (step.shift or settings.shift) / evidence.count or None
     report = reported(step, evidence, ridge, problem.estimated, settings.known.undetermined)
-    training = Training(evidence, step.solution.factor if settings.bounded else None, request)
+    training = Training(evidence, inexact(step), request)
     fitted = Fitted.of(dynamics, report, training)
     if request:
         found = Findings(np.zeros(dynamics.system.dimension), ())
@@ -148,6 +148,11 @@ def checked(
     if step.doubt:
         fitted = replace(fitted, report=replace(fitted.report, doubts=(step.doubt, *fitted.report.doubts)))
     return announced(fitted).keeping(step.solution.factor)
+
+
+def inexact(step: Step) -> Reduction | None:
+    """The sums of a solve whose rank was bounded. They must be kept, since no exact solver repeats them."""
+    return factor if isinstance(factor := step.solution.factor, Reduction) and factor.leeway else None
 
 
 def announced(fitted: Fitted) -> Fitted:
@@ -181,63 +186,94 @@ def reported(
 
 
 def _request(problem: Problem, evidence: Evidence, structure: bool = False) -> Request:
+    """What is left to the fit to choose."""
     blank = problem.blank
     structure = structure and problem.ridge is None and len(blank.system.chart.embedding) <= MOST_SEPARATE
     open_kernel = blank.kernel if has_unknowns(blank) and not structure else None
     return Request(structure, open_kernel, problem.ridge is None, evidence.count)
 
 
-def _tuned(problem: Problem, samples: Any, request: Request) -> tuple[Settings, Any, Samples]:
-    """The settings, the samples with their noise model, and the outliers."""
+def _none_of(samples: Any) -> Samples:
+    return samples.at_most(1).take(slice(0))
+
+
+def _with_solver(problem: Problem, samples: Evidence) -> Problem:
+    if problem.method != "auto":
+        return problem
+    exact, affordable = ("auto", AFFORDABLE) if isinstance(samples, Samples) else ("lowrank", STREAMED)
+    return replace(problem, method=exact if problem.ridge else affordable)
+
+
+def _with_kernel(problem: Problem, samples: Any, request: Request) -> Settings:
+    """The kernel with a number for every setting, and the constants roughly right."""
     settings = first_settings(problem, samples)
-    if not request and not problem.estimated:
-        return settings, samples, samples.at_most(1).take(slice(0))
-    some = samples.at_most(_TUNING_GROUPS)
     if shift := problem.shift_for(samples):  # As the ratio of noise to signal, it holds for any sample.
         problem = replace(problem, ridge=lambda count: shift / count)
     if problem.estimated or request.kernel:
-        settings = _searched(problem, settings, some, request)
-    if request.structure:
-        settings = _with_chosen_kernel(problem, settings, samples)
+        settings = _searched(problem, settings, samples.at_most(_TUNING_GROUPS), request)
+    return _with_chosen_kernel(problem, settings, samples) if request.structure else settings
+
+
+def _with_noise(
+    problem: Problem, settings: Settings, samples: Any, request: Request
+) -> tuple[Settings, Any, Samples]:
+    """The settings with their shift, the samples with their noise model, and the outliers."""
     if not request:
-        return settings, samples, some.take(slice(0))
+        return settings, samples, _none_of(samples)
     free = settings.known.free(problem.estimated)
-    calibration = calibrated(settings.dynamics, samples, free)
-    settings = replace(settings, shift=shift or calibration.shift)
-    kept, aside = calibration.samples, calibration.aside
-    if shift:
+    found = calibrated(settings.dynamics, samples, free)
+    kept, outliers = found.samples, found.aside
+    if request.ridge:
+        settings = replace(settings, shift=found.shift)
+    else:
         kept = replace(kept, noise=Noise(), steadiness=None)
-    if kept.groups + aside.groups < samples.groups or not isinstance(samples, Samples):
+    if kept.groups + outliers.groups < samples.groups or not isinstance(samples, Samples):
         pilot = _roughly(problem, settings, kept).dynamics
-        kept, aside = samples.parted(
-            partial(Samples.unlike, pilot=pilot, noise=kept.noise, gross=calibration.crowded)
+        kept, outliers = samples.parted(
+            partial(Samples.unlike, pilot=pilot, noise=kept.noise, gross=found.crowded)
         )
     if (
-        calibration.crowded
-        and not shift
+        request.ridge
+        and found.crowded
         and (source := kept.source(settings.dynamics, free)).rows <= MOST_EXACT_ROWS
     ):
         settings = replace(settings, shift=dense_shift(source, settings.dynamics.loops, settings.shift))
-    return settings, kept, aside
+    return settings, kept, outliers
 
 
 def _searched(problem: Problem, settings: Settings, given: Samples, request: Request) -> Settings:
     """Tune the settings that are open and estimate the constants, in turn with a rough noise model."""
-    reweighs = problem.ridge is None and not problem.blank.system.declares_metric
-    samples = roughly_screened(settings.dynamics, given, False, reweighs) if request else given
+    reweighs = request.ridge and not problem.blank.system.declares_metric
+    first = samples = roughly_screened(settings.dynamics, given, False, reweighs) if request else given
     if problem.estimated:
-        held = replace(settings, known=Identifiability(held=frozenset(problem.estimated)))
-        settings = guessed(problem, examined(problem, guessed(problem, held, samples), samples), samples)
-    for _ in range(_ROUNDS):
+        settings = guessed(
+            problem, examined(problem, guessed(problem, _held(problem, settings), samples), samples), samples
+        )
+    for round_ in range(_ROUNDS):
         # New estimates can change all that is left to the kernel, and new weights only a little.
         settings = retuned(
             problem, replace(settings, search=None) if problem.estimated else settings, samples
         )
         if problem.estimated:
             settings = _roughly(problem, settings, samples)
+        if request.kernel and not round_:
+            settings = _with_ripples(problem, settings, first)
         if request:
             samples = roughly_screened(settings.dynamics, given, True, reweighs)
     return retuned(problem, settings, samples, widely=True) if request.kernel else settings
+
+
+def _with_ripples(problem: Problem, settings: Settings, samples: Samples) -> Settings:
+    """Search again from short scales for single features, if the residuals show some."""
+    some = samples.at_most(_SPREAD_GROUPS)
+    if (
+        settings.search is None
+        or (knobs := knobs_for_ripples(settings.dynamics, settings.knobs, some)) is None
+    ):
+        return settings
+    search = replace(settings.search, position=knobs.start, score=np.inf, level=-4.0)
+    other = retuned(problem, replace(settings, knobs=knobs, search=search), samples)
+    return min(settings, other, key=lambda each: np.linalg.norm(some.residuals(each.dynamics)))
 
 
 def _with_chosen_kernel(problem: Problem, settings: Settings, samples: Evidence) -> Settings:
@@ -245,35 +281,20 @@ def _with_chosen_kernel(problem: Problem, settings: Settings, samples: Evidence)
     if not problem.estimated:
         settings = examined(problem, settings, samples.at_most(_SPREAD_GROUPS))
     kernel = chosen_kernel(settings.dynamics, samples, settings.known.free(problem.estimated))
-    dynamics = without_kernel_part(replace(settings.dynamics, kernel=kernel))
+    settings = replace(settings, dynamics=without_kernel_part(replace(settings.dynamics, kernel=kernel)))
     if not problem.estimated:
-        return replace(settings, dynamics=dynamics)
-    # The derivative of the field in a constant of the bracket needs h.
-    calibration = calibrated(
-        replace(settings.dynamics, kernel=kernel, expansions=dynamics.expansions), samples, ()
-    )
-    held = replace(
-        settings,
-        dynamics=dynamics,
-        shift=calibration.shift,
-        known=Identifiability(held=frozenset(problem.estimated)),
-    )
-    return replace(_roughly(problem, held, calibration.samples), known=settings.known)
+        return settings
+    found = calibrated(
+        settings.dynamics, samples, ()
+    )  # The field's derivative in a bracket's constant needs h.
+    held = _held(problem, replace(settings, shift=found.shift))
+    return replace(_roughly(problem, held, found.samples), known=settings.known)
+
+
+def _held(problem: Problem, settings: Settings) -> Settings:
+    return replace(settings, known=Identifiability(held=frozenset(problem.estimated)))
 
 
 def _roughly(problem: Problem, settings: Settings, samples: Evidence) -> Settings:
     some = samples.at_most(_ROUGH_GROUPS)
-    return replace(settings, dynamics=solved(replace(problem, method="auto"), settings, some).result())
-
-
-def _solved_in_bounds(
-    problem: Problem, settings: Settings, samples: Evidence, request: Request
-) -> tuple[Settings, Step]:
-    """Where the ridge is the fit's own choice, so is the rank, and very many samples stay affordable."""
-    dynamics, large = settings.dynamics, samples.groups * settings.dynamics.system.dimension > MOST_EXACT_ROWS
-    is_free = request.ridge and dynamics.kernel and problem.method == "auto" and not problem.estimated
-    if not is_free or not large or (source := samples.source(dynamics)).rows <= MOST_EXACT_ROWS:
-        return settings, solved(problem, settings, samples)
-    reduction, shift = bounded(source, dynamics.loops, settings.shift)
-    settings = replace(settings, shift=shift or settings.shift, bounded=shift is not None)
-    return settings, Step(dynamics, (), reduction.solution(settings.shift))
+    return replace(settings, dynamics=solved(replace(problem, method=AFFORDABLE), settings, some).result())

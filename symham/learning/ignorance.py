@@ -38,7 +38,7 @@ class Ignorance:
         self._sizes = np.sqrt(np.mean(learned**2, axis=0))
 
     def of_field(self, states: Array) -> Array:
-        """(n, d). Beyond the samples, the field may change by its own size over each half-width."""
+        """(n, d)."""
         return self._unresolved**2 + (self._gaps(states)[:, None] * self._sizes) ** 2
 
     def of_energy(self, states: Array, origins: Array) -> Array:
@@ -57,11 +57,14 @@ class Ignorance:
         return variances * model.hamiltonian(self._states).var()
 
     def _gaps(self, states: Array) -> Array:
-        """How far each state lies beyond the reach of its nearest sample, in half-widths."""
+        """By what share the field may have changed beyond the reach of each state's nearest sample.
+
+        It is taken to grow no faster than a fourth power of the distance, in half-widths.
+        """
         if not self._has_gaps or not len(states):
             return np.zeros(len(states))
         distances, nearest = self._tree.query(self._points(states), eps=0.5)
-        return np.clip(distances - self._reaches[nearest], 0, _FURTHEST)
+        return ((1 + np.clip(distances - self._reaches[nearest], 0, _FURTHEST)) ** 4 - 1) / 2
 
     def _points(self, states: Array) -> Array:
         return Frames(self._seer, states).points(0) / self._widths

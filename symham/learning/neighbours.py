@@ -11,6 +11,7 @@ from scipy.special import bdtrc
 
 from symham.runtime.functionals import Array, Indices
 
+CLEAR = 6.0  # Standard deviations of agreement that chance does not reach.
 MOST_SEPARATE = 24  # With more coordinates, they are only looked at together.
 _MOST_PAIRED = 8
 _NEAREST, _MOST_QUERIES = 9, 2000

@@ -12,11 +12,13 @@ from symham.runtime.functionals import Array, Indices
 FAR = 5.0  # Standard deviations.
 _SUSPICIOUS = 3.5
 _FEWEST = 12  # Samples, below which none can be called the odd one.
-_NEGLIGIBLE = 0.01  # Of a component's usual size. Exact data have no noise to measure a residual against.
-_GROSS, _WILD = 0.5, 2.0  # Likewise: errors that a rough fit shows, and that no fit would make.
+# Exact data have no noise to measure a residual against. So an outlier must pass many times the usual
+# residual, or a share of the component's usual size. The second pair is for a fit that is only rough.
+_NEGLIGIBLE, _GROSS = (1000.0, 0.01), (25.0, 0.5)
+_ROUNDING, _WILD = 1e-5, 2.0  # Shares too: what is never an error, and what no fit would leave.
 _STEEPEST = 30.0  # The most by which a fit falls short.
 _STRANDED = 10.0  # Times the range of most states.
-_FAINT = 2e-3  # Likewise: noise that is not worth a model of its own.
+_FAINT = 2e-3  # Of that size: noise that is not worth a model of its own.
 _KNEES = 4.0 ** np.arange(-3, 11)
 _WORTH_A_KNEE = 18.0
 _MOST_SAMPLES = 5000
@@ -106,14 +108,20 @@ def outlying(
         return aside
     usual = _usual(observed, 0.9)
     usual = np.maximum(usual, 1e-7 * usual.max())  # One that is zero but for rounding has no size of its own.
-    floors = (_GROSS if gross else _NEGLIGIBLE) * usual
+    factor, share = _GROSS if gross else _NEGLIGIBLE
+    floors = np.clip(factor * _usual(residuals, 0.8), _ROUNDING * usual, share * usual)
     sizes, fitted = standardised(residuals, floors), observed - residuals
     crowded = peeling and np.count_nonzero(sizes > _SUSPICIOUS) > 4 + 0.005 * sizes.size
     # A scale from few samples may be too small.
     bar = (_SUSPICIOUS if crowded else FAR) * (1 + 10 / len(states))
     # A smooth fit falls short of a peak or a singularity, though it shows that the speed there is unusual.
     short = (observed * fitted > 0) & (np.abs(observed) < _STEEPEST * np.abs(fitted))
-    sizes_alone = sizes * ~(short & (np.abs(fitted) > 2 * usual))
+    sizes_alone = sizes.copy()
+    for row, c in np.argwhere(short & (np.abs(fitted) > 2 * usual) & (sizes > bar))[: _MOST_SAMPLES // 10]:
+        alike = np.argpartition(np.abs(fitted[:, c] - fitted[row, c]), _FEWEST // 2)[: _FEWEST // 2 + 1]
+        sizes_alone[row, c] *= (
+            sizes[row, c] > _STEEPEST * (typical := np.median(sizes[alike, c])) or typical < 2
+        )
     suspects = np.flatnonzero((sizes_alone > bar).any(axis=1))
     rows, components = np.nonzero(
         sizes_alone[suspects] > bar * (widened(suspects) if widened and len(suspects) else 1)

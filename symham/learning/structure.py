@@ -103,12 +103,20 @@ class Search:
             self.attempt(new=[Piece.polynomial(everything, 2)])
         self._shapes = SHAPES[:1]
         self.sweep()
-        self._shapes = SHAPES
         self.polished.clear()
+        self._shapes = SHAPES
+
+    def _glance(self) -> None:
+        """One smooth piece on each group that asks for any, before any one group gets all the attention."""
+        for group in self._groups():
+            if not self._is_exact(group) and (found := self._agreement(group))[0] > 2 * _AGREEMENT:
+                self.attempt(new=[Piece.radial(group, np.clip(round(found[1]), 0, 1))])
 
     def sweep(self) -> bool:
         """Try every kind of move, and tell whether any was made."""
         before = set(self.variances)
+        if self._shapes == SHAPES and not self.polished:
+            self._glance()
         self._prune()
         for group in self._groups():
             while self._extended(group):
@@ -142,6 +150,9 @@ class Search:
             return piece
         while True:
             piece, arrived = self._descended(piece)
+            # A trend of its own lets a short scale serve the ripple alone.
+            if regrouping and piece.power < 0 and self.attempt(new=[Piece.polynomial(piece.group, 2)]) > 0:
+                continue
             variations = self._variations(piece, regrouping)
             others = next(filter(None, (self._varied([piece], *variation) for variation in variations)), [])
             if len(others) > 1:
@@ -162,16 +173,12 @@ class Search:
     def _merge(self, group: Group) -> None:
         """Several scales on the same variables may be one rough piece."""
         own = [piece for piece in self.variances if piece.group == group]
-        if (
-            len(own) > 1
-            and (radial := [piece for piece in own if not piece.degree])
-            and not self._is_exact(group)
-        ):
-            power = min(max(piece.power for piece in radial) + 1, 2)
-            for shape in (Matern52, Matern32):
-                if new := self._varied(own, [replace(Piece.radial(group, power), shape=shape)], 0):
-                    self.polish(new[0])
-                    return
+        if len(radial := [piece for piece in own if not piece.degree]) > 1 and not self._is_exact(group):
+            rough = replace(
+                Piece.radial(group, min(max(piece.power for piece in radial) + 1, 2)), shape=Matern52
+            )
+            for piece in self._varied(own, [rough], 0):
+                self.polish(piece)
 
     def _variations(self, piece: Piece, regrouping: bool) -> Iterator[tuple[list[Piece], float]]:
         group, exact = piece.group, self._is_exact(piece.group)
@@ -224,10 +231,16 @@ class Search:
         own = [piece for piece in self.variances if piece.group == group]
         if any(self.polish(piece) != piece for piece in own):
             return True
-        power = min(round(self._agreement(group)[1]), 1)
+        score, power = self._agreement(group)
         polynomials = [] if own else [Piece.polynomial(group, degree) for degree in (2, 4, 3)]
-        for piece in (*polynomials[:2], Piece.radial(group, power), *polynomials[2:]):
-            if self.attempt(new=[piece]) > 0:
+        # A lone peak is narrower than the cells on which its samples agree best.
+        powers = min(round(power), 1) - np.array(
+            [0, 1.5, 3] if score > 1.5 * _AGREEMENT and len(group) < 3 else [0]
+        )
+        for piece in (*polynomials[:2], *(Piece.radial(group, x) for x in powers), *polynomials[2:]):
+            if (gain := self.attempt(new=[piece])) > 0:
+                if gain > self.panel.count:  # Pieces that stood in for this one would slow its polishing.
+                    self._prune()
                 self.polish(piece)
                 return True
         return False

@@ -10,13 +10,14 @@ from symham.kernels import Gaussian
 from symham.learning.estimation import Step, settled
 from symham.learning.evidence import Noise, Samples
 from symham.learning.fitted import Fitted, Request, Training
-from symham.learning.fitting import learned, reported
+from symham.learning.fitting import inexact, learned, reported
 from symham.learning.posterior import Posterior
 from symham.learning.problem import Problem
 from symham.learning.screening import FAR
 from symham.runtime.threads import serial_blas
 from symham.solvers.dense import refined
 from symham.solvers.lowrank import Reduction
+from symham.solvers.methods import AFFORDABLE
 from symham.solvers.observations import Gram
 from symham.solvers.solution import Solution
 
@@ -88,9 +89,8 @@ def _with_same_settings(model: Fitted, old: Samples, new: Samples, training: Tra
             + " Fit all the data again."
         )
     else:
-        step = settled(
-            model, samples, model.free, shift, "iterative" if report.method == "iterative" else "auto"
-        )
+        method = "iterative" if report.method == "iterative" else AFFORDABLE if training.reduction else "auto"
+        step = settled(model, samples, model.free, shift, method)
     renewed = replace(
         reported(step, samples, report.ridge, tuple(report.parameter_errors), model.undetermined),
         count=report.count and count,
@@ -98,7 +98,9 @@ def _with_same_settings(model: Fitted, old: Samples, new: Samples, training: Tra
         doubts=report.doubts,
         unresolved=report.unresolved,
     )
-    training = replace(training, evidence=samples, reduction=training.reduction and step.solution.factor)
+    training = replace(
+        training, evidence=samples, reduction=step.solution.factor if report.count else inexact(step)
+    )
     return Fitted.of(step.result(), renewed, training).keeping(step.solution.factor)
 
 
@@ -106,11 +108,10 @@ def _extended(model: Fitted, samples: Samples, new: Samples, shift: float) -> So
     """The solution for all samples from the factor for the old ones, if that can be done."""
     factor = model.factor
     if isinstance(factor, Reduction):
-        bounded = model.training and model.training.reduction and not model.report.count
-        reduction = Reduction(
-            factor.basis, factor.moments + new.source(model).streamed(model.loops, factor.basis).moments
+        reduction = replace(
+            factor, moments=factor.moments + new.source(model).streamed(model.loops, factor.basis).moments
         )
-        return reduction.solution(shift) if bounded or reduction.covers(shift, _SLACK) else None
+        return reduction.solution(shift) if reduction.covers(shift, _SLACK) else None
     if factor is None or new.groups > _MOST_NEW * (old := samples.groups - new.groups):
         return None
     gram = Gram(samples.observations(model), model.loops)

@@ -30,10 +30,15 @@ _MOST_PASSES = 8
 
 @dataclass(frozen=True, eq=False)
 class Reduction:
-    """All that a low-rank model needs of its data."""
+    """All that a low-rank model needs of its data.
+
+    Attributes:
+        leeway: The trace that the basis may miss in any case, in shifts. With none it gives the estimator.
+    """
 
     basis: Basis
     moments: Moments
+    leeway: float = 0.0
 
     def solution(self, shift: float) -> Solution:
         moments = self.moments
@@ -50,12 +55,14 @@ class Reduction:
         exact = (
             least_objective(problem.normal, moments.squares) <= (TOLERANCE / 4) ** 2 * moments.squares[-1, -1]
         )
-        return exact or moments.remaining <= slack * max(allowance(problem), 4 * ROUNDING * moments.trace)
+        return exact or moments.remaining <= slack * max(
+            allowance(problem, self.leeway), 4 * ROUNDING * moments.trace
+        )
 
 
-def allowance(problem: Regularised) -> float:
+def allowance(problem: Regularised, leeway: float) -> float:
     """How much of the trace may remain. Error bars need it below the shift, however small the residual."""
-    return problem.shift * min(TOLERANCE / max(problem.misfit(), 1e-12), 0.1)
+    return problem.shift * (leeway or min(TOLERANCE / max(problem.misfit(), 1e-12), 0.1))
 
 
 def most_rank() -> float:
@@ -76,7 +83,7 @@ def by_lowrank(source: Source, loops: Sequence[PairLoops], shift: float) -> Redu
 
 
 def lowrank(
-    source: Source, loops: Sequence[PairLoops], shift: float, budget: float = MAX_RANK
+    source: Source, loops: Sequence[PairLoops], shift: float, budget: float = MAX_RANK, leeway: float = 0.0
 ) -> Reduction | None:
     """The reduced problem, or ``None`` as soon as its rank looks set to pass ``budget``."""
     size = min(max(_SMALLEST_SAMPLE, source.size // 50), 20_000)
@@ -84,26 +91,38 @@ def lowrank(
         observations, share = source.sample(size / source.size if 2 * size < source.size else 1)
         factorisation = Factorisation(Gram(observations, loops))
         most = budget if share == 1 else min(budget, size / _ATOMS_PER_PIVOT)
-        target = _grown(factorisation, shift * share, 1 if share == 1 else _MARGIN, most, budget)
+        target = _grown(factorisation, shift * share, 1 if share == 1 else _MARGIN, most, budget, leeway)
         if target is not None:
             break
-        if share == 1 or (needed := min(factorisation.forecast(shift * share * 1e-3), source.size)) > budget:
+        if (
+            share == 1
+            or (needed := min(factorisation.forecast(shift * share * (leeway or 1e-2) / 10), source.size))
+            > budget
+        ):
             return None
         size = max(2 * size, int(1.5 * _ATOMS_PER_PIVOT * needed))
     if share == 1:
-        return Reduction(Basis.of(factorisation.parts), factorisation.moments())
-    return _streamed(source, factorisation, shift, share, target)
+        return Reduction(Basis.of(factorisation.parts), factorisation.moments(), leeway)
+    return _streamed(source, factorisation, shift, share, target, leeway)
+
+
+def truncated(source: Source, loops: Sequence[PairLoops], rank: float) -> Reduction:
+    """The problem on so many pivots, whatever they miss."""
+    factorisation = Factorisation(Gram(source.sample(_ATOMS_PER_PIVOT * rank / source.size)[0], loops))
+    while not factorisation.exhausted and factorisation.rank < rank:
+        factorisation.step()
+    return Reduction(basis := Basis.of(factorisation.parts), source.streamed(loops, basis).moments, np.inf)
 
 
 def _grown(
-    factorisation: Factorisation, shift: float, margin: float, most: float, budget: float
+    factorisation: Factorisation, shift: float, margin: float, most: float, budget: float, leeway: float
 ) -> float | None:
     """Add pivots until little enough remains. Returns that allowance, or ``None`` on passing the limits."""
-    target = margin * shift * 1e-2
+    target = margin * shift * (leeway or 1e-2)
     with progress("Choosing pivots") as bar:
         while not factorisation.exhausted:
             if factorisation.remaining <= target:
-                target = margin * allowance(factorisation.moments().regularised(shift))
+                target = margin * allowance(factorisation.moments().regularised(shift), leeway)
                 if factorisation.remaining <= target:
                     break
             hopeless = budget < len(factorisation.gram) and factorisation.forecast(target) > budget
@@ -115,15 +134,15 @@ def _grown(
 
 
 def _streamed(
-    source: Source, factorisation: Factorisation, shift: float, share: float, target: float
+    source: Source, factorisation: Factorisation, shift: float, share: float, target: float, leeway: float
 ) -> Reduction:
     """Pass over all rows. While the pivots miss too much, choose again with the worst rows in the sample."""
     parts, basis = factorisation.parts, Basis.of(factorisation.parts)
     for _ in range(_MOST_PASSES):
         outcome = source.streamed(factorisation.gram.loops, basis)
-        if (reduction := Reduction(basis, outcome.moments)).covers(shift):
+        if (reduction := Reduction(basis, outcome.moments, leeway)).covers(shift):
             return reduction
-        target = min(target, _MARGIN * share * allowance(outcome.moments.regularised(shift))) / 2
+        target = min(target, _MARGIN * share * allowance(outcome.moments.regularised(shift), leeway)) / 2
         parts = _with_worst(parts, outcome, share, target)
         basis = Basis.of(parts)
     raise NumericalError(

@@ -1,20 +1,28 @@
 """The choice of a solver."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 
-from symham.errors import InputError, LimitError
+from symham.errors import InputError, LimitError, NumericalError
 from symham.runtime.functionals import PairLoops
 from symham.solvers.blas import FLOPS
 from symham.solvers.dense import dense, dense_cost, factoring_cost, precision, require_room
 from symham.solvers.iterative import iterative
-from symham.solvers.lowrank import by_lowrank, lowrank, most_rank
+from symham.solvers.lowrank import by_lowrank, lowrank, most_rank, truncated
 from symham.solvers.observations import Gram
 from symham.solvers.solution import Solution
 from symham.solvers.sources import Source
 
 METHODS = ("auto", "dense", "lowrank", "iterative")
+
+# For a fit that chose its own ridge, and may as well choose its rank where the noise hides the difference.
+# If no affordable rank will do, the first still tries the estimator. The second never gathers all rows.
+AFFORDABLE, STREAMED = "affordable", "streamed"
+MOST_EXACT_ROWS = 25_000
+_ALWAYS_EXACT, _SMALL_RANK, _LEEWAY = 4000, 400, 4.0
+_WORK, _RANKS = 4e11, (1000, 4000)  # Atoms times squared rank, and the bounds on that rank.
 
 MAX_ITERATIVE_PAIRS = 1e11  # A step then takes about a minute.
 _ALWAYS_DENSE = 950  # Atoms.
@@ -31,9 +39,11 @@ def checked_method(method: str) -> str:
 
 
 def solve(source: Source, loops: Sequence[PairLoops], shift: float, method: str) -> Solution:
-    """Minimise |residual|^2 + shift |h|^2. Every method reaches the same minimiser, or raises."""
+    """Minimise |residual|^2 + shift |h|^2. Each of the `METHODS` reaches the same minimiser, or raises."""
     if method == "lowrank" or not loops:
         return by_lowrank(source, loops, shift).solution(shift)
+    if method in (AFFORDABLE, STREAMED):
+        return _affordable(source, loops, shift, gathers=method == AFFORDABLE)
     if method == "auto":
         return _fastest(source, loops, shift)
     probe, share = _probe(source, loops)
@@ -48,6 +58,19 @@ def solve(source: Source, loops: Sequence[PairLoops], shift: float, method: str)
     solution = iterative(_whole(source, loops), shift)
     assert solution is not None
     return solution
+
+
+def _affordable(source: Source, loops: Sequence[PairLoops], shift: float, gathers: bool) -> Solution:
+    rank, exact = (
+        float(np.clip(np.sqrt(_WORK / source.size), *_RANKS)),
+        gathers and source.rows <= MOST_EXACT_ROWS,
+    )
+    if not gathers or source.rows > _ALWAYS_EXACT:
+        for budget, leeway in ((_SMALL_RANK, 0.0), (min(rank, source.rows / 4) if exact else rank, _LEEWAY)):
+            with suppress(NumericalError):
+                if reduction := lowrank(source, loops, shift, budget, leeway):
+                    return reduction.solution(shift)
+    return _fastest(source, loops, shift) if exact else truncated(source, loops, rank).solution(shift)
 
 
 def _fastest(source: Source, loops: Sequence[PairLoops], shift: float) -> Solution:
