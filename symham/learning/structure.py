@@ -25,6 +25,7 @@ TRIAL_WORK = 2e9  # Rows times squared rank, for one piece.
 # In units of the score, which is minus twice the log likelihood.
 _PRICE_OF_POLYNOMIAL, _PRICE_OF_RADIAL, _PRICE_OF_SCALE, _INDIFFERENCE = 5.0, 8.0, 5.0, 0.7
 _PROMISING, _LONGEST_WALK = 15.0, 3
+_DECISIVE = 100.0  # A gain after which other pieces may be idle, and would slow every trial.
 _FEW = 100  # Samples.
 _AGREEMENT = 3.0  # Standard deviations.
 _EXACT = 1e-12  # A relative variance of the noise at which only rounding errors are left.
@@ -165,6 +166,8 @@ class Search:
     def _varied(self, old: list[Piece], new: list[Piece], price: float) -> list[Piece]:
         """The pieces that took the old ones' place, if any did. Another shape has another best scale."""
         if (gain := self.attempt(old, new, price)) > 0:
+            if gain > _DECISIVE:
+                self._prune(but=new)
             return new
         rescaled = gain > -_PROMISING and new[0].shape is not old[0].shape and not new[0].degree
         trials = ([new[0].stretched(octaves)] for octaves in (1, -1) if rescaled)
@@ -239,8 +242,8 @@ class Search:
         )
         for piece in (*polynomials[:2], *(Piece.radial(group, x) for x in powers), *polynomials[2:]):
             if (gain := self.attempt(new=[piece])) > 0:
-                if gain > self.panel.count:  # Pieces that stood in for this one would slow its polishing.
-                    self._prune()
+                if gain > _DECISIVE:
+                    self._prune(but=[piece])
                 self.polish(piece)
                 return True
         return False
@@ -268,9 +271,11 @@ class Search:
             commuting += [variable] * symbols.isdisjoint(moved)
         yield from filter(None, [tuple(sorted(set(every) - set(commuting))), tuple(sorted(commuting)), every])
 
-    def _prune(self) -> None:
+    def _prune(self, but: Sequence[Piece] = ()) -> None:
         for block in list(self.blocks.values()):
             for k in np.argsort(block.weighing.freedoms[: len(block.pieces)]):
+                if block.pieces[k] in but:
+                    continue
                 if (len(block.pieces) > 1 and self.left > 0) or block.weighing.freedoms[k] < 1:
                     self.attempt(old=[block.pieces[k]], price=-_INDIFFERENCE)
 
