@@ -47,6 +47,15 @@ def guard_module(equation: Equation) -> ModuleType:
 
 
 @lru_cache(maxsize=128)
+def impulse_module(equation: Equation) -> ModuleType:
+    terms, kicks = derivation.impulse_routines(equation)
+    base, size = dynamics_module(equation.form).__name__, equation.form.chart.dimension + 1
+    return load_module(
+        "impulses", render("impulses.py.jinja", base=base, terms=terms, kicks=kicks, size=size)
+    )
+
+
+@lru_cache(maxsize=128)
 def taylor_module(equation: Equation) -> ModuleType | None:
     """The Taylor steps, unless Runge-Kutta steps are cheaper or some operation has no recurrence."""
     form = equation.form

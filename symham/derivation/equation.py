@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Literal, TypeAlias
 
 import sympy as sp
@@ -11,6 +11,7 @@ from sympy.core.relational import Relational
 
 from symham.algebra.calculus import gradient, gradients
 from symham.algebra.expressions import time
+from symham.algebra.matrices import product
 from symham.derivation.dynamics import Form, numbered_symbols, stages, velocity
 from symham.derivation.routine import Routine
 from symham.derivation.switches import DOWN, EDGE, GATE, SWITCH, UP, Guard, Switches, exponents
@@ -65,6 +66,12 @@ class Equation:
     def position(self, symbol: sp.Symbol | None) -> int:
         """That in a point, or 0 for no symbol."""
         return 0 if symbol is None else self.form.variables.index(symbol)
+
+    @cached_property
+    def jumps(self) -> tuple[bool, ...]:
+        """Up to the last guard at which the known part of h may jump, whether it may at each."""
+        found = [_may_jump(self.form.known, guard, self.form.chart.coordinates) for guard in self.guards]
+        return tuple(found[: max((j + 1 for j, jumps in enumerate(found) if jumps), default=0)])
 
     @property
     def invariant_count(self) -> int:
@@ -148,6 +155,24 @@ def _gates(form: Form, switches: Switches) -> list[Guard]:
     return [Guard(GATE, exponent) for exponent in distinct]
 
 
+def _may_jump(energy: sp.Expr, guard: Guard, coordinates: Sequence[sp.Symbol]) -> bool:
+    """False if the two sides cancel where the guard is zero, as they do for `Abs` and `Max`."""
+    if (
+        guard.kind not in (SWITCH, DOWN, UP)
+        or not energy.has(guard.mode)
+        or not guard.value.has(*coordinates)
+    ):
+        return False
+    terms = sp.Add(*(term for term in sp.Add.make_args(energy) if term.has(guard.mode)))
+    sides = {SWITCH: (1, -1), DOWN: (guard.mode, guard.mode - 1), UP: (guard.mode, guard.mode + 1)}[
+        guard.kind
+    ]
+    jump = terms.xreplace({guard.mode: sp.S(sides[0])}) - terms.xreplace({guard.mode: sp.S(sides[1])})
+    slopes = gradient(guard.value, coordinates).items()
+    roots = ({coordinates[i]: coordinates[i] - guard.value / slope} for i, slope in slopes if slope.is_number)
+    return jump.xreplace(next(roots, {guard.value: sp.S.Zero})) != 0
+
+
 def _size_of_terms(expr: sp.Expr) -> sp.Expr:
     """What the rounding error of a sum is in proportion to."""
     return sp.Add(*(sp.Abs(term, evaluate=False) for term in sp.Add.make_args(expr)), evaluate=False)
@@ -183,6 +208,20 @@ def rate_routine(equation: Equation) -> Routine:
         constraints.append(rate(constraint, v) + bend)
     summary = "The rate of each guard along v, and then that of what sliding along it keeps constant."
     return form.routine("rates", summary, [*rates, *constraints], v=v)
+
+
+def impulse_routines(equation: Equation) -> tuple[Routine, Routine]:
+    form, d, outputs = equation.form, equation.form.chart.dimension, list[sp.Expr]()
+    for guard, jumps in zip(equation.guards, equation.jumps, strict=False):
+        partials = gradient(guard.value, (*form.chart.coordinates, equation.clock or time)) if jumps else {}
+        field = product(dict(form.bundle_map), {(i, 0): partial for i, partial in partials.items()})
+        outputs += [*(field.get((i, 0), sp.S.Zero) for i in range(d)), partials.get(d, sp.S.Zero)]
+    return (
+        form.routine("terms", "The size of the terms in the known part of h.", [_size_of_terms(form.known)]),
+        form.routine(
+            "kicks", "For each guard its Hamiltonian field, and then its own rate in time.", outputs
+        ),
+    )
 
 
 def _with_gradients(exprs: Sequence[sp.Expr], form: Form, length: int) -> list[sp.Expr]:

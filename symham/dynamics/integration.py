@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from symham.codegen.dynamics import dynamics_module, tangent_module
-from symham.codegen.flow import flow_module, guard_module, guard_table, taylor_module
+from symham.codegen.flow import flow_module, guard_module, guard_table, impulse_module, taylor_module
 from symham.codegen.routines import compile_routine
 from symham.derivation.dynamics import feature_routine
 from symham.derivation.equation import Equation, Request, equation_of
@@ -20,6 +20,7 @@ from symham.runtime.support import support_table
 
 MOST_SUPPORTING_FEATURES = 1 << 22  # More than these are thinned at random before the region is drawn.
 MOST_IMPLICIT_COORDINATES = 1000  # The implicit method keeps dense matrices.
+MOST_KICK_ENTRIES = 16_384  # They live on a thread's stack.
 COASTING_STEPS = 2000
 
 
@@ -49,6 +50,9 @@ def integrator_for(dynamics: Field, request: Request) -> Integrator:
     if module := request.guarded and taylor_module(equation):
         roles = ("layout", "lone", "abreast", *["settle"] * bool(equation.invariant_count))
         functions |= {role: partial(getattr, module, role) for role in roles}
+    if dynamics.system.conservative and 0 < len(equation.jumps) * d <= MOST_KICK_ENTRIES:
+        impulses = impulse_module(equation)
+        functions |= {"energy": lambda: impulses.sized_energy, "kick": lambda: impulses.kick}
     if dynamics.form.parts and (points := dynamics.sampled_states) is not None:
         functions["watch"] = lambda: flow_module(equation).supported
         flow = flow._replace(magnitude=float(np.ptp(points[:, :d], axis=0).max()), watch_offset=len(data))

@@ -21,6 +21,8 @@ from symham.integrators.signals import Signal, schedule_of
 from symham.runtime import memory
 from symham.runtime.functionals import Array
 
+_LISTS = (list, tuple, sp.Basic)
+
 
 def simulate(
     dynamics: Field,
@@ -124,7 +126,7 @@ def _run(
     starts, single = as_states(z0, dynamics.system.chart, "z0")
     times, d = as_times(t), starts.shape[1]
     choices = method_choices(method, step, tolerance, dynamics.rounding_floor) | task
-    integrals = _integrals(dynamics, conserve) if isinstance(conserve, list | tuple | sp.Basic) else None
+    integrals = _integrals(dynamics, conserve) if isinstance(conserve, _LISTS) else None
     conserving, guarded = integrals is not None or conserves(conserve, method), "stages" not in choices
     if not guarded and (event is not None or "stiffens" in task):
         raise InputError(f"Events and exponents need the adaptive method, and not {method!r}.")

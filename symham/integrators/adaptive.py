@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from symham.integrators.flow import (
+    ATTEMPTS,
     ELAPSED,
     EPSILON,
     NEXT_STEP,
@@ -30,6 +31,7 @@ SAFETY, MOST_SHRINKING, MOST_GROWTH = 0.85, 0.2, 5.0
 ROUGH = 0.02  # Where the field is smooth and resolved, the error of order 5 is far less than this of order 3.
 MOST_OBSTRUCTIONS = 200  # Bisection finds an edge to rounding in fewer.
 INVISIBLE = 1e-4  # Of the allowed error.
+STEPS_PER_PROJECTION = 4
 REACH = 1e3  # How many allowed errors a projection may move a state.
 
 
@@ -128,7 +130,7 @@ def adaptive_step(
                 if step > 2 * longest:
                     scalars[NEXT_STEP] = longest
                     return RUNNING
-            if flow.invariant_count:
+            if flow.invariant_count and scalars[ATTEMPTS] % STEPS_PER_PROJECTION == 0:
                 project(flow, data, track, point, REACH)
         status = evaluate(flow, data, point, at(track.slopes, stage * width))
         if status != RUNNING:

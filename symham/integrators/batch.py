@@ -11,6 +11,7 @@ from numba import types
 from symham.integrators.course import EDGE, TRACK, TRIP, Course
 from symham.integrators.flow import Flow, workspace
 from symham.integrators.guards import align, cross, search
+from symham.integrators.impulses import bounces
 from symham.integrators.outcome import REPORTED, Outcome
 from symham.integrators.projection import project
 from symham.integrators.queues import (
@@ -70,39 +71,35 @@ class Integrator:
             schedule: The rows of `Trip.schedule`.
             **choices: Other values for numbers of the flow or the course.
         """
-        count, is_fixed = len(starts), bool(choices.get("stages") or self.flow.stages)
-        course, known, size = self._variant(count == 1, is_fixed)
+        count, is_fixed = len(starts), "stages" in choices or self.flow.stages > 0
+        course, known, size = self._variants.get((count == 1, is_fixed)) or self._variant(
+            count == 1, is_fixed
+        )
         settings = known.copy()
         for name, value in choices.items():
             settings[_PLACES[name]] = value
-        states = np.empty((count, times.shape[1], course.shown))
-        reports, counters = np.empty((count, REPORTED + course.coordinates)), np.zeros(2, np.intp)
-        room, found = MOST_CROSSINGS * (2 + course.coordinates) if "event_sense" in choices else 0, []
-        budget = int(FIRST_SLICE / self.cost) + 8
-
-        def advance(queue: tuple[np.ndarray, np.ndarray]) -> int:
-            return run_queue(
-                settings, self.data, schedule, times, starts, states, reports, counters, *queue, budget
-            )
-
-        def new_queue() -> tuple[np.ndarray, np.ndarray]:
-            return np.zeros(size), np.zeros(1 + room) if room else _NO_CROSSINGS
-
-        queues = [new_queue()]
+        states, counters = np.empty((count, times.shape[1], course.shown)), np.zeros(2, np.intp)
+        reports, found = np.empty((count, REPORTED + course.coordinates)), []
+        shared = settings, self.data, schedule, times, starts, states, reports, counters
+        room = MOST_CROSSINGS * (2 + course.coordinates) if "event_sense" in choices else 0
+        queues = [(np.zeros(size), np.zeros(1 + room) if room else _NO_CROSSINGS)]
+        budget, began = int(FIRST_SLICE / self.cost) + 8, time.perf_counter()
+        reasons = [run_queue(*shared, *queues[0], budget)]
         while True:
-            began = time.perf_counter()
-            reasons = parallel_map(advance, queues) if len(queues) > 1 else [advance(queues[0])]
             if room:
                 found += [_drained(crossings, 2 + course.coordinates) for _, crossings in queues]
             if not any(reasons):
                 return Outcome(states, reports, times, bool(counters[1]), found)
-            budget = max(int(budget * min(SLICE_SECONDS / (time.perf_counter() - began + 1e-9), 8)), 1)
+            budget = max(int(budget * min(SLICE_SECONDS / (time.perf_counter() - began + 1e-9), 64)), 1)
             if needs := set(reasons) - {DONE, PAUSED}:
                 budget = 8
                 for name, value in self._methods(is_fixed, NEEDS_IMPLICIT in needs).items():
                     known[_PLACES[name]] = settings[_PLACES[name]] = value
             queues = [queue for queue, reason in zip(queues, reasons, strict=True) if reason != DONE]
-            queues += [new_queue() for _ in range(min(free_threads() - len(queues), count - counters[0]))]
+            idle = min(free_threads() - len(queues), count - counters[0])
+            queues += [(np.zeros(size), np.zeros(1 + room)) for _ in range(idle)]
+            began = time.perf_counter()
+            reasons = parallel_map(_advance, [(*shared, *queue, budget) for queue in queues])
 
     def _addresses(self, *roles: str) -> dict[str, int]:
         return {r: address(self.functions[r](), _POINTERS.get(r, 3)) for r in roles if r in self.functions}
@@ -117,27 +114,34 @@ class Integrator:
         return found | {"implicit": address(implicit_step, (TRIP,))} if implicit else found
 
     def _variant(self, is_lone: bool, is_fixed: bool) -> tuple[Course, np.ndarray, int]:
-        if (is_lone, is_fixed) not in self._variants:
-            course, found = self.course, self._addresses("inside", "watch")
-            found["conclude"] = address(conclude, (TRIP, types.boolean))
-            found["check"] = address(check_progress, (TRIP,))
-            if is_fixed:
-                course = course._replace(guard_count=0, stiffens=0)
-            elif "layout" in self.functions:
-                course = course._replace(**self.functions["layout"]()(is_lone))
-                (found["stride"],) = self._addresses("lone" if is_lone else "abreast").values()
-                found |= self._addresses("settle")
-            if course.guard_count:
-                found |= {"search": address(search, (TRIP,)), "cross": address(cross, (TRIP,))}
-            if course.guard_count and any(kind < EDGE for kind, _, _ in self.guards):
-                found |= self._addresses("guards") | {"align": address(align, (TRIP,))}
-            if course.shown > course.coordinates:
-                found["renew"] = address(orthonormalise, (TRIP,))
-            course = course._replace(slot=len(workspace(self.flow)) + course.guard_count)
-            settings = np.array([*self.flow, *course, *np.ravel(self.guards)], np.float64)
-            settings[[_PLACES[name] for name in found]] = list(found.values())
-            self._variants[is_lone, is_fixed] = course, settings, queue_size(course)
+        course, found = self.course, self._addresses("inside", "watch")
+        found["conclude"] = address(conclude, (TRIP, types.boolean))
+        found["check"] = address(check_progress, (TRIP,))
+        if is_fixed:
+            course = course._replace(guard_count=0, stiffens=0)
+        elif "layout" in self.functions:
+            course = course._replace(**self.functions["layout"]()(is_lone))
+            (found["stride"],) = self._addresses("lone" if is_lone else "abreast").values()
+            found |= self._addresses("settle")
+        if course.guard_count:
+            found |= {"search": address(search, (TRIP,)), "cross": address(cross, (TRIP,))}
+        if course.guard_count and any(kind < EDGE for kind, _, _ in self.guards):
+            found |= self._addresses("guards") | {"align": address(align, (TRIP,))}
+        if course.guard_count and "kick" in self.functions:
+            found |= self._addresses("energy", "kick") | {
+                "bounces": address(bounces, (TRIP, types.intp, types.float64))
+            }
+        if course.shown > course.coordinates:
+            found["renew"] = address(orthonormalise, (TRIP,))
+        course = course._replace(slot=len(workspace(self.flow)) + course.guard_count)
+        settings = np.array([*self.flow, *course, *np.ravel(self.guards)], np.float64)
+        settings[[_PLACES[name] for name in found]] = list(found.values())
+        self._variants[is_lone, is_fixed] = course, settings, queue_size(course)
         return self._variants[is_lone, is_fixed]
+
+
+def _advance(arguments: tuple[Any, ...]) -> int:
+    return run_queue(*arguments)
 
 
 def _drained(crossings: np.ndarray, width: int) -> np.ndarray:

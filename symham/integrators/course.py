@@ -95,6 +95,9 @@ class Course(NamedTuple):
         guards: `guards(z, data, out)` writes the guards, and then the size of the terms in each.
         shares: `shares(z, data, out)` writes the weight of the far side of each guard that is slid along.
         rates: `rates(z, data, v, out)` writes the rate of each guard, along the coordinates' and clock's v.
+        energy: `energy(z, data, out)` writes h and the size of its terms, if it may jump.
+        kick: `kick(z, data, out)` then writes, for the guard `out[0]`, its Hamiltonian field and its rate.
+        bounces: `bounces(trip, guard, rate)`, likewise.
         search: `search(trip)` finds the guard that ends the last step.
         cross: `cross(trip)` passes it.
         align: `align(trip)` sets the modes by the point.
@@ -128,6 +131,9 @@ class Course(NamedTuple):
     guards: int = 0
     shares: int = 0
     rates: int = 0
+    energy: int = 0
+    kick: int = 0
+    bounces: int = 0
     search: int = 0
     cross: int = 0
     align: int = 0

@@ -17,7 +17,7 @@ NOISE_SHARE = 1e-3  # Of the tolerance, on the largest component.
 
 # The status of a trajectory.
 NEW, RUNNING, FINISHED, OUTSIDE_CHART, NOT_FINITE, STEP_VANISHED, NOT_CONVERGED, STALLED = range(8)
-SINGULAR_START = 8
+SINGULAR_START, IMPULSE = 8, 9
 
 # The scalars at the head of a workspace. Times count from the start, and are positive in either direction.
 STATUS = 0

@@ -17,6 +17,7 @@ from symham.runtime.states import as_numbers, singular_state
 
 METHODS = {"adaptive": 0} | {f"gauss{2 * stages}": stages for stages in range(1, MOST_GAUSS_STAGES + 1)}
 TIGHTEST, DEFAULT_TOLERANCE, LOOSEST = 1e-15, 1e-10, 1e-2
+_NUMBERS = (float, numbers.Real)  # The first is far quicker to test.
 
 
 class ExtrapolationWarning(UserWarning):
@@ -66,12 +67,12 @@ def method_choices(method: Any, step: Any, tolerance: Any, floor: float) -> dict
     stages = METHODS[method]
     if step is not None and not stages:
         raise InputError("The adaptive method chooses its own `step`. Give `tolerance`, or method='gauss6'.")
-    if step is not None and not (isinstance(step, numbers.Real) and float(step) > 0):
+    if step is not None and not (isinstance(step, _NUMBERS) and float(step) > 0):
         raise InputError(f"`step` must be a positive number, but got {step!r}.")
     if tolerance is not None and stages:
         raise InputError(f"The method {method!r} has fixed steps and no `tolerance`. Give `step`.")
     tolerance = DEFAULT_TOLERANCE if tolerance is None else tolerance
-    if not (isinstance(tolerance, float | numbers.Real) and TIGHTEST <= float(tolerance) <= LOOSEST):
+    if not (isinstance(tolerance, _NUMBERS) and TIGHTEST <= float(tolerance) <= LOOSEST):
         raise InputError(f"`tolerance` must be a number from {TIGHTEST} to {LOOSEST}, but got {tolerance!r}.")
     choices = {"tolerance": max(float(tolerance), floor)}
     return choices | {"stages": stages, "step": float(step or np.inf)} if stages else choices

@@ -44,7 +44,7 @@ from symham.integrators.roots import BINOMIALS, MOST_TERMS, first_exit, from_pow
 from symham.integrators.sliding import set_modes
 from symham.integrators.tangents import carry_tangents
 from symham.integrators.vectors import keep_small
-from symham.runtime.addresses import call
+from symham.runtime.addresses import call, holds
 from symham.runtime.jit import compiled
 from symham.runtime.pointers import at, scratch
 
@@ -224,7 +224,11 @@ def cross(trip: Trip) -> None:
         z[flag], scalars[SLIDING], landed = 1.0, scalars[SLIDING] + 1, False
         carry_tangents(trip, j, before)
     elif kind >= DOWN or z[mode]:
-        z[mode] = mode_across(guards, j, z)
+        rate = trip.direction * scalars[SLOPE] / scalars[LAST_STEP]
+        if flag and trip.course.bounces and holds(trip.course.bounces, (trip, j, rate)):
+            facing = j
+        else:
+            z[mode] = mode_across(guards, j, z)
         if kind == EVENT:
             _record(trip)
         elif landed:

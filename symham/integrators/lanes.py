@@ -21,6 +21,25 @@ NATIVE = (
 PACK = 4
 
 
+class FusingBuilder(ir.IRBuilder):
+    """Fuses each sum with a product as it is written. LLVM's choice would depend on the width."""
+
+    def fadd(self, a: Any, b: Any, **_: Any) -> Any:
+        for product, other in ((a, b), (b, a)):
+            if getattr(product, "opname", None) == "fmul":
+                first, second, third = (Real(self, x) for x in (*product.operands, other))
+                return first.instruction("fmuladd", second, third).value
+        return super().fadd(a, b)
+
+    def fsub(self, a: Any, b: Any, **_: Any) -> Any:
+        if getattr(b, "opname", None) == "fmul":
+            return self.fadd(self.fmul(self.fneg(b.operands[0]), b.operands[1]), a)
+        return self.fadd(a, self.fneg(b))
+
+    def fmul(self, a: Any, b: Any, **_: Any) -> Any:
+        return super().fmul(a, b)
+
+
 class Lanes:
     """Memory in rows, each of which has a float for every lane."""
 

@@ -11,6 +11,7 @@ from symham.integrators.flow import (
     DEPARTURE,
     ELAPSED,
     FINISHED,
+    IMPULSE,
     NOT_CONVERGED,
     NOT_FINITE,
     OUTSIDE_CHART,
@@ -24,6 +25,7 @@ from symham.integrators.flow import (
 REPORTED = WRITTEN + 1  # The leading scalars of a workspace, which are kept for each trajectory.
 REASONS = {
     SINGULAR_START: "the vector field is not finite there, or that is outside the chart",
+    IMPULSE: "the energy jumps there, and tangents cannot be carried across a jump",
     OUTSIDE_CHART: "it reached the edge of the chart",
     NOT_FINITE: "the vector field is not finite there",
     STEP_VANISHED: "no step converged, however short, so the solution blows up or meets a singularity",

@@ -106,14 +106,15 @@ def write_outputs(trip: Trip, end: float, last: bool) -> float:
         if in_lane:
             _sum_series(series, course.lanes, rows, course.order, since * scale, out, course.shown)
         else:
-            point = track.state
             if wanted < scalars[ELAPSED]:
-                point = track.point
                 state_at(trip, since / scalars[LAST_STEP])
-                if flow.invariant_count:
-                    call(course.project, (flow, trip.data, track, point, REACH))
+            else:
+                for i in range(flow.dimension):
+                    track.point[i] = track.state[i]
+            if flow.invariant_count:
+                call(course.project, (flow, trip.data, track, track.point, REACH))
             for i in range(course.shown):
-                out[i] = point[i]
+                out[i] = track.point[i]
         written += 1
     scalars[WRITTEN], done = written, int(scalars[PROJECTED])
     waiting = written - done if last or not in_lane else (written - done) // BATCH * BATCH

@@ -6,12 +6,9 @@ by side, and then makes one linear pass over the terms.
 """
 
 import operator
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from typing import Any, NamedTuple
-
-from numba.core import cgutils
 
 from symham.integrators.lanes import Lanes
 from symham.integrators.terms import (
@@ -31,9 +28,7 @@ from symham.integrators.terms import (
     Term,
     degree,
 )
-from symham.runtime.tracing import DOUBLE, Real
-
-SUMS_PER_LOOP = 8
+from symham.runtime.tracing import Real
 
 
 class Inner(NamedTuple):
@@ -185,80 +180,4 @@ class Expansion:
                     sums = _times(sums, -factor if rule == QUOTIENT else factor)
                 value = _total(sums, *(_times(of(x), slope) for x, slope in self.partials[term.index]))
             found[term.index] = value
-        return found
-
-    def weight(self, exponent: Any, i: Any, k: Any) -> Any:
-        value = self.values.of_index[exponent[0]] if isinstance(exponent, tuple) else exponent
-        return i * ((value + 1) * (1 / k)) - 1
-
-    def unrolled(self, k: int, known: Sequence[Mapping[int, Any]]) -> dict[Inner, Any]:
-        """The inner sums of order k, from the coefficients so far. Those known longest come first."""
-        sums = {}
-        for inner in self.program.sums:
-            is_square = inner.left == inner.right
-            orders = sorted(range(1, (k + 1) // 2 if is_square else k), key=lambda i: max(i, k - i))
-            products = [_times(known[i][inner.left], known[k - i][inner.right]) for i in orders]
-            if inner.exponent is not None:
-                weights = [self.weight(inner.exponent, i, k) for i in orders]
-                products = [_times(x, weight) for x, weight in zip(products, weights, strict=True)]
-            if is_square:
-                middle = known[k // 2][inner.left] if k % 2 == 0 else None
-                sums[inner] = _total(_times(middle, middle), _times(_total(*products), 2.0))
-            else:
-                sums[inner] = _total(_total(*products[::2]), _total(*products[1::2]))
-        return sums
-
-
-class Shelves:
-    """Where a loop over the orders keeps the operands of the inner sums: a series for each pack of them."""
-
-    def __init__(self, program: Program, pack: int, order: int, first_row: int) -> None:
-        alike = defaultdict(list)
-        for inner in program.sums:
-            alike[inner.left == inner.right, inner.exponent].append(inner)
-        self.pack, self.rows, self.end = pack, dict[tuple[int, ...], int](), first_row
-        self.loops: list[list[list[Inner]]] = []
-        for group in alike.values():
-            padded = group + group[-1:] * (-len(group) % pack)
-            packs = [padded[first : first + pack] for first in range(0, len(padded), pack)]
-            count = -(-len(packs) // SUMS_PER_LOOP)
-            self.loops += [
-                packs[k * len(packs) // count : (k + 1) * len(packs) // count] for k in range(count)
-            ]
-            for members in (side for sums in packs for side in self._sides(sums)):
-                if members not in self.rows:
-                    self.rows[members], self.end = self.end, self.end + pack * (order + 1)
-
-    def _sides(self, sums: Iterable[Inner]) -> list[tuple[int, ...]]:
-        return list(zip(*sums, strict=True))[:2]
-
-    def keep(self, lanes: Lanes, k: Any, found: Mapping[int, Any]) -> None:
-        shelf = lanes.after(k, self.pack)
-        for members, row in self.rows.items():
-            shelf.store(row, lanes.joined([found[index] or 0.0 for index in members]))
-
-    def sums(self, expansion: Expansion, k: Any) -> dict[Inner, Any]:
-        """The inner sums of an order that is known only when the code runs."""
-        lanes, builder, one, found = expansion.lanes, expansion.lanes.builder, k.type(1), dict[Inner, Any]()
-        for packs in self.loops:
-            first, rows = packs[0][0], [[self.rows[side] for side in self._sides(sums)] for sums in packs]
-            is_square, zero = first.left == first.right, lanes.joined([0.0] * self.pack).value
-            totals = [cgutils.alloca_once_value(builder, zero) for _ in packs]
-            with lanes.loop(one, builder.lshr(builder.add(k, one), one) if is_square else k) as i:
-                rising, falling = lanes.after(i, self.pack), lanes.after(builder.sub(k, i), self.pack)
-                if first.exponent is not None:
-                    i_and_k = (lanes.broadcast(builder.sitofp(x, DOUBLE)) for x in (i, k))
-                    weight = lanes.spread(expansion.weight(first.exponent, *i_and_k), self.pack)
-                for total, (left, right) in zip(totals, rows, strict=True):
-                    product = rising.load(left, self.pack) * falling.load(right, self.pack)
-                    product = product if first.exponent is None else product * weight
-                    builder.store((Real(builder, builder.load(total)) + product).value, total)
-            if is_square:  # Order 0 of a shelf is never written, and stands in where there is no middle.
-                half = builder.select(builder.trunc(k, cgutils.bool_t), k.type(0), builder.lshr(k, one))
-                middle = lanes.after(half, self.pack)
-            for sums, total, (left, _) in zip(packs, totals, rows, strict=True):
-                value = Real(builder, builder.load(total))
-                if is_square:
-                    value = middle.load(left, self.pack) * middle.load(left, self.pack) + (value + value)
-                found.update(zip(sums, lanes.members(value), strict=True))
         return found

@@ -77,7 +77,7 @@ def first_exit(terms: Any, degree: int, slack: float) -> tuple[float, float]:
                 break
             start, share, rest, right = start + width, min(2 * share / (1 - share), 1.0), right, rest
         elif fall == 0 or not risen or share < 1e-15:
-            return start, 0.0
+            return start, degree * (left[1] - left[0]) / width if fall else 0.0
         elif returns or left[degree] >= floor:
             share /= 2
         else:

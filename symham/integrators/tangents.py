@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from symham.integrators.course import Trip
-from symham.integrators.flow import evaluate
+from symham.integrators.flow import IMPULSE, STATUS, evaluate
 from symham.integrators.vectors import keep_small
 from symham.runtime.addresses import call
 from symham.runtime.jit import compiled
@@ -19,6 +19,9 @@ def carry_tangents(trip: Trip, j: int, before: Any) -> None:
     d, track, rates = trip.course.coordinates, trip.track, trip.course.rates
     if trip.course.shown == d:
         return
+    for i in range(d):
+        if before[i] != track.state[i]:
+            track.scalars[STATUS] = IMPULSE
     old, new, vector = track.slopes, at(track.slopes, track.width), at(track.slopes, 2 * track.width)
     values = at(trip.samples, 3 * trip.course.guard_count)
     call(trip.flow.field, (before, trip.data, old))

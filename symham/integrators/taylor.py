@@ -11,12 +11,14 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 import symham.integrators.course as rows
+from symham.integrators.convolutions import Convolutions
 from symham.integrators.course import EVENT, FLAT, GATE, GATE_STEP, POINT, POINT_ROWS
 from symham.integrators.flow import EPSILON, TINY
-from symham.integrators.lanes import NATIVE, PACK, Lanes, paired
+from symham.integrators.lanes import NATIVE, PACK, FusingBuilder, Lanes, paired
 from symham.integrators.projection import DEPENDENT, LAST_CORRECTION, MOST_CURVATURE
-from symham.integrators.recurrences import Expansion, Program, Shelves, Values
+from symham.integrators.recurrences import Expansion, Program, Values
 from symham.integrators.terms import POWER, QUOTIENT, SUM, Term, degree
+from symham.runtime.jit import jit
 from symham.runtime.pointers import POINTER
 from symham.runtime.tracing import DOUBLE, WIDEST_VECTORS, Real, polynomial
 
@@ -25,6 +27,9 @@ MOST_GROWTH = 256.0
 WAKING = 1e-60  # Of the largest coordinate. One that starts from zero may err by this.
 DEFECT = 100.0  # The defect of a step, in allowed errors, is about its order times its error.
 HEAD = 6  # A guard is bounded by the Bernstein coefficients of so many terms, less the sizes of the others.
+
+# For the callers of `stride` and `settle`, whose instructions must stay as they are written.
+as_written = jit(no_cfunc_wrapper=True, no_cpython_wrapper=True, fastmath=False)
 
 
 class TaylorSteps:
@@ -62,18 +67,17 @@ class TaylorSteps:
         self.series = self.targets + len(self.invariants.outputs) // (coordinates + 1)
         self.per_order = coordinates + len(guards)
         self.is_rolled = len(self.motion.sums) > MOST_UNROLLED
-        self.order = 18
-        self.wide = NATIVE
+        self.order, self.wide = 16 if self.is_rolled else 18, NATIVE
 
-    def shelves(self, width: int) -> Shelves:
-        """They follow the series, and some rows that sums of the series may read past its end."""
+    def convolutions(self, width: int) -> Convolutions:
+        """Their rows follow the series, and some rows that sums of the series may read past its end."""
         first = self.series + (self.order + 2) * self.per_order + PACK
-        return Shelves(self.motion, PACK if width == 1 else 1, self.order, first + -first % PACK)
+        return Convolutions(self.motion, PACK if width == 1 else 1, self.order, first + -first % PACK)
 
     def layout(self, is_lone: bool) -> dict[str, int]:
         """The fields of a `Course` that describe these steps."""
         lanes = 1 if is_lone else self.wide
-        sizes = {"series": self.series, "lane_rows": self.shelves(lanes).end}
+        sizes = {"series": self.series, "lane_rows": self.convolutions(lanes).end}
         return {"lanes": lanes, "wide": self.wide, "order": self.order, **sizes}
 
     def stride(self, width: int) -> Any:
@@ -88,9 +92,10 @@ class TaylorSteps:
 def _instructions(write: Callable[[Lanes, list[Real]], None], width: int, parameters: int) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         set.add(builder.function.attributes, WIDEST_VECTORS)
-        lanes = Lanes(builder, arguments[0], width)
-        numbers = (builder.load(builder.gep(arguments[1], [cgutils.intp_t(k)])) for k in range(parameters))
+        numbers = [builder.load(builder.gep(arguments[1], [cgutils.intp_t(k)])) for k in range(parameters)]
+        lanes = Lanes(FusingBuilder(builder.block), arguments[0], width)
         write(lanes, [lanes.broadcast(number) for number in numbers])
+        builder.position_at_end(lanes.builder.block)
 
     return intrinsic(lambda context, lanes, data: (types.none(POINTER, POINTER), emit))
 
@@ -211,22 +216,23 @@ class _Step:
             with lanes.loop(cgutils.intp_t(1), cgutils.intp_t(self.last + 1)) as index:
                 lanes.store(rows.VERDICT, tails(self._any_order(expansion, index)))  # That row is free now.
             return [lanes.load(rows.VERDICT)] * bool(walls)
-        known: list[dict[int, Any]] = [{}]
+        sums, known = self.steps.convolutions(lanes.width), list[dict[Any, Any]]([{}])
         for k in range(1, self.last + 1):
             z = {clock: self.rate if k == 1 else None} | z
-            known.append(expansion.linear_pass(float(k), z, expansion.unrolled(k, known)))
-            z = self._keep(lanes, self._outputs(known[k]), self.rate * (1 / (k + 1)), k)
-        return [tails(known[-1])] * bool(walls)
+            found = expansion.linear_pass(float(k), z, sums.unrolled(values, k, known))
+            known.append(sums.packed(lanes, found))
+            z = self._keep(lanes, self._outputs(found), self.rate * (1 / (k + 1)), k)
+        return [tails(found)] * bool(walls)
 
     def _any_order(self, expansion: Expansion, index: Any) -> dict[int, Any]:
         """The body of the loop over the orders."""
-        steps, lanes, shelves = self.steps, self.lanes, self.steps.shelves(self.lanes.width)
+        steps, lanes, sums = self.steps, self.lanes, self.steps.convolutions(self.lanes.width)
         k, memory = lanes.broadcast(lanes.builder.sitofp(index, DOUBLE)), lanes.after(index, steps.per_order)
-        inner = shelves.sums(expansion, index)
+        inner = sums.rolled(expansion.values, index)
         z = {steps.clock: k.equals(1).choose(self.rate, 0.0)}
         z |= {i: memory.load(self._row(0, i)) for i in range(steps.d)}
         found = expansion.linear_pass(k, z, inner)
-        shelves.keep(lanes, index, found)
+        sums.keep(lanes, index, found)
         self._keep(memory, self._outputs(found), self.rate * (1 / (k + 1)), 0)
         return found
 
@@ -263,7 +269,7 @@ class _Step:
             (odd, odd_slope), (even, even_slope) = halves
             mean = odd + even * at
             lanes.store(POINT_ROWS + pack[0], first + mean * at)
-            slopes.append(mean + at * (even + (at + at) * (odd_slope + at * even_slope)))
+            slopes.append(mean + at * (even + (2 * at) * (odd_slope + at * even_slope)))
             bounds.append(DEFECT * (error + lanes.spread(self.tolerance, len(pack)) * abs(mean * at)))
             broken.append((abs(mean) < math.inf).choose(0.0, 1.0))
         return slopes, bounds, lanes.largest(broken)

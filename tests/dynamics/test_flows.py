@@ -7,8 +7,11 @@ import pytest
 import sympy as sp
 from scipy.integrate import solve_ivp
 from scipy.special import ellipk
+from sympy.codegen.cfunctions import expm1, log1p
 
 import symham as sh
+from symham.codegen.flow import taylor_module
+from symham.derivation.equation import Request, equation_of
 
 q, p, u, k, c = sp.symbols("q p u k c", real=True)
 PLANE = sh.PoissonSystem([q, p], {(q, p): 1}, parameters={k: 1, c: 0})
@@ -176,3 +179,37 @@ def test_given_integrals_are_kept_and_false_ones_refused():
     assert np.ptp(orbit.hamiltonian(path)) < 1e-13
     with pytest.raises(sh.InputError, match="px, which this flow does not conserve"):
         orbit.simulate([0.5, 0, 0, 1.7], [0, 1], conserve=[px])
+
+
+@pytest.mark.parametrize(
+    "example", [sh.catalog.heavy_top(), sh.catalog.toda_chain(12)], ids=["unrolled", "rolled"]
+)
+def test_taylor_steps_agree_with_scipy_and_in_any_lane(example):
+    dynamics, starts, t = (
+        sh.exact(example.system, example.hamiltonian),
+        example.sample(11),
+        np.linspace(0, 9, 30),
+    )
+    paths = dynamics.simulate(starts, t)
+    assert np.array_equal(paths, [dynamics.simulate(start, t) for start in starts])
+    reference = solve_ivp(dynamics.right_hand_side(), (0, 9), starts[0], "DOP853", t, rtol=1e-12, atol=1e-13)
+    assert np.abs(paths[0] - reference.y.T).max() < 1e-9
+
+
+def test_each_function_has_its_recurrence():
+    names = "exp log sin cos tan sinh cosh tanh asin acos atan asinh atanh erf erfc sqrt"
+    terms = [getattr(sp, name)(q / (3 + n) + 0.3) for n, name in enumerate(names.split())]
+    terms += [
+        sp.acosh(q + 3),
+        sp.atan2(q, 2 + p),
+        (2 + q) ** p,
+        (2 + q) ** (k / 3),
+        2**q,
+        q / (3 + p),
+        expm1(q),
+        log1p(q / 2),
+    ]
+    dynamics, t = sh.exact(PLANE, p**2 / 2, [[0, -q + sum(terms) / 100]]), np.linspace(0, 9, 4)
+    reference = solve_ivp(dynamics.right_hand_side(), (0, 9), [0.5, 0], "DOP853", t, rtol=1e-13, atol=1e-14)
+    assert np.abs(dynamics.simulate([0.5, 0], t, tolerance=1e-13) - reference.y.T).max() < 1e-11
+    assert taylor_module(equation_of(dynamics.form, Request()))

@@ -109,3 +109,11 @@ def test_tangents_cross_switches_and_follow_sticking():
     options, t = {"inputs": {u: 0}, "parameters": {b: 0.3}}, [0, 4, 9]
     expected = differences(block(), [1, 0.2], t, **options)
     assert np.allclose(block().flow_jacobian([1, 0.2], t, **options), expected, rtol=0, atol=1e-7)
+
+
+def test_a_step_of_the_energy_refracts_or_reflects():
+    step = sh.exact(PLANE, p**2 / 2 + sp.Piecewise((a, (q > 1) & (q < 2)), (0, True)))
+    heights = np.array([1e9, 2.0001, 1.5, -6])
+    ends = step.simulate([0, 2], [0, 3], parameters={a: heights})[:, 1]
+    assert np.allclose(ends, [[-4, -2], [-4, -2], [5, 2], [6.5, 2]], rtol=0, atol=1e-12)
+    assert np.allclose(step.simulate(ends, [3, 0], parameters={a: heights})[:, 1], [0, 2], rtol=0, atol=1e-12)
