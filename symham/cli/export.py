@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from symham.cli.inputs import dynamics_of
+from symham.cli.models import dynamics_of
 from symham.cli.outputs import check_output, write_source
 from symham.export.models import exported_source
 

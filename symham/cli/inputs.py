@@ -1,4 +1,4 @@
-"""What the commands take: a system by name or from a file, a kernel from options, a model, a table."""
+"""What the commands take: a system by name or from a file, a kernel and forces from options, a table."""
 
 import runpy
 import sys
@@ -8,22 +8,21 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
 from difflib import get_close_matches
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import sympy as sp
 
 import symham as sh
 from symham.cli.notation import formulas, number
+from symham.declare.lagrangian import LagrangianSystem
 from symham.declare.system import System
+from symham.dynamics.inputs import declared_inputs
 from symham.errors import FileError, InputError, SymhamError
 from symham.kernels import with_length_scale
 from symham.runtime.states import SingularStateError
 from symham.tables.columns import listed
-from symham.tables.data import Reading
+from symham.tables.data import Reading, names_of
 from symham.tables.table import Table
-
-if TYPE_CHECKING:
-    from symham.model.dynamics import Dynamics
 
 
 def catalogue_name(text: str) -> str | None:
@@ -110,18 +109,20 @@ def kernel_of(options: Namespace, names: Mapping[str, Any], symbols: Iterable[sp
     return kernel.on(formulas(options.on, symbols, "--on")) if options.on else kernel
 
 
-def dynamics_of(options: Namespace) -> "Dynamics":
-    """The model in a file, or the exact dynamics of a system that comes with a Hamiltonian."""
-    source = options.model
-    if source.lower().endswith(".py") or (not Path(source).is_file() and catalogue_name(source)):
-        names = declaration(source, options.set)
-        if "hamiltonian" not in names:
-            raise InputError(
-                f"{source} defines no `hamiltonian`. Define one, or give a model from `symham fit`."
-            )
-        return sh.exact(names["system"], names["hamiltonian"])
-    model = sh.load(source)
-    return model.with_values(new_values(options.set, model.parameters)) if options.set else model
+def inputs_of(options: Namespace, names: Mapping[str, Any]) -> list[sp.Symbol]:
+    """The inputs that the declaration lists, and then those that only `--input` names."""
+    known = declared_inputs(names.get("inputs"), names["system"].symbols)
+    own = {symbol.name: symbol for symbol in known}
+    return list((own | {name: sp.Symbol(name) for name, _ in options.input if name not in own}).values())
+
+
+def force_of(text: str, system: System, symbols: Iterable[sp.Symbol], option: str = "--force") -> Any:
+    components = formulas(text, symbols, option)
+    if isinstance(system, LagrangianSystem) and len(components) == len(system.positions):
+        return system.force(components)
+    if len(components) != system.dimension:
+        raise InputError(f"{option} {text!r} must have one component for each of {listed(names_of(system))}.")
+    return components
 
 
 def reading(options: Namespace) -> Reading:

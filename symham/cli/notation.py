@@ -7,7 +7,7 @@ from typing import Any
 
 import sympy as sp
 
-from symham.algebra.expressions import shown
+from symham.algebra.expressions import shown, time
 from symham.algebra.functions import DEFINITIONS, PRIMITIVES
 from symham.errors import InputError, LimitError
 from symham.files.growth import Growth, growth_of
@@ -61,7 +61,8 @@ class _Reader:
 
     def as_python(self, text: str) -> str:
         """Symbols become placeholders first, since a name such as `lambda` or `q_{1}` is not Python."""
-        placeholders = {symbol.name: key for key, symbol in self.symbols.items()}
+        placeholders = {name: key for key, s in self.symbols.items() if s == time for name in ("t", "time")}
+        placeholders |= {symbol.name: key for key, symbol in self.symbols.items() if symbol != time}
         if placeholders:
             names = "|".join(map(re.escape, sorted(placeholders, key=len, reverse=True)))
             text = re.sub(rf"(?<![\w.])({names})(?![\w(])", lambda match: placeholders[match[1]], text)

@@ -7,7 +7,7 @@ import math
 import os
 import sys
 from argparse import Namespace
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import fields, is_dataclass
 from pathlib import Path
@@ -79,16 +79,15 @@ def write_source(options: Namespace, source: str) -> None:
         report(options, "", {"output": options.output} if options.output else {"source": source})
 
 
-def write_table(options: Namespace, names: Sequence[str], columns: Sequence[np.ndarray]) -> None:
+def write_table(options: Namespace, table: Mapping[str, np.ndarray]) -> None:
     """Write columns as CSV, or as a JSON object of lists, with every bit of every number."""
     with _destination(options.output) as stream:
         if options.json:
-            stream.write(
-                json.dumps({name: x.tolist() for name, x in zip(names, columns, strict=True)}) + "\n"
-            )
+            stream.write(json.dumps({name: column.tolist() for name, column in table.items()}) + "\n")
             return
         # A spreadsheet would take a name that starts with one of these for a formula.
-        headings = [f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name for name in names]
+        headings = [f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name for name in table]
+        columns = list(table.values())
         csv.writer(stream, lineterminator="\n").writerow(headings)
         for start in range(0, len(columns[0]), ROWS_AT_ONCE):
             cells = (map(repr, column[start : start + ROWS_AT_ONCE].tolist()) for column in columns)

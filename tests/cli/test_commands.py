@@ -144,6 +144,46 @@ def test_what_simulate_writes_fit_reads(symham):
     assert_allclose(forecast["q"], -np.cos(2 * forecast["t"]), atol=1e-3)
 
 
+DRIVEN = "oscillator.py --force 0,u --start 0,0"
+
+
+def test_an_input_is_a_formula_or_a_record(symham):
+    symham(f"simulate {DRIVEN} --input u=3*sin(t) --time 5 --steps 50 -o run.csv")
+    table = pd.read_csv("run.csv")
+    assert_allclose(table["q"], np.sin(table["t"]) - np.sin(2 * table["t"]) / 2, atol=1e-8)
+    assert_allclose(table["u"], 3 * np.sin(table["t"]), atol=1e-14)
+    field = symham("predict oscillator.py run.csv --force 0,u+t --input u").table
+    assert_allclose(field["p_dot"], table.eval("u + t - 4 * q"), atol=1e-12)
+    Path("pulse.csv").write_text("trajectory,Clock,volts\na,1,4\na,2,0\na,3,0\nb,0,0\nb,7,0\n")
+    table = symham(
+        f"simulate {DRIVEN} --input u --record pulse.csv --hold step --columns Clock=t,volts=u"
+    ).table
+    assert_array_equal(table["t"], [1, 2, 3, 0, 7])
+    assert_allclose(table["q"], [0, 1 - np.cos(2), np.cos(2) - np.cos(4), 0, 0], atol=1e-8)
+
+
+def test_a_run_ends_at_its_stop_and_a_section_holds_its_crossings(symham):
+    stopped = symham(
+        "simulate oscillator.py --start 1,0 --start 0.1,0 --time 1:3 --steps 4 --until q-1/2"
+    ).table
+    assert_allclose(stopped["t"], [1, 1.5, 1 + np.pi / 6, 1, 1.5, 2, 2.5, 3], atol=1e-8)
+    section = symham("simulate oscillator.py --start 1,0 --time 7 --section q-1/2 --direction up").table
+    assert_allclose(section[["t", "p"]], [[5 * np.pi / 6, 3**0.5], [11 * np.pi / 6, 3**0.5]], atol=1e-8)
+
+
+def test_a_driven_system_is_learned_from_one_gappy_column_and_forecast(symham):
+    symham(f"simulate {DRIVEN} --input u=3*sin(t) --time 20 --steps 400 -o run.csv")
+    truth = pd.read_csv("run.csv")
+    truth.assign(y=truth["q"].where(truth.index % 7 != 3) + 0.5)[["t", "u", "y"]].to_csv("lab.csv")
+    options = "--kernel none --known 'p^2/2 + k*q^2/2' --estimate k=3.5,c=0 --input u --force 0,u"
+    fitted = symham(f"fit oscillator.py lab.csv {options} --measured y=q+c --hold smooth -o m --json")
+    assert "57 of their values missing" in fitted.err
+    assert_allclose([x for x, _ in json.loads(fitted.out)["estimates"].values()], [4, 0.5, 1], rtol=1e-3)
+    assert_allclose(symham("predict m lab.csv --states --measured y").table["p"], truth["p"], atol=0.01)
+    forecast = symham("simulate m --record lab.csv --lead 50 --measured y").table
+    assert_allclose(forecast[["t", "q"]], truth[["t", "q"]][49:], atol=0.01)
+
+
 def test_the_generated_solver_works_without_symham(symham):
     Path("sum.py").write_text(
         "import symham as sh\n"
@@ -225,6 +265,9 @@ def test_names_stay_text_in_a_table(symham):
         ("simulate rigid_body --start 1,2 --time 1 -o old", "one value for each"),
         ("simulate rigid_body --time 1 -o old", "--start"),
         ("simulate rigid_body --start 1,2,3 --time 1 --steps 1000000000000 -o old", "fewer --steps"),
+        ("simulate oscillator.py --start 1,2 --time 1 --force 0,u --input u -o old", "--input u=EXPR"),
+        ("simulate oscillator.py --start 1,2 --time 1 --direction up -o old", "needs --section"),
+        ("fit rigid_body body.csv -o old --input u", "no column named 'u'"),
         ("generate broken.py -o old", "broken.py, line 2: NameError"),
         ("generate empty.py -o old", "must define `system`"),
         ("demo pendulum --paper", "not one of the paper's"),

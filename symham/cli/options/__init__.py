@@ -12,6 +12,7 @@ from functools import partial
 from typing import Any
 
 KERNELS = ("gaussian", "matern32", "matern52", "rational-quadratic", "inverse-multiquadric", "polynomial")
+HOLDS = ("step", "linear", "smooth")
 SYSTEM = "a name from the catalogue (see `symham demo --list`), or a Python file that defines `system`"
 MODEL = "a file that `symham fit` wrote; or, for exact dynamics, a SYSTEM that has a `hamiltonian`"
 TABLE = "CSV, TSV, a whitespace table or .npz"
@@ -36,6 +37,24 @@ def kernel_options(command: argparse.ArgumentParser, choices: Sequence[str]) -> 
     add("--degree", type=count, help="of the polynomial kernel")
     add("--alpha", type=positive, help="of the rational quadratic kernel (default: 1)")
     add("--on", metavar="EXPR,...", help="the functions of the coordinates that the kernel sees")
+
+
+def model_options(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("model", metavar="MODEL", help=MODEL)
+    add(
+        "--force",
+        **MANY,
+        metavar="EXPR,...",
+        help="a vector field to add to exact dynamics, such as '0,u-p/10'",
+    )
+    add("--input", **MANY, type=named, metavar="NAME[=EXPR]", help="an input: a column, or a formula in t")
+
+
+def record_options(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("--hold", choices=HOLDS, help="how inputs run between rows (default: as fitted, or linear)")
+    add("--measured", **MANY, metavar="HEADING", help="the column of each quantity that the fit measured")
 
 
 def reading_options(command: argparse.ArgumentParser) -> None:
@@ -74,6 +93,16 @@ def _window(text: str) -> tuple[float | None, ...]:
     if len(ends := re.split("[:,]", text)) != 2:
         raise argparse.ArgumentTypeError(f"expected two times such as 2:10, 2: or :10, not {text!r}")
     return tuple(finite(end) if end.strip() else None for end in ends)
+
+
+def span(text: str) -> tuple[float | None, ...]:
+    return _window(text) if ":" in text else (None, finite(text))
+
+
+def named(text: str) -> tuple[str, str]:
+    """`a=b`, or `a` alone."""
+    name, _, value = text.partition("=")
+    return name.strip(), value.strip()
 
 
 def _number(text: str, kind: type, least: float, wanted: str) -> float:

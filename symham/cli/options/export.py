@@ -2,9 +2,9 @@
 
 from argparse import ArgumentParser
 
-from symham.cli.options import MODEL
+from symham.cli.options import model_options
 
 
 def add_options(command: ArgumentParser) -> None:
-    command.add_argument("model", metavar="MODEL", help=MODEL)
+    model_options(command)
     command.add_argument("-o", "--output", metavar="MODULE.py", help="default: standard output")

@@ -2,7 +2,18 @@
 
 from argparse import ArgumentParser
 
-from symham.cli.options import KERNELS, MANY, PAIRS, SYSTEM, TABLE, kernel_options, positive, reading_options
+from symham.cli.options import (
+    HOLDS,
+    KERNELS,
+    MANY,
+    PAIRS,
+    SYSTEM,
+    TABLE,
+    kernel_options,
+    named,
+    positive,
+    reading_options,
+)
 
 
 def add_options(command: ArgumentParser) -> None:
@@ -15,5 +26,15 @@ def add_options(command: ArgumentParser) -> None:
     add("--known", metavar="EXPR", help="the part of the Hamiltonian that is known, such as 'p^2/2'")
     add("--force", **MANY, metavar="EXPR,...", help="a vector field with an unknown factor, such as '0,-p'")
     add("--estimate", **PAIRS, metavar="NAME=GUESS", help="a parameter to fit")
+    add = command.add_argument_group("apparatus").add_argument
+    add("--input", **MANY, type=named, metavar="NAME", help="a column that drives the system; t is the time")
+    add("--hold", choices=HOLDS, help="how inputs run between rows (default: chosen by the fit)")
+    add(
+        "--measured",
+        **MANY,
+        type=named,
+        metavar="HEADING[=EXPR]",
+        help="a column, and the function of the state that it holds, such as 'y=g*q'",
+    )
     kernel_options(command, (*KERNELS, "none"))
     reading_options(command)

@@ -1,22 +1,35 @@
-"""Write a model's trajectories, as CSV."""
+"""Write a model's trajectories, or their crossings of a section, as CSV."""
 
 from argparse import ArgumentParser
 
-from symham.cli.options import MANY, MODEL, TABLE, count, finite, positive, reading_options
+from symham.cli.options import (
+    MANY,
+    TABLE,
+    count,
+    model_options,
+    positive,
+    reading_options,
+    record_options,
+    span,
+)
 
 
 def add_options(command: ArgumentParser) -> None:
+    model_options(command)
     add = command.add_argument
-    add("model", metavar="MODEL", help=MODEL)
     add("data", nargs="?", metavar="STARTS", help=f"{TABLE}, with a start in each row")
     add(
-        "--start",
-        **MANY,
-        metavar="VALUE,...",
-        help="a start, in the coordinates' order or as NAME=VALUE,...",
+        "--start", **MANY, metavar="VALUE,...", help="a start, in the coordinates' order or as NAME=VALUE,..."
     )
-    add("--time", type=finite, required=True, metavar="T", help="the last time; the first is 0")
-    add("--steps", type=count, default=200, metavar="N", help="intervals between rows (default: %(default)s)")
+    add("--time", type=span, metavar="[FIRST:]LAST", help="the first is 0, or that of the record")
+    add("--steps", type=count, metavar="N", help="intervals between rows (default: 200, or the record's own)")
     add("--tolerance", type=positive, help="the integrator's relative error in a step")
     add("-o", "--output", metavar="FILE", help="default: standard output")
+    events = command.add_mutually_exclusive_group().add_argument
+    events("--until", metavar="EXPR", help="end each run where this changes sign")
+    events("--section", metavar="EXPR", help="write only the states at which this passes zero")
+    add("--direction", choices=("up", "down"), help="of those crossings (default: both)")
+    add("--record", metavar="FILE", help="a table to follow, with the times and a column for each input")
+    add("--lead", type=count, metavar="N", help="start from the state that the record's first N rows show")
+    record_options(command)
     reading_options(command)
