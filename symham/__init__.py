@@ -12,6 +12,7 @@ _HOMES = {
     "algebra.expressions": "time",
     "algebra.proof": "Verdict",
     "declare.chart": "Chart",
+    "dynamics.unknown_forces": "unknown_force",
     "declare.system": "System PoissonSystem",
     "declare.lagrangian": "lagrangian_system",
     "declare.casimirs": "Casimirs",

@@ -8,6 +8,7 @@ import itertools
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
+from typing import NamedTuple
 
 import sympy as sp
 
@@ -48,6 +49,20 @@ class Formula:
     settings: tuple[sp.Symbol, ...]
 
 
+class Lever(NamedTuple):
+    """A feature that is always zero. The derivative in it is the factor of an unknown force.
+
+    Attributes:
+        feature: Its position in a site.
+        force: The force's number.
+        amplitude: The position of its weight among the kernel's settings.
+    """
+
+    feature: int
+    force: int
+    amplitude: int
+
+
 @dataclass(frozen=True)
 class Part:
     """One unknown function, and the sites at which h samples it.
@@ -58,6 +73,7 @@ class Part:
         settings: For each of the formula's settings, its position among all those of the kernel.
         lengths: Pairs of a setting's position and the feature whose length scale it is.
         permutations: What makes each site from the first, if that is a group that keeps the formula.
+        levers: Its features that stand for unknown forces.
     """
 
     sites: tuple[Site, ...]
@@ -65,6 +81,14 @@ class Part:
     settings: tuple[int, ...]
     lengths: tuple[tuple[int, int], ...]
     permutations: tuple[Permutation, ...] = ()
+    levers: tuple[Lever, ...] = ()
+
+    @property
+    def energy_features(self) -> list[int]:
+        """The features on which h depends. The others serve only unknown forces."""
+        features = numbered("u", self.formula.width)
+        energy = self.formula.expression.xreplace({features[lever.feature]: 0 for lever in self.levers})
+        return [k for k, u in enumerate(features) if not self.levers or sp.S(energy).has(u)]
 
     def features_at(self, letter: str, point: Rule) -> list[dict[sp.Symbol, sp.Expr]]:
         """For each site, the values at a point of the features that are named by ``letter``."""
@@ -83,6 +107,11 @@ class Layout:
     parts: tuple[Part, ...]
     settings: tuple[Setting, ...]
     places: tuple[int, ...] = ()
+
+    @property
+    def unknown_forces(self) -> set[int]:
+        """The numbers of the forces whose factors the kernel learns."""
+        return {lever.force for part in self.parts for lever in part.levers}
 
     def shown_settings(self, part: Part) -> dict[sp.Symbol, sp.Expr]:
         """What stands for each setting of a part in formulas for users: its value, or else its symbol."""
@@ -121,6 +150,7 @@ class Scope:
     chart: Chart
     symbols: tuple[sp.Symbol, ...]
     settings: dict[sp.Symbol, Setting] = field(default_factory=dict)
+    levers: dict[sp.Symbol, tuple[int, sp.Symbol]] = field(default_factory=dict)
 
     def setting(self, shown: sp.Symbol, value: float | None, signed: bool = False) -> sp.Symbol:
         """A fresh symbol for a number. If ``signed``, the formula is the same for either sign."""
@@ -149,7 +179,10 @@ class Scope:
         rule = local | {s: local[other] for s, other in ties.items() if other in local}
         formula = Formula(term.expression.xreplace(rule), len(term.sites[0]), tuple(local.values()))
         lengths = tuple((every[ties.get(s, s)], feature) for s, feature in term.lengths.items())
-        return Part(term.sites, formula, tuple(positions.values()), lengths)
+        found = [(k, *self.levers[f]) for k, f in enumerate(term.sites[0]) if f in self.levers]
+        levers = tuple(Lever(k, force, every[amplitude]) for k, force, amplitude in found)
+        sites = (_image(term.sites[0], dict.fromkeys(self.levers, sp.S.Zero)),) if levers else term.sites
+        return Part(sites, formula, tuple(positions.values()), lengths, levers=levers)
 
     def _positions(self, ties: Rule) -> dict[sp.Symbol, int]:
         return {s: k for k, s in enumerate(s for s in self.settings if ties.get(s, s) == s)}

@@ -55,6 +55,14 @@ class Form:
         return tuple(feature for part in self.parts for site in part.sites for feature in site)
 
     @cached_property
+    def levers(self) -> dict[int, int]:
+        """For each unknown force, the feature in which the kernel part's slope is the force's factor."""
+        firsts = [0, *itertools.accumulate(len(part.sites) * part.formula.width for part in self.parts)]
+        return {
+            x.force: k + x.feature for k, part in zip(firsts, self.parts, strict=False) for x in part.levers
+        }
+
+    @cached_property
     def theta(self) -> tuple[sp.Symbol, ...]:
         """The parameters, then a coefficient for each force."""
         return (*self.parameters, *itertools.islice(numbered_symbols("beta", 1 << 25), len(self.forces)))
@@ -107,8 +115,25 @@ def stages(form: Form) -> Stages:
         form.routine(
             "pullback", "dh, from the kernel part's gradient in the features.", differential, slopes=slopes
         ),
-        form.routine("flow", "The vector field, from dh.", velocity, dh=dh),
+        _flow(form, velocity, dh, slopes),
     )
+
+
+def _flow(
+    form: Form, velocity: Sequence[sp.Expr], dh: tuple[sp.Symbol, ...], slopes: tuple[sp.Symbol, ...]
+) -> Routine:
+    if not form.levers:
+        return form.routine("flow", "The vector field, from dh.", velocity, dh=dh)
+    pushes = _applied(_pushes(form), slopes, len(velocity))
+    outputs = map(sp.Add, velocity, pushes)
+    return form.routine(
+        "flow", "The vector field, from dh and the unknown forces.", outputs, dh=dh, slopes=slopes
+    )
+
+
+def _pushes(form: Form) -> Entries:
+    """The unknown forces' directions, in the columns of their features."""
+    return {(i, k): x for force, k in form.levers.items() for i, x in enumerate(form.forces[force]) if x != 0}
 
 
 def velocity(form: Form) -> tuple[sp.Expr, ...]:
@@ -181,7 +206,8 @@ class Geometry:
 
 
 def geometry(form: Form, metric: Items) -> Geometry:
-    frame = product(dict(form.bundle_map), transposed(_feature_jacobian(form)))
+    frame = product(dict(form.bundle_map), transposed(_feature_jacobian(form))) | _pushes(form)
+    frame = dict(sorted(frame.items())) if form.levers else frame
     outputs = [*form.features, *frame.values(), *dict(metric).values()]
     routine = form.routine(
         "geometry", "The features, then the entries of M Dphi^T, then those of g.", outputs
@@ -194,7 +220,9 @@ def drift(form: Form) -> Routine:
     coordinates = form.chart.coordinates
     partials = _gradients((form.known,), coordinates)[0]
     known = _applied(dict(form.bundle_map), defaultdict(int, partials), len(coordinates))
-    outputs = [component for field in [known, *form.forces] for component in field]
+    # An unknown force has no coefficient to fit.
+    forces = [[sp.S.Zero] * len(force) if k in form.levers else force for k, force in enumerate(form.forces)]
+    outputs = [component for field in [known, *forces] for component in field]
     return form.routine("drift", "The field of the known part, then each force.", outputs)
 
 

@@ -9,9 +9,10 @@ import sympy as sp
 from symham.declare.changes import ChartChange
 from symham.declare.chart import Chart, as_chart
 from symham.declare.embeddings import coordinates_at
-from symham.declare.kernel import Kernel
+from symham.declare.kernel import Kernel, OnSites, Sum
 from symham.declare.kernel_parts import Part, numbered
 from symham.dynamics.field import Field
+from symham.dynamics.unknown_forces import ForceKernel
 from symham.errors import DeclarationError
 
 Charted = TypeVar("Charted", bound=Field)
@@ -59,11 +60,24 @@ def _kernel(dynamics: Field, change: ChartChange, chart: Chart) -> Kernel | None
         _sees_only_features(kernel, dynamics.system.chart) and change.keeps_features(chart)
     ):
         return kernel
+    if dynamics.layout.unknown_forces:
+        return kernel.mapped(lambda piece: _moved(piece, change, dynamics.system.chart))
     first, *others = (
         _typed(part, dynamics).summed_over([[change.function(f) for f in site] for site in part.sites])
         for part in parts
     )
     return sum(others, first)
+
+
+def _moved(piece: Kernel, change: ChartChange, old: Chart) -> Kernel | None:
+    """One summand on its features in the new chart, if it has no summands itself."""
+    if isinstance(piece, Sum | ForceKernel):
+        return None
+    if isinstance(piece, OnSites):
+        return replace(piece, sites=tuple(tuple(map(change.function, site)) for site in piece.sites))
+    if not _sees_only_features(piece, old):
+        raise DeclarationError(f"Beside an unknown force, the kernel {piece} cannot move to another chart.")
+    return piece.on([change.function(feature) for feature in old.embedding])
 
 
 def _sees_only_features(kernel: Kernel, chart: Chart) -> bool:

@@ -45,6 +45,7 @@ def _check_declaration(model: Fitted) -> None:
         _require(declared(expression, model.symbols, "the model") == expression, "the symbols")
     if model.kernel is not None and _site_count(model.kernel) > MAX_FEATURES:
         raise LimitError(f"Its kernel has over {MAX_FEATURES:,} sites, which is the limit.")
+    _require(model.layout.unknown_forces <= set(range(len(model.forces))), "the unknown forces")
 
 
 def _site_count(kernel: Kernel) -> int:

@@ -19,6 +19,7 @@ from symham.declare.lagrangian import LagrangianSystem
 from symham.declare.parameters import declared_parameters
 from symham.declare.system import PoissonSystem, System
 from symham.dynamics.field import Field
+from symham.dynamics.unknown_forces import ForceKernel
 from symham.files.codecs import (
     Choice,
     Expression,
@@ -142,6 +143,7 @@ _KERNELS: dict[str, tuple[type, dict[str, Any]]] = {
     "sum": (kernel.Sum, {"left": KERNEL, "right": KERNEL}),
     "product": (kernel.Product, {"left": KERNEL, "right": KERNEL}),
     "sites": (kernel.OnSites, {"kernel": KERNEL, "sites": Many(Many(EXPRESSION))}),
+    "force": (ForceKernel, {"kernel": KERNEL, "number": WHOLE, "amplitude": Maybe(NUMBER)}),
     "average": (kernel.Averaged, {"kernel": KERNEL, "maps": Many(Many(Pair(SYMBOL, EXPRESSION)))}),
 }
 for _name, (_kind, _keys) in _KERNELS.items():

@@ -8,6 +8,7 @@ import numpy as np
 import sympy as sp
 
 from symham.dynamics.field import Field
+from symham.dynamics.unknown_forces import force_kernels
 from symham.errors import InputError
 from symham.formulas.regression import chosen_terms
 from symham.formulas.terms import Terms, given_terms
@@ -41,7 +42,7 @@ def refitted(model: Fitted, terms: Terms | None = None) -> Fitted:
     blank = replace(
         Field(**{field.name: getattr(model, field.name) for field in fields(Field)}),
         known=model.known - model.casimir_correction + learned_part,
-        kernel=None,
+        kernel=force_kernels(model.kernel),
         expansions=(),
         constants={**model.constants, **coefficients},
         casimir_correction=sp.S.Zero,
@@ -57,7 +58,15 @@ def refitted(model: Fitted, terms: Terms | None = None) -> Fitted:
     runs = [(run.times, run.values, {**run.signals, **run.formulas}) for run in model.training.runs]
     estimate = {symbol: blank.parameters[symbol] for symbol in problem.estimated}
     return learned_from_runs(
-        model.system, runs, False, None, model.forces, "auto", blank.known, estimate, model.report.measured
+        model.system,
+        runs,
+        blank.kernel or False,
+        None,
+        model.forces,
+        "auto",
+        blank.known,
+        estimate,
+        model.report.measured,
     )
 
 

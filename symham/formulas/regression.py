@@ -19,7 +19,7 @@ from symham.formulas.subsets import Subset, SubsetSearch
 from symham.formulas.terms import Term, Terms, default_libraries, given_terms, with_fields
 from symham.learning.evidence import Evidence, Noise, Samples
 from symham.learning.fitted import Fitted
-from symham.learning.frames import drift
+from symham.learning.forces import outside_kernel
 from symham.runtime.functionals import Array
 from symham.runtime.threads import serial_blas
 
@@ -145,7 +145,7 @@ class Whitened:
         self.points, self._model, self._evidence = evidence.states, model, evidence
         self.states, inputs = model.split(self.points)
         self.field = model.vector_field(self.states, inputs)
-        self.given = drift(model, self.points) @ np.append(1, model.force_coefficients)
+        self.given = outside_kernel(model, self.points)
         self.target, self.unexplained = self._misfit(self.given), self._misfit(self.field)
         self.size = float(np.linalg.norm(self._misfit(np.zeros(self.states.shape)))) or 1.0
 

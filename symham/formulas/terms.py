@@ -78,7 +78,8 @@ def _features(frames: Frames, part: int) -> list[Feature]:
         frames.points(part).reshape(n, len(sites), -1),
         frames.dense(part).reshape(n, d, len(sites), -1),
     )
-    return [Feature(f, values[..., i], fields[..., i]) for i, f in enumerate(zip(*sites, strict=True))]
+    columns = list(zip(*sites, strict=True))
+    return [Feature(columns[i], values[..., i], fields[..., i]) for i in frames.parts[part].energy_features]
 
 
 def _bare(argument: sp.Expr) -> tuple[float, float, sp.Expr]:

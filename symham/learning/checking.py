@@ -31,7 +31,7 @@ def findings(model: Fitted, samples: Samples) -> Findings:
     # Each site of a state is a sample of the law that the sites share.
     everything = given * min((1 if p.permutations else len(p.sites) for p in model.layout.parts), default=1)
     samples = samples.at_most(max(_MOST_ENTRIES // len(names), 500))
-    residuals = samples.velocities - model.vector_field(samples.states)
+    residuals = samples.velocities - samples.field_of(model)
     # In the metric, a chart's poles have no more say than other places.
     lengths, judged = np.sqrt(Frames(model, samples.states).metric_diagonal()), moving(samples)
     relative = residuals * lengths / np.where(judged, _sizes(samples.velocities * lengths), np.inf)
@@ -72,7 +72,7 @@ def _agreement(states: Array, residuals: Array) -> tuple[Array, Array]:
 
 def _cause(model: Fitted, samples: Samples, residuals: Array) -> str:
     """Friction shrinks volumes, so what it leaves points towards the middle of the data."""
-    offsets = samples.states - samples.states.mean(axis=0)
+    offsets = samples.coordinates - samples.coordinates.mean(axis=0)
     inward = -np.sum(residuals * offsets / np.maximum(offsets.var(axis=0), np.finfo(float).tiny), axis=1)
     if inward.mean() > _CLEAR * inward.std() / np.sqrt(len(inward)):
         return "The likely cause is friction that is not among the `forces`, or else a wrong bracket."

@@ -230,7 +230,9 @@ class Identifiability:
             span = np.linalg.qr(values)[0]
             columns[: len(span)] -= span @ (span.T @ columns[: len(span)])
         null = _null_directions(columns, _ABSORBED if values.size else _DEPENDENT)
-        undetermined = compress([*dynamics.force_names, *estimated], np.linalg.norm(null, axis=0) > 0.02)
+        shares = np.linalg.norm(null, axis=0)
+        shares[list(dynamics.layout.unknown_forces)] = 0  # They have no coefficients.
+        undetermined = compress([*dynamics.force_names, *estimated], shares > 0.02)
         among_parameters = null[:, len(dynamics.forces) :]
         count = np.linalg.matrix_rank(among_parameters, tol=0.02) if among_parameters.size else 0
         order = qr(among_parameters, pivoting=True, mode="r")[1] if count else []

@@ -26,7 +26,7 @@ class Evidence:
     """Data in independent groups, which can be sampled, streamed and held out.
 
     Attributes:
-        states: The (n, d) states at which the field is needed.
+        states: The (n, d) states at which the field is needed, each followed by the values of any inputs.
     """
 
     states: Array
@@ -56,8 +56,12 @@ class Evidence:
         """The whitened residuals of an (n, d) field at the states. Their squares add up to the error."""
         raise NotImplementedError
 
+    def field_of(self, dynamics: Field) -> Array:
+        """(n, d) at the states."""
+        return dynamics.vector_field(*dynamics.split(self.states))
+
     def residuals(self, dynamics: Field) -> Array:
-        return self.misfit(dynamics, dynamics.vector_field(self.states))
+        return self.misfit(dynamics, self.field_of(dynamics))
 
     def source(self, dynamics: Field, estimated: Sequence[sp.Symbol] = ()) -> Source:
         return LocalSource(self.groups, partial(self._observe, dynamics, estimated))
@@ -104,7 +108,9 @@ class Samples(Evidence):
     steadiness: Array | None = None
 
     @classmethod
-    def checked(cls, dynamics: Field, z: Any, zdot: Any, weights: Any = None) -> "Samples":
+    def checked(
+        cls, dynamics: Field, z: Any, zdot: Any, weights: Any = None, inputs: Any = None
+    ) -> "Samples":
         """A private copy of users' arrays, without the samples of weight zero."""
         chart = dynamics.system.chart
         (states, _), (velocities, _) = as_states(z, chart, "z"), as_states(zdot, chart, "zdot", "_dot")
@@ -115,7 +121,7 @@ class Samples(Evidence):
             raise InputError(
                 f"z and zdot must have a row for each sample, but have {len(states)} and {len(velocities)}."
             )
-        check_states(dynamics, states)
+        check_states(dynamics, states := dynamics.points(states, inputs))
         if weights is None:
             return cls(states.copy(), velocities.copy())
         if (weights := as_numbers(weights, "weights")).shape != (len(states),):
@@ -136,6 +142,11 @@ class Samples(Evidence):
         return len(self.states) if self.weights is None else float(self.weights.sum())
 
     @property
+    def coordinates(self) -> Array:
+        """The states without their inputs."""
+        return self.states[:, : self.velocities.shape[1]]
+
+    @property
     def noise_share(self) -> float:
         return self.noise.share
 
@@ -145,7 +156,7 @@ class Samples(Evidence):
 
     def under(self, noise: Noise, dynamics: Field) -> "Samples":
         """With a noise model, for which the dynamics tell the true speeds."""
-        field = None if noise.growth is None else dynamics.vector_field(self.states)
+        field = None if noise.growth is None else self.field_of(dynamics)
         return replace(self, noise=noise, steadiness=steadiness_under(noise.growth, field))
 
     def parted(self, screen: Screen) -> "tuple[Samples, Samples]":
@@ -157,11 +168,11 @@ class Samples(Evidence):
 
     def misplaced(self) -> "tuple[Samples, Any]":
         """A screen for states that cannot be right."""
-        return self, stranded(self.states, self.velocities)
+        return self, stranded(self.coordinates, self.velocities)
 
     def unlike(self, pilot: Field, noise: Noise, gross: bool) -> "tuple[Samples, Any]":
         """A screen for velocities that a rough fit does not bear out. It gives them a noise model too."""
-        samples, field = self.under(noise, pilot), pilot.vector_field(self.states)
+        samples, field = self.under(noise, pilot), self.field_of(pilot)
         observed, residuals = (samples.misfit(pilot, x) for x in (np.zeros_like(field), field))
         return samples, outlying(self.states, observed, residuals, gross=gross)
 
@@ -191,11 +202,11 @@ class Samples(Evidence):
             scales = self.steadiness * (1 if scales is None else scales)
         return frames.whitening(scales, self.weights)
 
-    def rows_in(self, dynamics: Field, z: Any, zdot: Any) -> Indices:
+    def rows_in(self, dynamics: Field, z: Any, zdot: Any, inputs: Any = None) -> Indices:
         """The rows of users' arrays that hold these samples."""
         if not self.groups:
             return np.empty(0, np.intp)
-        given = Samples.checked(dynamics, z, zdot)
+        given = Samples.checked(dynamics, z, zdot, inputs=inputs)
         rows, own = (np.ascontiguousarray(np.hstack([s.states, s.velocities])) for s in (given, self))
         whole_row = f"V{own[0].nbytes}"
         return np.flatnonzero(np.isin(rows.view(whole_row), own.view(whole_row)))

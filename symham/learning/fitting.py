@@ -189,6 +189,7 @@ def _request(problem: Problem, evidence: Evidence, structure: bool = False) -> R
     """What is left to the fit to choose."""
     blank = problem.blank
     structure = structure and problem.ridge is None and len(blank.system.chart.embedding) <= MOST_SEPARATE
+    structure = structure and not blank.layout.unknown_forces
     open_kernel = blank.kernel if has_unknowns(blank) and not structure else None
     return Request(structure, open_kernel, problem.ridge is None, evidence.count)
 

@@ -34,7 +34,9 @@ class Ignorance:
         parts = self._seer.layout.parts
         self._has_gaps = (self._request.structure or self._request.kernel is not None) and len(parts) == 1
         self._has_gaps = self._has_gaps and len(parts[0].sites) == 1
-        learned = model.vector_field(states) - drift(model, states) @ np.append(1, model.force_coefficients)
+        learned = model.vector_field(*model.split(states)) - drift(model, states) @ np.append(
+            1, model.force_coefficients
+        )
         self._sizes = np.sqrt(np.mean(learned**2, axis=0))
 
     def of_field(self, states: Array) -> Array:
@@ -54,7 +56,7 @@ class Ignorance:
             casimirs = model.system.casimirs().continuous
             here, there, sampled = (values_of(casimirs, model, x) for x in (states, origins, self._states))
             variances += np.sum(((here - there) / list(map(half_width, sampled.T))) ** 2, axis=1)
-        return variances * model.hamiltonian(self._states).var()
+        return variances * model.hamiltonian(*model.split(self._states)).var()
 
     def _gaps(self, states: Array) -> Array:
         """By what share the field may have changed beyond the reach of each state's nearest sample.
@@ -66,12 +68,15 @@ class Ignorance:
         distances, nearest = self._tree.query(self._points(states), eps=0.5)
         return ((1 + np.clip(distances - self._reaches[nearest], 0, _FURTHEST)) ** 4 - 1) / 2
 
+    def _frames(self, states: Array) -> Frames:
+        return Frames(self._seer, states[:, : len(self._seer.form.variables)])
+
     def _points(self, states: Array) -> Array:
-        return Frames(self._seer, states).points(0) / self._widths
+        return self._frames(states).points(0) / self._widths
 
     @cached_property
     def _widths(self) -> Array:
-        return np.array(list(map(half_width, Frames(self._seer, self._states).points(0).T)))
+        return np.array(list(map(half_width, self._frames(self._states).points(0).T)))
 
     @cached_property
     def _tree(self) -> cKDTree:

@@ -46,6 +46,8 @@ class Knobs:
         base = [
             half_widths.get(k, 1.0) if s.value is None else s.value for k, s in enumerate(layout.settings)
         ]
+        for k, amplitude in _amplitudes(frames, base).items():
+            base[k] = layout.settings[k].value or amplitude
         bounds = [LENGTHS if group[0] in half_widths else OTHERS for group in groups.values()]
         singles = [[k] for group in groups.values() if len(group) > 1 for k in group]
         return cls(
@@ -64,6 +66,19 @@ class Knobs:
         for group, power in zip(self.groups, position, strict=True):
             settings[group] *= 2.0**power
         return settings
+
+
+def _amplitudes(frames: Frames, base: list[float]) -> dict[int, float]:
+    """Those at which each unknown force is as strong as the kernel's first summand, whatever the units."""
+    if not any(part.levers for part in frames.parts):
+        return {}
+    spreads, energy = np.array(list(map(half_width, frames.states.T))), 0.0
+    forces: dict[int, float] = {}
+    for k, part in enumerate(frames.parts):
+        squares = np.mean((frames.dense(k) / spreads[:, None]) ** 2, axis=0).sum(axis=0)
+        energy += sum(squares[f] / (4 * base[s]) ** 2 for s, f in part.lengths if f in part.energy_features)
+        forces |= {lever.amplitude: float(squares[lever.feature]) or 1.0 for lever in part.levers}
+    return {setting: (energy or next(iter(forces.values()))) / square for setting, square in forces.items()}
 
 
 def half_width(feature: Array) -> float:

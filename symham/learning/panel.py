@@ -35,7 +35,9 @@ class Panel:
         self.sizes = _sizes(self.frames, samples, ~screening.aside)
         weights = None if samples.weights is None else samples.weights / samples.weights.mean()
         self._plain = self.frames.whitening(1 / self.sizes, weights)
-        steadiness = np.ones(samples.states.shape) if screening.steadiness is None else screening.steadiness
+        steadiness = (
+            np.ones(samples.velocities.shape) if screening.steadiness is None else screening.steadiness
+        )
         self._factors = steadiness * np.where(screening.aside, _ASIDE, 1)[:, None]
         self.whitening = Whitening((self._plain.factors.T * self._factors.T).T)
         columns = free_columns(dynamics, samples.states, estimated)
@@ -88,7 +90,7 @@ class Panel:
 
 def _sizes(frames: Frames, samples: Samples, kept: object = slice(None)) -> Array:
     """The root mean square of each component in the metric. None is zero."""
-    states, squares = samples.states[kept], (frames.metric_diagonal() * samples.velocities**2)[kept]  # type: ignore[call-overload]
+    states, squares = samples.coordinates[kept], (frames.metric_diagonal() * samples.velocities**2)[kept]  # type: ignore[call-overload]
     speeds, spreads = np.sqrt(squares.mean(axis=0)), states.std(axis=0)
     # A coordinate that stands still gets the speed at which the others cross their own range.
     spreads = np.where(spreads > 1e-13 * np.abs(states).max(axis=0), spreads, np.abs(states[0]))

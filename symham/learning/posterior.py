@@ -9,9 +9,11 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import sympy as sp
 from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 
+from symham.dynamics.inputs import Inputs
 from symham.dynamics.states import as_states
 from symham.errors import InputError
 from symham.learning.fitted import Fitted
@@ -90,20 +92,20 @@ class Posterior:
         covariance = inverse_information(*data.with_unreached(model.shift * targets.T @ targets))
         return cls(model, explain, len(data), covariance)
 
-    def field_std(self, z: ArrayLike) -> Array:
+    def field_std(self, z: ArrayLike, inputs: Inputs = None) -> Array:
         model = self.model
-        states, single = as_states(z, model.system.chart, "z")
-        check_states(model, states)
+        points, d = model.points(z, inputs), model.system.dimension
+        check_states(model, states := np.atleast_2d(points))
 
         def components(rows: slice) -> Observations:
             return Frames(model, states[rows]).components(free_columns(model, states[rows], model.free))
 
-        spreads = self._spreads(components, *states.shape).reshape(states.shape)
+        spreads = self._spreads(components, len(states), d).reshape(-1, d)
         if self._ignorance:
             spreads = np.sqrt(spreads**2 + self._ignorance.of_field(states))
-        return spreads[0] if single else spreads
+        return spreads[0] if points.ndim == 1 else spreads
 
-    def energy_std(self, z: ArrayLike, reference: ArrayLike) -> Any:
+    def energy_std(self, z: ArrayLike, reference: ArrayLike, inputs: Inputs = None) -> Any:
         model = self.model
         (states, single), (origins, _) = (
             as_states(z, model.system.chart, "z"),
@@ -111,6 +113,9 @@ class Posterior:
         )
         if len(origins) not in (1, len(states)):
             raise InputError(f"reference must be one state, or one for each of z, not {len(origins)} states.")
+        if model.form.inputs:
+            both, needed = np.broadcast_arrays(states, origins), sp.Tuple(model.known, *model.form.features)
+            states, origins = (model.points(some, inputs, lambda: needed.free_symbols) for some in both)
         for some in (states, origins):
             check_states(model, some)
 
@@ -155,7 +160,8 @@ def _differences(model: Fitted, states: Array, origins: Array) -> Observations:
         value = model.parameters[symbol]
         step = 1e-6 * (abs(value) or 1)
         above, below = (
-            model.with_values({symbol: value + change}).hamiltonian(both) for change in (step, -step)
+            model.with_values({symbol: value + change}).hamiltonian(*model.split(both))
+            for change in (step, -step)
         )
         columns[:, k] = signs @ (above - below) / (2 * step)
     return Observations(atoms, mixing, columns, columns[:0])

@@ -1,7 +1,7 @@
 """What a fit is asked to find, checked once for every kind of data."""
 
 import numbers
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -14,6 +14,7 @@ from symham.declare.parameters import declared_parameters
 from symham.declare.system import System
 from symham.dynamics.field import Field, checked_system
 from symham.dynamics.inputs import declared_forces, declared_inputs
+from symham.dynamics.unknown_forces import with_unknown_forces
 from symham.errors import DeclarationError, InputError
 from symham.kernels import Gaussian
 from symham.learning.evidence import Evidence
@@ -62,7 +63,7 @@ class Problem:
         kernel: KernelChoice = None,
         ridge: Ridge = None,
         method: str = "auto",
-        forces: Sequence[Sequence[sp.Expr]] = (),
+        forces: Sequence[Any] = (),
         known: sp.Expr | None = None,
         estimate: Mapping[sp.Symbol, float] | None = None,
         inputs: Sequence[sp.Symbol] = (),
@@ -72,10 +73,11 @@ class Problem:
         system, constants, estimated = _with_guesses(checked_system(system), estimate)
         inputs = declared_inputs(inputs, (*system.symbols, *constants))
         symbols = (*system.symbols, *constants, *inputs, time)
+        chosen, forces = with_unknown_forces(checked_kernel(kernel), forces)
         blank = Field(
             system,
             declared(0 if known is None else known, symbols, "the known part"),
-            checked_kernel(kernel),
+            chosen,
             forces=(fields := declared_forces(forces, system.dimension, symbols)),
             force_coefficients=np.zeros(len(fields)),
             constants=constants,
@@ -95,6 +97,13 @@ class Problem:
         """Ridge times N, if the ridge is given."""
         ridge = self.ridge_for(evidence.count)
         return ridge and ridge * evidence.count
+
+
+def input_symbols(given: Iterable[Any]) -> list[sp.Symbol]:
+    """The keys of some dicts of inputs, each name once."""
+    keys = [key for inputs in given if isinstance(inputs, Mapping) for key in inputs]
+    symbols = [sp.Symbol(key, real=True) if isinstance(key, str) else key for key in keys]
+    return list({str(symbol): symbol for symbol in symbols}.values())
 
 
 def declared_measured(measured: Any, system: System, estimate: Any) -> tuple[sp.Expr, ...]:

@@ -102,6 +102,7 @@ def summarised(model: Fitted) -> Summary:
     velocities = evidence if isinstance(evidence, Samples) else None
     estimates = {s.name: (model.parameters[s], error) for s, error in report.parameter_errors.items()}
     forces = zip(model.force_coefficients.tolist(), report.force_errors, strict=False)
+    named = enumerate(zip(model.force_names, forces, strict=False))
     errors, by_name = held_out_errors(model), {}
     if errors is not None and velocities:
         names = zip(model.system.chart.names, errors.tolist(), moving(velocities), strict=True)
@@ -121,7 +122,7 @@ def summarised(model: Fitted) -> Summary:
         held_out_errors=by_name,
         warnings=report.doubts,
         off_leaves=off_leaves(model, velocities) if velocities else None,
-        estimates=estimates | dict(zip(model.force_names, forces, strict=False)),
+        estimates=estimates | dict(pair for k, pair in named if k not in model.layout.unknown_forces),
         forecast_error=dict(report.forecast_error or {}),
     )
 
@@ -137,7 +138,7 @@ def _noise(model: Fitted, samples: Samples) -> dict[str, float]:
 
 def moving(samples: Samples) -> Any:
     """(d,): whether a component is not zero in the data, to within the rounding of the others."""
-    speeds, spreads = np.abs(samples.velocities).max(axis=0), np.ptp(samples.states, axis=0)
+    speeds, spreads = np.abs(samples.velocities).max(axis=0), np.ptp(samples.coordinates, axis=0)
     rates = np.divide(speeds, spreads, out=np.zeros(len(speeds)), where=spreads > 0)
     return (speeds > 0) & ((spreads == 0) | (rates > 1e-12 * rates.max()))
 
@@ -165,7 +166,7 @@ def held_out_errors(model: Fitted) -> Array | None:
             refit = _refit(model, train)
         except NumericalError:
             return None
-        misses = test.velocities - refit.vector_field(test.states)
+        misses = test.velocities - test.field_of(refit)
         squares, count = squares + test.count * np.average(misses**2, 0, test.weights), count + test.count
     sizes = count * np.average(samples.velocities**2, 0, samples.weights)
     return np.sqrt(np.divide(squares, sizes, out=np.zeros(len(sizes)), where=sizes > 0))
@@ -180,7 +181,7 @@ def _refit(model: Fitted, samples: Samples) -> Field:
 
 def off_leaves(model: Fitted, samples: Samples) -> float:
     # The frames of a kernel on all of the chart's features span the leaves.
-    frames = Frames(Field(model.system, kernel=Gaussian(1.0)), samples.states)
+    frames = Frames(Field(model.system, kernel=Gaussian(1.0)), samples.coordinates)
     whitening, velocities = frames.whitening(None, samples.weights), samples.velocities[:, :, None]
     size = np.linalg.norm(whitening(velocities))
     return float(np.linalg.norm(frames.out_of_reach(whitening, velocities)) / size) if size else 0.0

@@ -29,12 +29,14 @@ _MOST_NEW = 0.25  # Beside the old rows. For more, a new dense factor is as quic
 
 
 @serial_blas()
-def updated(model: Fitted, z: Any, zdot: Any, weights: Any, retune: bool | None) -> Fitted:
+def updated(
+    model: Fitted, z: Any, zdot: Any, weights: Any, retune: bool | None, inputs: Any = None
+) -> Fitted:
     if not (training := model.training) or not isinstance(old := training.evidence, Samples):
         raise InputError(
             "Only a model that `fit` made for this system can be updated. Fit all the data again."
         )
-    if not (new := Samples.checked(model, z, zdot, weights)).groups:
+    if not (new := Samples.checked(model, z, zdot, weights, inputs)).groups:
         return model
     request, whole = training.request, model.report.count is None
     if retune and not whole:
@@ -48,8 +50,11 @@ def updated(model: Fitted, z: Any, zdot: Any, weights: Any, retune: bool | None)
     if retune and request:
         fitted, aside = _retuned(model, replace(old, noise=Noise(), steadiness=None).joined(new), request)
         earlier = np.delete(np.arange(first_row), model.report.outliers)[: old.groups]
-        outliers = [model.report.outliers, earlier[aside.rows_in(model, old.states, old.velocities)]]
-        outliers.append(first_row + aside.rows_in(model, z, zdot))
+        outliers = [
+            model.report.outliers,
+            earlier[aside.rows_in(model, old.coordinates, old.velocities, model.split(old.states)[1])],
+        ]
+        outliers.append(first_row + aside.rows_in(model, z, zdot, inputs))
         return fitted.numbered(np.sort(np.concatenate(outliers)), rows)
     return _with_same_settings(model, old, new.under(old.noise, model), replace(training, rows=rows))
 
@@ -60,7 +65,9 @@ def _is_surprised(model: Fitted, new: Samples) -> bool:
     squares = new.residuals(model) ** 2
     for spread in (False, True):  # Error bars are dear, and seldom needed.
         bars = (
-            new.misfit(model, new.velocities - Posterior.of(model).field_std(new.states)) if spread else 0.0
+            new.misfit(model, new.velocities - Posterior.of(model).field_std(*model.split(new.states)))
+            if spread
+            else 0.0
         )
         ratios = squares / (model.report.variance + bars**2)
         if ratios.max() < FAR**2 and ratios.mean(axis=0).max() < 1.5 + FAR * np.sqrt(2 / new.groups):

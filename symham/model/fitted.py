@@ -10,12 +10,14 @@ from numpy.typing import ArrayLike
 
 from symham import formulas, gauge, symmetries
 from symham.declare.system import System
+from symham.dynamics.inputs import Inputs
 from symham.files import models as files
 from symham.formulas.refitting import refitted
 from symham.formulas.terms import Terms
 from symham.learning import sites as local_laws
 from symham.learning.evidence import Evidence, Samples
 from symham.learning.fitted import Fitted
+from symham.learning.forces import force_values
 from symham.learning.posterior import Posterior
 from symham.learning.summary import Summary, summarised
 from symham.learning.updating import updated
@@ -32,23 +34,33 @@ class Model(Fitted, Dynamics):
     def holding(cls, fitted: Fitted) -> Self:
         return cls.of(fitted, fitted.report, fitted.training).keeping(fitted.factor)
 
-    def vector_field_std(self, z: ArrayLike) -> Array:
+    def vector_field_std(self, z: ArrayLike, inputs: Inputs = None) -> Array:
         """The posterior standard deviation of each component of the field: shape (d,) or (n, d)."""
-        return self._posterior.field_std(z)
+        return self._posterior.field_std(z, inputs)
 
-    def hamiltonian_std(self, z: ArrayLike, reference: ArrayLike) -> Any:
+    def hamiltonian_std(self, z: ArrayLike, reference: ArrayLike, inputs: Inputs = None) -> Any:
         """That of h(z) - h(reference). Across leaves it includes the Casimirs, which no data determine."""
-        return self._posterior.energy_std(z, reference)
+        return self._posterior.energy_std(z, reference, inputs)
 
     def updated(
-        self, z: ArrayLike, zdot: ArrayLike, weights: ArrayLike | None = None, *, retune: bool | None = None
+        self,
+        z: ArrayLike,
+        zdot: ArrayLike,
+        weights: ArrayLike | None = None,
+        *,
+        retune: bool | None = None,
+        inputs: Inputs = None,
     ) -> Self:
         """The fit to the old and these new samples.
 
         What was tuned is tuned again if the new samples surprise the model or add half to their number.
         With ``retune=False`` every setting is kept, and with ``True`` they are tuned again in any case.
         """
-        return self.holding(updated(self, z, zdot, weights, retune))
+        return self.holding(updated(self, z, zdot, weights, retune, inputs))
+
+    def force_values(self, z: ArrayLike, inputs: Inputs = None) -> Array:
+        """Each force's factor at each state: shape (k,) or (n, k). An ordinary force's is its coefficient."""
+        return force_values(self, z, inputs)
 
     def states_of(self, run: Any) -> Array:
         """The (n, d) states behind a new run, given as in `fit_trajectories`, with the model held fixed."""

@@ -15,12 +15,13 @@ from symham.codegen.pairs import pair_module
 from symham.declare.kernel import Kernel
 from symham.declare.system import System
 from symham.dynamics.field import Field, checked_system
+from symham.dynamics.inputs import Inputs
 from symham.dynamics.states import as_states
 from symham.errors import InputError
 from symham.learning.evidence import Samples
 from symham.learning.fitting import learned
 from symham.learning.frames import Frames, check_states, geometry_routine
-from symham.learning.problem import KernelChoice, Problem, Ridge, checked_kernel
+from symham.learning.problem import KernelChoice, Problem, Ridge, checked_kernel, input_symbols
 from symham.model.fitted import Model
 from symham.runtime import memory
 from symham.runtime.functionals import Array
@@ -37,9 +38,10 @@ def fit(
     method: str = "auto",
     *,
     weights: ArrayLike | None = None,
-    forces: Sequence[Sequence[sp.Expr]] = (),
+    forces: Sequence[Any] = (),
     known: sp.Expr | None = None,
     estimate: Mapping[sp.Symbol, float] | None = None,
+    inputs: Inputs = None,
 ) -> Model:
     """Learn the Hamiltonian h that minimises the mean of |X_h(z) - zdot|^2 in the metric, plus ridge |h|^2.
 
@@ -53,19 +55,26 @@ def fit(
             component's noise is estimated too.
         method: ``"auto"``, ``"dense"``, ``"lowrank"`` or ``"iterative"``. All give the same estimator.
         weights: (n,) weights of the samples. A weight of 2 counts as the sample given twice.
-        forces: Vector fields, each of d expressions, whose constant coefficients are fitted beside h.
+        forces: Vector fields, each of d expressions, whose constant coefficients are fitted beside h, and any
+            `unknown_force`.
         known: The part of the Hamiltonian that is known. The kernel learns the rest.
         estimate: First guesses of parameters to fit, wherever they appear.
+        inputs: Each input's value at each sample. Inputs and `time` may stand in ``known``, in the forces and
+            in the kernel's features.
     """
-    problem = Problem.declared(system, kernel, ridge, method, forces, known, estimate)
+    problem = Problem.declared(
+        system, kernel, ridge, method, forces, known, estimate, input_symbols([inputs])
+    )
     if hasattr(z, "__dask_graph__") or hasattr(zdot, "__dask_graph__"):
+        if problem.blank.form.inputs:
+            raise InputError("A fit on a cluster takes no inputs. Give `z` and `zdot` as NumPy arrays.")
         from symham.learning.cluster import fit_on_cluster
 
         return Model.holding(fit_on_cluster(problem, z, zdot, weights, kernel is None))
-    samples = Samples.checked(problem.blank, z, zdot, weights)
+    samples = Samples.checked(problem.blank, z, zdot, weights, inputs)
     fitted, aside = learned(problem, samples.merged(), structure=kernel is None)
     rows = samples.groups if weights is None else np.size(weights)
-    return Model.holding(fitted.numbered(aside.rows_in(fitted, z, zdot), rows))
+    return Model.holding(fitted.numbered(aside.rows_in(fitted, z, zdot, inputs), rows))
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ def fit_trajectories(
     trajectories: Iterable[Sequence[Any]],
     kernel: KernelChoice = None,
     ridge: Ridge = None,
-    forces: Sequence[Sequence[sp.Expr]] = (),
+    forces: Sequence[Any] = (),
     *,
     method: str = "auto",
     known: sp.Expr | None = None,
@@ -34,7 +34,8 @@ def fit_trajectories(
             and the default kernel sees only the positions.
         kernel: By default a Gaussian. Its parameters that are ``None`` are tuned. ``False`` leaves it out.
         ridge: A number, a `Schedule`, or ``None`` to tune it.
-        forces: Vector fields, each of d expressions, whose coefficients are fitted beside h.
+        forces: Vector fields, each of d expressions, whose coefficients are fitted beside h, and any
+            `unknown_force`.
         method: Any of `fit`'s. Whole runs are always solved on a low-rank basis.
         known: The part of the Hamiltonian that is known. The kernel learns the rest.
         estimate: First guesses of parameters to fit, wherever they appear.

@@ -35,7 +35,7 @@ def system_of(owner: Any) -> Any:
 def samples_of(owner: Any) -> np.ndarray | None:
     """The (n, d) states that a model was fitted to."""
     samples = getattr(owner, "samples", None)
-    return None if samples is None or not len(samples.states) else samples.states
+    return None if samples is None or not len(samples.states) else owner.split(samples.states)[0]
 
 
 def natural_range(owner: Any, position: int) -> tuple[float, float]:

@@ -14,7 +14,7 @@ from symham.integrators.signals import Signal
 from symham.kernels import Gaussian
 from symham.learning.fitted import Fitted, Run
 from symham.learning.fitting import announced
-from symham.learning.problem import KernelChoice, Problem, Ridge, declared_measured
+from symham.learning.problem import KernelChoice, Problem, Ridge, declared_measured, input_symbols
 from symham.runtime.threads import serial_blas
 from symham.trajectories import passes, states
 from symham.trajectories.doubts import doubts
@@ -53,7 +53,7 @@ def learned_from_runs(
         forces,
         known,
         estimate,
-        inputs=recording.input_symbols,
+        inputs=input_symbols(recording.inputs),
         measured=columns or (),
     )
     return _learned(problem, recording, columns)
@@ -64,7 +64,7 @@ def _learned(problem: Problem, recording: Recording, columns: tuple[sp.Expr, ...
     measurements = Measurements.of(recording, problem.blank)
     straightened = replace(problem, blank=Switches.of(problem.blank).straightened(problem.blank))
     state = passes.converged(passes.tuned(passes.best_start(straightened, measurements)))
-    state = passes.with_sticking_found(passes.without_derived_velocities(state))
+    state = passes.tempered(passes.with_sticking_found(passes.without_derived_velocities(state)))
     return _checked(problem, state, passes.joined(state), columns)
 
 

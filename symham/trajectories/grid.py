@@ -84,7 +84,7 @@ class Grid:
         if not (width := self.switches.width):
             return self
         points = self._points(path[:, 1:]).reshape(*self.inputs.shape[:2], -1)
-        lines = self.switches.lines(dynamics, points, self.mesh.scheme.integrals[-1], fresh, blur)
+        lines = self.switches.lines(dynamics, points, fresh, blur)
         return replace(self, inputs=np.concatenate([lines, self.inputs[..., width:]], axis=2))
 
     def field(self, dynamics: Field, x: Array, places: Array | None = None) -> Array:

@@ -42,17 +42,17 @@ class Scheme:
         return np.append(0, self.nodes)
 
     @cached_property
-    def integrals(self) -> Array:
+    def integrals(self) -> Any:
         """(1 + s, s): turns the slopes at the nodes into the changes up to the points."""
         stages = len(self.nodes)
         primitives = legendre.legint(_lagrange(self.nodes), lbnd=-1) / 2
         return legendre.legvander(2 * self.points - 1, stages) @ primitives
 
-    def from_points(self, places: Array) -> Array:
+    def from_points(self, places: Array) -> Any:
         """(..., 1 + s): turns a path's points into its states at some places."""
         return legendre.legvander(2 * places - 1, len(self.nodes)) @ _lagrange(self.points)
 
-    def from_nodes(self, places: Array) -> Array:
+    def from_nodes(self, places: Array) -> Any:
         """(..., s): likewise for values that are held at the nodes alone."""
         return legendre.legvander(2 * places - 1, len(self.nodes) - 1) @ _lagrange(self.nodes)
 

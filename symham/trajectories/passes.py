@@ -11,22 +11,26 @@ from symham.learning.estimation import other_guesses
 from symham.learning.problem import Problem
 from symham.runtime.progress import progress
 from symham.trajectories.doubts import MATERIAL, unexplained
+from symham.trajectories.forecasts import held_out_error
 from symham.trajectories.measurements import Measurements
 from symham.trajectories.noise import affordable, estimated_noise, process_freedom
 from symham.trajectories.readings import Readings
 from symham.trajectories.smoothing import Noise, Smoothing
 from symham.trajectories.start import kinematic
+from symham.trajectories.stepping import Stepper
 from symham.trajectories.tuning import Progress
 
 _WARMING, _MOST_PASSES, _MOST_TUNINGS, _MOST_STALLS, _MOST_REMESHES = 6, 40, 4, 2, 12
 _GAIN = 0.2  # For each row: a step that changes so much calls for another search.
 _MOST_TRIES, _WORK, _BETTER = 16, 20_000_000, 0.8
+_NEAR, _HOPELESS = 3.0, 10.0
 _GROWTH = 1.1  # Of the mesh.
 _CORRELATED, _LONG_RUN = 0.2, 20
 _NEGLIGIBLE, _ROUNDING = 1e-5, 2e-7  # In spreads.
 _PROMISING, _GOOD = 0.5, 0.15  # The misfit of a simulation, in spreads, before and after it is fitted.
 ANCHOR = 0.03
-_MOST_JOINING = 12
+_MOST_JOINING, _STAGES = 12, 4
+_CORRELATION = 3.0  # Times the variance of white residuals.
 
 
 def best_start(problem: Problem, measurements: Measurements) -> Progress:
@@ -62,7 +66,31 @@ def _warmed(state: Progress) -> Progress:
 
 
 def tuned(state: Progress) -> Progress:
-    return state.reweighed().remeshed().retuned(evenly=True).stepped().with_best_holds()
+    """With the kernel that a search finds, or a smoother one if that forecasts as well.
+
+    The likelihood takes the model's errors for independent. Where they are not, a rough kernel learns them by
+    heart, and its simulations go astray.
+    """
+    before = state.reweighed().remeshed()
+    best = before.retuned(evenly=True).stepped().with_best_holds()
+    if best.is_exact or not (kernels := best.smoother_kernels()):
+        return best
+    best = best.reweighed().stepped()
+    least = _forecast_miss(best)
+    noise = np.sqrt(best.smoothing.noise.measurement) * best.measurements.scales.spreads
+    for kernel in kernels if least > _HOPELESS * np.exp(np.log(noise).mean()) else ():
+        trial = before.with_kernel(kernel).retuned().stepped().reweighed().stepped()
+        if (miss := _forecast_miss(trial)) < least / _BETTER:
+            best, least = trial, min(miss, least)
+        elif miss > _HOPELESS * least:
+            break
+    return best
+
+
+def _forecast_miss(state: Progress) -> float:
+    """The geometric mean over the columns."""
+    errors = [error for name, error in (held_out_error(state) or {}).items() if name != "horizon"]
+    return float(np.prod(np.power(errors, 1 / len(errors)))) if errors else np.inf
 
 
 def converged(state: Progress) -> Progress:
@@ -153,11 +181,29 @@ def with_sticking_found(state: Progress) -> Progress:
     """Fitted again from a simulation, if forces switch. A free path slides where it should stick."""
     if not state.smoothing.grid.switches.width or (whole := joined(state)) is state.smoothing:
         return state
+    if _misfit(whole, state) > _NEAR * state.level:  # Then the model's own errors are real.
+        return state
     noise, length = state.smoothing.noise, np.median(whole.grid.mesh.lengths)
     process = np.minimum(noise.process, ANCHOR * whole.noise.measurement.max() / length)
     return converged(
         replace(state, smoothing=whole.under(Noise(noise.measurement, process))).remeshed().stepped()
     )
+
+
+def tempered(state: Progress) -> Progress:
+    """With a larger shift where the residuals are correlated, since the rows then count for fewer."""
+    assert state.stride is not None
+    if (
+        state.is_exact
+        or state.level < _NEGLIGIBLE
+        or state.problem.ridge
+        or state.problem.blank.kernel is None
+    ):
+        return state
+    step, shift = state.stride.regression.step(state.shift)
+    if (factor := state.stride.regression.sandwich(step, shift)[1] / step.solution.variance) < _CORRELATION:
+        return state
+    return replace(state, shift=factor * shift).stepped().reweighed().stepped()
 
 
 def joined(state: Progress) -> Smoothing:
@@ -176,17 +222,30 @@ def joined(state: Progress) -> Smoothing:
     ):
         return smoothing
     stepper = replace(state.stepper, extra=lambda dynamics: ANCHOR * stride.regression.seen_from(dynamics))
-    try:
-        whole = _simulation(smoothing)
-        for _ in range(_MOST_JOINING if _misfit(whole, state) < _PROMISING else 0):
-            last = stepper.taken(whole)
-            whole = last.smoothing.under(estimated_noise(last.smoothing, 0, whole=True))
-            if last.is_settled or last.stalled:
-                break
-        whole = whole.settled()
-    except InputError:  # A simulation may run into a singularity.
-        return smoothing
-    return whole if _misfit(whole, state) < _GOOD else smoothing
+    # If the simulation of this model is too far off, the horizon grows by steps, and the model with it.
+    for stages in (0, _STAGES):
+        with suppress(InputError, NumericalError):  # A simulation may run into a singularity.
+            whole = _simulation(_lengthened(smoothing, stepper, stages))
+            if not _is_simulation(whole, state, _PROMISING):
+                continue
+            for _ in range(_MOST_JOINING):
+                last = stepper.taken(whole)
+                whole = last.smoothing.under(estimated_noise(last.smoothing, 0, whole=True))
+                if last.is_settled or last.stalled:
+                    break
+            return whole if _is_simulation(whole := whole.settled(), state, _GOOD) else smoothing
+    return smoothing
+
+
+def _lengthened(smoothing: Smoothing, stepper: Stepper, stages: int) -> Smoothing:
+    """After steps under ever larger errors of measurement, with which the path follows the samples less."""
+    for errors in np.geomspace(smoothing.noise.measurement, _GOOD**2, stages + 1)[1:]:
+        smoothing = smoothing.under(Noise(errors, smoothing.noise.process)).settled()
+        if not (last := stepper.taken(smoothing)).stalled:
+            smoothing = last.smoothing
+        elif smoothing.misfit > smoothing.rows:
+            raise NumericalError("No path follows both the model and the samples.")
+    return smoothing
 
 
 def _simulation(smoothing: Smoothing) -> Smoothing:
@@ -194,6 +253,12 @@ def _simulation(smoothing: Smoothing) -> Smoothing:
     blur = noise.process.max() * np.median(smoothing.grid.mesh.lengths)
     whole = smoothing.under(Noise(noise.measurement + blur, 0 * noise.process)).settled()
     return whole.under(estimated_noise(whole, 0, whole=True))
+
+
+def _is_simulation(whole: Smoothing, state: Progress, bound: float) -> bool:
+    """Whether the path obeys the model, and misses the samples by less than a bound."""
+    move = np.sqrt(np.mean((whole.likeliest - whole.shot.path) ** 2))
+    return bool(move < bound / 5 and _misfit(whole, state) < bound)
 
 
 def _misfit(whole: Smoothing, state: Progress) -> float:

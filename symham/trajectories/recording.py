@@ -62,11 +62,6 @@ class Recording:
         )
 
     @property
-    def input_symbols(self) -> list[sp.Symbol]:
-        keys = (sp.Symbol(key) if isinstance(key, str) else key for inputs in self.inputs for key in inputs)
-        return list({str(key): key for key in keys}.values())
-
-    @property
     def piece_numbers(self) -> Indices:
         """(n,): that of each sample's piece."""
         return np.append(0, np.cumsum(~self.joined))

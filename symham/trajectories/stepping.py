@@ -42,7 +42,11 @@ class Stepper:
             # The misfit may rise only as far as the kernel's norm asks for.
             ceiling = ceiling or max(smoothing.misfit, promised + 0.25 * distance)
             stride, longest = Stride(trial, regression, distance), max(longest, distance)
-            if trial.misfit < min(promised + 0.75 * distance, ceiling) + stride.tolerance / 2:
+            if (
+                trial.misfit
+                < min(promised + 0.75 * max(distance, smoothing.misfit - promised), ceiling)
+                + stride.tolerance / 2
+            ):
                 return stride
         return Stride(smoothing, regression, longest or np.inf, stalled=True)
 

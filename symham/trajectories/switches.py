@@ -1,6 +1,6 @@
 """Dry friction: each sign(s) in a force, replaced at each node by a straight line in s.
 
-At a crossing the line gives the sign's mean over the node's share of the element. Where the motion sticks, it
+At a crossing the line spreads the jump over one element. Where the motion sticks, it
 is so steep that s stays at zero, and the force takes whatever value that needs. Its slope remembers the last
 force, as in primal-dual Newton methods, without which the steps would hop across the sticking for ever.
 """
@@ -40,7 +40,7 @@ class Switches:
         forces = tuple(tuple(component.xreplace(rule) for component in force) for force in dynamics.forces)
         return replace(dynamics, forces=forces, inputs=symbols + dynamics.inputs)
 
-    def lines(self, dynamics: Field, points: Array, shares: Array, fresh: bool, blur: float) -> Array:
+    def lines(self, dynamics: Field, points: Array, fresh: bool, blur: float) -> Array:
         """The (n, s, 2 k) levels and slopes at (n, s) points, which hold the last ones unless ``fresh``.
 
         While the path is in doubt by a ``blur``, in spreads, the lines are no steeper than that. Otherwise a
@@ -51,7 +51,7 @@ class Switches:
         )
         old = points[..., dynamics.system.dimension :][..., : self.width]
         floor = max(_CREEP, blur) * np.sqrt(np.mean(s**2, axis=(0, 1))) + np.finfo(float).tiny
-        widths = np.maximum(np.ptp(s, axis=1, keepdims=True) * shares[:, None] / 2, floor)
+        widths = np.maximum(np.ptp(s, axis=1, keepdims=True) / 2, floor)
         values = s / np.maximum(np.abs(s), widths)
         last = values if fresh else (old[..., ::2] + old[..., 1::2] * s).clip(-1, 1)
         slopes = np.where(np.abs(s) > widths, 1 - last * values, 1) / np.maximum(np.abs(s), widths)

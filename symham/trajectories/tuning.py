@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import sympy as sp
 
+from symham.declare.kernel import Kernel
 from symham.dynamics.field import Field
 from symham.errors import InputError
 from symham.integrators.signals import HOLDS
@@ -28,7 +29,9 @@ from symham.trajectories.stepping import Stepper, Stride, bias
 _HANDFUL, SCARCE = 20, 150  # Rows.
 _INTERPOLATING, _LIGHT, _FIRM = 1e-10, 1e-7, 1e-4  # Shifts, as shares of the Gram diagonal.
 _TUNING_ROWS = 3000
+_STRETCH, _UNKNOWNS = 12, 240  # The elements of a stretch, and the most values of the field on it.
 _MISSED = 1e-2  # The trace that the basis may miss, in shifts.
+_ROUGHER, _MOST_RUNGS = 3, 6  # Octaves, and the kernels that are tried over them.
 _ROUGH = 1e-2  # The shift, beside the Gram diagonal, is about the square of the relative misfit.
 
 
@@ -199,6 +202,30 @@ class Progress:
         ).solution.variance
         return replace(self, settings=settings, shift=settings.shift / max(variance, _ROUGH * unit**2))
 
+    def smoother_kernels(self) -> list[Kernel]:
+        """Those on the way from the tuned kernel back to where the search started, if it is much rougher."""
+        tuned, smooth = self.settings.dynamics, self.smooth_kernel
+        if tuned.kernel is None:
+            return []
+        now, first = (np.array([s.value for s in f.layout.settings], float) for f in (tuned, smooth))
+        ratios = np.divide(first, now, out=np.ones(len(now)), where=now != 0)
+        lengths = [setting for part in tuned.layout.parts for setting, _ in part.lengths]
+        octaves = int(np.log2(ratios[lengths].max(initial=1)))
+        # Length scales that grew stay as they are.
+        shares = np.isin(np.arange(len(now)), lengths) * (ratios > 1) / max(octaves, 1)
+        steps = (
+            range(1 + octaves // _MOST_RUNGS, octaves, 1 + octaves // _MOST_RUNGS)
+            if octaves > _ROUGHER
+            else ()
+        )
+        return [tuned.kernel.with_settings(tuned.system.chart, now * ratios ** (k * shares)) for k in steps]
+
+    def with_kernel(self, kernel: Kernel) -> "Progress":
+        """With a kernel that has no settings left to search."""
+        problem = replace(self.problem, blank=replace(self.problem.blank, kernel=kernel))
+        settings = first_settings(problem, integrals_of(self.smoothing)[0])
+        return replace(self, problem=problem, settings=replace(settings, known=self.settings.known))
+
     def stepped(self) -> "Progress":
         smoothing, tuned, shift, span = self.smoothing, self.settings.dynamics, self.shift, Span()
         if tuned.kernel is not None:
@@ -235,25 +262,21 @@ def reweighed(
     return reviewed, smoothing
 
 
-def stretch_length(smoothing: Smoothing) -> int:
-    """In elements: short enough for dense weights, and long enough to show every coordinate."""
-    _, c, _ = smoothing.grid.readings.weights.shape
-    return max(
-        int(np.clip(300 // smoothing.shot.field[0].size, 2, 12)), 4 * smoothing.shot.field.shape[2] // c
-    )
-
-
-def integrals_of(smoothing: Smoothing) -> tuple[Integrals, float]:
-    """The rows of some short stretches, and their standard deviation.
+def integrals_of(
+    smoothing: Smoothing, most: int = _TUNING_ROWS, longest: int = _STRETCH
+) -> tuple[Integrals, float]:
+    """About ``most`` rows, from stretches of up to ``longest`` elements, and their standard deviation.
 
     They are scaled so that the field's components have weights whose geometric mean is that of velocities,
     which gives a ridge the meaning that it has in `fit`.
     """
-    most = max(_TUNING_ROWS * len(smoothing.grid.mesh) / max(smoothing.rows, 1), 50)
-    rows = as_integrals(smoothing.sampled(stretch_length(smoothing), most))
+    (count, c, _), (_, stages, d) = smoothing.grid.readings.weights.shape, smoothing.shot.field.shape
+    # A stretch's weights are dense, and it must be long enough to show every coordinate.
+    length = max(min(_UNKNOWNS // (stages * d), longest), 4 * d // c)
+    rows = as_integrals(smoothing.sampled(length, max(most * count / max(smoothing.rows, 1), 4 * length)))
     if not len(rows.values):
         raise InputError("The samples only tell where each run starts, and show nothing of the dynamics.")
-    weights, d = rows.weights.tocoo(), smoothing.shot.field.shape[2]
+    weights = rows.weights.tocoo()
     sums = np.bincount(weights.row * d + weights.col % d, np.abs(weights.data), len(rows.values) * d)
     squares = np.sum(sums.reshape(-1, d) ** 2, axis=0) / rows.count
     unit = float(np.exp(-np.log(squares[squares > 0]).mean() / 2))

@@ -12,11 +12,13 @@ from symham.trajectories.regression import Regression
 from symham.trajectories.smoothing import Noise, Smoothing
 from symham.trajectories.tuning import Progress, integrals_of
 
+_KEPT_ROWS = 12_000  # For formulas. Error bars use the sums over all rows.
+
 
 def uncertainty(state: Progress, best: Smoothing) -> tuple[Report, Training]:
     """Those of the ``best`` model. They grow where residuals are correlated, and never shrink."""
     problem, smoothing, dynamics = state.problem, state.smoothing, best.dynamics
-    (evidence, unit), d = integrals_of(smoothing), dynamics.system.dimension
+    unit, d = integrals_of(smoothing)[1], dynamics.system.dimension
     regression, count = _regression(state, best), smoothing.rows / d
     regression = replace(
         regression, products=regression.products * unit**2, scores=regression.scores * unit**2
@@ -46,6 +48,10 @@ def uncertainty(state: Progress, best: Smoothing) -> tuple[Report, Training]:
         variance=max(step.solution.variance, variance),
         parameter_errors={symbol: named[symbol] for symbol in problem.estimated},
         force_errors=tuple(named[name] for name in dynamics.force_names),
+    )
+    evidence, own = integrals_of(smoothing, _KEPT_ROWS, len(smoothing.grid.mesh))
+    evidence = replace(
+        evidence, weights=evidence.weights * (unit / own), values=evidence.values * (unit / own)
     )
     points = np.delete(evidence.states, np.arange(d, d + smoothing.grid.switches.width), axis=1)
     return report, Training(replace(evidence, states=points), step.solution.factor)
