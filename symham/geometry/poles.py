@@ -161,7 +161,8 @@ def polar_charts(
                 with np.errstate(all="ignore"):
                     twice = np.log(squares[0] / squares[1]) / np.log(_GAPS[0] / _GAPS[1])
                 for j in (z.index(angle) for angle in chart.periodic if angle != symbol):
-                    if twice[j] > 0.5 and np.allclose(twice[[i, j]], np.rint(twice[j]), rtol=0, atol=0.05):
+                    expected = np.rint(twice[j]) * np.isin(range(len(z)), (i, j))  # Nothing else shrinks.
+                    if twice[j] > 0.5 and np.allclose(twice, expected, rtol=0, atol=0.05):
                         power = sp.Rational(round(twice[j]), 2)
                         found.append(PolarChart(manifold, i, j, end, far, power, compile, found))
     return found

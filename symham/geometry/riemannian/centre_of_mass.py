@@ -13,7 +13,7 @@ TOLERANCE = 1e-9  # On the mean of the logarithms, relative to their root mean s
 MOST_ITERATIONS = 60
 NOISE = 1e-6  # Below this, a mean that has stopped shrinking is the error of the logarithms.
 PILOT_SIZE = 128
-OUTER_POINTS, CLOSER = 5, 0.9
+OUTER_POINTS, CLOSER = 3, 0.9
 MOST_STARTS, MOST_DESCENTS, MOST_FAILURES = 24, 5, 4
 
 
@@ -132,10 +132,11 @@ class _Problem:
         """Whether outer points are clearly closer than their logarithms. Other minima need that."""
         logs = centre.velocities[:, 0] @ centre.frame.T
         outer = np.argsort(-np.linalg.norm(logs, axis=1))[:OUTER_POINTS]
-        flat = np.linalg.norm(logs[outer, None] - logs[outer], axis=2)
-        i, j = np.triu_indices(len(outer), 1)
-        lengths, _, _ = connect(self.engine, self.points[outer[i]], self.points[outer[j]], effort=SHOOTING)
-        return bool((lengths < CLOSER * flat[i, j]).any() or (self.engine.poles and np.isnan(lengths).any()))
+        flat = np.linalg.norm(logs[outer, None] - logs, axis=2)
+        ends = self.points[outer], self.points[flat.argmax(axis=1)]
+        lengths = connect(self.engine, *ends, effort=SHOOTING)[0]
+        is_unknown = self.engine.poles and np.isnan(lengths).any()
+        return bool(is_unknown or (lengths < CLOSER * flat.max(axis=1)).any())
 
     def jitter(self, rows: np.ndarray, random: np.random.Generator) -> np.ndarray:
         """Small steps from some of the points, in stretched coordinates."""

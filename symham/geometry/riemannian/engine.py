@@ -49,6 +49,7 @@ class Engine:
             self.m, module.WIDTH, address(module.metric, 2), address(module.field, 3), advance_address()
         )
         self.poles: tuple[Pole, ...] = ()
+        self.periods = np.diag(axes[:, 2])[axes[:, 2] > 0]
         self.is_stretched = np.isfinite(axes[:, :2]).any(axis=1) & (axes[:, 2] == 0)
         self._work_size = len(workspace(Flow(self.space.field, module.WIDTH)))
 
@@ -69,10 +70,12 @@ class Engine:
         miss: float = MISS,
         budget: int = STEPS_PER_PAIR,
         spent: np.ndarray | None = None,
+        detours: np.ndarray | None = None,
     ) -> tuple[np.ndarray, np.ndarray]:
         """The (n,) lengths, NaN on failure, and the (n, 2, m) velocities of the ends towards each other.
 
-        The (n,) array `spent` receives the number of steps that each pair took.
+        The (n,) array `spent` receives the number of steps that each pair took. The (n, m + 1) array
+        `detours` receives the bulge and the length of any arc that is shorter than the geodesic.
         """
         steps = np.empty(len(gaps)) if spent is None else spent
         lengths, budget = np.empty(len(gaps)), min(budget, int(LONGEST_PAIR / (STAGES * self.cost)))
@@ -82,20 +85,11 @@ class Engine:
             work = np.zeros(self._work_size)
             pairs, results = (origins[rows], gaps[rows]), (velocities[rows], lengths[rows], steps[rows])
             connect_rows(self.space, self.axes, *pairs, miss, budget, *results, work)
+            if detours is not None:
+                detour_rows(self.space, self.axes, *pairs, lengths[rows], detours[rows])
 
         parallel_map(task, chunks(len(gaps), 4 * FIELD_CALLS_PER_PAIR * self.cost))
         return lengths, velocities
-
-    def detours(self, origins: np.ndarray, gaps: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-        """For each pair, the bulge and the length of an arc that is shorter than its geodesic, or zeros."""
-        out = np.zeros((len(gaps), self.m + 1))
-        parallel_map(
-            lambda rows: detour_rows(
-                self.space, self.axes, origins[rows], gaps[rows], lengths[rows], out[rows]
-            ),
-            chunks(len(gaps), 64 * self.m * self.cost),
-        )
-        return out
 
     def follow(
         self, origins: np.ndarray, velocities: np.ndarray, times: np.ndarray

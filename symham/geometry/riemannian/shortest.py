@@ -1,6 +1,6 @@
 """The shortest of the geodesics between two points."""
 
-from itertools import permutations, product
+from itertools import combinations, permutations, product
 
 import numpy as np
 
@@ -29,11 +29,11 @@ def connect(
         towards each other; and the (n, m) slopes that turn such a velocity at p into the chart's components.
     """
     origins, gaps, slopes = stretch(engine.axes, p, q)
-    turns = _turns(engine, origins)
-    gaps = _straightest(engine, origins, gaps, turns) if len(turns) else gaps
-    lengths, velocities = engine.shoot(origins, gaps, guesses)
-    detours = engine.detours(origins, gaps, lengths) if guesses is None else np.zeros((len(p), 1))
-    for row in (np.isnan(lengths) | (detours[:, -1] > 0)).nonzero()[0]:
+    turns = _turns(engine, origins) if len(engine.periods) else []
+    gaps = _straightest(engine, origins, gaps, turns) if turns else gaps
+    detours = np.zeros((len(p), engine.m + 1))
+    lengths, velocities = engine.shoot(origins, gaps, guesses, detours=detours if guesses is None else None)
+    for row in np.flatnonzero(np.isnan(lengths) + detours[:, -1]):
         with np.errstate(all="ignore"):
             found = _with_effort(engine, p[row], q[row], gaps[row], detours[row], effort)
         if found and not found[0] >= lengths[row]:
@@ -75,20 +75,20 @@ def _past(pole: Pole, engine: Engine, ends: np.ndarray, effort: int) -> Found | 
     return (lengths[0], vectors) if np.isfinite(vectors).all() else None
 
 
-def _turns(engine: Engine, origins: np.ndarray) -> np.ndarray:
+def _turns(engine: Engine, origins: np.ndarray) -> list[np.ndarray]:
     """The ways to go once more round one or two of the shortest cycles that the angles make."""
-    periods = np.diag(engine.axes[:, 2])[engine.axes[:, 2] > 0]
+    periods = engine.periods.copy()
     for metric in np.nan_to_num(engine.metric(origins[:1])) if len(periods) > 1 else ():
         for i, j in list(permutations(range(len(periods)), 2)) * MOST_TURNS:
             overlap, square = periods[[i, j]] @ metric @ periods[j]
             periods[i] -= np.rint(overlap / square) * periods[j] if square > 0 else 0
-    single = [sign * period for period in periods for sign in (1, -1)]
-    return np.array(
-        single + [a + b for (i, a), (j, b) in product(enumerate(single), repeat=2) if i // 2 < j // 2]
-    )
+    ways = [*periods, *(a + sign * b for a, b in combinations(periods, 2) for sign in (1, -1))]
+    return [sign * way for way in ways for sign in (1, -1)]
 
 
-def _straightest(engine: Engine, origins: np.ndarray, gaps: np.ndarray, turns: np.ndarray) -> np.ndarray:
+def _straightest(
+    engine: Engine, origins: np.ndarray, gaps: np.ndarray, turns: list[np.ndarray]
+) -> np.ndarray:
     """The gaps, with whole turns added for as long as they shorten the straight line."""
     lengths = np.nan_to_num(_line_lengths(engine, origins, gaps), nan=np.inf)
     for _ in range(MOST_TURNS):
