@@ -13,7 +13,7 @@ from sympy.core.relational import Relational
 
 from symham.algebra.functions import DEFINITIONS
 from symham.algebra.normal import is_rarely_zero, reduces_to_zero
-from symham.algebra.rewriting import respelled
+from symham.algebra.rewriting import respelled, with_factored_kinks
 
 Interval = tuple[sp.Expr, sp.Expr]
 
@@ -73,7 +73,7 @@ def cases(expr: sp.Expr, known: Iterable[sp.Basic], most_products: int) -> Itera
         else:
             yield Case(chosen, value, False)
 
-    return split(expr, {}, True)
+    return split(with_factored_kinks(expr), {}, True)
 
 
 def sides(expr: sp.Expr) -> dict[sp.Expr, tuple[sp.Expr, sp.Expr]]:

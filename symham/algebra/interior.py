@@ -55,7 +55,7 @@ def _newton_step(gap: sp.Expr, point: Point, evaluator: Callable[[Point], Any]) 
     def trial(share: float) -> tuple[Any, Point]:
         """What is left of the gap after this share of Newton's step, and the point."""
         steps = zip(symbols, (_rational(share * length * slope) for slope in slopes), strict=True)
-        moved = {**point, **{s: point[s] - (_outwards(step) if s.is_integer else step) for s, step in steps}}
+        moved = {**point, **{s: point[s] - _allowed(step, s) for s, step in steps}}
         try:
             return evaluator(moved)(gap) / value, moved
         except ArithmeticError:
@@ -70,8 +70,10 @@ def _newton_step(gap: sp.Expr, point: Point, evaluator: Callable[[Point], Any]) 
     raise ArithmeticError
 
 
-def _outwards(step: sp.Rational) -> sp.Integer:
-    return sp.sign(step) * sp.ceiling(abs(step))
+def _allowed(step: sp.Rational, symbol: sp.Symbol) -> sp.Rational:
+    """A step that leaves an integer one, and keeps any parity that it is declared to have."""
+    unit = 1 if symbol.is_even is None else 2
+    return sp.sign(step) * unit * sp.ceiling(abs(step) / unit) if symbol.is_integer else step
 
 
 def _rational(number: Any) -> sp.Rational:

@@ -1,6 +1,7 @@
 """Points at which an expression is worth a look: far out, and wherever its own parts change."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from itertools import islice
 
 import sympy as sp
@@ -8,7 +9,7 @@ from sympy.functions.elementary.trigonometric import TrigonometricFunction
 
 from symham.algebra.branches import Interval, switches_of
 from symham.algebra.interior import Point, pulled_inside
-from symham.algebra.numeric import Evaluator, Region, sample_points
+from symham.algebra.numeric import Evaluator, Region, assumed_bounds, sample_points
 
 _FAR = (30, 1000, 10**6, 10**12)
 _MOST_SWITCHES, _MOST_ARGUMENTS = 12, 12
@@ -59,8 +60,14 @@ class Probes:
         return self._pulled(point, _goals(intervals, sp.S.Zero))
 
     def _pulled(self, point: Point, goals: Sequence[sp.Basic]) -> Point | None:
-        own = self._region.conditions if self._region else ()
-        return pulled_inside(point, [*own, *goals], Evaluator)
+        return pulled_inside(point, [*self._conditions, *goals], Evaluator)
+
+    @cached_property
+    def _conditions(self) -> list[sp.Basic]:
+        """Those of the region, and the signs that other symbols are declared to have."""
+        own = list(self._region.conditions) if self._region else []
+        others = self._symbols.difference(self._region.coordinates if self._region else ())
+        return own + [c for symbol in sp.ordered(others) for c in between(symbol, assumed_bounds(symbol))]
 
 
 def between(expr: sp.Expr, interval: Interval) -> list[sp.Basic]:

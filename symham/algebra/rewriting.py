@@ -24,6 +24,7 @@ _SPELLINGS: dict[type, Callable[..., sp.Basic]] = {
     sp.loggamma: lambda x: sp.log(sp.gamma(x)),
     sp.sinc: lambda x: sp.sin(x) / x,
     sp.tan: lambda x: sp.sin(x) / sp.cos(x),
+    sp.tanh: lambda x: 1 - 2 / (1 + sp.exp(2 * x)),
     expm1: lambda x: sp.exp(x) - 1,
     log1p: lambda x: sp.log(1 + x),
 }
@@ -44,11 +45,30 @@ def respelled(expr: sp.Basic) -> sp.Basic:
     if not isinstance(expr, sp.Function):
         return expr.func(*arguments)
     expr = expr.func(*map(tidy, arguments))
+    if isinstance(expr, (sp.sin, sp.cos)) and _is_worth_expanding(expr.args[0]):
+        return sp.expand_trig(expr)
     if isinstance(expr, (sp.sin, sp.cos)) and (12 * (turn := expr.args[0].coeff(sp.pi))).is_Integer:
         angle = expr.args[0] - turn * sp.pi
         return expr.func(angle) * sp.cos(turn * sp.pi) + expr.func(angle + sp.pi / 2) * sp.sin(turn * sp.pi)
     is_small = all(abs(number) <= _LARGEST_SHIFT for number in expr.atoms(sp.Rational))
     return sp.expand_func(expr, deep=False) if isinstance(expr, _WITH_RECURRENCE) and is_small else expr
+
+
+def with_factored_kinks(expr: sp.Expr) -> sp.Expr:
+    """``expr`` with the size and the sign of each product written by those of its factors."""
+
+    def by_factors(node: sp.Expr) -> sp.Expr:
+        powers = _powers(node.args[0])
+        splits = all(k.is_Integer or b.is_positive for b, k in powers)
+        return sp.Mul(*(node.func(b) ** k for b, k in powers)) if splits else node
+
+    return expr.replace(lambda node: isinstance(node, (sp.Abs, sp.sign)), by_factors)
+
+
+def _is_worth_expanding(angle: sp.Expr) -> bool:
+    """Whether it holds an inverse function, whose sine and cosine are algebraic."""
+    multiples = [abs(term.as_coeff_Mul()[0]) for term in sp.Add.make_args(angle)]
+    return angle.has(sp.asin, sp.atan, sp.atan2) and sum(multiples) <= 8 and len(multiples) <= 4
 
 
 def _powers(expr: sp.Expr) -> list[tuple[sp.Expr, sp.Expr]]:
@@ -71,6 +91,8 @@ def _root(base: sp.Expr, exponent: sp.Expr) -> sp.Expr:
     if not (exponent.is_Rational or base.is_positive):  # A whole exponent would allow a negative base.
         return tidy(base) ** tidy(exponent)
     powers = _powers(base)
+    if not exponent.is_Rational:
+        return sp.exp(sp.expand_mul(exponent * sp.Add(*(k * _log_of_size(b) for b, k in powers))))
     signed = [(b, k) for b, k in powers if not (b.is_positive or k.is_even)]
     unknown = [(b, k) for b, k in signed if not b.is_negative]
     sizes = {b: abs(b) for b, _ in powers}

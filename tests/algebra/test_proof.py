@@ -25,6 +25,11 @@ r = sp.Symbol("r", positive=True)
         sp.sqrt(q**2) - abs(q),
         sp.log(r**2 * (r + 1)) - 2 * sp.log(r) - sp.log(r + 1),
         (sp.sqrt(2) + sp.sqrt(3)) ** 2 - 5 - 2 * sp.sqrt(6),
+        abs(q * s + q) - abs(q) * abs(s + 1),
+        sp.Max(q, s) + sp.Min(q, s) - q - s,
+        sp.sin(2 * sp.atan(q)) - 2 * q / (1 + q**2),
+        r**q - sp.exp(q * sp.log(r)),
+        sp.asinh(q) - sp.log(q + sp.sqrt(q**2 + 1)),
         sp.gamma(r + 1) - r * sp.gamma(r),
         sp.Piecewise((q * (q + 1), q > 0), (0, True)) - (q + 1) * sp.Piecewise((q, q > 0), (0, True)),
         (0.1 * q + 0.2) ** 2 - q**2 / 100 - q / 25 - sp.Rational(1, 25),
@@ -65,6 +70,10 @@ def test_a_term_that_rounding_absorbs_is_no_witness():
     assert not vanishes(
         sp.log(sp.cosh(tiny)) - sp.log(1 + sp.sinh(tiny) ** 2) / 2 + tiny * (q + 1) - tiny * q - tiny
     ).refuted
+
+
+def test_a_witness_keeps_the_sign_that_a_parameter_was_declared_with():
+    assert not vanishes(sp.atan(r) + sp.atan(1 / r) - sp.pi / 2, sh.Chart([q])).refuted
 
 
 def test_bounds_decide_what_is_true():
