@@ -14,6 +14,7 @@ from symham.algebra.normal import tidy
 from symham.algebra.numeric import CertainEvaluator, Region, Undefined
 from symham.algebra.probes import Probes
 from symham.algebra.proof import PROVED, ROUND_OFF, Verdict, cancels
+from symham.algebra.ranks import are_independent
 
 Term = tuple[sp.Expr, sp.Expr, int]
 """A factor, times the derivative of a function in the coordinate at some position."""
@@ -40,8 +41,23 @@ def sides_in(expr: sp.Expr) -> dict[sp.Expr, tuple[sp.Expr, sp.Expr]]:
         return {}
     real = {s: sp.Dummy(s.name, real=True) for s in sp.ordered(expr.free_symbols) if not s.is_real}
     back = {dummy: symbol for symbol, dummy in real.items()}
-    found = sides(expr.xreplace(real)).items()
+    found = (_cuts(expr.xreplace(real)) | sides(expr.xreplace(real))).items()
     return {surface.xreplace(back): (a.xreplace(back), b.xreplace(back)) for surface, (a, b) in found}
+
+
+def _cuts(expr: sp.Expr) -> dict[sp.Expr, tuple[sp.Expr, sp.Expr]]:
+    """The steps that arctangents spell. An angle that can wind round a point is continued across its cut."""
+    found = {}
+    for angle in sp.ordered(expr.atoms(sp.atan, sp.acot, sp.atan2)):
+        symbols = list(sp.ordered(angle.free_symbols))
+        ratio = angle.args[0].replace(sp.tan, lambda x: sp.sin(x) / sp.cos(x))
+        y, x = angle.args if angle.func is sp.atan2 else sp.together(ratio).as_numer_denom()
+        surface, other = (x, y) if angle.func is sp.atan else (y, x)
+        if surface.is_nonzero or are_independent([gradient(y, symbols), gradient(x, symbols)]):
+            continue
+        above = sp.pi * (sp.Heaviside(-x) if angle.func is sp.atan2 else sp.sign(other) / 2)
+        found[surface] = expr.xreplace({angle: -above}), expr.xreplace({angle: above})
+    return {surface: pair for surface, pair in found.items() if pair[0] != pair[1]}
 
 
 def _cancel_on(

@@ -4,7 +4,6 @@ import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
-from itertools import chain
 from typing import Any, Self
 
 import sympy as sp
@@ -241,10 +240,13 @@ class System(Value):
         quantity, energy = self._declared(expr, "the quantity"), self._declared(H, "the Hamiltonian")
         field = product(exact_entries(self._entries), self._differential(exact(energy)))
         verdict = self._check_constant(quantity, field, ["its rate of change"], energy.has(sp.Float))
+        if not verdict:
+            return verdict
+        # A step in H kicks the state as it is crossed.
         values, rounded = exact_values(self._parameters), (quantity + energy).has(sp.Float)
         shifts = product(transposed(self._differential(exact(quantity))), exact_entries(self._entries))
         kicks = [(f.xreplace(values), exact(energy).xreplace(values), j) for (_, j), f in shifts.items()]
-        return combined(chain([verdict], jumps_cancel(kicks, self.chart, "its rate of change", rounded)))
+        return combined(jumps_cancel(kicks, self.chart, "its rate of change", rounded))
 
     def _check_constant(
         self, expr: sp.Expr, fields: Entries, names: list[str], rounded: bool = False

@@ -103,6 +103,7 @@ def test_a_step_in_the_potential_changes_the_momentum():
     plane = sh.brackets.canonical([x, y])
     assert plane.check_conserved(y, y**2 + sp.Heaviside(x - 40)).refuted
     assert plane.check_conserved(y, y**2 + sp.sign(y))
+    assert not plane.check_conserved(*[y**2 + sp.Heaviside(x)] * 2).refuted
 
 
 def test_a_proof_holds_at_the_declared_values():
@@ -127,6 +128,8 @@ def test_a_proof_that_the_numbers_contradict_is_withdrawn(monkeypatch):
         y - 10 * sp.asin(sp.sin(y / 10)),
         sp.sign(y + 10),
         sp.floor(y / 50),
+        y / 10 - sp.atan(sp.tan(y / 10)),
+        sp.atan(y - 37) + sp.atan2(y - 37, -1),
         sp.Piecewise((1, y**2 + z**2 > 400), (0, True)),
         sp.sqrt((y - 70) ** 2) / (y - 70),
     ],
