@@ -5,6 +5,7 @@ The frames are those of rMD17, in the folder that SYMHAM_DATA names. SYMHAM_FRAM
 
 import os
 import sys
+import time
 from collections.abc import Iterator
 from functools import partial
 from importlib.util import find_spec
@@ -19,7 +20,8 @@ sys.path.append(str(Path(__file__).resolve().parent.parent / "examples"))
 import ethanol
 
 LENGTH_SCALE, SHIFT = 10, 1e-10
-KERNEL = ethanol.whole(sh.kernels.Matern52(LENGTH_SCALE))
+SGDML_ERRORS = {200: (0.830, 0.157), 1000: (0.360, 0.057)}  # Of forces and of energies.
+KERNEL = ethanol.of_the_molecule(sh.kernels.Matern52(LENGTH_SCALE), lambda distance: 1 / distance)
 
 _ALONE = """
 import molecule, harness
@@ -62,6 +64,20 @@ def _predictions(count: int) -> Iterator[Row]:
         yield Row(f"forces at {label}, learned from {count:,}", *times, "sGDML", 2, 5)
 
 
+def _tuned(count: int) -> Iterator[Row]:
+    """The example, beside sGDML 1.0.3's errors at the settings above."""
+    (z, forces, energies), (fresh, true_forces, true_energies) = (
+        ethanol.frames("train", count),
+        ethanol.frames("test", 1000),
+    )
+    start = time.perf_counter()
+    model = sh.fit(ethanol.SYSTEM, z, forces, ethanol.smooth_kernel(), energies=energies)
+    yield Row(f"tuned fit of {count:,} frames", time.perf_counter() - start, 300, "five minutes", 1)
+    misses = model.vector_field(fresh) - true_forces, model.hamiltonian(fresh) - true_energies
+    for name, miss, theirs in zip(("force", "energy"), misses, SGDML_ERRORS[count], strict=True):
+        yield Row(f"its mean absolute {name} error", np.abs(miss).mean(), theirs, "sGDML", 1, 2, unit="error")
+
+
 def rows() -> Iterator[Row]:
     if not (find_spec("sgdml") and os.environ.get("SYMHAM_DATA")):
         print("Ethanol is skipped: it needs sgdml and SYMHAM_DATA.", file=sys.stderr)
@@ -69,4 +85,5 @@ def rows() -> Iterator[Row]:
     counts = [int(word) for word in os.environ.get("SYMHAM_FRAMES", "200 1000").split()]
     for count in counts:
         yield from _fits(count)
+        yield from _tuned(count) if count in SGDML_ERRORS else ()
     yield from _predictions(counts[0])

@@ -17,7 +17,8 @@ import sympy as sp
 import symham as sh
 
 ATOMS = sp.Matrix(9, 3, sp.symbols("r:27", real=True))
-SYSTEM = sh.System(list(ATOMS), -sp.eye(27))  # The field is the force, minus the gradient of h.
+# The field is the force, minus the gradient of h. The metric says that all its components count alike.
+SYSTEM = sh.System(list(ATOMS), -sp.eye(27), metric=sp.eye(27))
 # The methyl group turns, and a mirror exchanges two of its hydrogens along with those of the other carbon.
 PERMUTATIONS = [
     (0, 1, 2, *((3, 4) if methyl in [(5, 6, 7), (6, 7, 5), (7, 5, 6)] else (4, 3)), *methyl, 8)
@@ -25,15 +26,18 @@ PERMUTATIONS = [
 ]
 
 
-def closeness(atoms):
-    """The inverse distance of each pair."""
-    return [1 / sp.sqrt(sum(e**2 for e in ATOMS[i, :] - ATOMS[j, :])) for i, j in combinations(atoms, 2)]
-
-
-def whole(kernel):
-    """A function of the whole molecule that no exchange of like atoms changes."""
+def of_the_molecule(kernel, feature):
+    """The kernel on a function of each distance, such that no exchange of like atoms changes h."""
+    distances = [sp.sqrt(sum(e**2 for e in ATOMS[i, :] - ATOMS[j, :])) for i, j in combinations(range(9), 2)]
     maps = [dict(zip(ATOMS, ATOMS[list(order), :], strict=True)) for order in PERMUTATIONS]
-    return kernel.on(closeness(range(9))).averaged_over(maps)
+    return kernel.on([feature(distance) for distance in distances]).averaged_over(maps)
+
+
+def smooth_kernel():
+    """One length scale for all distances: a bond varies least, and yet it matters most."""
+    x, y, scale = sp.symbols("x:36"), sp.symbols("y:36"), sp.Symbol("l")
+    square = sum((a - b) ** 2 for a, b in zip(x, y, strict=True)) / scale**2
+    return of_the_molecule(sh.Kernel(1 / sp.sqrt(1 + square), x, y, {scale: None}), sp.log)
 
 
 def frames(name, count):
@@ -44,8 +48,7 @@ def frames(name, count):
 
 if __name__ == "__main__":
     z, forces, energies = frames("train", int(sys.argv[1]) if len(sys.argv) > 1 else 1000)
-    model = sh.fit(SYSTEM, z, forces, whole(sh.kernels.Matern52()))
+    model = sh.fit(SYSTEM, z, forces, smooth_kernel(), energies=energies)
     z, forces, energies = frames("test", 1000)
-    misses = model.hamiltonian(z) - energies
     print(f"mean absolute error of the forces {np.abs(model.vector_field(z) - forces).mean():.3f}")
-    print(f"and of the energies, up to a constant, {np.abs(misses - misses.mean()).mean():.3f}")
+    print(f"and of the energies {np.abs(model.hamiltonian(z) - energies).mean():.3f}")

@@ -14,7 +14,7 @@ from symham.algebra.hermitian import real_part
 from symham.algebra.numeric import exact
 from symham.algebra.proof import cancels
 from symham.declare.chart import Chart, ChartLike, as_chart
-from symham.declare.kernel_parts import Layout, Part, Scope, Site, Term, numbered
+from symham.declare.kernel_parts import ENERGY_LEVEL, Layout, Part, Scope, Site, Term, numbered
 from symham.declare.kernel_terms import added, averaged, multiplied, on_sites
 from symham.declare.parameters import declared_parameters
 from symham.declare.permutations import folded_layout
@@ -138,7 +138,12 @@ def _layout(kernel: Kernel, chart: Chart, parameters: tuple[sp.Symbol, ...]) -> 
     terms = [term for term in kernel._terms(chart.embedding, scope) if term.sites[0]]
     if not terms:
         raise DeclarationError(f"The kernel {kernel} is constant, so it can learn no vector field.")
-    return folded_layout(terms, scope)
+    layout = folded_layout(terms, scope)
+    return (
+        replace(layout, parts=tuple(map(Part.with_values, layout.parts)))
+        if ENERGY_LEVEL in parameters
+        else layout
+    )
 
 
 def _parameters(kernel: Kernel, chart: Chart) -> list[sp.Symbol]:

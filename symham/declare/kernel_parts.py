@@ -20,6 +20,9 @@ Rule = Mapping[sp.Expr, sp.Expr]
 # For each feature, the number from 1 of the one that takes its place, negative if it changes its sign.
 Permutation = tuple[int, ...]
 
+# The constant in the h of a model that was fitted to energies. It is the same symbol in every file.
+ENERGY_LEVEL = sp.Dummy("h0", dummy_index=1, real=True)
+
 
 @cache
 def numbered(letter: str, count: int) -> tuple[sp.Symbol, ...]:
@@ -89,6 +92,17 @@ class Part:
         features = numbered("u", self.formula.width)
         energy = self.formula.expression.xreplace({features[lever.feature]: 0 for lever in self.levers})
         return [k for k, u in enumerate(features) if not self.levers or sp.S(energy).has(u)]
+
+    def with_values(self) -> "Part":
+        """The same functions, as (1 + t) f at t = 0. A value of f is then a derivative in the feature t."""
+        width, expression = self.formula.width + 1, self.formula.expression
+        factor = (1 + numbered("u", width)[-1]) * (1 + numbered("v", width)[-1])
+        return replace(
+            self,
+            sites=tuple((*site, sp.S.Zero) for site in self.sites),
+            formula=replace(self.formula, expression=factor * expression, width=width),
+            permutations=tuple((*permutation, width) for permutation in self.permutations),
+        )
 
     def features_at(self, letter: str, point: Rule) -> list[dict[sp.Symbol, sp.Expr]]:
         """For each site, the values at a point of the features that are named by ``letter``."""

@@ -10,7 +10,7 @@ from symham.declare.changes import ChartChange
 from symham.declare.chart import Chart, as_chart
 from symham.declare.embeddings import coordinates_at
 from symham.declare.kernel import Kernel, OnSites, Sum
-from symham.declare.kernel_parts import Part, numbered
+from symham.declare.kernel_parts import ENERGY_LEVEL, Part, numbered
 from symham.dynamics.field import Field
 from symham.dynamics.unknown_forces import ForceKernel
 from symham.errors import DeclarationError
@@ -55,7 +55,7 @@ def _through_features(old: Chart, new: Chart) -> list[sp.Expr]:
 
 def _kernel(dynamics: Field, change: ChartChange, chart: Chart) -> Kernel | None:
     """The kernel itself if it sees only the embedding, or else each part on its sites in the new chart."""
-    kernel, parts = dynamics.kernel, dynamics.layout.parts
+    kernel, declared = dynamics.kernel, [symbol for symbol in dynamics.parameters if symbol != ENERGY_LEVEL]
     if kernel is None or (
         _sees_only_features(kernel, dynamics.system.chart) and change.keeps_features(chart)
     ):
@@ -64,7 +64,7 @@ def _kernel(dynamics: Field, change: ChartChange, chart: Chart) -> Kernel | None
         return kernel.mapped(lambda piece: _moved(piece, change, dynamics.system.chart))
     first, *others = (
         _typed(part, dynamics).summed_over([[change.function(f) for f in site] for site in part.sites])
-        for part in parts
+        for part in kernel.parts(dynamics.system.chart, declared)
     )
     return sum(others, first)
 

@@ -7,6 +7,7 @@ import numpy as np
 from symham.algebra.expressions import declared
 from symham.codegen.dynamics import MAX_FEATURES
 from symham.declare.kernel import Kernel, OnSites, Product, Sum
+from symham.declare.kernel_parts import ENERGY_LEVEL
 from symham.declare.parameters import declared_parameters
 from symham.dynamics.field import checked_system
 from symham.dynamics.inputs import declared_inputs
@@ -27,8 +28,10 @@ def check_model(model: Fitted) -> None:
     _check_functionals(model.expansions, widths, "the centres")
     if training := model.training:
         _check_evidence(training.evidence, dimension, len(model.form.inputs))
+        counted = isinstance(training.evidence, Samples) and training.evidence.noise.energy_scale is not None
+        _require(counted == (ENERGY_LEVEL in model.constants), "the energies")
         if training.reduction is not None:
-            _check_reduction(training.reduction, widths, len(model.forces) + len(model.free) + 1)
+            _check_reduction(training.reduction, widths, len(model.forces) + len(model.free) + counted + 1)
     for states in model.report.states or ():
         _check_array(states, (None, dimension), "a trajectory's states")
     _require(bool(np.isfinite(model.data).all()), "the parameters")
@@ -91,6 +94,8 @@ def _check_evidence(evidence: Evidence, dimension: int, inputs: int) -> None:
         _require(
             0 < noise.share < np.inf and (noise.growth is None) == (evidence.steadiness is None), "the noise"
         )
+        energies = np.where(np.isnan(evidence.all_energies), 0, evidence.all_energies - noise.energy_centre)
+        _check_array(energies * (noise.energy_scale or 1), (count,), "the energies")
         if noise.growth is not None:
             _check_array(noise.growth, (dimension, dimension), "the noise")
         for factors, shape in (

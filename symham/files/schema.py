@@ -184,7 +184,14 @@ REPORT = Record(
 )
 
 SPARSE = Record(_sparse, data=FLOATS, indices=INTEGERS, indptr=INTEGERS, shape=Pair(WHOLE, WHOLE))
-NOISE = Record(Noise, scales=Maybe(FLOATS), growth=Maybe(FLOATS), share=NUMBER)
+NOISE = Record(
+    Noise,
+    scales=Maybe(FLOATS),
+    growth=Maybe(FLOATS),
+    share=NUMBER,
+    energy_scale=Maybe(NUMBER),
+    energy_centre=NUMBER,
+)
 
 EVIDENCE = Choice()
 EVIDENCE.add(
@@ -197,6 +204,7 @@ EVIDENCE.add(
         weights=Maybe(FLOATS),
         noise=NOISE,
         steadiness=Maybe(FLOATS),
+        energies=Maybe(FLOATS),
     ),
 )
 EVIDENCE.add(

@@ -12,6 +12,7 @@ from symham.dynamics.unknown_forces import force_kernels
 from symham.errors import InputError
 from symham.formulas.regression import chosen_terms
 from symham.formulas.terms import Terms, given_terms
+from symham.learning.energies import without_energies
 from symham.learning.evidence import Noise, Samples
 from symham.learning.fitted import Fitted
 from symham.learning.fitting import learned
@@ -44,14 +45,14 @@ def refitted(model: Fitted, terms: Terms | None = None) -> Fitted:
         known=model.known - model.casimir_correction + learned_part,
         kernel=force_kernels(model.kernel),
         expansions=(),
-        constants={**model.constants, **coefficients},
+        constants={**without_energies(model).constants, **coefficients},
         casimir_correction=sp.S.Zero,
     )
     if blank.known == 0 and not blank.forces:
         raise InputError("There is nothing to fit: no term was given, or none explains any of the data.")
     problem = Problem(blank, (*model.report.parameter_errors, *coefficients), None, "auto")
     if isinstance(evidence, Samples):
-        fitted, aside = learned(problem, replace(evidence, noise=Noise(), steadiness=None))
+        fitted, aside = learned(problem, replace(evidence, noise=Noise(), steadiness=None, energies=None))
         return _with_all_outliers(model, fitted, aside)
     if not (model.training and model.training.runs):
         raise InputError("This model's file is from before trajectories were kept in it. Fit them again.")

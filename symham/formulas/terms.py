@@ -16,6 +16,7 @@ from symham.dynamics.evaluation import values_of
 from symham.dynamics.field import Field
 from symham.errors import InputError, LimitError
 from symham.formulas.features import Feature, monomials, origin_of
+from symham.learning.energies import without_energies
 from symham.learning.frames import Frames
 from symham.runtime.functionals import Array
 
@@ -47,7 +48,7 @@ def default_libraries(model: Field, states: Array, degree: int | None) -> Iterat
     The other forms are the distance from a round number, for a feature that stays far from zero, and the
     logarithm, where the kernel sees one.
     """
-    chart, frames = model.system.chart, Frames(model, states)
+    chart, frames = model.system.chart, Frames(without_energies(model), states)
     seen = [_features(frames, index) for index in range(len(model.layout.parts))]
     plain = [_in_order(list(map(_without_logarithm, part)), chart) for part in seen]
     logarithms = [[f for f in part if isinstance(f.expressions[0], sp.log)] for part in seen]
@@ -123,7 +124,7 @@ def _singular(plain: list[Feature], logarithms: list[Feature], chart: Chart) -> 
 def given_terms(model: Field, terms: Terms) -> list[tuple[sp.Expr, ...]]:
     """The summands of a user's expressions, or of those that a function gives at each site."""
     if callable(terms) and not isinstance(terms, sp.Basic):
-        if len(parts := model.layout.parts) != 1:
+        if len(parts := without_energies(model).layout.parts) != 1:
             raise InputError(
                 f"Terms for each site need a kernel of one part, but this model has {len(parts)}."
             )

@@ -66,7 +66,7 @@ class Step:
 
     @property
     def change(self) -> Array:
-        return self.solution.coefficients[len(self.around.forces) :]
+        return self.solution.coefficients[len(self.around.forces) :][: len(self.free)]
 
     @property
     def pressed(self) -> list[sp.Symbol]:
@@ -90,13 +90,16 @@ class Step:
 
     def objective(self) -> float:
         """The least that the kernel and the forces reach with the parameters as they are."""
-        kept = np.ix_(*[[*range(len(self.around.forces)), -1]] * 2)
+        forces = len(self.around.forces)  # After the parameters may come the constant of energies.
+        others = np.delete(np.arange(len(self.solution.normal)), slice(forces, forces + len(self.free)))
+        kept = np.ix_(others, others)
         return least_objective(self.solution.normal[kept], self.solution.squares[kept])
 
     def errors(self) -> Array:
         """The standard errors of the forces' coefficients and then of the parameters."""
         solution = self.solution
-        return np.sqrt(solution.variance * inverse_information(solution.normal, solution.squares).diagonal())
+        variances = solution.variance * inverse_information(solution.normal, solution.squares).diagonal()
+        return np.sqrt(variances[: len(self.around.forces) + len(self.free)])
 
     def report(
         self, ridge: float | None, estimated: Sequence[sp.Symbol], undetermined: Collection[sp.Symbol | str]
@@ -233,7 +236,7 @@ class Identifiability:
         shares = np.linalg.norm(null, axis=0)
         shares[list(dynamics.layout.unknown_forces)] = 0  # They have no coefficients.
         undetermined = compress([*dynamics.force_names, *estimated], shares > 0.02)
-        among_parameters = null[:, len(dynamics.forces) :]
+        among_parameters = null[:, len(dynamics.forces) :][:, : len(estimated)]
         count = np.linalg.matrix_rank(among_parameters, tol=0.02) if among_parameters.size else 0
         order = qr(among_parameters, pivoting=True, mode="r")[1] if count else []
         return cls(tuple(undetermined), frozenset(estimated[k] for k in order[:count]))

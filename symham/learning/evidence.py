@@ -11,7 +11,7 @@ import sympy as sp
 from symham.dynamics.field import Field
 from symham.dynamics.states import as_states
 from symham.errors import InputError
-from symham.learning.frames import Frames, Whitening, check_states, free_columns
+from symham.learning.frames import Frames, Whitening, check_states, energy_columns, free_columns
 from symham.learning.screening import outlying, steadiness_under, stranded
 from symham.runtime.functionals import Array, Indices
 from symham.runtime.states import as_numbers
@@ -82,11 +82,15 @@ class Noise:
         scales: (d,), or ``None`` for ones.
         growth: (d, d), or ``None``. The variances are in proportion to 1 + growth @ field^2.
         share: How much of the noise that the scales assume is really there. An exact component has less.
+        energy_scale: The same factor for energies, or ``None`` while they do not count.
+        energy_centre: What is taken from each energy, so that a large constant costs no digits.
     """
 
     scales: Array | None = None
     growth: Array | None = None
     share: float = 1.0
+    energy_scale: float | None = None
+    energy_centre: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,6 +103,7 @@ class Samples(Evidence):
         weights: (n,), or ``None`` for ones.
         noise: Its model.
         steadiness: (n, d) factors that undo the noise's growth, if it has any.
+        energies: (n,) values of h up to one constant, NaN where unknown, or ``None``.
     """
 
     states: Array
@@ -106,10 +111,11 @@ class Samples(Evidence):
     weights: Array | None = None
     noise: Noise = field(default_factory=Noise)
     steadiness: Array | None = None
+    energies: Array | None = None
 
     @classmethod
     def checked(
-        cls, dynamics: Field, z: Any, zdot: Any, weights: Any = None, inputs: Any = None
+        cls, dynamics: Field, z: Any, zdot: Any, weights: Any = None, inputs: Any = None, energies: Any = None
     ) -> "Samples":
         """A private copy of users' arrays, without the samples of weight zero."""
         chart = dynamics.system.chart
@@ -122,8 +128,9 @@ class Samples(Evidence):
                 f"z and zdot must have a row for each sample, but have {len(states)} and {len(velocities)}."
             )
         check_states(dynamics, states := dynamics.points(states, inputs))
+        energies = None if energies is None else _checked_energies(energies, len(states))
         if weights is None:
-            return cls(states.copy(), velocities.copy())
+            return cls(states.copy(), velocities.copy(), energies=energies)
         if (weights := as_numbers(weights, "weights")).shape != (len(states),):
             raise InputError(
                 f"weights must have shape ({len(states)},), one for each sample, not {weights.shape}."
@@ -131,7 +138,7 @@ class Samples(Evidence):
         if not (valid := np.isfinite(weights) & (weights >= 0)).all():
             row = valid.argmin()
             raise InputError(f"weights must be finite and not negative, but row {row} has {weights[row]}.")
-        return cls(states, velocities, weights).take(np.flatnonzero(weights))
+        return cls(states, velocities, weights, energies=energies).take(np.flatnonzero(weights))
 
     @property
     def groups(self) -> int:
@@ -151,8 +158,18 @@ class Samples(Evidence):
         return self.noise.share
 
     def take(self, groups: Selection) -> "Samples":
-        weights, steadiness = (None if x is None else x[groups] for x in (self.weights, self.steadiness))
-        return Samples(self.states[groups], self.velocities[groups], weights, self.noise, steadiness)
+        weights, *others = (
+            None if x is None else x[groups] for x in (self.weights, self.steadiness, self.energies)
+        )
+        return Samples(self.states[groups], self.velocities[groups], weights, self.noise, *others)
+
+    @property
+    def all_energies(self) -> Array:
+        """(n,), with NaN for each that is unknown."""
+        return np.full(self.groups, np.nan) if self.energies is None else self.energies
+
+    def with_known_energy(self) -> "Samples":
+        return self.take(np.flatnonzero(np.isfinite(self.all_energies)))
 
     def under(self, noise: Noise, dynamics: Field) -> "Samples":
         """With a noise model, for which the dynamics tell the true speeds."""
@@ -181,7 +198,7 @@ class Samples(Evidence):
         mixtures = self.states @ np.sqrt(np.arange(2, self.states.shape[1] + 2))
         if np.diff(np.sort(mixtures)).all():
             return self
-        rows = np.hstack([self.states, self.velocities])
+        rows = np.c_[self.states, self.velocities, np.nan_to_num(self.all_energies, nan=np.inf)]
         _, firsts, copies = np.unique(rows, axis=0, return_index=True, return_inverse=True)
         order = np.argsort(firsts)
         return replace(
@@ -193,7 +210,10 @@ class Samples(Evidence):
         weights = np.concatenate([np.ones(s.groups) if s.weights is None else s.weights for s in sets])
         states, velocities = np.vstack([s.states for s in sets]), np.vstack([s.velocities for s in sets])
         steadiness = None if self.steadiness is None else np.vstack([s.steadiness for s in sets])  # type: ignore[misc]
-        return Samples(states, velocities, None if (weights == 1).all() else weights, self.noise, steadiness)
+        energies = None if self.energies is None else np.concatenate([s.all_energies for s in sets])
+        return Samples(
+            states, velocities, None if (weights == 1).all() else weights, self.noise, steadiness, energies
+        )
 
     def whitening(self, frames: Frames) -> Whitening:
         """What makes the noise white, at the frames of these states."""
@@ -214,11 +234,27 @@ class Samples(Evidence):
     def observations(self, dynamics: Field, estimated: Sequence[sp.Symbol] = ()) -> Observations:
         frames, columns = Frames(dynamics, self.states), free_columns(dynamics, self.states, estimated)
         columns[:, :, -1] += self.velocities
-        whitening = self.whitening(frames)
-        if frames.is_plain:
-            return frames.reduced(whitening, columns)
-        return frames.mixed(whitening.matrix(), whitening(columns).reshape(-1, columns.shape[2]))
+        if self.noise.energy_scale is None:
+            return frames.observed(self.whitening(frames), columns)
+        offsets, weights = (
+            self.all_energies - self.noise.energy_centre,
+            1 if self.weights is None else self.weights,
+        )
+        scales = self.noise.energy_scale * np.sqrt(weights) * np.isfinite(offsets)
+        energies = energy_columns(dynamics, self.states, estimated, np.nan_to_num(offsets))
+        return frames.observed_with_energies(self.whitening(frames), columns, scales, energies)
 
     def misfit(self, dynamics: Field, field: Array) -> Array:
         whitening = self.whitening(Frames(dynamics, self.states))
         return whitening((self.velocities - field)[:, :, None])[:, :, 0]
+
+
+def _checked_energies(given: Any, count: int) -> Array:
+    energies = np.array(as_numbers(given, "energies"), ndmin=1)
+    if energies.shape not in ((count,), (count, 1)):
+        raise InputError(f"energies must have shape ({count},), one for each sample, not {energies.shape}.")
+    if np.isinf(energies).any():
+        raise InputError(
+            f"energies must be finite, or NaN where unknown, but row {np.isinf(energies).argmax()} is not."
+        )
+    return energies.ravel()

@@ -13,6 +13,7 @@ from symham.dynamics.field import Field
 from symham.errors import FitWarning, InputError, UndeterminedWarning, warn
 from symham.learning.checking import Findings, findings
 from symham.learning.default_kernel import chosen_kernel
+from symham.learning.energies import anchored, energy_doubts, with_energies
 from symham.learning.estimation import (
     Identifiability,
     Step,
@@ -71,6 +72,7 @@ def learned(problem: Problem, samples: Any, structure: bool = False) -> tuple[Fi
     samples, strays = samples.parted(Samples.misplaced) if request else (samples, _none_of(samples))
     settings = _with_kernel(problem, samples, request)
     settings, samples, outliers = _with_noise(problem, settings, samples, request)
+    settings, samples = _with_energies(problem, settings, samples, request)
     step = with_truncated_shift(solved(_with_solver(problem, samples), settings, samples))
     return checked(problem, settings, samples, step, request=request), outliers.joined(strays)
 
@@ -100,7 +102,9 @@ def retuned(problem: Problem, settings: Settings, evidence: Evidence, widely: bo
 
 def examined(problem: Problem, settings: Settings, evidence: Evidence) -> Settings:
     """Find out which constants the data can determine. The rest of the fit must be roughly right."""
-    loops = settings.dynamics.loops_for(settings.knobs.settings(settings.knobs.start))
+    dynamics, start = settings.dynamics, settings.knobs.settings(settings.knobs.start)
+    has_grown = len(start) != len(dynamics.layout.settings)  # Energies may add to a kernel after its tuning.
+    loops = dynamics.loops if has_grown else dynamics.loops_for(start)
     return replace(settings, known=identifiability(settings.dynamics, evidence, problem.estimated, loops))
 
 
@@ -132,7 +136,7 @@ def checked(
     request: Request | None = None,
 ) -> Fitted:
     """The outcome of a solve, or other ``dynamics`` near it, with a warning of what cannot be trusted."""
-    dynamics = dynamics or step.result()
+    dynamics = anchored(dynamics or step.result(), evidence)
     request = _request(problem, evidence) if request is None else request
     if not problem.estimated and not request.structure:
         settings = examined(problem, replace(settings, dynamics=dynamics), evidence)
@@ -145,8 +149,8 @@ def checked(
         if isinstance(some := evidence.at_most(_TUNING_GROUPS), Samples):
             found = findings(replace(fitted, training=replace(training, evidence=some)), some)
         fitted = replace(fitted, report=replace(report, unresolved=found.unresolved, doubts=found.doubts))
-    if step.doubt:
-        fitted = replace(fitted, report=replace(fitted.report, doubts=(step.doubt, *fitted.report.doubts)))
+    doubts = *filter(None, [step.doubt]), *fitted.report.doubts, *energy_doubts(dynamics, evidence)
+    fitted = replace(fitted, report=replace(fitted.report, doubts=doubts))
     return announced(fitted).keeping(step.solution.factor)
 
 
@@ -294,6 +298,24 @@ def _with_chosen_kernel(problem: Problem, settings: Settings, samples: Evidence)
 
 def _held(problem: Problem, settings: Settings) -> Settings:
     return replace(settings, known=Identifiability(held=frozenset(problem.estimated)))
+
+
+def _with_energies(
+    problem: Problem, settings: Settings, samples: Any, request: Request
+) -> tuple[Settings, Any]:
+    """Let energies count. They may settle constants that the velocities could not, and so count more."""
+    if not isinstance(samples, Samples) or not samples.with_known_energy().groups:
+        return settings, samples
+    may_grow = request.structure or request.kernel is not None
+    for first in (True, False) if problem.estimated else (True,):
+        dynamics, samples = with_energies(
+            settings.dynamics, samples, problem.estimated, settings.shift, may_grow and first
+        )
+        settings = replace(settings, dynamics=without_kernel_part(dynamics))
+        if problem.estimated:
+            settings = _roughly(problem, _held(problem, settings), samples)
+            settings = _roughly(problem, examined(problem, settings, samples), samples)
+    return settings, samples
 
 
 def _roughly(problem: Problem, settings: Settings, samples: Evidence) -> Settings:

@@ -4,7 +4,8 @@ Where a model has inputs, each state here is followed by their values.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -14,6 +15,7 @@ from scipy.sparse import bsr_array, csr_array, diags_array, eye_array
 from symham.algebra.expressions import shown
 from symham.codegen.routines import CompiledRoutine, compile_routine
 from symham.declare.chart import Chart
+from symham.declare.kernel_parts import ENERGY_LEVEL
 from symham.derivation import dynamics as derivation
 from symham.derivation.dynamics import Form, Items
 from symham.dynamics.field import Field
@@ -81,6 +83,30 @@ def free_columns(dynamics: Field, states: Array, estimated: Sequence[sp.Symbol])
     return np.concatenate([fields[:, :, 1:], *sensitivities, -fields[:, :, :1]], axis=2)
 
 
+def energy_at(dynamics: Field, states: Array) -> Array:
+    """h at states that carry their inputs."""
+    return dynamics.hamiltonian(*dynamics.split(states))
+
+
+def energy_slopes(dynamics: Field, states: Array, estimated: Sequence[sp.Symbol]) -> Array:
+    """(n, p): the derivatives of h in the forces' coefficients, which are zero, and in the parameters."""
+    slopes = np.zeros((len(states), len(dynamics.forces) + len(estimated)))
+    for k, symbol in enumerate(estimated, len(dynamics.forces)):
+        value = dynamics.parameters[symbol]
+        step = 1e-5 * (abs(value) or 1)
+        above, below = (energy_at(dynamics.with_values({symbol: value + x}), states) for x in (step, -step))
+        slopes[:, k] = (above - below) / (2 * step)
+    return slopes
+
+
+def energy_columns(dynamics: Field, states: Array, estimated: Sequence[sp.Symbol], energies: Array) -> Array:
+    """(n, p + 2): those, then the free constant's, and last what the known part leaves of the energies."""
+    if ENERGY_LEVEL in dynamics.constants:
+        dynamics = dynamics.with_values({ENERGY_LEVEL: 0})
+    known = compile_routine(derivation.known_energy(dynamics.form))(states, dynamics.theta)[:, 0]
+    return np.c_[energy_slopes(dynamics, states, estimated), np.ones(len(states)), energies - known]
+
+
 @dataclass(frozen=True, eq=False)
 class Whitening:
     """At each state, the W for which |W x| is the weighted norm of x: (n, d) diagonals, or (n, d, d)."""
@@ -90,6 +116,14 @@ class Whitening:
     def __call__(self, columns: Array) -> Array:
         """Apply it to (n, d, k) columns."""
         return self.factors[:, :, None] * columns if self.factors.ndim == 2 else self.factors @ columns
+
+    def extended(self, factors: Array) -> "Whitening":
+        """With one more component, which has these (n,) factors."""
+        if self.factors.ndim == 2:
+            return Whitening(np.c_[self.factors, factors])
+        blocks = np.pad(self.factors, ((0, 0), (0, 1), (0, 1)))
+        blocks[:, -1, -1] = factors
+        return Whitening(blocks)
 
     def matrix(self) -> csr_array:
         if self.factors.ndim == 2:
@@ -115,6 +149,7 @@ class Frames:
         values = _finite(routine(states, dynamics.theta), dynamics, states, first_row)
         ends = np.cumsum([len(dynamics.form.features), self._frame_entries.shape[1]])
         self._features, self._frame, self._metric = np.split(values, ends, axis=1)
+        self._shape = self.states.shape
         self._starts = np.cumsum([0, *(len(part.sites) * part.formula.width for part in self.parts)])
 
     @property
@@ -163,7 +198,7 @@ class Frames:
     def dense(self, part: int) -> Array:
         """The (n, d, sites * m) frames of a part."""
         (rows, columns), values, width = self._entries(part)
-        frames = np.zeros((*self.states.shape, width))
+        frames = np.zeros((*self._shape, width))
         frames[:, rows, columns] = values
         return frames
 
@@ -175,7 +210,7 @@ class Frames:
         """Then its (n, m) features and (n, d, m) frames."""
         sites, m = len(self.parts[part].sites), self.parts[part].formula.width
         (rows, columns), values, _ = self._entries(part)
-        frames, own = np.zeros((*self.states.shape, m)), columns < m
+        frames, own = np.zeros((*self._shape, m)), columns < m
         frames[:, rows[own], columns[own]] = sites * values[:, own]
         return self.points(part)[::sites], frames
 
@@ -187,7 +222,7 @@ class Frames:
     def _by_sites(self, part: int) -> tuple[Functionals, csr_array]:
         """The derivative in each feature that can move, at each site, and the frames along one diagonal."""
         (rows, columns), values, _ = self._entries(part)
-        (count, d), points = self.states.shape, self.points(part)
+        (count, d), points = self._shape, self.points(part)
         sites, features = np.divmod(columns, points.shape[1])
         moving = np.unique(features) if len(features) else np.zeros(1, np.intp)
         width = len(self.parts[part].sites) * len(moving)
@@ -197,14 +232,34 @@ class Frames:
         frames = csr_array((values.ravel(), indices.ravel(), pointers), shape=(count * d, count * width))
         return Functionals(points, units), frames
 
-    def reduced(self, whitening: Whitening, columns: Array) -> Observations:
+    def observed(self, whitening: Whitening, columns: Array) -> Observations:
+        """The observations of velocities, given their (n, d, k) columns."""
+        if self.is_plain:
+            return self._reduced(whitening, columns)
+        return self.mixed(whitening.matrix(), whitening(columns).reshape(-1, columns.shape[2]))
+
+    def observed_with_energies(
+        self, whitening: Whitening, columns: Array, scales: Array, energies: Array
+    ) -> Observations:
+        """With h as one more component, given its (n,) scales and its (n, k + 1) `energy_columns`."""
+        (count, d), frames = self.states.shape, copy(self)
+        along_t = np.cumsum([len(site) for part in self.parts for site in part.sites], dtype=np.intp) - 1
+        frames._frame_entries = np.c_[self._frame_entries, [np.full(len(along_t), d), along_t]]
+        frames._frame, frames._shape = np.c_[self._frame, np.ones((count, len(along_t)))], (count, d + 1)
+        columns = np.concatenate([np.insert(columns, -1, 0, axis=2), energies[:, None]], axis=1)
+        rows = frames.observed(whitening.extended(scales), columns)
+        is_reduced = self.is_plain and not scales.any() and not len(rows.unreached)
+        return replace(rows, blank=0 if is_reduced else int(np.sum(scales == 0)))
+
+    def _reduced(self, whitening: Whitening, columns: Array) -> Observations:
         """The observations of velocities under a plain kernel, rotated to r for each state, not d."""
         points, frames = self._single(0)
         frames, columns = whitening(frames), whitening(columns)
         atoms, targets, unreached = frames, columns, columns[:0]
         if (bases := ranges(frames)).shape[1] < frames.shape[1]:
             atoms, targets = bases @ frames, bases @ columns
-            if columns.shape[2] > 1:  # What lies off the leaves says nothing of h, but it does of forces.
+            # What lies off the leaves says nothing of h, but it does of forces.
+            if columns.shape[2] > 1 + (self._shape != self.states.shape):
                 unreached = _condensed(_outside(bases, columns), bases.shape[1])
         width = columns.shape[2]
         functionals = Functionals(points, atoms)
@@ -248,7 +303,7 @@ class Frames:
         if not self._is_single(part):
             atoms, by_sites = self._by_sites(part)
             return atoms, weights @ by_sites
-        (points, frames), d = self._single(part), self.states.shape[1]
+        (points, frames), d = self._single(part), self._shape[1]
         # Components are brought to the size at which they count, before a rotation adds them up.
         sizes = np.sqrt(np.bincount(weights.indices % d, weights.data**2, d))
         sizes = np.where(sizes > 0, sizes / sizes.max(), 1)[:, None]

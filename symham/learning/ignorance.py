@@ -12,6 +12,7 @@ from scipy.spatial import cKDTree
 from symham.dynamics.evaluation import values_of
 from symham.dynamics.field import Field
 from symham.kernels import Gaussian
+from symham.learning.evidence import Samples
 from symham.learning.fitted import Fitted
 from symham.learning.frames import Frames, drift
 from symham.learning.knobs import half_width
@@ -53,10 +54,19 @@ class Ignorance:
             min(relative.max(), 1) ** 2 + self._gaps(states) ** 2 + self._gaps(origins) ** 2
         )
         if self._request.structure:  # It may leave the Casimirs out, since no velocity depends on them.
-            casimirs = model.system.casimirs().continuous
-            here, there, sampled = (values_of(casimirs, model, x) for x in (states, origins, self._states))
-            variances += np.sum(((here - there) / list(map(half_width, sampled.T))) ** 2, axis=1)
+            variances += self._between_leaves(states, origins)
         return variances * model.hamiltonian(*model.split(self._states)).var()
+
+    def _between_leaves(self, states: Array, origins: Array) -> Array:
+        """The squared change of the Casimirs in half-widths, or less near leaves whose energy is known."""
+        model, casimirs = self._model, self._model.system.casimirs().continuous
+        widths = list(map(half_width, values_of(casimirs, model, self._states).T))
+        here, there = (values_of(casimirs, model, x) / widths for x in (states, origins))
+        squares, samples = np.sum((here - there) ** 2, axis=1), model.evidence_for("error bars")
+        if not (casimirs and isinstance(samples, Samples) and (known := samples.with_known_energy()).groups):
+            return squares
+        leaves = cKDTree(values_of(casimirs, model, known.at_most(_MOST_GROUPS).states) / widths)
+        return np.minimum(squares, leaves.query(here)[0] ** 4 + leaves.query(there)[0] ** 4)
 
     def _gaps(self, states: Array) -> Array:
         """By what share the field may have changed beyond the reach of each state's nearest sample.

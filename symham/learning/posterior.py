@@ -17,7 +17,7 @@ from symham.dynamics.inputs import Inputs
 from symham.dynamics.states import as_states
 from symham.errors import InputError
 from symham.learning.fitted import Fitted
-from symham.learning.frames import Frames, check_states, free_columns
+from symham.learning.frames import Frames, check_states, energy_slopes, free_columns
 from symham.learning.ignorance import Ignorance
 from symham.runtime.functionals import TILE, Array
 from symham.runtime.threads import LONGEST_CHUNK, parallel_map, serial_blas, slices, thread_count
@@ -136,7 +136,8 @@ class Posterior:
         def spread(rows: slice) -> Array:
             tests = functionals(rows)
             explained, fitted = self.explain(tests)
-            free = (tests.targets - fitted)[:, :-1]
+            free = -fitted[:, :-1]  # The constant of energies comes last, and no test depends on it.
+            free[:, : tests.targets.shape[1] - 1] += tests.targets[:, :-1]
             variance = np.einsum("ij,jk,ik->i", free, self.covariance, free)
             if self.model.kernel:
                 prior = Gram(tests, self.model.loops).diagonal()
@@ -155,13 +156,5 @@ def _differences(model: Fitted, states: Array, origins: Array) -> Observations:
     ends = np.c_[np.arange(count), count + np.arange(count) % len(origins)]
     signs = csr_array((np.tile([1.0, -1.0], count), ends.ravel(), 2 * np.arange(count + 1)))
     atoms, mixing = Frames(model, both).energies(signs)
-    columns = np.zeros((len(states), len(model.forces) + len(model.free) + 1))
-    for k, symbol in enumerate(model.free, len(model.forces)):
-        value = model.parameters[symbol]
-        step = 1e-6 * (abs(value) or 1)
-        above, below = (
-            model.with_values({symbol: value + change}).hamiltonian(*model.split(both))
-            for change in (step, -step)
-        )
-        columns[:, k] = signs @ (above - below) / (2 * step)
+    columns = np.c_[signs @ energy_slopes(model, both, model.free), np.zeros(count)]
     return Observations(atoms, mixing, columns, columns[:0])

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from symham.algebra.expressions import shown
 from symham.declare.kernel import Kernel, OnSites
-from symham.declare.kernel_parts import numbered
+from symham.declare.kernel_parts import ENERGY_LEVEL, numbered
 from symham.declare.system import PoissonSystem, System
 from symham.dynamics.field import Field
 from symham.errors import DeclarationError, InputError
@@ -24,13 +24,14 @@ def site_energy(model: Fitted, features: ArrayLike, part: int = 0) -> Any:
     parts = model.layout.parts
     if part not in range(len(parts)):
         raise InputError(f"The kernel has {len(parts)} parts, numbered from 0, so there is no part {part!r}.")
-    formula = parts[part].formula
-    u, v = numbered("u", formula.width), numbered("v", formula.width)
-    kernel = Kernel(
-        formula.expression, u, v, dict(zip(formula.settings, model.loops[part].settings, strict=True))
-    )
+    formula, level = parts[part].formula, _level(model)
+    u, v = (numbered(letter, formula.width - len(level)) for letter in "uv")
+    plain = formula.expression.xreplace({numbered(x, formula.width)[-1]: sp.S.Zero for x in "uv" if level})
+    kernel = Kernel(plain, u, v, dict(zip(formula.settings, model.loops[part].settings, strict=True)))
     function = model.loops[part].averaged(model.expansions[part])
-    return Field(PoissonSystem(u, {}), kernel=kernel, expansions=(function,)).hamiltonian(features)
+    return Field(PoissonSystem(u, {}), kernel=kernel, expansions=(function,), constants=level).hamiltonian(
+        features
+    )
 
 
 def moved_to(
@@ -52,6 +53,7 @@ def moved_to(
         forces=forces,
         known=known.xreplace(model.constants) if isinstance(known, sp.Expr) else known,
     ).blank
+    blank = replace(blank, constants=_level(model))
     if [part.formula for part in blank.layout.parts] != [part.formula for part in model.layout.parts]:
         raise DeclarationError("The new sites must have the same features as the old, and be more than one.")
     estimates = {s.name: model.parameters[s] for s in model.report.parameter_errors}
@@ -64,6 +66,11 @@ def moved_to(
     return Fitted.of(
         fitted, Report(report.ridge, report.method, force_errors=report.force_errors, floors=floors)
     )
+
+
+def _level(model: Fitted) -> dict[sp.Symbol, float]:
+    """What tells a kernel that its centres hold values too, as they do after a fit to energies."""
+    return {ENERGY_LEVEL: 0.0} if ENERGY_LEVEL in model.constants else {}
 
 
 def _with_sites(kernel: Kernel | None, sites: Sequence[Any]) -> Kernel:

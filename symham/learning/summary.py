@@ -36,6 +36,7 @@ class Summary:
         samples: N.
         centres: The number of points that an evaluation sums over.
         noise: The estimated standard deviation of each velocity's component, in the system's metric.
+        energy_noise: That of the energies.
         outliers: The number of samples that were set aside.
         held_out_error: The largest of the ``held_out_errors``.
         held_out_errors: Each component's root-mean-square misfit on samples that were left out of a fit with
@@ -54,6 +55,7 @@ class Summary:
     samples: float | None
     centres: int
     noise: dict[str, float]
+    energy_noise: float | None
     outliers: int
     held_out_error: float | None
     held_out_errors: dict[str, float]
@@ -69,6 +71,7 @@ class Summary:
         yield "outliers", f"{self.outliers:,} set aside" if self.outliers else None
         yield "centres", f"{self.centres:,}" if self.kernel else None
         yield "estimated noise", self.noise or None
+        yield "that of the energies", self.energy_noise
         yield (
             "held-out error",
             None if self.held_out_error is None else f"{self.held_out_error:.3g} of the data",
@@ -115,6 +118,7 @@ def summarised(model: Fitted) -> Summary:
         samples=model.count,
         centres=sum(map(len, model.expansions)),
         noise=_noise(model, velocities) if velocities else {},
+        energy_noise=_energy_noise(model, velocities) if velocities else None,
         outliers=sum(map(len, report.outliers))
         if isinstance(report.outliers, tuple)
         else len(report.outliers),
@@ -134,6 +138,11 @@ def _noise(model: Fitted, samples: Samples) -> dict[str, float]:
     return {
         z.name: float(deviation) for z, deviation in zip(model.system.coordinates, deviations, strict=True)
     }
+
+
+def _energy_noise(model: Fitted, samples: Samples) -> float | None:
+    variance, scale = model.report.variance * samples.groups / samples.count, samples.noise.energy_scale
+    return scale and variance**0.5 / scale
 
 
 def moving(samples: Samples) -> Any:

@@ -7,6 +7,7 @@ import numpy as np
 
 from symham.errors import InputError, NumericalError
 from symham.kernels import Gaussian
+from symham.learning.energies import anchored, without_energies
 from symham.learning.estimation import Step, settled
 from symham.learning.evidence import Noise, Samples
 from symham.learning.fitted import Fitted, Request, Training
@@ -77,7 +78,9 @@ def _is_surprised(model: Fitted, new: Samples) -> bool:
 
 def _retuned(model: Fitted, samples: Samples, request: Request) -> tuple[Fitted, Samples]:
     kernel = Gaussian() if request.structure else request.kernel or model.kernel
-    blank = replace(model.bare, kernel=kernel, expansions=(), force_coefficients=0 * model.force_coefficients)
+    blank = replace(
+        without_energies(model.bare), kernel=kernel, force_coefficients=0 * model.force_coefficients
+    )
     problem = Problem(
         blank, tuple(model.report.parameter_errors), None if request.ridge else model.report.ridge, "auto"
     )
@@ -108,7 +111,7 @@ def _with_same_settings(model: Fitted, old: Samples, new: Samples, training: Tra
     training = replace(
         training, evidence=samples, reduction=step.solution.factor if report.count else inexact(step)
     )
-    return Fitted.of(step.result(), renewed, training).keeping(step.solution.factor)
+    return Fitted.of(anchored(step.result(), samples), renewed, training).keeping(step.solution.factor)
 
 
 def _extended(model: Fitted, samples: Samples, new: Samples, shift: float) -> Solution | None:

@@ -42,6 +42,7 @@ def fit(
     known: sp.Expr | None = None,
     estimate: Mapping[sp.Symbol, float] | None = None,
     inputs: Inputs = None,
+    energies: ArrayLike | None = None,
 ) -> Model:
     """Learn the Hamiltonian h that minimises the mean of |X_h(z) - zdot|^2 in the metric, plus ridge |h|^2.
 
@@ -61,17 +62,20 @@ def fit(
         estimate: First guesses of parameters to fit, wherever they appear.
         inputs: Each input's value at each sample. Inputs and `time` may stand in ``known``, in the forces and
             in the kernel's features.
+        energies: (n,) values of h up to one constant, and NaN where unknown. Their noise is estimated.
     """
     problem = Problem.declared(
         system, kernel, ridge, method, forces, known, estimate, input_symbols([inputs])
     )
     if hasattr(z, "__dask_graph__") or hasattr(zdot, "__dask_graph__"):
-        if problem.blank.form.inputs:
-            raise InputError("A fit on a cluster takes no inputs. Give `z` and `zdot` as NumPy arrays.")
+        if problem.blank.form.inputs or energies is not None:
+            raise InputError(
+                "A fit on a cluster takes no inputs or energies. Give `z` and `zdot` as NumPy arrays."
+            )
         from symham.learning.cluster import fit_on_cluster
 
         return Model.holding(fit_on_cluster(problem, z, zdot, weights, kernel is None))
-    samples = Samples.checked(problem.blank, z, zdot, weights, inputs)
+    samples = Samples.checked(problem.blank, z, zdot, weights, inputs, energies)
     fitted, aside = learned(problem, samples.merged(), structure=kernel is None)
     rows = samples.groups if weights is None else np.size(weights)
     return Model.holding(fitted.numbered(aside.rows_in(fitted, z, zdot, inputs), rows))

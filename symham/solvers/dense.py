@@ -25,9 +25,8 @@ def factoring_cost(rows: int, dtype: type) -> float:
 
 def dense_cost(gram: Gram, shift: float) -> float:
     """About how many nanoseconds one core takes, or infinity if the factor does not fit in memory."""
-    dtype = precision(len(gram), gram.scale, shift)
-    cost = gram.entries_cost + factoring_cost(len(gram), dtype)
-    return cost if memory.fits(cholesky_bytes(len(gram), dtype)) else np.inf
+    cost = gram.entries_cost + factoring_cost(len(gram), least_precision(gram, shift))
+    return cost if memory.fits(cholesky_bytes(len(gram), precision(len(gram), gram.scale, shift))) else np.inf
 
 
 def require_room(rows: int, dtype: type) -> None:

@@ -26,7 +26,7 @@ _WORK, _RANKS = 4e11, (1000, 4000)  # Atoms times squared rank, and the bounds o
 
 MAX_ITERATIVE_PAIRS = 1e11  # A step then takes about a minute.
 _ALWAYS_DENSE = 950  # Atoms.
-_NEVER_ITERATIVE = 1.2e8  # Nanoseconds of one core for the dense solver.
+_NEVER_ITERATIVE = 6e7  # Nanoseconds of one core.
 # Below this share of the diagonal, only a factor that reveals the rank is sure to exist.
 _SMALLEST_DENSE_SHIFT = 1e-12
 _TYPICAL_STEPS = 40
@@ -86,7 +86,7 @@ def _fastest(source: Source, loops: Sequence[PairLoops], shift: float) -> Soluti
     ):
         return reduction.solution(shift)
     gram = _whole(source, loops)
-    budget = dense_cost(gram, shift)
+    budget = dense_cost(gram, shift) / 2  # Steps are often twice as many as their forecast.
     return (iterative(gram, shift, budget) if budget > _NEVER_ITERATIVE else None) or dense(gram, shift)
 
 

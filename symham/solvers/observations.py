@@ -25,12 +25,14 @@ class Observations:
         mixing: Each part's (rows, atoms) weights. ``None`` if there is one part, whose atoms are the rows.
         targets: (rows, p + 1): p columns that get free coefficients, and last the observed values.
         unreached: More such rows, which no kernel function can affect.
+        blank: How many of all those rows are zeros that stand for no observation.
     """
 
     atoms: tuple[Functionals, ...]
     mixing: tuple[csr_array, ...] | None
     targets: Array
     unreached: Array
+    blank: int = 0
 
     def __len__(self) -> int:
         return len(self.targets)
@@ -38,7 +40,7 @@ class Observations:
     @property
     def count(self) -> int:
         """The number of rows, the unreached ones included."""
-        return len(self.targets) + len(self.unreached)
+        return len(self.targets) + len(self.unreached) - self.blank
 
     def with_unreached(self, products: Array) -> tuple[Array, Array]:
         """Some products of the targets' columns, and their plain ones, each plus the unreached rows'."""
