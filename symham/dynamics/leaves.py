@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import sympy as sp
@@ -65,8 +65,7 @@ class Leaves:
 
     def tangents(self, states: Array, units: Array) -> tuple[Array, Array]:
         """Orthonormal tangents in those units, then zeros, and the mixture of directions for each."""
-        scaled = self.directions(states) / units[:, :, None] / (units[:, None] if self.are_symplectic else 1)
-        left, singular, right = np.linalg.svd(np.nan_to_num(scaled, posinf=0, neginf=0))
+        left, singular, right = np.linalg.svd(self._scaled(states, units))
         kept = singular > 10 * _SINGULAR * singular[:, :1]
         mixtures = right.mT * np.divide(1, singular, out=np.zeros_like(singular), where=kept)[:, None]
         return left * kept[:, None], mixtures / (units[:, :, None] if self.are_symplectic else 1)
@@ -128,8 +127,21 @@ class Leaves:
             slopes = np.abs(jacobians * units[:, None] / units[:, :, None]).max(axis=(1, 2))
             tolerance = max(1e-10, 10 * self.dynamics.rounding_floor)
             reached = np.abs(velocities / units).max(axis=1) <= tolerance * slopes * sizes
-        reached &= crawled < _CRAWLED_AWAY
+            reached &= (crawled < _CRAWLED_AWAY) & self._stay_inside(starts, z, steps, units)
         return [Zero(z[k], units[k], sizes[k], steps[k]) for k in np.flatnonzero(reached)]
+
+    def _stay_inside(self, starts: Array, z: Array, steps: Array, units: Array) -> Any:
+        """At the edge of a leaf or a chart, which steps only approach, the bracket vanishes or has a pole."""
+        first, last, further = (
+            np.linalg.svd(self._scaled(x, units), compute_uv=False) for x in (starts, z, z + steps / 2)
+        )
+        kept = first > 10 * _SINGULAR * first[:, :1]
+        is_steady = (np.abs(further - last) < 0.1 * last) & (last > _SINGULAR * last[:, :1])
+        return (is_steady | ~kept).all(axis=1)
+
+    def _scaled(self, states: Array, units: Array) -> Array:
+        scaled = self.directions(states) / units[:, :, None] / (units[:, None] if self.are_symplectic else 1)
+        return np.nan_to_num(scaled, posinf=0, neginf=0)
 
     def _newton_steps(
         self, z: Array, velocities: Array, jacobians: Array, units: Array

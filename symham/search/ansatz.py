@@ -32,9 +32,6 @@ class Ansatz:
     def in_generators(cls, fields: Fields) -> Self:
         return cls(fields, [Quotient(generator, Counter()) for generator in fields.ring.gens])
 
-    def is_simple(self, letter: int) -> bool:
-        return letter in self._simple
-
     def rates(
         self, exponents: Integers, below: Mapping[Poly, int] = {}, others: Sequence[Rates] = ()
     ) -> Table:

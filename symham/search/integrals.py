@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Protocol
 
 import numpy as np
@@ -16,6 +17,7 @@ from symham.algebra.proof import vanishes
 from symham.algebra.quotients import MAX_PRODUCTS, is_arithmetic
 from symham.algebra.ranks import are_independent, generic_rank
 from symham.errors import LimitError
+from symham.search import sampling
 from symham.search.ansatz import Ansatz, Products
 from symham.search.fields import Fields
 from symham.search.forms import scaled
@@ -24,7 +26,7 @@ from symham.search.modular import Integers
 from symham.search.relations import Relation
 
 MAX_MONOMIALS = 75_000
-_MOST_PRODUCTS = 500_000
+_MOST_PRODUCTS = 200_000
 
 
 class Embedded(Region, Protocol):
@@ -99,44 +101,60 @@ def integrals(
             f"Degree {degree} in {len(letters)} coordinates and functions has over {MAX_MONOMIALS:,} "
             f"monomials, which is the limit. The highest degree here is {highest}."
         )
-    search = _Search(Fields.of(matrix, z, letters), letters)
+    search = _Search(fields := Fields.of(matrix, z, letters), letters)
     for integral in (integral for k in range(1, degree + 1) for integral in search.of_degree(k)):
-        rates = () if search.is_plain else product(from_rows([gradient(integral, z)]), matrix).values()
+        rates = (
+            () if fields.algebra.is_plain else product(from_rows([gradient(integral, z)]), matrix).values()
+        )
         if not switches(integral) and all(map(vanishes, rates)):
             yield scaled(integral, z)
 
 
 class _Search:
+    """By substitution for as long as the rates can be multiplied out, and then by sampling."""
+
     def __init__(self, fields: Fields, letters: Sequence[sp.Expr]) -> None:
-        self._algebra, self._products, self.is_plain = fields.algebra, Products(), fields.algebra.is_plain
-        self._numbers = monomials(fields, [], 0, 1)[:, fields.numbers]
+        self._fields, self._letters, self._products = fields, letters, Products()
         self._words = [*letters, *(fields.algebra.meanings[i] for i in fields.numbers)]
-        self._ansatz = Ansatz(fields, [fields.algebra.quotient(word) for word in self._words])
-        # Roots and reciprocals make long numerators, so their powers go only as far as the work allows.
-        self._costly = [
-            not self._ansatz.is_simple(k) and x.func not in (sp.sin, sp.cos) for k, x in enumerate(letters)
-        ]
-        self._ceiling = math.inf
+        self._quotients = [fields.algebra.quotient(word) for word in self._words]
+        self._ansatz, self._is_sampling = Ansatz(fields, self._quotients), False
 
     def of_degree(self, degree: int) -> Iterator[sp.Expr]:
-        try:
-            exponents, relations = self._relations(degree)
-        except LimitError:
-            if not self._ceiling or not any(self._costly):
-                raise
-            self._ceiling = min(self._ceiling, degree) - 1
-            yield from self.of_degree(degree)
-            return
-        for relation in relations:
-            powers = (sp.Mul(*map(pow, self._words, exponents[k].tolist())) for k in relation)
-            yield sp.Add(*map(sp.Mul, map(self._algebra.expression, relation.values()), powers))
+        own = exponents_up_to(len(self._letters), degree)
+        if not self._is_sampling:
+            try:
+                self._fields.algebra.allow(_MOST_PRODUCTS)
+                exponents = self._ansatz.independent(self._times_numbers(own))
+                relations = self._products.new_relations(
+                    self._ansatz.rates(exponents), exponents[:, : own.shape[1]]
+                )
+                return (self._written(relation, exponents) for relation in relations)
+            except LimitError:
+                self._is_sampling = True
+        return self._sampled(own, degree)
 
-    def _relations(self, degree: int) -> tuple[Integers, Iterator[Relation]]:
-        self._algebra.allow(_MOST_PRODUCTS if self._ceiling and any(self._costly) else MAX_PRODUCTS)
-        own, numbers = exponents_up_to(len(self._costly), degree), self._numbers
-        own = own[own[:, self._costly].sum(axis=1) <= self._ceiling]
-        exponents = np.hstack([np.repeat(own, len(numbers), axis=0), np.tile(numbers, (len(own), 1))])
-        exponents = self._ansatz.independent(exponents)
-        return exponents, self._products.new_relations(
-            self._ansatz.rates(exponents), exponents[:, : own.shape[1]]
+    def _sampled(self, own: Integers, degree: int) -> Iterator[sp.Expr]:
+        """Where there are too many monomials, those with most roots, reciprocals and the like go."""
+        others = own[:, [not x.is_Symbol and x.func not in (sp.sin, sp.cos) for x in self._letters]].sum(
+            axis=1
         )
+        own = own[np.cumsum(np.bincount(others))[others] <= sampling.MAX_MONOMIALS]
+        if not len(own):
+            raise LimitError(
+                f"With such long rates, the limit is {sampling.MAX_MONOMIALS:,} monomials. "
+                f"The highest degree here is {degree - 1}."
+            )
+        self._fields.algebra.allow(MAX_PRODUCTS)
+        for support in sampling.supports(self._fields, self._quotients[: own.shape[1]], own, self._products):
+            self._fields.algebra.allow(MAX_PRODUCTS)
+            exponents = self._times_numbers(support)
+            for relation in islice(self._ansatz.rates(exponents).relations(), 1):
+                yield self._written(relation, exponents)
+
+    def _times_numbers(self, own: Integers) -> Integers:
+        numbers = monomials(self._fields, [], 0, 1)[:, self._fields.numbers]
+        return np.hstack([np.repeat(own, len(numbers), axis=0), np.tile(numbers, (len(own), 1))])
+
+    def _written(self, relation: Relation, exponents: Integers) -> sp.Expr:
+        powers = (sp.Mul(*map(pow, self._words, exponents[k].tolist())) for k in relation)
+        return sp.Add(*map(sp.Mul, map(self._fields.algebra.expression, relation.values()), powers))

@@ -12,7 +12,7 @@ from symham.errors import LimitError
 
 Integers = NDArray[np.int64]
 
-PRIME = 2_146_483_643
+PRIME = 2_146_469_519  # It is 3 modulo 4, and every number up to 22 has a square root.
 MOST_GUESSES = 1500
 _MOST_ENTRIES = 20_000_000
 _BLOCK = 48

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
@@ -50,6 +51,10 @@ def _stages(matrix: Entries, fields: Fields, thorough: bool) -> Iterator[Iterabl
     yield _polynomials(polynomials, 4, _SOME_TERMS)
     is_large = len(fields.needed) > _MANY_VARIABLES
     yield _polynomials(polynomials, 6, MAX_TERMS) if is_large and thorough else ()
+    if numbers := [i for i in fields.numbers if fields.algebra.meanings[i].is_number]:
+        # Most numbers act as any parameter would, and then they do not multiply the sizes.
+        generic = Darboux(replace(fields, numbers=[], parameters=sorted([*numbers, *fields.parameters])))
+        yield () if is_large else _eigenvectors(generic, Elementary(generic), 1)
     yield from (_eigenvectors(darboux, elementary, degree) for degree in ((1,) if is_large else (1, 2, 3)))
     yield _polynomials(polynomials, 8, _FEW_TERMS)
     if thorough:

@@ -79,6 +79,12 @@ def test_a_field_that_only_fades_has_no_equilibrium_out_there():
     assert verdicts(on_a_line(well=1).equilibria([0.3, 0.5])) == ["stable"]
 
 
+def test_the_edge_of_a_leaf_is_not_on_it():
+    species = sh.catalog.lotka_volterra()
+    (found,) = sh.exact(species.system, species.hamiltonian).equilibria(species.sample(30))
+    assert_allclose(found.state, 1)
+
+
 def test_forces_and_inputs():
     system = sh.brackets.canonical(sh.Chart([q, p], periodic={q: 2 * sp.pi}), parameters={k: 0.5})
     driven = sh.exact(system, p**2 / 2 - sp.cos(q), forces=[(0, u - k * p)], inputs=[u])

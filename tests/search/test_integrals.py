@@ -102,3 +102,10 @@ def test_a_simulation_keeps_integrals_and_stated_casimirs_also_after_saving(tmp_
     path = model.simulate(z[0], np.linspace(0, 20, 9), tolerance=1e-5, conserve=integrals)
     values = np.array(sp.lambdify(system.coordinates, [stated, *integrals])(*path.T))
     np.testing.assert_allclose(values / values[:, :1], 1, atol=1e-11)
+
+
+def test_rates_too_long_to_multiply_out_are_sampled(monkeypatch):
+    monkeypatch.setattr("symham.search.integrals._MOST_PRODUCTS", 0)
+    assert len(checked_integrals(SPACE, KINETIC - a / sp.sqrt(sum(x**2 for x in q)), degree=3)) == 4
+    pair = (p[0] ** 2 + p[1] ** 2) / 2 + sp.sqrt(2) / sp.sin(q[0]) ** 2 + sp.cos(q[1])
+    assert len(checked_integrals(PLANE, pair, degree=2)) == 1
