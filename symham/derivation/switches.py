@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import sympy as sp
 from sympy.codegen.cfunctions import expm1
@@ -24,7 +24,7 @@ class Guard(NamedTuple):
 
     kind: str
     value: sp.Expr
-    mode: sp.Symbol | None = None
+    mode: Any = None  # The symbol that says on which side the field is taken.
 
 
 class Switches:

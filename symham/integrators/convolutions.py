@@ -19,7 +19,7 @@ Members = tuple[int, ...]  # The terms whose coefficients lie side by side.
 
 
 class Half(NamedTuple):
-    """The sum of low[i] high[k - i] for 0 < i < k/2, and half of the term in the middle."""
+    """The sum of low[i] high[k - i] for 0 < i < k/2, and its share of the term in the middle."""
 
     low: int
     high: int
@@ -28,8 +28,7 @@ class Half(NamedTuple):
 
 
 def _halves(inner: Inner) -> tuple[Half, Half]:
-    weighted = inner.exponent is not None
-    return Half(*inner), Half(inner.right, inner.left, inner.exponent, weighted)
+    return Half(*inner), Half(inner.right, inner.left, inner.exponent, inner.left != inner.right)
 
 
 class Convolutions:
@@ -69,9 +68,9 @@ class Convolutions:
             (low, high), total = _operands(pack), None
             for i in range(k // 2, 0, -1):
                 if known[i][low] and known[k - i][high]:
-                    factor = _weighted(values, pack, known[i][low], i / k)
-                    product = (factor * 0.5 if 2 * i == k else factor) * known[k - i][high]
-                    total = _fused(product, total)
+                    factor: Any = _weighted(values, pack, known[i][low], i / k)
+                    if factor := _in_middle(values.lanes, pack, factor) if 2 * i == k else factor:
+                        total = _fused(factor * known[k - i][high], total)
             totals.append(total)
         return self._joined(values.lanes, totals)
 
@@ -84,25 +83,26 @@ class Convolutions:
         lanes, builder, one = values.lanes, values.lanes.builder, k.type(1)
         reciprocal, totals = 1 / lanes.broadcast(builder.sitofp(k, DOUBLE)), []
 
-        def product(pack: Sequence[Half], places: Sequence[Lanes], share: Any) -> Real:
+        def factors(pack: Sequence[Half], places: Sequence[Lanes], share: Any) -> tuple[Real, Real]:
             low, high = (
                 at.load(self.rows[x], self.size) for at, x in zip(places, _operands(pack), strict=True)
             )
-            return _weighted(values, pack, low, share) * high
+            return _weighted(values, pack, low, share), high
 
-        # Order 0 is never kept, and its zeros stand in where there is no middle.
-        half = builder.select(builder.trunc(k, cgutils.bool_t), k.type(0), builder.lshr(k, one))
-        middle = lanes.after(half, self.size)
+        middle, zero = lanes.after(builder.lshr(k, one), self.size), lanes.joined([0.0] * self.size).value
         for packs in self.loops:
-            slots = [
-                cgutils.alloca_once_value(builder, (product(x, [middle] * 2, 0.5) * 0.5).value) for x in packs
-            ]
+            slots = [cgutils.alloca_once_value(builder, zero) for _ in packs]
+            with builder.if_then(builder.not_(builder.trunc(k, cgutils.bool_t))):
+                for slot, pack in zip(slots, packs, strict=True):
+                    low, high = factors(pack, [middle] * 2, 0.5)
+                    if own := _in_middle(lanes, pack, low):
+                        builder.store((own * high).value, slot)
             with lanes.loop(one, builder.lshr(builder.add(k, one), one)) as i:
                 places = lanes.after(i, self.size), lanes.after(builder.sub(k, i), self.size)
                 share = lanes.broadcast(builder.sitofp(i, DOUBLE)) * reciprocal
                 for slot, pack in zip(slots, packs, strict=True):
-                    total = _fused(product(pack, places, share), Real(builder, builder.load(slot)))
-                    builder.store(total.value, slot)
+                    low, high = factors(pack, places, share)
+                    builder.store((low * high + Real(builder, builder.load(slot))).value, slot)
             totals += [Real(builder, builder.load(slot)) for slot in slots]
         return self._joined(lanes, totals)
 
@@ -147,6 +147,12 @@ def _weighted(values: Values, pack: Sequence[Half], low: Real, share: Any) -> Re
         return low
     weights = {half[2:]: weight(half) for half in pack}
     return low * values.lanes.joined([weights[half[2:]] for half in pack])
+
+
+def _in_middle(lanes: Lanes, pack: Sequence[Half], low: Real) -> Real | None:
+    """The middle term goes to the first half, unless the two halves are one."""
+    shares = [0.5 if half.low == half.high else float(not half.is_second) for half in pack]
+    return low * lanes.joined(shares) if any(shares) else None
 
 
 def _fused(product: Real, total: Real | None) -> Real:

@@ -37,6 +37,8 @@ class FusingBuilder(ir.IRBuilder):
         return self.fadd(a, self.fneg(b))
 
     def fmul(self, a: Any, b: Any, **_: Any) -> Any:
+        if isinstance(b, ir.Constant) and b in (b.type(1.0), b.type(-1.0)):  # An addition is quicker unfused.
+            return a if b == b.type(1.0) else self.fneg(a)
         return super().fmul(a, b)
 
 

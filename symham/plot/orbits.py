@@ -1,4 +1,4 @@
-"""Pictures of motion: phase portraits, forecasts and the drift of invariants."""
+"""Pictures of motion: phase portraits, sections, forecasts and the drift of invariants."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
+from symham.algebra.expressions import as_sequence
 from symham.dynamics.equilibria import MAX_DIMENSION
 from symham.dynamics.states import as_states
 from symham.errors import InputError
@@ -17,6 +18,7 @@ from symham.plot.axes import axes_or_new, colour_bar, colour_scale, label, legen
 from symham.plot.slices import At, Coordinate, Over, Slice, natural_range, position_of, samples_of
 
 MOST_MARKERS = 1500
+MOST_DOTS = 50_000  # More are drawn as pixels.
 MOST_CURVES = 6
 LONGEST_LABEL = 45
 SMOOTH = 600
@@ -88,6 +90,43 @@ def _mark_equilibria(axes: Axes, dynamics: Dynamics, grid: Slice, components: np
         ]:
             x, y = np.transpose(inside)
             axes.scatter(x, y, s=55, edgecolors="black", zorder=3, label=stability, **style)
+
+
+def section(
+    dynamics: Dynamics,
+    z0: ArrayLike,
+    span: ArrayLike,
+    expr: sp.Expr,
+    direction: int = 1,
+    over: Sequence[Coordinate] | None = None,
+    *,
+    ax: Axes | None = None,
+    **options: Any,
+) -> Axes:
+    """A Poincaré section: the states at which `expr` passes zero, in a colour for each start.
+
+    It shows the two coordinates `over`, by default the first two that `expr` does not hold. Angles are
+    wrapped. The other arguments are those of `Dynamics.crossings`.
+    """
+    chart = dynamics.system.chart
+    if over is None:
+        held = {symbol.name for symbol in getattr(expr, "free_symbols", ())}
+        over = sorted(chart.names, key=lambda name: name in held)[:2]
+    if len(positions := [position_of(x, dynamics) for x in as_sequence(over, "`over`")]) != 2:
+        raise InputError(f"A section shows two coordinates, but got {len(positions)}.")
+    found = dynamics.crossings(z0, span, expr, direction, **options)
+    orbits = [states[:, positions] for _, states in (found if isinstance(found, list) else [found])]
+    axes, symbols, count = axes_or_new(ax), [chart.coordinates[k] for k in positions], sum(map(len, orbits))
+    style = (
+        {"marker": ","} if count > MOST_DOTS else {"marker": ".", "markersize": 1.5 if count > 1000 else 4}
+    )
+    for points in orbits:
+        for k, symbol in enumerate(symbols):
+            if period := float(chart.periodic.get(symbol, 0)):
+                points[:, k] = (points[:, k] + period / 2) % period - period / 2
+        axes.plot(*points.T, linestyle="none", rasterized=count > MOST_DOTS, **style)
+    axes.set(xlabel=label(symbols[0]), ylabel=label(symbols[1]))
+    return axes
 
 
 def forecast(

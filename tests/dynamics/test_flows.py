@@ -213,3 +213,11 @@ def test_each_function_has_its_recurrence():
     reference = solve_ivp(dynamics.right_hand_side(), (0, 9), [0.5, 0], "DOP853", t, rtol=1e-13, atol=1e-14)
     assert np.abs(dynamics.simulate([0.5, 0], t, tolerance=1e-13) - reference.y.T).max() < 1e-11
     assert taylor_module(equation_of(dynamics.form, Request()))
+
+
+def test_a_section_shows_the_crossings_of_each_start():
+    starts, (q1, q2, _, p2) = [[0, 0.1, 0.4, 0], [0, 0.2, 0.4, 0]], henon_heiles().system.coordinates
+    lines = sh.plot.section(henon_heiles(), starts, (0, 100), q1, over=(q2, p2)).lines
+    for line, (_, states) in zip(lines, henon_heiles().crossings(starts, (0, 100), q1, 1), strict=True):
+        assert len(states) > 10
+        assert np.array_equal(line.get_xydata(), states[:, [1, 3]])
