@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, reduce
-from itertools import combinations_with_replacement
+from itertools import combinations, combinations_with_replacement
 from operator import add
 from typing import Any
 
@@ -22,6 +22,9 @@ from symham.solvers.observations import Gram, Observations
 from symham.solvers.variances import Columns, KernelTerm, Term
 
 SHAPES: tuple[type, ...] = (Polynomial, Gaussian, Matern52, Matern32)
+
+_COMPARABLE = 3.0  # The ratio of two spreads, below which they may be in one unit.
+_MOST_SAMPLES = 10_000
 
 Group = tuple[int, ...]
 
@@ -72,59 +75,99 @@ class Piece:
 
 @dataclass(frozen=True)
 class Variable:
-    """Features that are only seen together, as an angle's sine and cosine are, or one's logarithm.
+    """Features that are only seen together, as an angle's sine and cosine are.
 
     Attributes:
         columns: Their positions among the chart's features.
-        origin: For a logarithm, the bound from which the feature is measured, and on which side it lies.
     """
 
     columns: tuple[int, ...]
-    origin: tuple[sp.Expr, int] | None = None
 
-    def expressions(self, chart: Chart) -> list[sp.Expr]:
-        features = [chart.embedding[k] for k in self.columns]
-        return [sp.log(self.origin[1] * (features[0] - self.origin[0]))] if self.origin else features
+    def expressions(self, features: Sequence[sp.Expr]) -> list[sp.Expr]:
+        return list(features)
 
-    def seen(self, points: Array) -> tuple[Array, Array]:
-        """Its (n, width) values at the chart's features, and its derivatives in them."""
-        values = points[:, self.columns]
-        if self.origin is None:
-            return values, np.ones_like(values)
-        offsets = values - float(self.origin[0])
-        return np.log(np.abs(offsets)), 1 / offsets
+    def values(self, points: Array) -> Array:
+        """(n, width), from its own (n, k) features."""
+        return points
+
+    def frames(self, points: Array, frames: Array) -> Array:
+        """(n, d, width), from the (n, d, k) frames of those."""
+        return frames
+
+
+@dataclass(frozen=True)
+class Logarithm(Variable):
+    """That of a feature's distance from a bound, on one ``side`` of which it lies."""
+
+    bound: sp.Expr
+    side: int
+
+    def expressions(self, features: Sequence[sp.Expr]) -> list[sp.Expr]:
+        return [sp.log(self.side * (features[0] - self.bound))]
+
+    def values(self, points: Array) -> Array:
+        return np.log(np.abs(points - float(self.bound)))
+
+    def frames(self, points: Array, frames: Array) -> Array:
+        return frames / (points - float(self.bound))[:, None]
+
+
+@dataclass(frozen=True)
+class Difference(Variable):
+    """One feature less another, as a force between two bodies sees them."""
+
+    def expressions(self, features: Sequence[sp.Expr]) -> list[sp.Expr]:
+        return [features[0] - features[1]]
+
+    def values(self, points: Array) -> Array:
+        return points[:, :1] - points[:, 1:]
+
+    def frames(self, points: Array, frames: Array) -> Array:
+        return frames[:, :, :1] - frames[:, :, 1:]
 
 
 class Variables:
     """Those that a chart offers, each with a centre and a half-width from the data.
 
     Attributes:
+        singles: The chart's own, and their logarithms.
         preferred: One for each of the chart's own. It is the logarithm where that spreads the data evenly.
         twins: For a feature that has a logarithm, that logarithm, and the other way round.
+        differences: For each pair of features that could be in one unit, their difference.
     """
 
     def __init__(self, chart: Chart, points: Array, least: Array) -> None:
         self.chart, self.all = chart, [Variable(columns) for columns in _linked(chart.embedding)]
-        self.preferred, self.twins = list(range(len(self.all))), dict[int, int]()
-        for k, variable in enumerate(self.all[:]):
-            if origin := _origin(chart, variable, points, least):
+        self.preferred, self.twins, own = list(range(len(self.all))), dict[int, int](), self.all[:]
+        for k, variable in enumerate(own):
+            if logarithm := _logarithm(chart, variable, points, least):
                 self.twins |= {k: len(self.all), len(self.all): k}
-                self.all.append(logarithm := Variable(variable.columns, origin))
-                if _skew(logarithm.seen(points)[0]) < _skew(variable.seen(points)[0]) / 2:
+                self.all.append(logarithm)
+                if _skew(logarithm.values(values := points[:, variable.columns])) < _skew(values) / 2:
                     self.preferred[k] = self.twins[k]
-        values = [variable.seen(points)[0] for variable in self.all]
+        self.singles, self.differences, spreads = range(len(self.all)), dict[Group, int](), points.std(axis=0)
+        for (i, left), (j, right) in combinations(enumerate(own), 2):
+            pair = [*left.columns, *right.columns]
+            if len(pair) == 2 and spreads[pair].max() < _COMPARABLE * spreads[pair].min():
+                self.differences[i, j] = len(self.all)
+                self.all.append(Difference(tuple(pair)))
+        some = points[:: len(points) // _MOST_SAMPLES + 1]
+        values = [variable.values(some[:, variable.columns]) for variable in self.all]
         self.centres = [x.mean(axis=0) for x in values]
         self.widths = [np.array(list(map(half_width, x.T))) for x in values]
 
-    def __len__(self) -> int:
-        return len(self.all)
-
     def width(self, group: Group) -> int:
-        return sum(len(self.all[v].columns) for v in group)
+        return sum(len(self.widths[v]) for v in group)
+
+    def expressions(self, group: Group) -> list[sp.Expr]:
+        features, chosen = self.chart.embedding, (self.all[v] for v in group)
+        return [
+            e for variable in chosen for e in variable.expressions([features[k] for k in variable.columns])
+        ]
 
     def scales(self, piece: Piece) -> Array:
         """The length scale of each of its features, in half-widths. Distances grow with their number."""
-        powers = np.repeat(piece.powers, [len(self.all[v].columns) for v in piece.group])
+        powers = np.repeat(piece.powers, [len(self.widths[v]) for v in piece.group])
         return 2.0**powers * math.sqrt(max(len(powers) / 3, 1))
 
     def kernel(self, variances: dict[Piece, float]) -> Kernel:
@@ -140,7 +183,7 @@ class Variables:
         scales = tuple(self.scales(piece) * np.concatenate([self.widths[v] for v in piece.group]))
         centre = np.concatenate([self.centres[v] for v in piece.group]).tolist()
         kernel = Polynomial(piece.degree, scales, centre) if piece.degree else piece.shape(scales)
-        features = [feature for v in piece.group for feature in self.all[v].expressions(self.chart)]
+        features = self.expressions(piece.group)
         return kernel if tuple(features) == tuple(self.chart.embedding) else kernel.on(features)
 
 
@@ -148,29 +191,32 @@ class Sampled:
     """The variables at a panel's samples, in half-widths from their centres, and the terms that they make."""
 
     def __init__(self, variables: Variables, panel: Panel) -> None:
-        self.variables, self._points, self._frames = variables, [], []
-        points, frames = panel.frames.points(0), panel.whitening(panel.frames.dense(0))
-        for variable, centre, width in zip(variables.all, variables.centres, variables.widths, strict=True):
-            values, slopes = variable.seen(points)
-            self._points.append((values - centre) / width)
-            self._frames.append(frames[:, :, variable.columns] * (slopes / width)[:, None])
-        self._reach = [set(np.flatnonzero(frame.any(axis=(0, 2))).tolist()) for frame in self._frames]
+        self.variables, self._features = variables, panel.frames.points(0)
+        self._feature_frames, self._seen = panel.whitening(panel.frames.dense(0)), cache(self._see)
+        self._reach = [set(np.flatnonzero(moves).tolist()) for moves in self._feature_frames.any(axis=0).T]
 
     def components(self, group: Group) -> tuple[int, ...]:
         """Those of the velocity that a function of these variables moves."""
-        return tuple(sorted(set().union(*(self._reach[v] for v in group))))
+        return tuple(
+            sorted({c for v in group for k in self.variables.all[v].columns for c in self._reach[k]})
+        )
 
     def points(self, group: Group) -> Array:
-        return np.hstack([self._points[v] for v in group])
+        return np.hstack([self._seen(v)[0] for v in group])
 
-    def pulls(self, residuals: Array) -> list[Array]:
-        """For each variable, the (n, width) gradient that (d, n) residuals ask for."""
-        return [np.einsum("ndw,dn->nw", frame, residuals) for frame in self._frames]
+    def pull(self, variable: int, residuals: Array) -> Array:
+        """The (n, width) gradient in a variable that (d, n) residuals ask for."""
+        return np.einsum("ndw,dn->nw", self._seen(variable)[1], residuals)
+
+    def _see(self, v: int) -> tuple[Array, Array]:
+        variable, centre, width = self.variables.all[v], self.variables.centres[v], self.variables.widths[v]
+        features, frames = self._features[:, variable.columns], self._feature_frames[:, :, variable.columns]
+        return (variable.values(features) - centre) / width, variable.frames(features, frames) / width
 
     def term(self, piece: Piece, most_rank: float) -> Term:
         components, scales = self.components(piece.group), self.variables.scales(piece)
         points = self.points(piece.group) / scales
-        directions = np.concatenate([self._frames[v][:, components] for v in piece.group], axis=2) / scales
+        directions = np.concatenate([self._seen(v)[1][:, components] for v in piece.group], axis=2) / scales
         if piece.degree:
             return Term(
                 Columns(components, _monomials(points.T, directions.transpose(1, 2, 0), piece.degree))
@@ -233,16 +279,20 @@ def _linked(features: Sequence[sp.Expr]) -> Iterator[tuple[int, ...]]:
     return linked([feature.free_symbols for feature in features])
 
 
-def _origin(chart: Chart, variable: Variable, points: Array, least: Array) -> tuple[sp.Expr, int] | None:
-    """A coordinate's one bound, or zero if it has none but its samples crowd towards zero over decades."""
+def _logarithm(chart: Chart, variable: Variable, points: Array, least: Array) -> Logarithm | None:
+    """From a coordinate's bound, or from zero if it has none but its samples crowd towards zero over decades."""
     symbol, values = chart.embedding[variable.columns[0]], points[:, variable.columns[0]]
     if len(variable.columns) > 1 or symbol not in chart.coordinates:
         return None
     lower, upper = chart.bounds.get(symbol, (-sp.oo, sp.oo))
     if lower.is_finite or upper.is_finite:
-        return (lower, 1) if lower.is_finite else (upper, -1)
+        return Logarithm(variable.columns, *((lower, 1) if lower.is_finite else (upper, -1)))
     crowded = len(values) > 20 and np.quantile(values, 0.25) < np.quantile(values, 0.75) / 10
-    return (sp.S.Zero, 1) if crowded and least[chart.coordinates.index(symbol)] > 0 else None
+    return (
+        Logarithm(variable.columns, sp.S.Zero, 1)
+        if crowded and least[chart.coordinates.index(symbol)] > 0
+        else None
+    )
 
 
 def _skew(values: Array) -> float:

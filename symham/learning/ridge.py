@@ -19,7 +19,7 @@ def dense_shift(source: Source, loops: list[PairLoops], shift: float) -> float:
         gram = Gram(source.sample(share := min(rows / source.rows, 4 * rows / source.size, 1))[0], loops)
         start = math.log10(shift / gram.scale)
         shift = gram.scale * 10 ** (level := best_level_densely(gram, start))
-        if share == 1 or level > start - 1:
+        if share > 0.5 or level > start - 1:
             break
     return shift
 

@@ -7,10 +7,12 @@ out of its reach. Then it varies each piece, and drops those that do not pay. It
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from itertools import combinations
 from typing import Any
 
 import numpy as np
+import sympy as sp
 
 from symham.kernels import Gaussian, Matern32, Matern52
 from symham.learning.neighbours import Cells, in_company, nearest_others
@@ -60,7 +62,7 @@ class Search:
     ) -> None:
         self.variables, self.panel, self.sampled = variables, panel, Sampled(variables, panel)
         self.variances, self.noise, self.polished, self.budget = variances, noise, polished, budget
-        self.weigher, self.terms = Weigher(panel.observed, panel.count), dict[Piece, Term]()
+        self.weigher, self.terms = Weigher(panel.observed, panel.count, _EXACT / 2), dict[Piece, Term]()
         self.blocks: dict[Any, _Block] = {}
         self._scores: dict[Any, float] = {}
         self._cells: dict[Group, Cells] = {}
@@ -98,9 +100,12 @@ class Search:
 
     def begin(self) -> None:
         """Simple shapes come first, or rough pieces would be spent on what a missing simple one leaves."""
-        for variable in range(len(self.variables)):
+        for variable in self.variables.singles:
             self.attempt(new=[Piece.polynomial((variable,), 2)])
-        if len(everything := tuple(sorted(self.variables.preferred))) > 1 and not self._is_exact(everything):
+        if (
+            len(everything := tuple(sorted(v for v in self.variables.preferred if not self._is_exact((v,)))))
+            > 1
+        ):
             self.attempt(new=[Piece.polynomial(everything, 2)])
         self._shapes = SHAPES[:1]
         self.sweep()
@@ -194,6 +199,8 @@ class Search:
             yield from (([piece.exchanged(variable, None)], -_INDIFFERENCE) for variable in group)
         if exact:
             return
+        if regrouping and (difference := self.variables.differences.get(group)) is not None:
+            yield [replace(piece, group=(difference,), powers=(piece.power,))], 0
         for variable in group if regrouping else ():
             if variable in self.variables.twins:
                 yield [piece.exchanged(variable, self.variables.twins[variable])], 0
@@ -250,23 +257,28 @@ class Search:
 
     def _groups(self) -> Iterator[Group]:
         """Single variables, then those that pairwise agreement links, then large natural sets."""
-        yield from ((variable,) for variable in range(len(self.variables)))
-        every = tuple(sorted(self.variables.preferred))
-        scores = {
-            pair: self._agreement(pair)[0] for pair in combinations(every, 2) if not self._is_exact(pair)
-        }
+        yield from ((variable,) for variable in self.variables.singles)
+        open_ = [variable for variable in self.variables.preferred if not self._is_exact((variable,))]
+        every = tuple(sorted(open_))
+        scores = {pair: self._agreement(pair)[0] for pair in combinations(every, 2)}
         links = sorted(
             (pair for pair in scores if scores[pair] > _AGREEMENT + 1), key=lambda pair: -scores[pair]
         )
         self._links.update(links)
+        yield from (
+            (self.variables.differences[link],) for link in links if link in self.variables.differences
+        )
+        differences = sorted(
+            {v for piece in self.variances for v in piece.group} - set(self.variables.singles)
+        )
+        yield from combinations(differences, 2)
+        yield from [tuple(differences)] * (2 < len(differences) < len(every))
         for members in linked(list(map(set, links))):
             yield tuple(sorted({variable for k in members for variable in links[k]}))
         yield from links
         commuting: list[int] = []
-        for variable in reversed(self.variables.preferred):  # Such as the momenta.
-            symbols = set().union(
-                *(e.free_symbols for e in self.variables.all[variable].expressions(self.variables.chart))
-            )
+        for variable in reversed(open_):  # Such as the momenta.
+            symbols = sp.Tuple(*self.variables.expressions((variable,))).free_symbols
             moved = (self.variables.chart.coordinates[c] for c in self.sampled.components(tuple(commuting)))
             commuting += [variable] * symbols.isdisjoint(moved)
         yield from filter(None, [tuple(sorted(set(every) - set(commuting))), tuple(sorted(commuting)), every])
@@ -282,7 +294,7 @@ class Search:
     def _agreement(self, group: Group) -> tuple[float, float]:
         """How clearly neighbours in some variables ask for the same change, and at what power of length."""
         cells, shortening = self._cells_of(group), math.sqrt(max(self.variables.width(group) / 3, 1))
-        pulls = np.hstack([self._pulls[variable] for variable in group])
+        pulls = np.hstack(list(map(self._pull, group)))
         scores = cells.agreement(pulls)[0].max(axis=1)
         if (score := float(scores.max())) >= _AGREEMENT:
             width = cells.width(int(scores.argmax()))
@@ -300,7 +312,7 @@ class Search:
             return 0.0, 1.0
         together = in_company([points], sizes, samples, components)[0]
         places = points[samples[together]]
-        pulls = np.hstack([self._pulls[variable] for variable in group])[samples[together]]
+        pulls = np.hstack(list(map(self._pull, group)))[samples[together]]
         # Large noise meets too, but then the nearest of them agree no more often than not.
         if len(places) < 2 or np.mean(np.sum(pulls * pulls[nearest_others(places)], axis=1) > 0) < 0.8:
             return 0.0, 1.0
@@ -376,5 +388,5 @@ class Search:
             self.variances.update(zip(block.pieces, weighing.variances.tolist(), strict=False))
             self.noise[weighing.components], self._spare[weighing.components] = weighing.noise, weighing.spare
         residuals = self.panel.residuals(self.weighings)
-        self._pulls = self.sampled.pulls(residuals / self.noise[:, None])
+        self._pull = cache(partial(self.sampled.pull, residuals=residuals / self.noise[:, None]))
         self._sizes = standardised(residuals.T, math.sqrt(_EXACT))

@@ -133,10 +133,11 @@ class Weigher:
     Args:
         observed: (d, n).
         count: The number of the n samples that have any weight.
+        floor: The least variance of the noise.
     """
 
-    def __init__(self, observed: Array, count: int) -> None:
-        self.observed, self.count, self.work = observed, count, 0.0
+    def __init__(self, observed: Array, count: int, floor: float = LEAST_NOISE) -> None:
+        self.observed, self.count, self.floor, self.work = observed, count, floor, 0.0
         self._products: WeakKeyDictionary[Columns, WeakKeyDictionary[Columns, Any]] = WeakKeyDictionary()
 
     def weighed(
@@ -179,7 +180,7 @@ class Weigher:
             self.work += _CALL + len(owners) ** 3 + 30 * moments.size + 20 * sum(t.values.size for t in terms)
             scales = np.sqrt(variances)[owners]
             while True:
-                noise = np.maximum(noise, np.maximum(rounding * (variances @ priors), LEAST_NOISE))
+                noise = np.maximum(noise, np.maximum(rounding * (variances @ priors), self.floor))
                 precision = (1 / noise @ moments.reshape(len(noise), -1)).reshape(moments.shape[1:])
                 precision *= scales * scales[:, None]
                 precision.flat[:: len(owners) + 1] += 1

@@ -1,0 +1,208 @@
+"""Under default settings a fit is right, or says that it is not. Few structures occur, since each compiles."""
+
+import warnings
+
+import numpy as np
+import pytest
+import sympy as sp
+from problems import problem
+from reference import mismatch
+
+import symham as sh
+from symham.kernels import Gaussian, Matern52
+from symham.learning.neighbours import Cells
+from symham.solvers.variances import Columns, Term, Weigher
+
+pytestmark = pytest.mark.filterwarnings("error::symham.FitWarning", "error::RuntimeWarning")
+
+q, p = sp.symbols("q p", real=True)
+PLANE = sh.PoissonSystem([q, p], {(q, p): 1})
+
+
+def drawn(force, count, noise=0.0, seed=0, reach=2.0):
+    rng = np.random.default_rng(seed)
+    z = rng.uniform(-1, 1, (count, 2)) * [reach, 1.5]
+    zdot = np.c_[z[:, 1], force(z[:, 0])]
+    return z, zdot + noise * zdot.std(axis=0) * rng.standard_normal(z.shape)
+
+
+def error(model, force, reach=2.0):
+    z, zdot = drawn(force, 1500, seed=99, reach=reach)
+    return np.max(np.linalg.norm(model.vector_field(z) - zdot, axis=0) / np.linalg.norm(zdot, axis=0))
+
+
+def covered(model, z, zdot):
+    return np.mean(np.abs(model.vector_field(z) - zdot) < 3 * model.vector_field_std(z))
+
+
+def swing(x):
+    return -np.sin(2 * x)
+
+
+def ripple(x):
+    return 0.2 * np.cos(17 * x) - x
+
+
+@pytest.mark.parametrize(
+    ("force", "noise", "bound"),
+    [
+        (lambda x: np.cos(23 * x), 0.02, 0.012),
+        (lambda x: np.cos(23 * x), 0.0, 1e-4),
+        (ripple, 0.01, 0.005),
+        (lambda x: 4 * np.exp(-(((x - 0.4) / 0.05) ** 2)) - x, 0.01, 0.01),
+        (lambda x: np.exp(-4 * x) / 100 - x, 0.0, 1e-4),
+        (lambda x: -np.abs(x - 0.3), 0.01, 0.005),
+    ],
+    ids=["waves", "exact waves", "ripple", "peak", "wall", "kink"],
+)
+def test_fine_and_steep_features_are_neither_noise_nor_outliers(force, noise, bound):
+    model = sh.fit(PLANE, *drawn(force, 700, noise))
+    assert error(model, force) < bound and not len(model.outliers)
+
+
+def test_a_given_kernel_finds_a_ripple_too():
+    assert error(sh.fit(PLANE, *drawn(ripple, 500, 0.01), Gaussian()), ripple) < 0.01
+
+
+@pytest.mark.parametrize(
+    ("seed", "best"), [(5, 1.0e-4), (6, 0.02), (10, 0.013), (19, 2.9e-3), (27, 3.8e-3), (36, 0.063), (56, 3.6e-3)]
+)
+def test_problems_of_the_corpus_are_fitted_as_well_as_by_a_scan(seed, best):
+    """``best`` is from `benchmarks/oracle.py`."""
+    case = problem(seed)
+    model = sh.fit(case.system, case.z, case.zdot)
+    errors = case.errors(model.vector_field(case.fresh))
+    assert np.sqrt(np.mean(errors**2)) < 1.5 * best
+    assert np.all(errors < 3 * np.array(list(model.summary.held_out_errors.values())) + 0.01)
+    assert covered(model, case.fresh[:200], case.truth[:200]) > 0.9
+
+
+def test_the_chosen_kernel_shows_the_structure_and_gives_the_fit_again():
+    z, zdot = drawn(swing, 400, 0.02)
+    model = sh.fit(PLANE, z, zdot)
+    assert {piece.sites[0] for piece in model.kernel.pieces() if hasattr(piece, "sites")} == {(q,), (p,)}
+    assert mismatch(sh.fit(PLANE, z, zdot, model.kernel).vector_field(z), model.vector_field(z)) < 1e-10
+    assert error(model, swing) < 0.75 * error(sh.fit(PLANE, z, zdot, Gaussian()), swing)
+
+
+def test_a_force_between_two_bodies_is_learned_in_their_distance():
+    system, rng = sh.catalog.canonical(2).system, np.random.default_rng(0)
+    z, far = rng.uniform(-1, 1, (200, 4)), rng.uniform(-0.9, 0.9, (50, 4)) + np.array([7, 7, 0, 0])
+    field = lambda x: np.c_[x[:, 2:], np.outer(np.sin(3 * (x[:, 0] - x[:, 1])), [-1, 1])]  # noqa: E731
+    assert mismatch(sh.fit(system, z, field(z)).vector_field(far), field(far)) < 1e-3
+
+
+@pytest.mark.parametrize("noise", [0.0, 0.02])
+@pytest.mark.parametrize("flaw", ["velocity", "state", "many"])
+def test_outliers_are_listed_and_cost_little(flaw, noise):
+    z, zdot = drawn(swing, 400, noise)
+    clean, rng = error(sh.fit(PLANE, z, zdot), swing), np.random.default_rng(1)
+    rows = np.sort(rng.choice(400, 20 if flaw == "many" else 1, replace=False))
+    if flaw == "many":
+        zdot[rows, rng.integers(2, size=20)] += rng.choice([-1, 1], 20) * rng.uniform(0.5, 5, 20)
+    else:
+        (z if flaw == "state" else zdot)[rows, 0] = -999
+    weights = np.ones(401)
+    weights[0] = 0  # Rows keep their numbers.
+    model = sh.fit(PLANE, np.r_[z[:1], z], np.r_[zdot[:1], zdot], weights=weights)
+    assert list(model.outliers) == list(rows + 1) and model.summary.outliers == len(rows)
+    assert error(model, swing) < 2 * clean + 1e-6
+    assert model.summary.held_out_error < 1.2 * noise + 1e-5
+
+
+def test_with_kernel_and_ridge_given_no_sample_is_set_aside():
+    z, zdot = drawn(swing, 100)
+    zdot[3, 1] = -999
+    model = sh.fit(PLANE, z, zdot, Gaussian((1.0, 1.0)), 1e-4)
+    assert not len(model.outliers) and len(model.samples.states) == 100
+
+
+def test_noise_that_grows_with_the_signal_is_weighed(tmp_path):
+    z, zdot = drawn(np.sinh, 600, reach=3)
+    zdot *= 1 + 0.1 * np.random.default_rng(1).standard_normal(z.shape)
+    sh.fit(PLANE, z, zdot).save(tmp_path / "model")
+    model = sh.load(tmp_path / "model")
+    assert not len(model.outliers) and error(model, np.sinh, 3) < 0.025
+    assert abs(model.vector_field([0.0, 0.0])).max() < 0.004
+    assert covered(model, *drawn(np.sinh, 300, seed=5, reach=3)) > 0.9
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [(lambda z, x: x - [0, 0.05] * z, "friction that is not"), (lambda z, x: x * (1 + z[:, :1] ** 2), "bracket")],
+)
+def test_what_no_hamiltonian_explains_is_reported(change, cause):
+    z, zdot = drawn(np.negative, 300, 0.002)
+    with pytest.warns(sh.FitWarning, match=cause) as caught:
+        model = sh.fit(PLANE, z, zdot := change(z, zdot), Gaussian())
+    assert caught[0].filename == __file__ and "does not explain" in str(model)
+    misfits = np.linalg.norm(model.vector_field(z) - zdot, axis=0) / np.linalg.norm(zdot, axis=0)
+    assert model.summary.held_out_error == pytest.approx(misfits.max(), rel=0.2)
+
+
+def test_white_noise_shows_in_the_report_and_a_still_component_does_not():
+    z, zdot = drawn(np.zeros_like, 300)
+    assert list(sh.fit(PLANE, z, zdot).summary.held_out_errors) == ["q"]
+    zdot[:, 1] = np.random.default_rng(1).standard_normal(300)
+    assert sh.fit(PLANE, z, zdot).summary.held_out_error == pytest.approx(1, abs=0.02)
+
+
+@pytest.mark.parametrize("count", [4, 6, 10])
+def test_error_bars_hold_from_a_handful_of_samples(count):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", sh.FitWarning)
+        models = [sh.fit(PLANE, *drawn(swing, count, 0.01, seed), Gaussian()) for seed in range(4)]
+    assert min(covered(model, *drawn(swing, 200, seed=9)) for model in models) > 0.9
+
+
+def test_error_bars_hold_off_an_orbit_that_a_simpler_law_would_explain():
+    angles, fresh = np.linspace(0, 6, 150), np.random.default_rng(0).uniform(-1.8, 1.8, (300, 2))
+    field = lambda x: x[:, ::-1] * [1, -1] * np.sum(x**2, axis=1, keepdims=True)  # noqa: E731
+    z = np.c_[np.cos(angles), np.sin(angles)]
+    model = sh.fit(PLANE, z, field(z))
+    assert covered(model, fresh, field(fresh)) > 0.9 and model.vector_field_std(z).max() < 1e-5
+
+
+def test_an_update_tunes_again_when_the_data_call_for_it():
+    model, (z, zdot) = sh.fit(PLANE, *drawn(ripple, 25, 0.1)), drawn(ripple, 3000, 0.1, seed=1)
+    zdot[7, 0] = 50
+    grown = model.updated(z, zdot)
+    assert error(grown, ripple) < 0.02 and covered(grown, *drawn(ripple, 300, seed=2)) > 0.9
+    assert list(grown.outliers) == [25 + 7]
+    assert model.updated(z[8:], zdot[8:], retune=False).kernel == model.kernel
+    assert grown.updated(*drawn(ripple, 30, 0.1, seed=3)).kernel == grown.kernel
+
+
+def test_a_rough_kernel_on_many_samples_keeps_only_the_centres_that_the_noise_calls_for(tmp_path):
+    kink = lambda x: -np.abs(x - 0.3)  # noqa: E731
+    kernel = sh.fit(PLANE, *drawn(kink, 700, 0.01)).kernel
+    assert any(isinstance(piece, Matern52) for piece in kernel.pieces())
+    sh.fit(PLANE, *drawn(kink, 6000, 0.05), kernel).save(tmp_path / "model")
+    model = sh.load(tmp_path / "model")
+    assert model.summary.centres < 600 and error(model, kink) < 0.006
+    assert error(model.updated(*drawn(kink, 50, 0.05, seed=1), retune=False), kink) < 0.006
+
+
+def test_the_weighing_maximises_the_marginal_likelihood():
+    rng = np.random.default_rng(0)
+    left, right = rng.standard_normal((2, 3, 40)), rng.standard_normal((1, 4, 40))
+    observed = 3 * rng.standard_normal(3) @ left + rng.standard_normal((2, 40)) * [[0.1], [1]]
+    observed[1] += rng.standard_normal(4) @ right[0]
+    designs = [np.hstack(left), np.hstack([0 * right[0], right[0]])]
+
+    def score(variances):
+        matrix = sum(a * x.T @ x for a, x in zip(variances, designs, strict=False)) + np.diag(np.repeat(variances[2:], 40))
+        return observed.ravel() @ np.linalg.solve(matrix, observed.ravel()) + np.linalg.slogdet(matrix)[1]
+
+    terms = [Term(Columns((0, 1), left)), Term(Columns((1,), right))]
+    found = Weigher(observed, 40).weighed(terms, [0, 1], np.ones(2), np.ones(2))
+    best = np.append(found.variances, found.noise)
+    assert found.score == pytest.approx(score(best))
+    assert all(score(best * factor**step) > found.score for step in np.eye(4) for factor in (0.7, 1.4))
+
+
+def test_agreement_is_standard_under_noise_of_any_shape():
+    rng = np.random.default_rng(0)
+    points = rng.uniform(size=(800, 2))
+    scores = Cells(points).agreement(rng.standard_t(3, (800, 400)) * points[:, :1])[0][:5]
+    assert np.abs(scores.mean(axis=1)).max() < 0.2 and np.abs(scores.std(axis=1) - 1).max() < 0.15
