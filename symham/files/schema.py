@@ -217,6 +217,7 @@ SUMS = Record(
     Reduction,
     basis=Record(Basis, pivots=Many(CENTRES), triangles=Many(FLOATS)),
     moments=Record(Moments, matrix=FLOATS, rank=WHOLE, rows=WHOLE, trace=NUMBER, remaining=NUMBER),
+    leeway=NUMBER,
 )
 
 REQUEST = Record(Request, structure=Scalar(bool), kernel=Maybe(KERNEL), ridge=Scalar(bool), count=NUMBER)

@@ -13,7 +13,7 @@ from symham.runtime.functionals import Array
 
 _MOST_ENTRIES = 40_000
 _CLEAR, _LIKELY = 6.0, 3.0  # Standard deviations.
-_MATERIAL = 0.015  # Of a component's size.
+_MATERIAL = 0.004  # Of a component's size.
 _FEW, _STRUCTURES = 30, 30.0
 _UNSEEN = 2.0  # Degrees of freedom: a misfit as large as they would cause goes unnoticed.
 
@@ -47,7 +47,7 @@ def findings(model: Fitted, samples: Samples) -> Findings:
         )
     if everything < _FEW and (errors := held_out_errors(model)) is not None:
         # The chance that one of the structures tried would predict so few samples this well by luck.
-        luck = np.minimum(_STRUCTURES * np.minimum(errors, 1) ** max(everything - 3, 0), 1) * judged
+        luck = np.minimum(_STRUCTURES * np.minimum(errors, 1) ** max((everything - 3) / 2, 0), 1) * judged
         unresolved += luck * sizes**2 * np.maximum(errors, 1).clip(0, 3) ** 2
         if luck.max() > 0.5:
             c = int(np.argmax(luck * (1 + errors)))

@@ -280,7 +280,7 @@ def _linked(features: Sequence[sp.Expr]) -> Iterator[tuple[int, ...]]:
 
 
 def _logarithm(chart: Chart, variable: Variable, points: Array, least: Array) -> Logarithm | None:
-    """From a coordinate's bound, or from zero if it has none but its samples crowd towards zero over decades."""
+    """From a coordinate's bound, or if it has none from zero, where its samples crowd over decades."""
     symbol, values = chart.embedding[variable.columns[0]], points[:, variable.columns[0]]
     if len(variable.columns) > 1 or symbol not in chart.coordinates:
         return None

@@ -1,11 +1,11 @@
-"""Under default settings a fit is right, or says that it is not. Few structures occur, since each compiles."""
+"""Under default settings a fit is right, or says that it is not. Each new structure compiles."""
 
+import importlib
 import warnings
 
 import numpy as np
 import pytest
 import sympy as sp
-from problems import problem
 from reference import mismatch
 
 import symham as sh
@@ -65,11 +65,13 @@ def test_a_given_kernel_finds_a_ripple_too():
 
 
 @pytest.mark.parametrize(
-    ("seed", "best"), [(5, 1.0e-4), (6, 0.02), (10, 0.013), (19, 2.9e-3), (27, 3.8e-3), (36, 0.063), (56, 3.6e-3)]
+    ("seed", "best"),
+    [(5, 1.0e-4), (6, 0.02), (10, 0.013), (19, 2.9e-3), (27, 3.8e-3), (36, 0.063), (56, 3.6e-3)],
 )
-def test_problems_of_the_corpus_are_fitted_as_well_as_by_a_scan(seed, best):
+def test_problems_of_the_corpus_are_fitted_as_well_as_by_a_scan(seed, best, repository, monkeypatch):
     """``best`` is from `benchmarks/oracle.py`."""
-    case = problem(seed)
+    monkeypatch.syspath_prepend(repository / "benchmarks")
+    case = importlib.import_module("problems").problem(seed)
     model = sh.fit(case.system, case.z, case.zdot)
     errors = case.errors(model.vector_field(case.fresh))
     assert np.sqrt(np.mean(errors**2)) < 1.5 * best
@@ -129,7 +131,10 @@ def test_noise_that_grows_with_the_signal_is_weighed(tmp_path):
 
 @pytest.mark.parametrize(
     ("change", "cause"),
-    [(lambda z, x: x - [0, 0.05] * z, "friction that is not"), (lambda z, x: x * (1 + z[:, :1] ** 2), "bracket")],
+    [
+        (lambda z, x: x - [0, 0.05] * z, "friction that is not"),
+        (lambda z, x: x * (1 + z[:, :1] ** 2), "bracket"),
+    ],
 )
 def test_what_no_hamiltonian_explains_is_reported(change, cause):
     z, zdot = drawn(np.negative, 300, 0.002)
@@ -191,7 +196,9 @@ def test_the_weighing_maximises_the_marginal_likelihood():
     designs = [np.hstack(left), np.hstack([0 * right[0], right[0]])]
 
     def score(variances):
-        matrix = sum(a * x.T @ x for a, x in zip(variances, designs, strict=False)) + np.diag(np.repeat(variances[2:], 40))
+        matrix = sum(a * x.T @ x for a, x in zip(variances, designs, strict=False)) + np.diag(
+            np.repeat(variances[2:], 40)
+        )
         return observed.ravel() @ np.linalg.solve(matrix, observed.ravel()) + np.linalg.slogdet(matrix)[1]
 
     terms = [Term(Columns((0, 1), left)), Term(Columns((1,), right))]
