@@ -101,6 +101,7 @@ def _discovered(free: FreeField | None, degree: int | None, fitter: Callable[...
     )
     hamiltonian = sp.Add(*(c * term for term, c in terms.items()))
     model = fitter(system, kernel=False, known=known, estimate=guesses)
+    found = replace(found, invariants=found.invariants or (hamiltonian,) * is_polynomial)
     return replace(found, system=system, hamiltonian=hamiltonian, model=model, verdict=verdict)
 
 

@@ -1,7 +1,7 @@
 """Conserved quantities: the null space of the derivative along the field, in short and independent terms."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import takewhile
 
 import numpy as np
@@ -18,9 +18,12 @@ from symham.runtime.functionals import Array, Indices
 
 _DEFAULT_DEGREE, _DEFAULT_TERMS = 4, 350
 _GAP, _WIDE_GAP = 2, 16  # Between the squared ratios of what is conserved and of what is not.
+_SLACK = 2.5  # The rise in such a ratio that fewer terms, or round ones, are worth.
+_NEAR_MISS = 30  # Times what chance gives.
 _WIDEST = 5  # Near an equilibrium, truncated series are conserved within any noise. Far out they are not.
 _THIN = (0.01, 0.05)  # The distance of samples from a level set, in their spreads: without noise and with.
-_SAMPLES, _DRAWS = 400, 8
+_SAMPLES, _DRAWS, _REWEIGHTINGS = 400, 8, 3
+_PRECISE, _VAGUE = 0.01, 0.1  # Relative errors of the field.
 
 
 @dataclass
@@ -46,6 +49,7 @@ class _Rates:
     errors: Array
     conserved: Array
     is_clear: bool = True
+    has_near_miss: bool = False
 
     def errors_of(self, vectors: Array, free: Indices) -> Array:
         """(T, draws, ...): how the ``free`` coefficients of (T, ...) combinations change with the noise."""
@@ -54,13 +58,38 @@ class _Rates:
         changes[free] = np.tensordot(np.linalg.pinv(self.values[:, free]), errors, 1)
         return changes
 
+    def seen_by(self, vector: Array) -> "_Rates":
+        """With each state weighted by one combination's own error there."""
+        errors = np.linalg.norm(self.errors @ vector, axis=1)
+        weights = 1 / (errors + 0.3 * np.quantile(errors, 0.2))[:, None]
+        return replace(self, values=self.values * weights, errors=self.errors * weights[:, None])
+
+    def confirmed(
+        self, vector: Array, pivot: int, others: Indices, bar: float
+    ) -> "tuple[_Rates, Array] | None":
+        """A truncated series can hide its rate near the data behind its large errors far out. Not so here."""
+        for _ in range(_REWEIGHTINGS):
+            rates, vector = self.seen_by(vector), np.eye(len(vector))[pivot]
+            vector[others] = np.linalg.lstsq(rates.values[:, others], -rates.values[:, pivot])[0]
+        is_conserved = np.sum((rates.values @ vector) ** 2) < bar * np.sum((rates.errors @ vector) ** 2)
+        return (rates, vector) if is_conserved else None
+
 
 def invariants_of(free: FreeField, highest: int | None, is_polynomial: bool) -> Invariants:
     """Degree by degree, until there is no room for more."""
     library, found, gradients = free.library, Invariants(), _Gradients()
     states, needed = library.states[:: len(library.states) // (4 * _SAMPLES) + 1], free.degree + 1
     room = library.chart.dimension - bool(free.coefficients[0].any())
-    for degree in range(1, (highest or max(_DEFAULT_DEGREE, needed)) + 1):
+    # The less is known of the field, the sooner some polynomial passes for conserved.
+    usual = (
+        max(_DEFAULT_DEGREE, needed) if free.uncertainty(states) < _PRECISE or not is_polynomial else needed
+    )
+    is_wary = (
+        is_polynomial
+        and not free.is_exact
+        and free.uncertainty(library.probes(200, 1)) > _VAGUE * free.flaws**0.5
+    )
+    for degree in range(1, (highest or usual) + 1):
         if library.count(degree) > (MAX_TERMS if highest or degree <= needed else _DEFAULT_TERMS):
             break
         rates = (_along_the_field if is_polynomial else _along_the_data)(free, degree)
@@ -69,14 +98,21 @@ def invariants_of(free: FreeField, highest: int | None, is_polynomial: bool) -> 
             break
         terms = library.scalars(degree, states)
         for vector in _echelon(_level(free, terms, rates.conserved))[0].T:
-            if gradients.accept(terms.slopes @ vector, _THIN[1]):
+            if gradients.is_new(terms.slopes @ vector, _THIN[1]):
+                gradients.append((terms.slopes @ vector, _THIN[1]))
                 found.levels.append(_equation(terms, vector))
         for vector, pivot, others, errors in _basis(rates):
             doubt = float(np.linalg.norm(terms.slopes @ errors) / np.linalg.norm(terms.slopes @ vector))
-            if len(gradients) < room and gradients.accept(terms.slopes @ vector, doubt):
-                found.varying.append(_shortened(terms, rates, vector, pivot, others, doubt < 1e3 * EXACT))
+            is_doubtful = degree > free.degree and not free.is_exact and (is_wary or found.levels)
+            if len(gradients) >= room or is_doubtful or not gradients.is_new(terms.slopes @ vector, doubt):
+                continue
+            if confirmed := rates.confirmed(vector, pivot, others, free.chance):
+                gradients.append((terms.slopes @ vector, doubt))
+                found.varying.append(_shortened(terms, *confirmed, pivot, others, doubt < 1e3 * EXACT))
         if len(gradients) >= room:
             break
+        # Locally every flow has invariants, whose series near them by degrees. A true one comes at once.
+        is_wary = is_wary or rates.has_near_miss
     return found
 
 
@@ -99,7 +135,9 @@ def _along_the_field(free: FreeField, degree: int) -> _Rates | None:
     ratios, vectors = null_space(values, errors)
     k = int(np.count_nonzero(ratios < free.chance))
     is_clear = k in (0, len(ratios)) or ratios[k] > _GAP * ratios[k - 1]
-    return _Rates(values, errors, vectors[:, :k], is_clear)
+    return _Rates(
+        values, errors, vectors[:, :k], is_clear, bool((ratios[k:] < _NEAR_MISS * free.chance).any())
+    )
 
 
 def _along_the_data(free: FreeField, degree: int) -> _Rates | None:
@@ -158,14 +196,12 @@ def _basis(rates: _Rates) -> Iterator[tuple[Array, int, Indices, Array]]:
 class _Gradients(list[tuple[Array, float]]):
     """Those of independent functions, (n, d) each, with their relative errors."""
 
-    def accept(self, gradient: Array, doubt: float) -> bool:
-        """Add one, unless it is a combination of the others at most states."""
+    def is_new(self, gradient: Array, doubt: float) -> bool:
+        """Whether one is no combination of these, at most states."""
         triangles = triangle_of(np.stack([*(g for g, _ in self), gradient], axis=2))
         sines = np.abs(triangles[:, -1, -1]) / (np.linalg.norm(gradient, axis=1) + 1e-300)
         bar = min(4 * max([doubt, *(x for _, x in self)]), 0.2) + 1e-6
-        if is_new := len(self) < gradient.shape[1] and bool(np.median(sines) > bar):
-            self.append((gradient, doubt))
-        return is_new
+        return len(self) < gradient.shape[1] and bool(np.median(sines) > bar)
 
 
 def _shortened(
@@ -174,21 +210,27 @@ def _shortened(
     """With the fewest terms that keep it conserved within the noise, and with round coefficients."""
     search = SubsetSearch(rates.values[:, others], -rates.values[:, pivot])
     search.explore(list(range(len(others))), len(others))
-    least = min(subset.squares for subset in search.best.values())
-    allowed = least + 2.5 * np.sum((rates.errors @ vector) ** 2)
-    subset = next(subset for _, subset in sorted(search.best.items()) if subset.squares <= allowed)
-    chosen, vector = others[list(subset.columns)], np.eye(len(vector))[pivot]
-    vector[chosen] = subset.coefficients
+
+    def ratio(combination: Array) -> float:
+        return float(np.sum((rates.values @ combination) ** 2) / np.sum((rates.errors @ combination) ** 2))
+
+    allowed, unit = ratio(vector) + _SLACK, np.eye(len(vector))[pivot]
+    shorter = (
+        unit + np.bincount(others[list(x.columns)], x.coefficients, len(unit))
+        for _, x in sorted(search.best.items())
+    )
+    vector = next((x for x in shorter if ratio(x) < allowed), vector)
+    chosen = np.setdiff1d(np.flatnonzero(vector), pivot)
     first = min([pivot, *chosen])
     changes = rates.errors_of(vector, chosen)
     errors = np.linalg.norm(changes - np.outer(vector, changes[first] / vector[first]), axis=1)
-    values, errors = (x / terms.sizes * terms.sizes[first] / vector[first] for x in (vector, errors))
-    return sp.Add(
-        *(
-            readable(simplest(values[k], abs(errors[k])), is_exact) * terms.expressions[k]
-            for k in (pivot, *chosen)
-        )
-    )
+    units, kept = terms.sizes[first] / terms.sizes / vector[first], [pivot, *chosen]
+    # Errors may be correlated, and then each coefficient needs more digits than its own error suggests.
+    for share in 0.1 ** np.arange(12):
+        factors = [simplest(vector[k] * units[k], share * abs(errors[k] * units[k])) for k in kept]
+        if ratio(np.bincount(kept, np.array(factors, float), len(units)) / units) < allowed + _SLACK:
+            break
+    return sp.Add(*(readable(x, is_exact) * terms.expressions[k] for k, x in zip(kept, factors, strict=True)))
 
 
 def _equation(terms: Functions, vector: Array) -> sp.Eq:
