@@ -11,7 +11,6 @@ import sympy as sp
 
 from symham.algebra.expressions import whole_number
 from symham.declare.chart import ChartLike, as_chart
-from symham.declare.system import PoissonSystem
 from symham.discovery import sources
 from symham.discovery.field import FreeField
 from symham.discovery.invariants import Invariants, invariants_of
@@ -93,7 +92,7 @@ def _discovered(free: FreeField | None, degree: int | None, fitter: Callable[...
             "their noise. The system may be dissipative, or need other coordinates."
         )
         return found if doubts else replace(found, verdict=verdict)
-    system, terms = PoissonSystem(free.library.chart, structure.entries()), structure.hamiltonian()
+    system, terms = structure.system(), structure.hamiltonian()
     known, guesses = with_coefficients(terms, system.symbols)
     verdict = (
         f"This bracket of rank {structure.rank} explains the data within their noise. "

@@ -5,7 +5,7 @@ bracket is made sparse by a change of coordinates, and any such change with frac
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any
@@ -15,6 +15,8 @@ import sympy as sp
 from scipy.linalg import null_space
 from sympy.polys.matrices import DomainMatrix
 
+from symham.algebra.numeric import exact
+from symham.declare.system import PoissonSystem
 from symham.discovery.numbers import decimal, readable, simplest
 from symham.discovery.pairs import Pair
 from symham.discovery.rows import EXACT
@@ -35,10 +37,12 @@ class Structure:
     Attributes:
         pair: Both, in the scaled coordinates.
         bracket: The bracket's coefficients in the user's.
+        origin: For a dense one, its sparse coefficients, and the matrix from (1, x) to their coordinates.
     """
 
     pair: Pair
     bracket: Any
+    origin: tuple[Any, Any] | None = None
 
     @classmethod
     def of(cls, pair: Pair, bracket: Any) -> "Structure":
@@ -60,12 +64,25 @@ class Structure:
         """The number of terms, and of the characters that the bracket's coefficients take."""
         return int(np.count_nonzero(self.pair.values)), sum(len(str(abs(c))) for c in self.bracket)
 
-    def entries(self) -> dict[tuple[sp.Symbol, sp.Symbol], sp.Expr]:
-        library, terms = self.pair.problem.library, defaultdict(list)
+    def system(self) -> PoissonSystem:
+        """The bracket, declared. The Casimirs of a dense one are far easier to find where it is sparse."""
+        library = self.pair.problem.library
         z = library.chart.coordinates
-        offsets = [x - sp.nsimplify(number(a), rational=True) for x, a in zip(z, library.origin, strict=True)]
-        for (i, j, factors), c in zip(self.pair.problem.ansatz.unknowns, self.bracket, strict=True):
-            terms[z[i], z[j]].append(sp.Mul(sp.S(c), *(offsets[k] for k in factors)))
+        offsets = [x - exact(number(a)) for x, a in zip(z, library.origin, strict=True)]
+        system = PoissonSystem(library.chart, self._entries(self.bracket, z, offsets))
+        if self.origin is not None:
+            (sparse, matrix), w = self.origin, sp.symbols(f"w1:{len(z) + 1}", real=True)
+            scaled = [1, *(x / sp.Rational(unit) for x, unit in zip(offsets, library.scales, strict=True))]
+            change = dict(zip(w, sp.Matrix(matrix[1:]) * sp.Matrix(scaled), strict=True))
+            system._set(_origins=((PoissonSystem(w, self._entries(sparse, w, w)), change),))
+        return system
+
+    def _entries(
+        self, coefficients: Any, z: Sequence[sp.Symbol], variables: Sequence[sp.Expr]
+    ) -> dict[Any, sp.Expr]:
+        terms = defaultdict(list)
+        for (i, j, factors), c in zip(self.pair.problem.ansatz.unknowns, coefficients, strict=True):
+            terms[z[i], z[j]].append(sp.Mul(sp.S(c), *(variables[k] for k in factors)))
         return {key: entry for key, summands in terms.items() if (entry := sp.Add(*summands)) != 0}
 
     def hamiltonian(self) -> dict[sp.Expr, sp.Expr]:
@@ -124,11 +141,11 @@ def through_other_coordinates(pair: Pair) -> Structure | None:
         sparse, fractions = found
         assert sparse.basis is not None
         basis = np.vectorize(decimal)(sparse.basis, pair.problem.noise / np.linalg.cond(sparse.basis) / 10)
-        exact = DomainMatrix.from_list([[(x.numerator, x.denominator) for x in row] for row in basis], sp.QQ)
-        inverse = np.vectorize(_fraction)(np.array(exact.inv().to_list()))
+        matrix = DomainMatrix.from_list([[(x.numerator, x.denominator) for x in row] for row in basis], sp.QQ)
+        inverse = np.vectorize(_fraction)(np.array(matrix.inv().to_list()))
         bracket = ansatz.transformed(fractions, basis, inverse) * np.vectorize(Fraction)(_units(pair))
         if structure := _if_right(Structure.of(sparse, bracket), pair.rank):
-            return structure
+            return replace(structure, origin=(fractions, inverse))
     return None
 
 

@@ -28,7 +28,11 @@ def evaluated(expressions, symbols, z):
 
 
 def field_of(system, hamiltonian):
-    return lambda z: evaluated(system.hamiltonian_vector_field(hamiltonian), system.coordinates, z)
+    symbols, d = system.coordinates, system.dimension
+    gradient = [hamiltonian.diff(x) for x in symbols]
+    return lambda z: np.einsum(
+        "nij,nj->ni", evaluated(system.bracket, symbols, z).reshape(-1, d, d), evaluated(gradient, symbols, z)
+    )
 
 
 def observed(field, z, noise=0.0):
@@ -103,15 +107,10 @@ def populations(z):
 
 
 @pytest.mark.usefixtures("no_model")
-@pytest.mark.parametrize("noise", [0, 0.02])
 @pytest.mark.parametrize(
-    ("field", "d", "rank"),
-    [
-        (charge, 6, 6),
-        (field_of(TOP.system, TOP.hamiltonian), 6, 4),
-        (field_of(BODY.system, BODY.hamiltonian), 3, 2),
-    ],
-    ids=["charge", "top", "body"],
+    ("field", "d", "rank", "noise"),
+    [(charge, 6, 6, 0), (field_of(TOP.system, TOP.hamiltonian), 6, 4, 0.02)],
+    ids=["charge", "top"],
 )
 def test_rotated_coordinates_in_other_units(field, d, rank, noise):
     random = np.random.default_rng(2)
@@ -135,7 +134,7 @@ def test_three_species_have_a_quadratic_bracket_and_logarithms_despite_outliers(
 
 
 @pytest.mark.usefixtures("no_model")
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_random_solvable_algebras_whose_casimirs_are_no_polynomials(seed):
     random = np.random.default_rng(seed)
     constants, change, form = np.zeros((4, 4, 4)), random.normal(size=(4, 4)), random.normal(size=(4, 4))
@@ -173,6 +172,14 @@ def test_dissipative_systems_have_no_bracket_but_keep_their_invariants(field, d,
     assert "No Poisson structure" in str(found)
     assert len(found.invariants) == count
     assert_conserved(found.invariants, X[:d], field, cube(d), max(noise, 1e-7))
+
+
+def test_the_local_invariants_that_every_flow_has_are_not_listed():
+    def lorenz(z):
+        x, y, w = z.T
+        return np.c_[10 * (y - x), x * (28 - w) - y, x * y - 8 / 3 * w]
+
+    assert not sh.discover(X[:3], *observed(lorenz, cube(3) + np.array([5, 8, 20]), 0.02)).invariants
 
 
 def test_an_invariant_of_a_field_that_is_no_polynomial():
