@@ -6,11 +6,10 @@ the kernel, where its centres start, how many they are, and its settings. The ce
 
 import math
 
-from pairs_98543206ce40942e import gradient as gradient0  #: pairs.py
-from pairs_98543206ce40942e import value as value0
 from symham.runtime.elementary import where
 from symham.runtime.jit import compiled, entry, inlined
 from symham.runtime.pointers import at, scratch
+from pairs_98543206ce40942e import gradient as gradient0, value as value0  #: pairs.py
 
 
 @compiled

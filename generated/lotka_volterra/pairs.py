@@ -4,9 +4,10 @@
 A row is a point u with a direction a. A column is a point v with a direction b. Columns come in tiles of
 144, stored feature by feature, points before directions. p holds the kernel's settings."""
 
-from symham.runtime.elementary import exp, fixed
+from symham.runtime.elementary import exp
 from symham.runtime.jit import entry, summing
 from symham.runtime.pointers import at, scratch
+from symham.runtime.elementary import fixed
 
 
 @entry

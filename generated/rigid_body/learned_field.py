@@ -6,10 +6,9 @@ the kernel, where its centres start, how many they are, and its settings. The ce
 
 import math
 
-from pairs_be12f1856abe9d2a import gradient as gradient0  #: pairs.py
-from pairs_be12f1856abe9d2a import value as value0
 from symham.runtime.jit import compiled, entry, inlined
 from symham.runtime.pointers import at, scratch
+from pairs_be12f1856abe9d2a import gradient as gradient0, value as value0  #: pairs.py
 
 
 @compiled

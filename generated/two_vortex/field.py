@@ -7,6 +7,7 @@ the kernel, where its centres start, how many they are, and its settings. The ce
 import math
 
 import numpy as np
+
 from symham.runtime.elementary import log, where
 from symham.runtime.jit import compiled, entry, inlined
 from symham.runtime.pointers import at, scratch

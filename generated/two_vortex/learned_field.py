@@ -7,12 +7,12 @@ the kernel, where its centres start, how many they are, and its settings. The ce
 import math
 
 import numpy as np
-from pairs_07186b31bb13d47e import gradient as gradient0  #: pairs.py
-from pairs_07186b31bb13d47e import value as value0
+
 from symham.runtime.elementary import where
 from symham.runtime.jit import compiled, entry, inlined
 from symham.runtime.pointers import at, scratch
 from symham.runtime.trigonometric import cos, sin
+from pairs_07186b31bb13d47e import gradient as gradient0, value as value0  #: pairs.py
 
 
 @compiled
