@@ -104,7 +104,8 @@ def outlying(
     If the fit is rough, only ``gross`` errors can be told from its own.
     """
     aside = np.zeros(len(states), bool)
-    if len(states) < _FEWEST:
+    # Among thousands of components, some look odd in each of a few samples.
+    if len(states) < _FEWEST * max(np.log(residuals.shape[1]) / 2.5, 1):
         return aside
     usual = _usual(observed, 0.9)
     usual = np.maximum(usual, 1e-7 * usual.max())  # One that is zero but for rounding has no size of its own.
@@ -131,6 +132,8 @@ def outlying(
     views, rows = [points for _, points in views_of(states)], suspects[rows]
     alone = ~in_company(views, sizes, rows, components).any(axis=0)
     aside[rows[alone]] = True
+    if 2 * aside.sum() > len(aside):  # Most samples cannot be the odd ones.
+        return np.zeros(len(aside), bool)
     if aside.sum() > 3 and _are_gathered(views, aside):  # Then it is the fit that fails there.
         wild = np.abs(residuals) > np.where(short, np.inf, _WILD * usual)
         return aside & wild.any(axis=1)
