@@ -15,7 +15,7 @@ from symham.dynamics.states import as_states
 from symham.kernels import LengthScale, with_length_scale
 from symham.learning.problem import KernelChoice, Ridge, checked_kernel
 from symham.model.solver import fit
-from symham.runtime.states import matched_labels
+from symham.runtime.states import checked_states, matched_labels
 from symham.tables.data import names_of
 
 
@@ -26,6 +26,7 @@ class HamiltonianRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     Args:
         length_scale: Fills in or replaces the kernel's length scale, so that a grid can range over numbers.
+        inputs: Symbols, `symham.time` among them if it is used, whose columns follow the coordinates in `X`.
 
     Attributes:
         model_: The fitted `Model`.
@@ -42,6 +43,7 @@ class HamiltonianRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         forces: Sequence[Sequence[sp.Expr]] = (),
         known: sp.Expr | None = None,
         estimate: Mapping[sp.Symbol, float] | None = None,
+        inputs: Sequence[sp.Symbol] = (),
     ) -> None:
         self.system = system
         self.kernel = kernel
@@ -51,14 +53,21 @@ class HamiltonianRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self.forces = forces
         self.known = known
         self.estimate = estimate
+        self.inputs = inputs
 
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        energies: ArrayLike | None = None,
+    ) -> Self:
         """Learn from (n, d) states `X` and velocities `y`. Data frames are matched by column name."""
-        knowledge: dict[str, Any] = {"forces": self.forces, "known": self.known, "estimate": self.estimate}
-        self.model_ = fit(
-            self.system, X, y, self._kernel(), self.ridge, self.method, weights=sample_weight, **knowledge
-        )
-        self.n_features_in_ = self.system.dimension
+        states, inputs = self._split(X)
+        options: dict[str, Any] = {"forces": self.forces, "known": self.known, "estimate": self.estimate}
+        options |= {"weights": sample_weight, "inputs": inputs, "energies": energies}
+        self.model_ = fit(self.system, states, y, self._kernel(), self.ridge, self.method, **options)
+        self.n_features_in_ = self.system.dimension + len(self.inputs)
         validate_data(self, X, skip_check_array=True)
         # Named scorers compare predictions with `y` column by column.
         names, labels = names_of(self.system), list(getattr(y, "columns", ()))
@@ -72,11 +81,11 @@ class HamiltonianRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         Their columns are in the order of those of `y` in `fit`.
         """
         check_is_fitted(self)
-        states = self._named(X)
-        velocities = self.model_.vector_field(states)[..., self._order]
-        return (
-            (velocities, self.model_.vector_field_std(states)[..., self._order]) if return_std else velocities
-        )
+        points = self._split(self._named(X))
+        velocities = self.model_.vector_field(*points)[..., self._order]
+        if return_std:
+            return velocities, self.model_.vector_field_std(*points)[..., self._order]
+        return velocities
 
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """R squared of the field as a whole: 1 less its summed squared errors over its summed variances."""
@@ -95,6 +104,16 @@ class HamiltonianRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         if isinstance(X, np.ndarray | list) and np.shape(X)[-1:] == (len(names),):
             return dict(zip(names, np.transpose(X), strict=True))
         return X
+
+    def _split(self, X: Any) -> tuple[Any, dict[sp.Symbol, np.ndarray] | None]:
+        """The states and the inputs."""
+        if not self.inputs:
+            return X, None
+        rows, d = (
+            checked_states(X, names_of(self.system) + names_of(self.inputs), "X")[0],
+            self.system.dimension,
+        )
+        return rows[:, :d], dict(zip(self.inputs, rows[:, d:].T, strict=True))
 
     def _kernel(self) -> KernelChoice:
         kernel = None if self.length_scale is None else checked_kernel(self.kernel)

@@ -3,6 +3,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+import sympy as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
@@ -72,3 +73,18 @@ def test_a_component_that_is_constant_does_not_decide_a_search(samples):
     assert rough.score(z, zdot, weights) == pytest.approx(
         1 - (weights @ errors**2).sum() / (weights @ spread**2).sum()
     )
+
+
+def test_inputs_are_further_columns(samples):
+    z, zdot = samples
+    u, torque = sp.Symbol("u"), np.sin(np.arange(100))
+    X, y = (
+        pd.DataFrame(np.c_[torque, z], columns=["u", "Pi1", "Pi2", "Pi3"]),
+        zdot + np.outer(torque, [0, 0, 2]),
+    )
+    regressor = HamiltonianRegressor(
+        BODY.system, ridge=1e-9, length_scale=3.0, forces=[(0, 0, u)], inputs=[u]
+    )
+    assert cross_val_score(regressor, X, y, cv=2).min() > 0.999
+    assert_allclose(regressor.fit(np.c_[z, torque], y).model_.force_coefficients, [2], rtol=1e-3)
+    assert regressor.predict(X, return_std=True)[1].shape == (100, 3)

@@ -9,10 +9,11 @@ import sympy as sp
 
 import symham as sh
 from symham.cli.inputs import declaration, force_of, inputs_of, kernel_of, placing_errors, reading
-from symham.cli.notation import formula, number
+from symham.cli.notation import formula, formulas, number
 from symham.cli.outputs import check_output, note, plain, report
 from symham.declare.system import System
 from symham.errors import FileError, InputError
+from symham.learning.problem import Problem
 from symham.model.fitted import Model
 from symham.tables import data
 from symham.tables.columns import listed, name_of
@@ -44,12 +45,14 @@ def _fitted(options: Namespace, declared: Mapping[str, Any]) -> tuple[Model, Tab
     constants = [*system.symbols, *(estimate if isinstance(estimate, Mapping) else ())]
     settings = _settings(options, declared, [*constants, *inputs, sh.time]) | {"estimate": estimate}
     names, measured = data.names_of(system), _measured(options, declared, constants)
-    required = (*data.needed_names(system, list(measured) or None), *data.names_of(inputs))
+    required = (*data.needed_names(system, list(measured) or None), *data.names_of(inputs), *options.energy)
     table = reading(options).table(options.data, names, required)
     velocities, clock = data.velocity_columns(table, names), table.wanted.clock
-    if not (missing := table.lacks([*names, *velocities])) and not (measured or inputs):
-        model = _to_velocities(table, system, inputs, settings)
+    if not (missing := table.lacks([*names, *velocities])) and not measured:
+        model = _to_velocities(table, system, inputs, options.energy, settings)
         return model, table, model.outliers
+    if options.energy:
+        raise InputError(f"--energy goes with velocity samples, in the columns {listed(velocities)}.")
     if table.lacks([clock]) and not options.rate:
         needs = f"A fit needs the velocities {listed(velocities)}, or the times {clock!r}, or --rate."
         raise FileError(f"{table.no_column(missing if 0 < len(missing) < len(names) else [clock])} {needs}")
@@ -65,13 +68,16 @@ def _fitted(options: Namespace, declared: Mapping[str, Any]) -> tuple[Model, Tab
 
 
 def _to_velocities(
-    table: Table, system: System, inputs: Sequence[sp.Symbol], settings: dict[str, Any]
+    table: Table, system: System, inputs: Sequence[sp.Symbol], energy: Sequence[str], settings: dict[str, Any]
 ) -> Model:
     names = data.names_of(system)
     z, zdot = table.stacked(names), table.stacked(data.velocity_columns(table, names))
+    # Only the whole declaration shows whether the times are among them.
+    values = data.inputs_in(table, Problem.declared(system, inputs=inputs, **settings).blank.form.inputs)
+    energies = table.numbers(energy[0], gaps=True) if energy else None
     _say_what_is_used(table, f"{len(z):,} velocity samples")
     with placing_errors(table):
-        return sh.fit(system, z, zdot, **settings)
+        return sh.fit(system, z, zdot, inputs=values or None, energies=energies, **settings)
 
 
 def _guesses(options: Namespace, declared: Mapping[str, Any]) -> Any:
@@ -92,6 +98,7 @@ def _settings(
                 f"--input {name}={text}: a fit reads an input from its column. Give --input {name}."
             )
     forces = [force_of(text, declared["system"], symbols) for text in options.force]
+    forces += [_unknown_force(text, declared["system"], symbols) for text in options.unknown_force]
     return {
         "kernel": kernel_of(options, declared, symbols),
         "ridge": options.ridge,
@@ -99,6 +106,16 @@ def _settings(
         "known": formula(options.known, symbols, "--known") if options.known else declared.get("known"),
         "forces": forces or declared.get("forces", ()),
     }
+
+
+def _unknown_force(text: str, system: System, symbols: Sequence[sp.Symbol]) -> Any:
+    direction, _, features = text.partition(":")
+    if not features.strip():
+        raise InputError(
+            f"--unknown-force {text!r} needs a colon, and then what it depends on, as in '0,-1:p'."
+        )
+    kernel = sh.kernels.Gaussian().on(formulas(features, symbols, "--unknown-force"))
+    return sh.unknown_force(force_of(direction, system, symbols, "--unknown-force"), kernel)
 
 
 def _measured(

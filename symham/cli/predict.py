@@ -52,5 +52,7 @@ def _results(
     results = [*zip(velocities, dynamics.vector_field(z, inputs).T, strict=True)]
     results.append(("hamiltonian", dynamics.hamiltonian(z, inputs)))
     if std and isinstance(dynamics, Model):
-        results += zip([f"{name}_std" for name in velocities], dynamics.vector_field_std(z).T, strict=True)
+        results += zip(
+            [f"{name}_std" for name in velocities], dynamics.vector_field_std(z, inputs).T, strict=True
+        )
     return results

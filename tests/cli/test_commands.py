@@ -123,6 +123,15 @@ def test_outliers_are_named_by_their_lines_and_doubts_are_shown(symham):
     assert f"symham: warning: {json.loads(doubted.out)['warnings'][0]}" in doubted.err
 
 
+def test_energies_settle_what_velocities_leave_open(symham):
+    table = pd.read_csv("body.csv")
+    z = table[NAMES].to_numpy()
+    energies = sh.exact(BODY.system, BODY.hamiltonian).hamiltonian(z)
+    table.assign(E=np.where(table.index % 2, energies, np.nan)).to_csv("known.csv")
+    symham("fit rigid_body known.csv --energy E --length-scale 3 --ridge 1e-10 -o m")
+    assert np.ptp(sh.load("m").hamiltonian(z) - energies) < 0.01 * np.ptp(energies)
+
+
 def test_a_length_scale_applies_to_the_kernel_of_the_declaration(symham):
     Path("own.py").write_text(
         "import symham as sh\nsystem = sh.catalog.rigid_body()\nkernel = 2 * sh.kernels.Gaussian()"
@@ -182,6 +191,15 @@ def test_a_driven_system_is_learned_from_one_gappy_column_and_forecast(symham):
     assert_allclose(symham("predict m lab.csv --states --measured y").table["p"], truth["p"], atol=0.01)
     forecast = symham("simulate m --record lab.csv --lead 50 --measured y").table
     assert_allclose(forecast[["t", "q"]], truth[["t", "q"]][49:], atol=0.01)
+
+
+def test_an_unknown_force_is_learned_beside_a_drive_in_time(symham):
+    t, q, p = np.random.default_rng(0).uniform(-1, 1, (3, 60))
+    pd.DataFrame({"time": t, "q": q, "p": p, "q_dot": p, "p_dot": 2 * t - q - np.tanh(p)}).to_csv("drag.csv")
+    forces = "--force 0,t --unknown-force 0,-1:p"
+    symham(f"fit oscillator.py drag.csv --kernel none --known '(p^2+q^2)/2' {forces} -o m")
+    values = sh.load("m").force_values(np.c_[q, p])
+    assert_allclose(values, np.c_[np.full(60, 2), np.tanh(p)], atol=1e-3)
 
 
 def test_the_generated_solver_works_without_symham(symham):
@@ -268,6 +286,7 @@ def test_names_stay_text_in_a_table(symham):
         ("simulate oscillator.py --start 1,2 --time 1 --force 0,u --input u -o old", "--input u=EXPR"),
         ("simulate oscillator.py --start 1,2 --time 1 --direction up -o old", "needs --section"),
         ("fit rigid_body body.csv -o old --input u", "no column named 'u'"),
+        ("fit rigid_body body.csv -o old --unknown-force 0,0,1", "needs a colon"),
         ("generate broken.py -o old", "broken.py, line 2: NameError"),
         ("generate empty.py -o old", "must define `system`"),
         ("demo pendulum --paper", "not one of the paper's"),

@@ -26,9 +26,16 @@ def add_options(command: ArgumentParser) -> None:
     add("--known", metavar="EXPR", help="the part of the Hamiltonian that is known, such as 'p^2/2'")
     add("--force", **MANY, metavar="EXPR,...", help="a vector field with an unknown factor, such as '0,-p'")
     add("--estimate", **PAIRS, metavar="NAME=GUESS", help="a parameter to fit")
+    add("--energy", nargs=1, default=[], metavar="HEADING", help="a column of energies, beside velocities")
     add = command.add_argument_group("apparatus").add_argument
     add("--input", **MANY, type=named, metavar="NAME", help="a column that drives the system; t is the time")
     add("--hold", choices=HOLDS, help="how inputs run between rows (default: chosen by the fit)")
+    add(
+        "--unknown-force",
+        **MANY,
+        metavar="EXPR,...:EXPR,...",
+        help="a vector field, times an unknown function of what follows the colon, such as '0,-1:p'",
+    )
     add(
         "--measured",
         **MANY,
