@@ -1,5 +1,6 @@
 """Pictures, with Matplotlib. Each function draws on `ax`, or on a new figure, and returns the axes."""
 
+from symham.plot.forces import force
 from symham.plot.maps import cross_validation, field_error, hamiltonian, hamiltonian_error, heat_map
 from symham.plot.orbits import drift, forecast, phase_portrait, section
 from symham.plot.principal import components
@@ -10,6 +11,7 @@ __all__ = [
     "cross_validation",
     "drift",
     "field_error",
+    "force",
     "forecast",
     "hamiltonian",
     "hamiltonian_error",

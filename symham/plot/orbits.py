@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from symham.algebra.expressions import as_sequence
 from symham.dynamics.equilibria import MAX_DIMENSION
+from symham.dynamics.inputs import Inputs
 from symham.dynamics.states import as_states
 from symham.errors import InputError
 from symham.model.dynamics import Dynamics, exact
@@ -38,6 +39,7 @@ def phase_portrait(
     data: bool = True,
     uncertainty: bool = True,
     equilibria: bool = True,
+    inputs: Inputs = None,
     resolution: int = 60,
     ax: Axes | None = None,
 ) -> Axes:
@@ -45,21 +47,23 @@ def phase_portrait(
 
     With `data`, a model's samples are projected onto the slice. With `uncertainty`, the background shows the
     posterior standard deviation of the two components together. With `equilibria`, those in the slice are
-    marked by their stability. The other arguments are those of `hamiltonian`.
+    marked by their stability. A driven field is drawn at fixed `inputs`, by default zeros, without its
+    equilibria. The other arguments are those of `hamiltonian`.
     """
     grid, axes = Slice(dynamics, over, at, resolution), axes_or_new(ax)
     deviation = getattr(dynamics, "vector_field_std", None)
+    inputs = dict.fromkeys(dynamics.form.inputs, 0) if inputs is None else inputs
     if uncertainty and deviation:
-        spread = np.linalg.norm(grid.values(deviation)[..., grid.positions], axis=-1)
+        spread = np.linalg.norm(grid.values(lambda z: deviation(z, inputs))[..., grid.positions], axis=-1)
         scale = colour_scale(spread, log=True)
         mesh = axes.pcolormesh(grid.x, grid.y, spread, cmap="Oranges", norm=scale, rasterized=True)
         colour_bar(axes, mesh, "standard deviation of the field")
-    u, v = np.moveaxis(grid.values(dynamics.vector_field)[..., grid.positions], -1, 0)
+    u, v = np.moveaxis(grid.values(lambda z: dynamics.vector_field(z, inputs))[..., grid.positions], -1, 0)
     axes.streamplot(grid.x, grid.y, u, v, color="0.25", linewidth=0.7, arrowsize=0.8)
     if data and (states := samples_of(dynamics)) is not None:
         x, y = _thinned(states)[:, grid.positions].T
         axes.plot(x, y, ".", color="tab:blue", markersize=_marker_size(len(x)), label="samples")
-    if equilibria and dynamics.system.dimension <= MAX_DIMENSION:
+    if equilibria and not inputs and dynamics.system.dimension <= MAX_DIMENSION:
         _mark_equilibria(axes, dynamics, grid, np.stack([u, v]))
     if axes.get_legend_handles_labels()[0]:
         legend_above(axes)
@@ -136,6 +140,7 @@ def forecast(
     coordinates: Sequence[Coordinate] | Coordinate | None = None,
     *,
     start: ArrayLike | None = None,
+    inputs: Inputs = None,
     ax: Axes | None = None,
 ) -> Axes:
     """A forecast, as lines, against measurements, as dots.
@@ -146,6 +151,7 @@ def forecast(
         z: The (m, d) measured states.
         coordinates: Those to show. By default the first six.
         start: The (d,) state at `t[0]`, by default the first measurement.
+        inputs: Those of a driven model, as for `simulate` at the times `t`.
         ax: The axes to draw on.
     """
     chart = dynamics.system.chart
@@ -157,7 +163,8 @@ def forecast(
     )
     positions = [position_of(coordinate, dynamics) for coordinate in chosen]
     fine = np.linspace(times[0], times[-1], max(SMOOTH, min(len(times), 10 * SMOOTH)))
-    predicted = dynamics.simulate(measured[0] if start is None else start, fine)
+    fine = times if inputs else fine  # An input may be given by its values at those times.
+    predicted = dynamics.simulate(measured[0] if start is None else start, fine, inputs=inputs)
     axes = axes_or_new(ax)
     for position in positions:
         symbol, values = chart.coordinates[position], measured[:, position]

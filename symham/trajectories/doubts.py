@@ -29,7 +29,8 @@ def doubts(state: Progress, best: Smoothing) -> Iterator[str]:
     if (sign := _missed(state, best) or _drift(state)) is not None:
         yield (
             f"The model does not explain the record: {sign}. Likely causes are friction, an input or a "
-            "coordinate that was not declared, a wrong bracket, or a local optimum from poor first guesses."
+            "coordinate that was not declared, a wrong bracket, a drifting sensor, or a local optimum from "
+            "poor first guesses."
         )
     if not state.settled:
         yield "The fit ran out of passes before the model settled. Try other first guesses, or more data."

@@ -16,7 +16,7 @@ from symham.learning.fitted import Fitted, Run
 from symham.learning.fitting import announced
 from symham.learning.problem import KernelChoice, Problem, Ridge, declared_measured, input_symbols
 from symham.runtime.threads import serial_blas
-from symham.trajectories import passes, states
+from symham.trajectories import joining, passes, starting, states
 from symham.trajectories.doubts import doubts
 from symham.trajectories.forecasts import held_out_error
 from symham.trajectories.measurements import Measurements
@@ -63,9 +63,9 @@ def learned_from_runs(
 def _learned(problem: Problem, recording: Recording, columns: tuple[sp.Expr, ...] | None) -> Fitted:
     measurements = Measurements.of(recording, problem.blank)
     straightened = replace(problem, blank=Switches.of(problem.blank).straightened(problem.blank))
-    state = passes.converged(passes.tuned(passes.best_start(straightened, measurements)))
-    state = passes.tempered(passes.with_sticking_found(passes.without_derived_velocities(state)))
-    return _checked(problem, state, passes.joined(state), columns)
+    state = passes.converged(starting.tuned(starting.best_start(straightened, measurements)))
+    state = passes.tempered(joining.with_sticking_found(passes.without_derived_velocities(state)))
+    return _checked(problem, state, joining.joined(state), columns)
 
 
 def _checked(problem: Problem, state: Progress, best: Smoothing, columns: Any) -> Fitted:

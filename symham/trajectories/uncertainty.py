@@ -6,8 +6,8 @@ import numpy as np
 
 from symham.learning.fitted import Report, Training
 from symham.trajectories.identifiability import examined
+from symham.trajectories.joining import ANCHOR
 from symham.trajectories.noise import estimated_noise
-from symham.trajectories.passes import ANCHOR
 from symham.trajectories.regression import Regression
 from symham.trajectories.smoothing import Noise, Smoothing
 from symham.trajectories.tuning import Progress, integrals_of

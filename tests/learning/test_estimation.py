@@ -114,3 +114,22 @@ def test_a_constant_inside_a_force_is_estimated_and_updated():
     assert (model.parameters[rate], *model.force_coefficients) == pytest.approx((2, 0.3), rel=0.01)
     refit = sh.fit(PARTICLE, z, zdot, model.kernel, model.ridge, **options)
     assert mismatch(model.updated(z[200:], zdot[200:]).vector_field(z), refit.vector_field(z)) < 1e-5
+
+
+def test_a_poor_first_guess_of_a_wave_number_is_escaped():
+    (x, p), k = sp.symbols("x p"), sp.Symbol("k", positive=True)
+    plane, z = sh.PoissonSystem([x, p], {(x, p): 1}), np.random.default_rng(0).uniform(-3, 3, (200, 2))
+    zdot = np.column_stack([z[:, 1], 5 * np.sin(5 * z[:, 0])])
+    model = sh.fit(plane, z, zdot, False, known=p**2 / 2 + sp.cos(k * x), estimate={k: 1.5})
+    assert model.parameters[k] == pytest.approx(5)
+
+
+def test_a_positive_constant_stays_positive_and_says_so():
+    (x, p), k = sp.symbols("x p"), sp.Symbol("k", positive=True)
+    plane, z = sh.PoissonSystem([x, p], {(x, p): 1}), np.random.default_rng(0).uniform(-1, 1, (200, 2))
+    known = p**2 / (2 * mass) + k * x**2 / 2
+    with pytest.warns(sh.FitWarning) as caught:
+        model = sh.fit(plane, z, z[:, ::-1] * [0.5, 0.3], False, known=known, estimate={k: 1, mass: 1})
+    assert any("another sign" in str(warning.message) for warning in caught)
+    assert 0 < model.parameters[k] < 1e-3
+    assert model.parameters[mass] == pytest.approx(2)

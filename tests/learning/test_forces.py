@@ -86,6 +86,17 @@ def test_it_survives_saving_pickling_and_export(model, tmp_path):
     )
 
 
+def test_its_pictures(model):
+    speeds, values = sh.plot.force(model, v).lines[0].get_data()
+    assert np.std(values - friction(speeds)) < 0.003
+    assert sh.plot.phase_portrait(model, resolution=8).get_xlabel() == "$q$"
+    t = np.linspace(0, 1, 20)
+    path = model.simulate([0.1, 0], t, inputs={u: t / 10})
+    assert sh.plot.forecast(model, t, path, inputs={u: t / 10}).lines[0].get_ydata() == pytest.approx(
+        path[:, 0]
+    )
+
+
 def test_its_kernel_can_be_given_again_and_it_can_be_updated(model):
     z, zdot, inputs = samples(400)
     again = sh.fit(PLANE, z, zdot, model.kernel, known=v**2 / 2, forces=[(0, u), FRICTION], inputs=inputs)

@@ -1,5 +1,8 @@
 """Fits to measured data, with default settings."""
 
+import runpy
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -56,3 +59,33 @@ def test_double_pendulum(measured_data, factors, columns):
     assert model.parameters == pytest.approx(authors, rel=0.02)
     assert model.force_coefficients[0] > 0
     assert max(forecast_error(model, *runs[k], angles=2) for k in held_out) < 0.04
+
+
+@pytest.mark.parametrize("name", ["silverbox", "positioning_stage", "video_pendulum", "racquet"])
+def test_the_examples_reach_their_figures(measured_data, name, monkeypatch):
+    monkeypatch.setattr("sys.argv", [name, str(measured_data)])
+    found = runpy.run_path(str(Path(__file__).parents[2] / "examples" / f"{name}.py"))
+    bounds = {
+        "silverbox": [0.33, 0.6, 0.33],
+        "positioning_stage": [7.5, 7],
+        "video_pendulum": [0.005],
+        "racquet": [0.04, 0.02],
+    }
+    assert np.all(np.less(found["errors"], bounds[name]))
+
+
+def test_velocities_that_were_derived_from_a_video_do_not_bias_the_inertia(measured_data):
+    theta1, theta2, omega1, omega2, b, c = sp.symbols("theta1 theta2 omega1 omega2 b c")
+    angles = sh.Chart([theta1, theta2], periodic={theta1: 2 * sp.pi, theta2: 2 * sp.pi})
+    kinetic = omega1**2 / 2 + b * sp.cos(theta1 - theta2) * omega1 * omega2 + c * omega2**2 / 2
+    system = sh.lagrangian_system(angles, [omega1, omega2], kinetic, {b: 0.35, c: 0.5})
+    runs = sh.read_trajectories(measured_data / "tracked-double-pendulum.csv", system)
+    model = sh.fit_trajectories(
+        system,
+        [(t[: int(0.7 * len(t))], z[: int(0.7 * len(t))]) for t, z in runs],
+        sh.kernels.Gaussian().on(angles.embedding),
+        forces=[system.force([-omega1, 0]), system.force([omega2 - omega1, omega1 - omega2])],
+        known=system.energy,
+        estimate=system.parameters,
+    )
+    assert model.parameters[b] == pytest.approx(0.408, abs=0.005)

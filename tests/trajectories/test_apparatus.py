@@ -1,0 +1,116 @@
+"""Driven, half-seen and flawed records. The truth is from SciPy's integrator or from closed forms."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import sympy as sp
+from scipy.integrate import solve_ivp
+
+import symham as sh
+
+sys.path.insert(0, str(Path(__file__).parents[2] / "benchmarks"))
+from records import KINDS, PARTICLE, gain, k1, q, u, v, verdict
+
+pytestmark = pytest.mark.filterwarnings("error::symham.FitWarning")
+SPRING = {"kernel": False, "known": v**2 / 2, "forces": [(0, -v), (0, -sp.sign(v)), (0, u), (0, -q)]}
+
+
+def drawn(kind, seed):
+    return KINDS[kind](np.random.default_rng([seed, *kind.encode()]))
+
+
+@pytest.mark.parametrize(
+    ("kind", "seed"),
+    [
+        ("spikes", 0),
+        ("bursts", 1),
+        ("missing", 0),
+        ("released", 1),
+        ("kicked", 0),
+        ("smoothed", 0),
+        ("sticking", 2),
+        ("hidden", 1),
+    ],
+)
+def test_a_flawed_or_partial_record_is_right(kind, seed):
+    outcome, figures = verdict(drawn(kind, seed))
+    assert outcome == "right", figures
+
+
+@pytest.mark.parametrize(
+    ("kind", "seed", "message"), [("undeclared", 2, "does not explain"), ("sparse", 1, "samples to a period")]
+)
+def test_a_record_that_cannot_be_explained_warns(kind, seed, message):
+    case = drawn(kind, seed)
+    with pytest.warns(sh.FitWarning) as caught:
+        model = sh.fit_trajectories(case.system, case.runs, **case.options)
+    assert any(message in str(warning.message) for warning in caught)
+    assert "warning" in str(model)
+
+
+def pushed(hold, seed, count=300):
+    """A damped oscillator under random pushes, by the exponential of its matrix over short steps."""
+    random, t = np.random.default_rng(seed), 0.3 * np.arange(count)
+    signal = sh.Signal(t, random.normal(size=count), hold)
+    fine, root = np.linspace(0, t[-1], 40 * (count - 1) + 1), np.roots([1, 0.2, 1])[0]
+    kicks = signal(fine[:-1] + fine[1] / 2) * np.exp(-root * (fine[:-1] + fine[1] / 2)) * fine[1]
+    modes = (np.exp(root * fine) * (1 + np.append(0, np.cumsum(kicks))) / root.imag)[::40]
+    states = np.column_stack([modes.imag, (root * modes).imag])
+    return (t, states[:, 0] + random.normal(0, 1e-3, count), {u: signal.values}), states
+
+
+@pytest.mark.parametrize("hold", ["step", "linear", "smooth"])
+def test_the_hold_is_found_and_a_new_record_is_forecast(hold, tmp_path):
+    options = {**SPRING, "forces": [(0, -v), (0, u), (0, -q)]}
+    sh.fit_trajectories(PARTICLE, [pushed(hold, 0)[0]], **options).save(tmp_path / "model")
+    model, ((t, y, inputs), states) = sh.load(tmp_path / "model"), pushed(hold, 1)
+    assert model.holds == {u: hold}
+    assert model.force_coefficients == pytest.approx([0.2, 1, 1], rel=2e-3)
+    y[60:] = np.nan
+    assert model.states_of((t, y, inputs)) == pytest.approx(states, abs=0.01)
+
+
+def test_a_gain_that_the_hidden_state_makes_up_for_is_named():
+    t = np.linspace(0, 30, 400)
+    y = 3 * np.exp(-0.05 * t) * np.cos(t) + np.random.default_rng(0).normal(0, 0.01, 400)
+    options = {"known": v**2 / 2 + k1 * q**2 / 2, "forces": [(0, -v)], "measured": [gain * q]}
+    with pytest.warns(sh.UndeterminedWarning, match="gain"):
+        model = sh.fit_trajectories(PARTICLE, [(t, y)], False, estimate={k1: 1.5, gain: 2}, **options)
+    assert model.undetermined == (gain,)
+    assert (model.parameters[k1], *model.force_coefficients) == pytest.approx((1.0025, 0.1), abs=2e-3)
+
+
+def test_standard_errors_allow_for_correlated_noise():
+    t, scores = np.linspace(0, 60, 1200), []
+    for seed in range(10):
+        noise = np.convolve(np.random.default_rng(seed).normal(0, 0.002, 1239), np.ones(40), "valid")
+        runs = [(t, np.exp(-0.02 * t) * np.cos(t) + noise)]
+        model = sh.fit_trajectories(PARTICLE, runs, False, forces=[(0, -v), (0, -q)])
+        scores.append((model.force_coefficients - [0.04, 1.0004]) / model.force_errors)
+    assert 0.3 < np.sqrt(np.mean(np.square(scores))) < 2
+
+
+def test_a_friction_curve_is_learned_from_positions():
+    t = np.linspace(0, 60, 1200)
+
+    def slope(t, z):
+        return [z[1], np.sin(0.7 * t) - z[0] - 0.4 * np.tanh(3 * z[1])]
+
+    y = solve_ivp(slope, (0, 60), [2, 0], t_eval=t, rtol=1e-9).y[0] + np.random.default_rng(0).normal(
+        0, 2e-3, 1200
+    )
+    friction = sh.unknown_force((0, 1), sh.kernels.Gaussian().on([v]))
+    known = (v**2 + q**2) / 2 - q * sp.sin(0.7 * sh.time)
+    model = sh.fit_trajectories(PARTICLE, [(t, y)], False, forces=[friction], known=known)
+    z = np.column_stack([np.zeros(20), np.linspace(-1, 1, 20)])
+    assert model.force_values(z)[:, 0] == pytest.approx(-0.4 * np.tanh(3 * z[:, 1]), abs=0.01)
+
+
+def test_every_run_needs_every_input():
+    (t, y, inputs), _ = pushed("step", 0, 20)
+    with pytest.raises(sh.InputError, match="Trajectory 1 lacks the input u"):
+        sh.fit_trajectories(PARTICLE, [(t, y, inputs), (t, y)], **SPRING)
+    with pytest.raises(sh.InputError, match="input u of trajectory 0 is too short"):
+        sh.fit_trajectories(PARTICLE, [(t, y, {u: sh.Signal(t[:9], t[:9])})], **SPRING)
