@@ -13,8 +13,9 @@ from symham.learning.evidence import Evidence, Samples
 from symham.learning.frames import Frames
 from symham.learning.panel import Panel
 from symham.learning.pieces import Piece, Variables
+from symham.learning.scoring import TRIAL_WORK
 from symham.learning.screening import Screening
-from symham.learning.structure import TRIAL_WORK, Search
+from symham.learning.structure import Search
 from symham.runtime.progress import progress
 from symham.solvers.sources import spread_choice
 

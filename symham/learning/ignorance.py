@@ -17,9 +17,11 @@ from symham.learning.fitted import Fitted
 from symham.learning.frames import Frames, drift
 from symham.learning.knobs import half_width
 from symham.runtime.functionals import Array
+from symham.runtime.threads import slices
 
 _MOST_GROUPS = 4000
-_NEIGHBOURS, _REACH = 4, 1.5  # A sample vouches for so many times the distance to that neighbour.
+_NEIGHBOURS, _REACH = 4, 4.0  # For each feature, and in their standard deviations.
+_MOST_FEATURES, _ENTRIES_AT_ONCE = 40, 2**22
 _FURTHEST = 10.0  # Half-widths.
 
 
@@ -33,8 +35,8 @@ class Ignorance:
         # A kernel that was given says which features matter. One that was chosen may have missed some.
         self._seer = Field(model.system, kernel=Gaussian(1.0)) if self._request.structure else model
         parts = self._seer.layout.parts
-        self._has_gaps = (self._request.structure or self._request.kernel is not None) and len(parts) == 1
-        self._has_gaps = self._has_gaps and len(parts[0].sites) == 1
+        is_plain = len(parts) == 1 and len(parts[0].sites) == 1 and parts[0].formula.width <= _MOST_FEATURES
+        self._has_gaps = is_plain and (self._request.structure or self._request.kernel is not None)
         learned = model.vector_field(*model.split(states)) - drift(model, states) @ np.append(
             1, model.force_coefficients
         )
@@ -69,14 +71,22 @@ class Ignorance:
         return np.minimum(squares, leaves.query(here)[0] ** 4 + leaves.query(there)[0] ** 4)
 
     def _gaps(self, states: Array) -> Array:
-        """By what share the field may have changed beyond the reach of each state's nearest sample.
+        """By what share the field may have changed beyond the reach of each state's nearest samples.
 
-        It is taken to grow no faster than a fourth power of the distance, in half-widths.
+        Those reach only along the directions in which they are spread, so an orbit vouches for no other.
+        The change is taken to grow no faster than a fourth power of the distance, in half-widths.
         """
         if not self._has_gaps or not len(states):
             return np.zeros(len(states))
-        distances, nearest = self._tree.query(self._points(states), eps=0.5)
-        return ((1 + np.clip(distances - self._reaches[nearest], 0, _FURTHEST)) ** 4 - 1) / 2
+        points, tree = self._points(states), self._tree
+        ranks, distances = np.arange(min(_NEIGHBOURS * (tree.m + 1), tree.n)) + 1, []
+        for rows in slices(len(points), _ENTRIES_AT_ONCE // (len(ranks) * tree.m) + 1):
+            near = tree.data[tree.query(points[rows], ranks, eps=0.5)[1]]
+            near -= (centres := near.mean(axis=1))[:, None]
+            squares, axes = np.linalg.eigh(near.transpose(0, 2, 1) @ near / len(ranks))
+            offsets = np.abs((points[rows] - centres)[:, None] @ axes)[:, 0]
+            distances.append(np.linalg.norm((offsets - _REACH * np.sqrt(squares.clip(0))).clip(0), axis=1))
+        return ((1 + np.concatenate(distances).clip(0, _FURTHEST)) ** 4 - 1) / 2
 
     def _frames(self, states: Array) -> Frames:
         return Frames(self._seer, states[:, : len(self._seer.form.variables)])
@@ -91,8 +101,3 @@ class Ignorance:
     @cached_property
     def _tree(self) -> cKDTree:
         return cKDTree(self._points(self._states))
-
-    @cached_property
-    def _reaches(self) -> Array:
-        rank = min(_NEIGHBOURS + 1, len(self._states))
-        return _REACH * self._tree.query(self._tree.data, [rank], eps=0.5)[0][:, 0]

@@ -143,7 +143,7 @@ class Variables:
             if logarithm := _logarithm(chart, variable, points, least):
                 self.twins |= {k: len(self.all), len(self.all): k}
                 self.all.append(logarithm)
-                if _skew(logarithm.values(values := points[:, variable.columns])) < _skew(values) / 2:
+                if _skew(logarithm.values(plain := points[:, variable.columns])) < _skew(plain) / 2:
                     self.preferred[k] = self.twins[k]
         self.singles, self.differences, spreads = range(len(self.all)), dict[Group, int](), points.std(axis=0)
         for (i, left), (j, right) in combinations(enumerate(own), 2):
@@ -193,7 +193,9 @@ class Sampled:
     def __init__(self, variables: Variables, panel: Panel) -> None:
         self.variables, self._features = variables, panel.frames.points(0)
         self._feature_frames, self._seen = panel.whitening(panel.frames.dense(0)), cache(self._see)
-        self._reach = [set(np.flatnonzero(moves).tolist()) for moves in self._feature_frames.any(axis=0).T]
+        self._reach = [
+            set(np.flatnonzero(moves).tolist()) for moves in np.abs(self._feature_frames).max(axis=0).T
+        ]
 
     def components(self, group: Group) -> tuple[int, ...]:
         """Those of the velocity that a function of these variables moves."""

@@ -32,4 +32,7 @@ def knobs_for_ripples(fitted: Field, knobs: Knobs, samples: Samples) -> Knobs | 
                 start[setting] = min(start[setting], 2 * cells.width(int(scores.argmax())) or np.inf)
     if np.array_equal(start, settings):
         return None
+    # Beside a short scale, a very long one would hide its feature altogether.
+    lengths = [setting for part in layout.parts for setting, _ in part.lengths if setting in tunable]
+    start[lengths] = np.minimum(start, knobs.base)[lengths]
     return replace(knobs, base=start * knobs.base / knobs.settings(knobs.start))
