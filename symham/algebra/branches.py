@@ -21,6 +21,7 @@ STAIR = sp.Dummy("n", integer=True)
 
 _STEPS, _KINKS = (Relational, sp.sign, sp.Heaviside), (sp.Abs, sp.Max, sp.Min)
 _STAIRS = (sp.ceiling, sp.frac, sp.Mod)
+SWITCHING = (*_STEPS, *_KINKS, *_STAIRS, sp.floor)
 _LINE = (-sp.oo, sp.oo)
 
 

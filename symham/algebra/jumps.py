@@ -7,7 +7,7 @@ from functools import lru_cache
 
 import sympy as sp
 
-from symham.algebra.branches import STAIR, sides, solved, switches_of
+from symham.algebra.branches import STAIR, SWITCHING, sides, solved, switches_of
 from symham.algebra.calculus import gradient
 from symham.algebra.interior import Point
 from symham.algebra.normal import tidy
@@ -19,6 +19,7 @@ from symham.algebra.ranks import are_independent
 Term = tuple[sp.Expr, sp.Expr, int]
 """A factor, times the derivative of a function in the coordinate at some position."""
 
+_MAY_JUMP = (*SWITCHING, sp.atan, sp.acot, sp.atan2)
 _NEAR, _NEARER = sp.Rational(1, 10**12), sp.Rational(1, 10**24)
 
 
@@ -37,7 +38,7 @@ def jumps_cancel(terms: Iterable[Term], chart: Region, subject: str, rounded: bo
 @lru_cache(maxsize=4096)
 def sides_in(expr: sp.Expr) -> dict[sp.Expr, tuple[sp.Expr, sp.Expr]]:
     """Like `sides`, with every symbol taken as real, so that ``sqrt(x**2)`` is seen to switch."""
-    if not expr.has(sp.Function, sp.Pow):
+    if not expr.has(*_MAY_JUMP) and all(power.exp.is_Integer for power in expr.atoms(sp.Pow)):
         return {}
     real = {s: sp.Dummy(s.name, real=True) for s in sp.ordered(expr.free_symbols) if not s.is_real}
     back = {dummy: symbol for symbol, dummy in real.items()}

@@ -7,7 +7,7 @@ from typing import Any
 import sympy as sp
 
 from symham.algebra.expressions import gradients
-from symham.algebra.jumps import jumps_cancel
+from symham.algebra.jumps import jumps_cancel, sides_in
 from symham.algebra.matrices import (
     Entries,
     by_row,
@@ -60,12 +60,14 @@ def _cyclic_sums(
     z, rounded = chart.coordinates, has_floats(skew)
     terms = cyclic_terms(directions, skew, z)
     largest = _DUST * max(_largest(skew), _largest(directions)) if rounded else 0
+    jumps = any(sides_in(entry) for (j, k), entry in skew.items() if j < k)
     for cycle, own in sorted(terms.items()):
         subject = triple.format(*(z[i].name for i in cycle))
         dust = largest and largest * max(max(coefficients(f) + coefficients(d)) for f, _, _, d in own)
         products = [factor * partial for factor, _, _, partial in own]
         yield cancels(products, chart, subject, rounded=rounded, dust=dust, thorough=thorough)
-        yield from jumps_cancel((term[:3] for term in own), chart, subject, rounded)
+        if jumps:
+            yield from jumps_cancel((term[:3] for term in own), chart, subject, rounded)
 
 
 def cyclic_terms(
