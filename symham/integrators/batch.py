@@ -91,6 +91,8 @@ class Integrator:
             if not any(reasons):
                 return Outcome(states, reports, times, bool(counters[1]), found)
             budget = max(int(budget * min(SLICE_SECONDS / (time.perf_counter() - began + 1e-9), 64)), 1)
+            # A slice that ends with its crossings' room says nothing of the budget.
+            budget = min(budget, int(4e9 * SLICE_SECONDS / self.cost) + 8)
             if needs := set(reasons) - {DONE, PAUSED}:
                 budget = 8
                 for name, value in self._methods(is_fixed, NEEDS_IMPLICIT in needs).items():

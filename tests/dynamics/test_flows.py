@@ -106,6 +106,10 @@ def test_an_event_may_be_far_quicker_than_the_motion():
     assert times == pytest.approx(np.arange(1, 319) * np.pi / 100, abs=1e-11)
 
 
+def test_crossings_may_fill_many_slices():
+    assert len(damped().crossings([0, 1], (0, 100_000.5 * np.pi), q)[0]) == 100_000
+
+
 def test_a_pendulum_has_its_period():
     pendulum, angles = sh.exact(PLANE, p**2 / 2 - sp.cos(q)), np.array([0.1, 1, 2, 3.1])
     found = pendulum.crossings(np.c_[angles, 0 * angles], (0, 20_000), p, direction=-1)
