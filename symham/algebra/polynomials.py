@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cmp_to_key, lru_cache, reduce
 from itertools import compress
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import sympy as sp
 from sympy.polys.rings import PolyElement, PolyRing
@@ -23,36 +23,40 @@ def polynomial_ring(generators: int) -> PolyRing:
 
 def written(poly: Poly, meanings: Sequence[sp.Expr]) -> sp.Expr:
     """A polynomial as an expression, with these meanings for its generators."""
-    if len(poly) > _MANY_TERMS and all(meaning.is_Symbol for meaning in compress(meanings, poly.degrees())):
-        return _long_sum(poly, meanings)
-    # The powers of a number such as sin(pi/5) simplify only when they are multiplied out.
-    nested = [x.is_number and x.is_Pow and not x.base.is_Atom for x in meanings]
-    terms: dict[sp.Expr, list[sp.Expr]] = defaultdict(list)
-    for exponents, c in poly.items():
-        powers = [*compress(zip(meanings, exponents, nested, strict=False), exponents)]
-        number, rest = (sp.Mul(*(x**k for x, k, flag in powers if flag == kind)) for kind in (True, False))
-        terms[rest].append(sp.QQ.to_sympy(c) * number)
-    return sp.Add(*(_expanded_sum(*numbers) * rest for rest, numbers in terms.items()))
-
-
-@lru_cache(maxsize=1024)
-def _expanded_sum(*numbers: sp.Expr) -> sp.Expr:
-    return numbers[0] if len(numbers) == 1 and numbers[0].is_Rational else sp.Add(*numbers).expand()
-
-
-def _long_sum(poly: Poly, symbols: Sequence[sp.Expr]) -> sp.Expr:
-    """Most of SymPy's time goes into sorting factors and terms, so they are handed over in its order."""
-    factors = {(i, k): x**k for i, x in enumerate(symbols) for k in range(1, poly.degree(i) + 1)}
-    factors |= {(-1, c): sp.QQ.to_sympy(c) for c in set(poly.values())}
-    ordered = sorted(factors.values(), key=cmp_to_key(sp.Basic.compare))
-    position = {factor: k for k, factor in enumerate(ordered)}
-    ranks = {key: position[factor] for key, factor in factors.items()}
-    rows = (
-        [ranks[-1, c]] * (c != 1) + sorted(ranks[pair] for pair in compress(enumerate(exponents), exponents))
-        for exponents, c in poly.items()
+    is_long = len(poly) > _MANY_TERMS and all(
+        x.is_Symbol or x.is_number for x in compress(meanings, poly.degrees())
     )
-    rows_in_order = sorted(rows, key=lambda row: (len(row), row))
-    return sp.Add(*(sp.Mul(*map(ordered.__getitem__, row), evaluate=False) for row in rows_in_order))
+    # The powers of a number such as sin(pi/5) simplify only when they are added up and multiplied out.
+    gathered = [
+        i
+        for i, x in enumerate(meanings)
+        if (is_long or (x.is_Pow and not x.base.is_Atom)) and x.is_number and x != 1
+    ]
+    parts = defaultdict(list)
+    for exponents, c in poly.items():
+        held = [*compress(enumerate(exponents), exponents)]
+        number = tuple((meanings[i], k) for i, k in held if i in gathered) if gathered else ()
+        parts[tuple(x for x in held if x[0] not in gathered) if number else tuple(held)].append((c, number))
+    powers = {(i, k): meanings[i] ** k for i, k in {x for monomial in parts for x in monomial}}
+    terms = [(_number(*numbers), *map(powers.__getitem__, monomial)) for monomial, numbers in parts.items()]
+    return _long_sum(terms) if is_long else sp.Add(*(sp.Mul(*term) for term in terms))
+
+
+@lru_cache(maxsize=4096)
+def _number(*terms: tuple[Any, tuple[tuple[sp.Expr, int], ...]]) -> sp.Expr:
+    value = sp.Add(*(sp.Mul(sp.QQ.to_sympy(c), *(x**k for x, k in powers)) for c, powers in terms))
+    return value if value.is_Rational else value.expand()
+
+
+def _long_sum(terms: Sequence[tuple[sp.Expr, ...]]) -> sp.Expr:
+    """Most of SymPy's time goes into sorting factors and terms, so they are handed over in its order."""
+    products = [(*sp.Mul.make_args(c), *powers) if c is not sp.S.One else powers for c, *powers in terms]
+    factors = sorted({factor for product in products for factor in product}, key=cmp_to_key(sp.Basic.compare))
+    rank = {factor: k for k, factor in enumerate(factors)}
+    rows = sorted(
+        (sorted(map(rank.__getitem__, product)) for product in products), key=lambda row: (len(row), row)
+    )
+    return sp.Add(*(sp.Mul(*map(factors.__getitem__, row), evaluate=False) for row in rows))
 
 
 def total(polys: Iterable[Poly], ring: PolyRing) -> Poly:

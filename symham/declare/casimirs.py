@@ -26,7 +26,7 @@ ANGLES = (sp.atan, sp.atan2, sp.acot)
 
 @dataclass(frozen=True, eq=False)
 class Casimirs(Sequence[sp.Expr]):
-    """Functionally independent Casimirs, each one proved. They equal a list of the same expressions.
+    """Functionally independent Casimirs, each one proved unless it was stated. They equal a list of them.
 
     Attributes:
         expected: How many a complete set has: the dimension less the rank at the parameters' values.

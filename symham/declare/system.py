@@ -210,11 +210,6 @@ class System(Value):
         """Whether the matrix has the structure that was meant only up to round-off."""
         return False
 
-    def _accepts(self, verdict: Verdict, function: sp.Expr) -> bool:
-        """Whether a Casimir is proved, or as nearly so as floats allow."""
-        has_round_off = has_long_floats(self._entries) or function.has(sp.Float)
-        return bool(verdict) or (has_round_off and not verdict.refuted and verdict.subject != _JUMPS)
-
     def first_integrals(self, H: sp.Expr, degree: int = 4) -> list[sp.Expr]:
         """Proved constants of the flow of ``H``, independent of each other, of ``H`` and of the Casimirs.
 
@@ -357,7 +352,7 @@ class PoissonSystem(System):
         require_poisson(self._entries, self.chart)
         given = tuple(self._declared(f, "a Casimir") for f in one_or_several(casimirs, "`casimirs`"))
         for function in given:
-            if not self._accepts(verdict := self.check_casimir(function), function):
+            if not _is_acceptable(verdict := self.check_casimir(function)):
                 claim = "is not" if verdict.refuted else "was not proved to be"
                 raise DeclarationError(f"{shown(function)} {claim} a Casimir: {verdict.reason}.")
         self._set(_stated_casimirs=given)
@@ -428,6 +423,11 @@ class PoissonSystem(System):
         )
 
 
+def _is_acceptable(verdict: Verdict) -> bool:
+    """A stated Casimir, like the Jacobi identity, is taken if it holds wherever it is sampled."""
+    return not verdict.refuted and verdict.subject != _JUMPS
+
+
 @lru_cache(maxsize=256)
 def _finder(system: System, history: Any) -> Finder:
     """Equal systems share one search, if they have the same ``history`` to draw guesses from."""
@@ -439,7 +439,7 @@ def _finder(system: System, history: Any) -> Finder:
         {symbol: value for symbol, value in values.items() if symbol in held},
         stated,
         [(origin._finder, change) for origin, change in system._origins],
-        lambda function: system._accepts(system.check_casimir(function), function),
+        lambda function: _is_acceptable(system.check_casimir(function)),
         lambda values: system._rank_at(values) if values else system.rank,
         system._is_rounded,
     )

@@ -16,7 +16,7 @@ HARD = {
     "sp(6)": lambda: hard.algebra(hard.symplectic(6)),
     "su(4), normalised": lambda: hard.algebra(hard.su(4, normalised=True)),
     "sa(3)": lambda: hard.algebra(hard.affine(hard.sl(3))),
-    "so(5), sheared": lambda: hard.algebra(hard.sheared(hard.so(5), 30)),
+    "sl(3), sheared": lambda: hard.algebra(hard.sheared(hard.sl(3), 20)),
     "sl(3), mixed": lambda: hard.algebra(hard.mixed(hard.sl(3))),
     "Borel": lambda: hard.algebra(hard.borel(5)),
     "Weyl-Poincaré": lambda: hard.algebra(hard.weyl_poincare()),
@@ -99,6 +99,10 @@ def test_a_long_polynomial_is_written_as_sympy_would():
     ring, symbols = polynomial_ring(4), [z, a, y, x]
     poly = (ring.gens[0] - ring.gens[1] / 2 + ring.gens[2] ** 2 - ring.gens[3] + 1) ** 7
     assert written(poly, symbols) == poly.as_expr(*symbols)
+    poly = (ring.gens[0] - ring.gens[1] * ring.gens[3] / 2 + ring.gens[2] * (1 + ring.gens[3]) + 1) ** 9
+    found = written(poly, [z, a, y, sp.sqrt(3)])
+    assert found == sp.Add(*(sp.Mul(*sp.Mul.make_args(term)) for term in found.args))
+    assert sp.expand(found - poly.as_expr(z, a, y, sp.sqrt(3))) == 0
 
 
 def test_stated_casimirs_come_first_and_are_checked():
