@@ -10,7 +10,8 @@ import sympy as sp
 from symham.declare.chart import Chart
 from symham.runtime.functionals import Array
 
-_WIDE = 30.0  # Samples that span such a factor can only have relative errors.
+_WIDE = 30.0  # Samples that span such a factor are taken to have relative errors.
+_ENOUGH = 200  # Samples, to show that they have not.
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,9 +44,9 @@ class Scales:
         """With mean 0 and spread 1 for (n, k) values, and logarithms only of those that span decades."""
         distances = (values - self.bounds) * self.sides
         nearest, farthest = np.fmin.reduce(distances), np.fmax.reduce(distances)
-        wide = replace(
-            self, bounds=np.where((nearest > 0) & (farthest > _WIDE * nearest), self.bounds, np.nan)
-        )
+        is_wide = (nearest > 0) & (farthest > _WIDE * nearest)
+        is_wide[is_wide] = [not _has_even_noise(column) for column in distances.T[is_wide]]
+        wide = replace(self, bounds=np.where(is_wide, self.bounds, np.nan))
         u, angles = wide.scaled(values), self.angles
         spreads, sizes = np.nanstd(u, axis=0), np.nanmax(np.abs(u), axis=0)
         # An angle's spread is that on its circle, so that it does not matter where the angle was wrapped.
@@ -97,6 +98,16 @@ class Scales:
             turns = np.append(0, np.cumsum(np.round(np.diff(x[rows, k]) / period)))
             x[rows, k] -= (turns - turns[np.searchsorted(piece[rows], piece[rows])]) * period
         return x
+
+
+def _has_even_noise(series: Array) -> bool:
+    """Whether small values are as rough as large ones, and yet stay clear of zero by several errors."""
+    series = series[np.isfinite(series)]
+    if len(series) < _ENOUGH:
+        return False
+    roughness = np.abs(np.diff(series, 6))[np.argsort(series[3:-3])]
+    low, _, high, _ = map(np.median, np.array_split(roughness, 4))
+    return bool(high / 2 < low < 6 * series.min())  # The median is about 20 standard deviations.
 
 
 def _period(quantity: sp.Expr, chart: Chart) -> float:
