@@ -25,6 +25,7 @@ _MOST_HALVINGS = 25
 _SETTLED = 1e-3  # Of a standard error.
 _LARGEST_SHRINK = 10.0
 _TEST_ROWS, _SCAN_ROWS = 1500, 600
+_SCAN_GROUPS = 40
 _SCANS = (200, 32)  # Without a kernel, and with one.
 _WIDEST_GUESS, _DESCENTS, _CLEARLY_BETTER = 8, 3, 0.8
 # The squared share of a unit column that the kernel, or the other columns alone, must leave unexplained.
@@ -187,7 +188,9 @@ def other_guesses(dynamics: Field, free: Sequence[sp.Symbol], count: int) -> Ite
 
 def best_nearby(start: Field, evidence: Evidence, free: Sequence[sp.Symbol], shift: float) -> Field:
     """The model at the best optimum that descents find, from its own values and from others around them."""
-    sample = evidence.at_most(-(-_SCAN_ROWS * evidence.groups // evidence.source(start).rows))
+    sample = evidence.at_most(
+        max(-(-_SCAN_ROWS * evidence.groups // evidence.source(start).rows), _SCAN_GROUPS)
+    )
     best = settled(start, sample, free, shift, "auto")
     if not free or _is_linear(start, sample, best, shift):
         return best.result()

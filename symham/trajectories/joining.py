@@ -15,6 +15,7 @@ from symham.trajectories.tuning import Progress
 ANCHOR = 0.03  # The weight that the fit so far keeps.
 _PROMISING, _GOOD = 0.5, 0.15  # The misfit of a simulation, in spreads, before and after it is fitted.
 _MOST_JOINING, _STAGES = 12, 4
+_CHAOTIC, _STRETCH, _MOST_ELEMENTS = 3e3, 500, 5000
 _NEAR = 3.0  # Times the errors of the fit so far.
 
 
@@ -32,6 +33,8 @@ def joined(state: Progress) -> Smoothing:
         or smoothing.grid.stride > 1
         or process_freedom(affordable(smoothing)) < 1e-2
     ):
+        return smoothing
+    if _growth(smoothing) > _CHAOTIC:
         return smoothing
     stepper = replace(state.stepper, extra=lambda dynamics: ANCHOR * stride.regression.seen_from(dynamics))
     # If the simulation of this model is too far off, the horizon grows by steps, and the model with it.
@@ -60,6 +63,17 @@ def with_sticking_found(state: Progress) -> Progress:
     return converged(
         replace(state, smoothing=whole.under(Noise(noise.measurement, process))).remeshed().stepped()
     )
+
+
+def _growth(smoothing: Smoothing) -> float:
+    """The most that a change of state grows over a long stretch. A chaotic run would decide the whole fit."""
+    elements, opens = smoothing.grid.mesh.stretches(_STRETCH, _MOST_ELEMENTS)
+    largest, flow = 0.0, np.eye(d := smoothing.grid.block)
+    for transition, fresh in zip(smoothing.shot.transitions[elements, -d:], opens, strict=True):
+        flow = transition if fresh else transition @ flow
+        if (largest := max(largest, float(np.abs(flow).max()))) > _CHAOTIC:
+            break
+    return largest
 
 
 def _lengthened(smoothing: Smoothing, stepper: Stepper, stages: int) -> Smoothing:

@@ -13,6 +13,7 @@ from symham.trajectories.tuning import Progress
 _MOST_PASSES, _MOST_TUNINGS, _MOST_STALLS, _MOST_REMESHES = 40, 4, 2, 12
 GAIN = 0.2  # For each row: a step that changes so much calls for another search.
 NEGLIGIBLE, _ROUNDING = 1e-5, 2e-7  # In spreads.
+_LARGE, _FEW_PASSES = 800, 4
 _GROWTH = 1.1  # Of the mesh.
 _CORRELATED, _LONG_RUN = 0.2, 20  # Between neighbouring residuals, and in samples.
 _CORRELATION = 3.0  # Times the variance of white residuals.
@@ -39,6 +40,9 @@ def converged(state: Progress) -> Progress:
             changes = (gained and tunings < _MOST_TUNINGS) or len(state.smoothing.grid.mesh) > _GROWTH * len(
                 before.smoothing.grid.mesh
             )
+            # A large basis is cut short, so passes are dear and soon gain nothing.
+            if len(state.stepper.span.basis) > _LARGE and count >= _FEW_PASSES:
+                return replace(state, settled=not has_gained(state))
             if stalls == _MOST_STALLS or (state.stride.is_settled and not changes):
                 return replace(
                     state,

@@ -28,7 +28,7 @@ from symham.trajectories.grid import Grid
 from symham.trajectories.smoothing import Smoothing
 
 _CHUNK_ENTRIES = 2**19
-_FLOPS_A_PASS, _RANKS = 3e10, (200, 3000)
+_FLOPS_A_PASS, _RANKS = 8e9, (200, 3000)
 _CANDIDATES = 1000  # Elements whose nodes may become pivots.
 _BLOCKS, _BLOCK_ROWS = 24, 20
 

@@ -83,6 +83,8 @@ class Start:
         process = 1e-2 * np.where(self.hidden | (moves < 1e-16 * typical), typical, moves) / length
         process[kinematic(self.grid, self.dynamics, self.path) >= 0] = 0
         errors = (resolution.noise**2).clip(1e-8 * typical, None if resolution.fine else 1e-4 * typical)
+        if self.grid.sensors.is_complete and not process.all():  # Velocities may disagree with positions.
+            errors = np.maximum(errors, 1e-3 * typical * self.grid.readings.weights.sum(axis=2).mean())
         return Smoothing.around(self.grid, self.path, self.dynamics, Noise(errors, process))
 
 

@@ -15,6 +15,7 @@ from symham.trajectories.regression import Regression, Span
 from symham.trajectories.smoothing import Smoothing
 
 _SHARES = (0.3, 0.1, 0.02)
+_WORSE = 3.0
 _ROUNDING = 1e-14
 
 
@@ -39,6 +40,8 @@ class Stepper:
         regression, ceiling = regression or Regression.of(smoothing, self.span, self.free), 0.0
         longest = 0.0
         for trial, promised, distance in self._trials(smoothing, regression):
+            if promised > _WORSE * (smoothing.misfit + smoothing.rows):  # The step is not linear at all.
+                continue
             # The misfit may rise only as far as the kernel's norm asks for.
             ceiling = ceiling or max(smoothing.misfit, promised + 0.25 * distance)
             stride, longest = Stride(trial, regression, distance), max(longest, distance)

@@ -74,7 +74,7 @@ class Progress:
         problem = replace(problem, blank=problem.blank.with_values(start.dynamics.parameters))
         smoothing = start.smoothing(measurements.resolution)
         smoothing = smoothing.settled() if start.hidden.any() else smoothing
-        settings = first_settings(problem, evidence := integrals_of(smoothing)[0])
+        settings = first_settings(problem, evidence := integrals_of(smoothing, 2 * _TUNING_ROWS, 1)[0])
         smoothing = Smoothing.around(smoothing.grid, smoothing.shot.path, settings.dynamics, smoothing.noise)
         state = cls(problem, measurements, settings, settings.dynamics, smoothing)
         everything, of_sensors = (
