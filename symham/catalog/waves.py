@@ -72,7 +72,8 @@ class Waves(Example):
         near = sp.exp(-sum((a - b) ** 2 for a, b in zip(x, y, strict=True)) / (scale * self.length / 10) ** 2)
         linear = Kernel(r * s * near, [*x, r], [*y, s], {scale: None}).summed_over(self.sites or ())
         local = Kernel((r * s) ** 2 * sp.exp(-((r - s) ** 2) / width**2), [r], [s], {width: None})
-        return linear + local.summed_over(self.densities).scaled() if self.g else linear
+        # One packet cannot tell the two apart, so a weight that was tuned on a large grid could shut one off.
+        return linear + local.summed_over(self.densities) if self.g else linear
 
     def states(self, psi: ArrayLike) -> np.ndarray:
         """The states, or the velocities, of complex values with the grid's points along their last axis."""
@@ -108,7 +109,9 @@ def schroedinger(
     packets, g = Packets(shape, positive_number(length, "the length")), declared(g, (), "g")
     heights = _heights(potential or _double_well, packets.grid)
     q, p = (list(vector(name, count, real=True)) for name in "qp")
-    system = PoissonSystem([*q, *p], dict.fromkeys(zip(q, p, strict=True), sp.S.Half))
+    system = PoissonSystem(  # The metric says that the noise is alike at all points.
+        [*q, *p], dict.fromkeys(zip(q, p, strict=True), sp.S.Half), metric=sp.SparseMatrix.eye(2 * count)
+    )
     numbers = np.arange(count).reshape(shape)
     kinetic = sp.Add(*(
         (part[j] - part[i]) ** 2 * ((n / packets.length) ** 2 / 2)
