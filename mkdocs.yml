@@ -9,6 +9,10 @@ theme:
 
 nav:
   - Start: index.md
+  - Tutorials:
+      - From a laboratory's file to a forecast: laboratory.md
+      - From a new bracket to an exported solver: new-bracket.md
+      - From data alone to a bracket: discovery.md
   - Guide:
       - Declaring a system: declaring.md
       - The catalogue: catalogue.md
@@ -17,7 +21,6 @@ nav:
       - Trajectories: trajectories.md
       - Simulation: simulation.md
       - Reading a formula: formulas.md
-      - From data alone to a bracket: discovery.md
       - Using what you know: knowledge.md
       - A field equation: fields.md
       - Large data: large-data.md

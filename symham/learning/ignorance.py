@@ -20,7 +20,7 @@ from symham.runtime.functionals import Array
 from symham.runtime.threads import slices
 
 _MOST_GROUPS = 4000
-_NEIGHBOURS, _REACH = 4, 4.0  # For each feature, and in their standard deviations.
+_NEIGHBOURS, _REACH = 4, 3.0  # For each feature, and in their standard deviations.
 _MOST_FEATURES, _ENTRIES_AT_ONCE = 40, 2**22
 _FURTHEST = 10.0  # Half-widths.
 
@@ -61,7 +61,7 @@ class Ignorance:
 
     def _between_leaves(self, states: Array, origins: Array) -> Array:
         """The squared change of the Casimirs in half-widths, or less near leaves whose energy is known."""
-        model, casimirs = self._model, self._model.system.casimirs().continuous
+        model, casimirs = self._model, self._model.system.casimirs().finished().continuous
         widths = list(map(half_width, values_of(casimirs, model, self._states).T))
         here, there = (values_of(casimirs, model, x) / widths for x in (states, origins))
         squares, samples = np.sum((here - there) ** 2, axis=1), model.evidence_for("error bars")
@@ -80,12 +80,13 @@ class Ignorance:
             return np.zeros(len(states))
         points, tree = self._points(states), self._tree
         ranks, distances = np.arange(min(_NEIGHBOURS * (tree.m + 1), tree.n)) + 1, []
+        reach = _REACH + tree.m / 2  # In many dimensions every point lies at the rim of its neighbours.
         for rows in slices(len(points), _ENTRIES_AT_ONCE // (len(ranks) * tree.m) + 1):
             near = tree.data[tree.query(points[rows], ranks, eps=0.5)[1]]
             near -= (centres := near.mean(axis=1))[:, None]
             squares, axes = np.linalg.eigh(near.transpose(0, 2, 1) @ near / len(ranks))
             offsets = np.abs((points[rows] - centres)[:, None] @ axes)[:, 0]
-            distances.append(np.linalg.norm((offsets - _REACH * np.sqrt(squares.clip(0))).clip(0), axis=1))
+            distances.append(np.linalg.norm((offsets - reach * np.sqrt(squares.clip(0))).clip(0), axis=1))
         return ((1 + np.concatenate(distances).clip(0, _FURTHEST)) ** 4 - 1) / 2
 
     def _frames(self, states: Array) -> Frames:

@@ -24,6 +24,7 @@ _FIRST_ROWS, _MOST_ROWS, _WORK = 1500, 30_000, 5e9
 _MOST_SCREENINGS = 7
 _MOST_MOMENTS = 2e7  # Entries. Past this, the components' noise is weighed as one and compared afterwards.
 _GREATEST_BOOST = 1e3  # No component that fits well may count more than this many times its share.
+_UNEXPLAINED, _HUGE = 0.25, 1e10  # Variances, beside that of the data.
 _POOLING = 3.0  # Degrees of freedom with which each component's noise leans towards that of all.
 
 
@@ -110,12 +111,19 @@ def _weighed(panel: Panel, earlier: Weighing | None) -> Weighing:
     if dynamics.kernel:
         rows = panel.frames.mixed(panel.whitening.matrix(), np.empty((d * n, 0)))
         if (gram := Gram(rows, dynamics.loops)).scale > 0:
-            terms.append(KernelTerm(gram, tuple(range(k)), np.inf))
+            terms.append(KernelTerm(gram, tuple(range(k)), np.inf, 0.0))
             variances = np.append(variances, earlier.variances[-1] if earlier else 100 / gram.scale)
 
     def weighed(observed: Array, rank: int) -> Weighing:
         observed = observed.T.reshape(1, -1) if pooled else observed  # As a kernel's rows run.
-        return Weigher(observed, panel.count * rank // k).weighed(terms, list(range(k)), variances, noise)
+        weigher, every = Weigher(observed, panel.count * rank // k), list(range(k))
+        best = weigher.weighed(terms, every, variances, noise)
+        if len(terms) > len(panel.free) and best.noise.max() > _UNEXPLAINED:
+            # A very long scale shows its feature only under a huge variance, from which to descend.
+            huge = np.append(best.variances[:-1], _HUGE / gram.scale)
+            other = weigher.weighed(terms, every, huge, np.full(k, _HUGE * 10**LEAST_SHIFT), best.score)
+            best = min(best, other, key=lambda each: each.score)
+        return best
 
     weighing = weighed(panel.observed, d)
     rank = rows.atoms[0].per_point if panel.frames.is_plain else d

@@ -63,12 +63,17 @@ class Term:
 
 
 class KernelTerm(Term):
-    """A kernel's columns, from as many pivots as the noise calls for. Its rows run sample by sample."""
+    """A kernel's columns, from as many pivots as the noise calls for. Its rows run sample by sample.
 
-    def __init__(self, gram: Gram, components: tuple[int, ...], most_rank: float) -> None:
+    At first they miss some ``share`` of the trace, unless that takes many.
+    """
+
+    def __init__(
+        self, gram: Gram, components: tuple[int, ...], most_rank: float, share: float = _FIRST_SHARE
+    ) -> None:
         self._factorisation, self._components, self._most_rank = Factorisation(gram), components, most_rank
         self.truncated = False
-        self._pivot(_FIRST_SHARE * self._factorisation.trace, _FIRST_RANK)
+        self._pivot(share * self._factorisation.trace, _FIRST_RANK)
 
     def deepened(self, allowed: float) -> bool:
         wanted, rank = self.columns.missed > allowed, self.columns.rank

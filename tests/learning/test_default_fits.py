@@ -213,3 +213,8 @@ def test_agreement_is_standard_under_noise_of_any_shape():
     points = rng.uniform(size=(800, 2))
     scores = Cells(points).agreement(rng.standard_t(3, (800, 400)) * points[:, :1])[0][:5]
     assert np.abs(scores.mean(axis=1)).max() < 0.2 and np.abs(scores.std(axis=1) - 1).max() < 0.15
+
+
+def test_a_very_long_scale_does_not_turn_its_component_into_noise():
+    quartic = lambda x: -(x**3)  # noqa: E731
+    assert error(sh.fit(PLANE, *drawn(quartic, 200, 0.003), Gaussian((37.0, 1200.0))), quartic) < 0.003
