@@ -126,7 +126,7 @@ def search(trip: Trip) -> None:
     scalars, z, in_lane = trip.track.scalars, trip.track.state, trip.track.scalars[METHOD] == TAYLOR
     resolved = 1.0 if in_lane else _sample(trip)
     terms, signed = scratch(MOST_TERMS), scratch(MOST_TERMS)
-    earliest, guard, redo = 1.0 + EPSILON, -1, False
+    earliest, guard, gated, doubted = 1.0 + EPSILON, -1, False, False
     for j in range(trip.course.guard_count):
         kind, side = trip.guards[3 * j], side_of(trip.guards, j, z)
         if (kind == POINT and side) or (kind == EDGE and not in_lane):
@@ -144,16 +144,20 @@ def search(trip: Trip) -> None:
             for k in range(degree + 1):
                 signed[k] = sign * (terms[k] - level)
             fraction, slope = first_exit(signed, degree, slack)
+            gated |= kind == GATE and not in_lane
+            doubted |= kind == GATE and not in_lane and fraction < 1
             # Of two guards that end the step at once, the one that was just passed comes last.
             if fraction + TINY * (trip.slack[j] > 0) < earliest:
                 earliest, guard = fraction + TINY * (trip.slack[j] > 0), j
                 scalars[SIDE], scalars[SLOPE] = sign, sign * slope / resolved
-                redo = kind == GATE and not in_lane and abs(terms[0]) < FLAT and fraction * resolved < 0.5
     cut = min(earliest, 1.0) * resolved
-    if redo or resolved < 1:  # The stages of so long a step may all have missed what the gate lets through.
-        scalars[NEXT_STEP] = max(1.5 * cut * scalars[LAST_STEP], SHORTEST_SHARE * trip.span)
-    if redo and scalars[NEXT_STEP] < 0.8 * scalars[LAST_STEP]:
-        cut = 0.0
+    shortest = SHORTEST_SHARE * trip.span
+    if resolved < 1:
+        scalars[NEXT_STEP] = max(1.5 * cut * scalars[LAST_STEP], shortest)
+    # Stages past a gate may have missed what it lets through, or spoilt the interpolant: try a shorter step.
+    if (doubted or (gated and resolved < 1)) and scalars[LAST_STEP] > 4 * shortest:
+        scalars[NEXT_STEP] = max(0.9 * max(cut, 0.01) * scalars[LAST_STEP], shortest)
+        cut, guard = 0.0, -1
     scalars[CUT], scalars[GUARD] = cut if cut > TINY else 0.0, guard
     if cut < 1 or guard >= 0:
         _land(trip)

@@ -56,6 +56,7 @@ def test_friction_may_stand_in_the_bundle_map():
     "barrier",
     [
         1e5 * sp.exp(-((q / 0.001) ** 2)),
+        1e5 * sp.exp(-((q / 0.001) ** 2)) + 1e-9 * sp.besselj(0, q),  # This has no Taylor steps.
         5 * (1 - sp.tanh(q / 0.001)),
         (0.001 / q) ** 12,
         1e9 * sp.Max(0, -q) ** 2.5,
