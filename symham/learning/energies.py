@@ -100,7 +100,7 @@ def energy_doubts(dynamics: Field, evidence: object) -> tuple[str, ...]:
 
 
 def _varying_casimirs(dynamics: Field, states: Array) -> list[sp.Expr]:
-    casimirs = dynamics.system.casimirs().continuous
+    casimirs = dynamics.system.casimirs().finished().continuous
     values = values_of(casimirs, dynamics, states)
     varies = values.std(axis=0) > 1e-9 * np.abs(values).max(axis=0)
     return [casimir for casimir, kept in zip(casimirs, varies, strict=True) if kept]

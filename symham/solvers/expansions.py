@@ -92,8 +92,8 @@ class KernelMatrix:
             if self._keep:
                 single = kept[height * (column - first) :][: panel.size].reshape(panel.shape)
                 single[:] = panel
-                self._strips.setdefault(first, []).append((column, panel := single))
-            yield column, panel
+                self._strips.setdefault(first, []).append((column, single))
+            yield column, single if self._keep else panel
 
 
 def summed_over_sites(values: Array, n: int) -> Array:

@@ -7,11 +7,9 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from symham.declare.chart import Chart
 from symham.declare.lagrangian import LagrangianSystem
 from symham.declare.system import System, declared_system
 from symham.integrators.signals import Signal
-from symham.kernels import Gaussian
 from symham.learning.fitted import Fitted, Run
 from symham.learning.fitting import announced
 from symham.learning.problem import KernelChoice, Problem, Ridge, declared_measured, input_symbols
@@ -19,9 +17,9 @@ from symham.runtime.threads import serial_blas
 from symham.trajectories import joining, passes, starting, states
 from symham.trajectories.doubts import doubts
 from symham.trajectories.forecasts import held_out_error
+from symham.trajectories.kernel_choice import on_logarithms, on_positions, with_structure
 from symham.trajectories.measurements import Measurements
 from symham.trajectories.recording import Recording
-from symham.trajectories.scales import Scales
 from symham.trajectories.smoothing import Smoothing
 from symham.trajectories.switches import Switches
 from symham.trajectories.tuning import Progress
@@ -43,8 +41,8 @@ def learned_from_runs(
     recording = Recording.checked(trajectories, declared_system(system), columns)
     if isinstance(system, LagrangianSystem) and not set(system.coordinates) <= set(recording.measured):
         known = system.energy if known is None else known
-        kernel = _on_positions(system) if kernel is None else kernel
-    kernel = _on_logarithms(system.chart, recording) if kernel is None else kernel
+        kernel = on_positions(system) if kernel is None else kernel
+    kernel = on_logarithms(system.chart, recording) if kernel is None else kernel
     problem = Problem.declared(
         system,
         kernel,
@@ -56,6 +54,8 @@ def learned_from_runs(
         inputs=input_symbols(recording.inputs),
         measured=columns or (),
     )
+    if kernel is None and (chosen := with_structure(problem, recording)):
+        problem = replace(problem, blank=replace(problem.blank, kernel=chosen))
     return _learned(problem, recording, columns)
 
 
@@ -94,22 +94,3 @@ def _as_measured(measurements: Measurements, columns: Sequence[sp.Expr]) -> Iter
     ):
         signals = {u: x for u, x in inputs.items() if isinstance(x, Signal)}
         yield Run(t, z, signals, {u: sp.S(x) for u, x in inputs.items() if u not in signals})
-
-
-def _on_logarithms(chart: Chart, recording: Recording) -> KernelChoice:
-    """A Gaussian that sees the logarithm of what spans orders of magnitude. None leaves the usual default."""
-    scales = Scales.plain(chart, recording.measured).suited_to(recording.values)
-    if chart.declares_embedding or not scales.logarithmic.any():
-        return None
-    logarithms = {
-        symbol: sp.log(symbol - chart.bounds[symbol][0] if side > 0 else chart.bounds[symbol][1] - symbol)
-        for symbol, side, is_wide in zip(recording.measured, scales.sides, scales.logarithmic, strict=True)
-        if is_wide
-    }
-    return Gaussian().on([logarithms.get(feature, feature) for feature in chart.embedding])
-
-
-def _on_positions(system: LagrangianSystem) -> KernelChoice:
-    return Gaussian().on(
-        [feature for feature in system.chart.embedding if not feature.has(*system.velocities)]
-    )

@@ -64,7 +64,7 @@ class Scheme:
 
 def _lagrange(places: Array) -> Array:
     """The Legendre series of the Lagrange polynomials, as columns."""
-    return np.linalg.inv(legendre.legvander(2 * places - 1, len(places) - 1))
+    return np.asarray(np.linalg.inv(legendre.legvander(2 * places - 1, len(places) - 1)), float)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,72 @@
+"""The default kernel of a fit to trajectories."""
+
+import numpy as np
+import sympy as sp
+from scipy.interpolate import make_interp_spline
+
+from symham.declare.chart import Chart
+from symham.declare.kernel import Kernel
+from symham.declare.lagrangian import LagrangianSystem
+from symham.kernels import Gaussian
+from symham.learning.default_kernel import chosen_kernel
+from symham.learning.estimation import without_kernel_part
+from symham.learning.evidence import Samples
+from symham.learning.neighbours import MOST_SEPARATE
+from symham.learning.problem import KernelChoice, Problem
+from symham.runtime.threads import serial_blas
+from symham.trajectories.recording import Recording
+from symham.trajectories.scales import Scales
+
+_DEGREES = (7, 9)
+_RESOLVED = 1e-4  # The relative gap between the slopes of those splines.
+_FEWEST_ENTRIES = 3000  # With fewer, a plain kernel's rank is affordable in any case.
+
+
+@serial_blas()
+def with_structure(problem: Problem, recording: Recording) -> Kernel | None:
+    """The kernel that `fit` would choose, if a long record is so clean that splines show its velocities.
+
+    Such a record asks for more digits than a plain kernel has at any affordable rank. Otherwise ``None``.
+    """
+    blank, chart = problem.blank, problem.blank.system.chart
+    is_whole = tuple(recording.measured) == chart.coordinates and np.isfinite(recording.values).all()
+    if not is_whole or recording.values.size < _FEWEST_ENTRIES or len(chart.embedding) > MOST_SEPARATE:
+        return None
+    if problem.ridge or problem.estimated or blank.form.inputs or blank.layout.unknown_forces:
+        return None
+    states, slopes = recording.values.copy(), []
+    for symbol, period in chart.periodic.items():
+        column = chart.coordinates.index(symbol)
+        states[:, column] = np.unwrap(states[:, column], period=float(period))
+    pieces = [np.arange(first, last + 1) for first, last in zip(*recording.pieces, strict=True)]
+    if not (pieces := [rows for rows in pieces if len(rows) > 2 * max(_DEGREES)]):
+        return None
+    for degree in _DEGREES:
+        splines = (make_interp_spline(recording.times[rows], states[rows], degree) for rows in pieces)
+        slopes.append(
+            np.vstack([f(recording.times[rows], 1) for f, rows in zip(splines, pieces, strict=True)])
+        )
+    if np.any(np.median(np.abs(slopes[1] - slopes[0]), axis=0) > _RESOLVED * slopes[1].std(axis=0)):
+        return None
+    return chosen_kernel(
+        without_kernel_part(blank), Samples(recording.values[np.concatenate(pieces)], slopes[1]), ()
+    )
+
+
+def on_logarithms(chart: Chart, recording: Recording) -> KernelChoice:
+    """A Gaussian that sees the logarithm of what spans orders of magnitude. None leaves the usual default."""
+    scales = Scales.plain(chart, recording.measured).suited_to(recording.values)
+    if chart.declares_embedding or not scales.logarithmic.any():
+        return None
+    logarithms = {
+        symbol: sp.log(symbol - chart.bounds[symbol][0] if side > 0 else chart.bounds[symbol][1] - symbol)
+        for symbol, side, is_wide in zip(recording.measured, scales.sides, scales.logarithmic, strict=True)
+        if is_wide
+    }
+    return Gaussian().on([logarithms.get(feature, feature) for feature in chart.embedding])
+
+
+def on_positions(system: LagrangianSystem) -> KernelChoice:
+    return Gaussian().on(
+        [feature for feature in system.chart.embedding if not feature.has(*system.velocities)]
+    )
