@@ -36,6 +36,7 @@ def findings(model: Fitted, samples: Samples) -> Findings:
     lengths, judged = np.sqrt(Frames(model, samples.states).metric_diagonal()), moving(samples)
     relative = residuals * lengths / np.where(judged, _sizes(samples.velocities * lengths), np.inf)
     scores, shared = _agreement(samples.states, relative)
+    scores *= given**2 > len(names)  # Among thousands of components, a few samples agree on some by chance.
     sizes = _sizes(samples.velocities)
     unresolved = sizes**2 * (shared * (scores > _LIKELY) + _UNSEEN * _sizes(relative) ** 2 / everything)
     doubts = []

@@ -189,6 +189,10 @@ def _refit(model: Fitted, samples: Samples) -> Field:
 
 
 def off_leaves(model: Fitted, samples: Samples) -> float:
+    entries = model.system.entries
+    counts = {len(entries), model.system.dimension, *(len(set(axis)) for axis in zip(*entries, strict=True))}
+    if len(counts) == 1 and all(entry.is_number for entry in entries.values()):
+        return 0.0  # A canonical bracket has one leaf, and on a grid its frames would take minutes to rotate.
     # The frames of a kernel on all of the chart's features span the leaves.
     frames = Frames(Field(model.system, kernel=Gaussian(1.0)), samples.coordinates)
     whitening, velocities = frames.whitening(None, samples.weights), samples.velocities[:, :, None]
