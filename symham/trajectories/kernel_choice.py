@@ -13,6 +13,7 @@ from symham.learning.estimation import without_kernel_part
 from symham.learning.evidence import Samples
 from symham.learning.neighbours import MOST_SEPARATE
 from symham.learning.problem import KernelChoice, Problem
+from symham.runtime.functionals import Array
 from symham.runtime.threads import serial_blas
 from symham.trajectories.recording import Recording
 from symham.trajectories.scales import Scales
@@ -42,15 +43,15 @@ def with_structure(problem: Problem, recording: Recording) -> Kernel | None:
     if not (pieces := [rows for rows in pieces if len(rows) > 2 * max(_DEGREES)]):
         return None
     for degree in _DEGREES:
-        splines = (make_interp_spline(recording.times[rows], states[rows], degree) for rows in pieces)
-        slopes.append(
-            np.vstack([f(recording.times[rows], 1) for f, rows in zip(splines, pieces, strict=True)])
-        )
+        slopes.append(np.vstack([_slopes(recording.times[rows], states[rows], degree) for rows in pieces]))
     if np.any(np.median(np.abs(slopes[1] - slopes[0]), axis=0) > _RESOLVED * slopes[1].std(axis=0)):
         return None
-    return chosen_kernel(
-        without_kernel_part(blank), Samples(recording.values[np.concatenate(pieces)], slopes[1]), ()
-    )
+    samples = Samples(recording.values[np.concatenate(pieces)], slopes[1])
+    return chosen_kernel(without_kernel_part(blank), samples, ())
+
+
+def _slopes(times: Array, states: Array, degree: int) -> Array:
+    return make_interp_spline(times, states, degree)(times, 1)
 
 
 def on_logarithms(chart: Chart, recording: Recording) -> KernelChoice:

@@ -14,6 +14,7 @@ _MOST_PASSES, _MOST_TUNINGS, _MOST_STALLS, _MOST_REMESHES = 40, 4, 2, 12
 GAIN = 0.2  # For each row: a step that changes so much calls for another search.
 NEGLIGIBLE, _ROUNDING = 1e-5, 2e-7  # In spreads.
 _LARGE, _FEW_PASSES = 800, 4
+_CREEPING = 0.85  # Of the last pass's level.
 _GROWTH = 1.1  # Of the mesh.
 _CORRELATED, _LONG_RUN = 0.2, 20  # Between neighbouring residuals, and in samples.
 _CORRELATION = 3.0  # Times the variance of white residuals.
@@ -41,7 +42,8 @@ def converged(state: Progress) -> Progress:
                 before.smoothing.grid.mesh
             )
             # A large basis is cut short, so passes are dear and soon gain nothing.
-            if len(state.stepper.span.basis) > _LARGE and count >= _FEW_PASSES:
+            basis, creeps = len(state.stepper.span.basis), state.level > _CREEPING * before.level
+            if count >= _FEW_PASSES and basis > _LARGE / (2 if creeps else 1):
                 return replace(state, settled=not has_gained(state))
             if stalls == _MOST_STALLS or (state.stride.is_settled and not changes):
                 return replace(
