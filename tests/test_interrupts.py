@@ -1,5 +1,6 @@
 """Each call here would run for many seconds, and must stop soon after Ctrl-C."""
 
+import gc
 import signal
 import time
 
@@ -42,6 +43,7 @@ def cross_validated(data, count):
 
 def seconds_to_stop(call):
     """The processor time that a call takes when a keyboard interrupt comes `DELAY` seconds into it."""
+    gc.collect()  # Python drops an interrupt that arrives inside a finaliser of earlier tests' garbage.
     previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
     start = time.process_time()
     signal.setitimer(signal.ITIMER_REAL, DELAY)

@@ -12,7 +12,7 @@ from symham.learning.summary import held_out_errors, moving, off_leaves
 from symham.runtime.functionals import Array
 
 _MOST_ENTRIES = 40_000
-_CLEAR, _LIKELY = 6.0, 3.0  # Standard deviations.
+_CLEAR, _LIKELY = 4.6, 3.0  # Standard deviations.
 _MATERIAL = 0.004  # Of a component's size.
 _FEW, _STRUCTURES = 30, 30.0
 _UNSEEN = 2.0  # Degrees of freedom: a misfit as large as they would cause goes unnoticed.
@@ -67,6 +67,9 @@ def _agreement(states: Array, residuals: Array) -> tuple[Array, Array]:
     """For each component, how clearly neighbours agree at best, and the mean square on which they do."""
     views = [Cells(points).agreement(residuals) for _, points in views_of(states)]
     scores, shared = (np.vstack(parts) for parts in zip(*views, strict=True))
+    # Sums over few cells are skewed, like chi-squared. Wilson and Hilferty's cube root makes them normal.
+    cells = 2.0 ** np.tile(np.arange(len(views[0][0]))[::-1], len(views))[:, None]
+    scores = (np.cbrt(1 + scores * np.sqrt(2 / cells)) - 1 + 2 / (9 * cells)) / np.sqrt(2 / (9 * cells))
     clear = scores >= np.minimum(scores.max(axis=0), _CLEAR)
     return scores.max(axis=0), np.max(shared * clear, axis=0).clip(0, np.mean(residuals**2, axis=0))
 

@@ -149,7 +149,7 @@ class Search(Scoring):
             for direction in (step, -step):
                 moves = 0
                 while (
-                    not self._is_exact(piece.group)
+                    (direction > 0 or not self._is_exact(piece.group))
                     and self.attempt([piece], [piece.stretched(direction)]) > 0
                 ):
                     piece, moves = piece.stretched(direction), moves + 1

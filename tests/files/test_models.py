@@ -98,10 +98,11 @@ def full():
             forecast_error={"horizon": 2.0, "q": 0.1, "p": 0.2},
             outliers=(np.array([1]), np.array([0, 2])),
             doubts=("It does not explain the data.",),
+            measured=(q, k * p),
             unresolved=np.array([0.1, 0.2]),
         ),
         training=Training(
-            Integrals(np.ones((3, 2)), weights, np.arange(4.0), np.array([0, 2, 4])),
+            Integrals(np.ones((3, 3)), weights, np.arange(4.0), np.array([0, 2, 4])),
             Reduction(Basis((pivots,), (np.eye(2),)), Moments(np.eye(5), 2, 9, 3.0, 1e-9)),
         ),
     )
