@@ -148,10 +148,9 @@ class Search(Scoring):
         for step in () if piece.degree else (1.0, 0.5):
             for direction in (step, -step):
                 moves = 0
-                while (
-                    (direction > 0 or not self._is_exact(piece.group))
-                    and self.attempt([piece], [piece.stretched(direction)]) > 0
-                ):
+                while (direction > 0 or not self._is_exact(piece.group)) and self.attempt(
+                    [piece], [piece.stretched(direction)]
+                ) > 0:
                     piece, moves = piece.stretched(direction), moves + 1
                     if moves == _LONGEST_WALK:
                         return piece, False

@@ -64,8 +64,13 @@ def _learned(problem: Problem, recording: Recording, columns: tuple[sp.Expr, ...
     measurements = Measurements.of(recording, problem.blank)
     straightened = replace(problem, blank=Switches.of(problem.blank).straightened(problem.blank))
     state = passes.converged(starting.tuned(starting.best_start(straightened, measurements)))
-    state = passes.tempered(joining.with_sticking_found(passes.without_derived_velocities(state)))
-    return _checked(problem, state, joining.joined(state), columns)
+    state = joining.with_sticking_found(passes.without_derived_velocities(state))
+    tempered = passes.tempered(state)
+    # A model that can be simulated is worth more than a larger shift.
+    for each in [tempered] if tempered is state else [tempered, state]:
+        if (whole := joining.joined(each)) is not each.smoothing:
+            return _checked(problem, each, whole, columns)
+    return _checked(problem, tempered, tempered.smoothing, columns)
 
 
 def _checked(problem: Problem, state: Progress, best: Smoothing, columns: Any) -> Fitted:
