@@ -33,6 +33,7 @@ __all__ = [
 
 # Its fixed index makes it the same symbol in every process and every file.
 time = sp.Dummy("time", dummy_index=0, real=True)
+"""The symbol for time. It is never matched by name."""
 
 MAX_SIZE, MAX_SYMBOLIC_SIZE = 200_000, 1_000_000
 MAX_DEPTH = 100

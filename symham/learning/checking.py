@@ -14,8 +14,9 @@ from symham.runtime.functionals import Array
 _MOST_ENTRIES = 40_000
 _CLEAR, _LIKELY = 4.6, 3.0  # Standard deviations.
 _MATERIAL = 0.004  # Of a component's size.
+_LEAST = 2e-6  # Of that size: searches end at about this misfit.
 _FEW, _STRUCTURES = 30, 30.0
-_UNSEEN = 2.0  # Degrees of freedom: a misfit as large as they would cause goes unnoticed.
+_UNSEEN = 8.0  # Degrees of freedom: a misfit as large as they would cause goes unnoticed.
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +57,7 @@ def findings(model: Fitted, samples: Samples) -> Findings:
                 f"{given} samples cannot settle the rate of {names[c]}, whose held-out error is "
                 f"{errors[c]:.2g}. Give more samples, or what you know of the Hamiltonian."
             )
-    return Findings(np.sqrt(unresolved + (sizes * model.rounding_floor) ** 2), tuple(doubts))
+    return Findings(np.sqrt(unresolved + (sizes * max(model.rounding_floor, _LEAST)) ** 2), tuple(doubts))
 
 
 def _sizes(vectors: Array) -> Array:

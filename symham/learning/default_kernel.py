@@ -50,6 +50,7 @@ def chosen_kernel(plain: Field, evidence: Evidence, estimated: Sequence[sp.Symbo
             search = _moved(search, Panel.first(plain, samples.at_most(size := more), estimated))
         if search.panel.observed.size <= _FEW_ROWS or not search.variances:
             search = _beside_one_piece(search)
+        search = _beside_whole_blocks(search)
         variances = dict(search.variances)
         for piece in [piece for piece, term in search.terms.items() if term.truncated]:
             del variances[piece]
@@ -97,6 +98,28 @@ def _beside_one_piece(search: Search) -> Search:
         other.scan(piece.group)
         other.sweep()
     return other if other.score < search.score or not search.variances else search
+
+
+def _beside_whole_blocks(search: Search) -> Search:
+    """A function that does not separate can lure the search into many narrow pieces, where one would do."""
+    variances, wholes = dict(search.variances), []
+    for block in search.blocks.values():
+        if any(len(piece.group) > 1 and not piece.degree for piece in block.pieces):
+            own = set(block.weighing.components)
+            moving = (
+                v for v in search.variables.preferred if own.issuperset(search.sampled.components((v,)))
+            )
+            group = tuple(sorted(moving))
+            if group and [piece.group for piece in block.pieces] != [group]:
+                wholes.append(Piece.radial(group, 1))
+                variances = {piece: x for piece, x in variances.items() if piece not in block.pieces}
+    if not wholes:
+        return search
+    other = Search(search.variables, search.panel, variances, np.ones(len(search.noise)), {}, _WORK / 2)
+    for piece in wholes:
+        if other.attempt(new=[piece]) > 0:
+            other.polish(piece, regrouping=False)
+    return other if other.score < search.score else search
 
 
 def _at_full_rank(search: Search, piece: Piece) -> dict[Piece, float]:

@@ -41,6 +41,9 @@ class Search(Scoring):
 
     def _glance(self) -> None:
         """One smooth piece on each group that asks for any, before any one group gets all the attention."""
+        for piece in list(self.variances):  # A high degree may only be the start of a series.
+            if piece.degree > 2 and len(piece.group) > 2 and not self._is_exact(piece.group):
+                self.attempt(new=[Piece.radial(piece.group, 1)])
         for group in self._groups():
             if not self._is_exact(group) and (found := self._agreement(group))[0] > 2 * AGREEMENT:
                 self.attempt(new=[Piece.radial(group, np.clip(round(found[1]), 0, 1))])
