@@ -57,7 +57,10 @@ def findings(model: Fitted, samples: Samples) -> Findings:
                 f"{given} samples cannot settle the rate of {names[c]}, whose held-out error is "
                 f"{errors[c]:.2g}. Give more samples, or what you know of the Hamiltonian."
             )
-    return Findings(np.sqrt(unresolved + (sizes * max(model.rounding_floor, _LEAST)) ** 2), tuple(doubts))
+    return Findings(
+        np.sqrt(unresolved + (sizes * max(model.rounding_floor, _LEAST * bool(model.kernel))) ** 2),
+        tuple(doubts),
+    )
 
 
 def _sizes(vectors: Array) -> Array:
