@@ -3,13 +3,14 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
 from symham.errors import FileError, InputError
 
 Columns = Mapping[Any, object] | Sequence[object] | None
+Spelling = Callable[[str], str]
 
 _UNIT = re.compile(r"\s*(\[[^\[\]]*\]|\((?:[^()]|\([^()]*\))*\))$")
 _OF_TIME = r"([mμun]?s|m?sec(ond)?s?|min(ute)?s?|h|hrs?|hours?|d|days?|a|yrs?|years?)"
@@ -27,92 +28,56 @@ def loosely(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", visible).casefold().strip().lstrip("'"))
 
 
-def _without_unit(heading: str) -> str:
-    """`theta [rad]` and `theta (rad)` as `theta`."""
-    return _UNIT.sub("", heading)
-
-
 def _bare(heading: str) -> str:
-    return loosely(_without_unit(heading))
-
-
-# From strict to loose. A heading that one round claims is out of the later ones, so `q` and `Q` stay apart.
-_ROUNDS: tuple[tuple[Callable[[str], str], Callable[[str], str]], ...] = (
-    (str, str),
-    (str, _without_unit),
-    (loosely, loosely),
-    (loosely, _bare),
-)
+    return loosely(_UNIT.sub("", heading))
 
 
 @dataclass(frozen=True)
 class Wanted:
-    """The columns to look for.
-
-    Attributes:
-        required: Names that the file must have.
-        optional: Names that it may have.
-        clock: The one among them that is the time.
-        run: The one that labels runs, and holds text.
-        aliases: For a wanted name, the heading or the position that the user says it has in the file.
-    """
-
     required: tuple[str, ...]
-    optional: tuple[str, ...]
+    names: tuple[str, ...]  # Those, and all others that may be asked for.
     clock: str
     run: str
-    aliases: Mapping[str, str | int] = field(default_factory=dict)
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys([*self.required, *self.optional, self.clock, self.run]))
-
-    def renamed(self, columns: Columns) -> "Wanted":
-        """With the user's `{heading or position: name}`, either way round, or names in the file's order."""
-        if isinstance(columns, str) or not isinstance(columns, Iterable | None):
-            raise InputError(f"`columns` must be a dict or a list, not {columns!r}.")
-        aliases: dict[str, str | int] = {}
-        for pair in columns.items() if isinstance(columns, Mapping) else enumerate(columns or ()):
-            heading, name = (int(x) if isinstance(x, Integral) else name_of(x) for x in pair)
-            if pair[1] is None:
-                continue
-            if name not in self.names:
-                heading, name = name, heading
-            if name not in self.names:
-                raise InputError(
-                    f"The column mapping {name}={heading} names none of {', '.join(self.names)}."
-                )
-            if name in aliases:
-                raise InputError(
-                    f"Both {aliases[str(name)]!r} and {heading!r} are mapped to {name}; keep one."
-                )
-            aliases[str(name)] = heading
-        return replace(self, aliases=aliases)
+    aliases: Mapping[str, str | int]  # The heading or the position that the user gives for a name.
 
     def candidates(self, headings: Sequence[str]) -> dict[str, list[int]]:
-        """For each wanted name that occurs, the positions of the headings that fit it best."""
+        """For each name that occurs, the positions of the headings that fit it best."""
         found = {
             name: [k] for name, k in self.aliases.items() if isinstance(k, int) and 0 <= k < len(headings)
         }
+        free = {k: heading for k, heading in enumerate(headings) if [k] not in found.values()}
+
+        def claim(names: Mapping[str, str], own: Spelling, *theirs: Spelling) -> None:
+            """A heading that one spelling claims is out of the later ones, so `q` and `Q` stay apart."""
+            for spell in theirs:
+                positions: dict[str, list[int]] = {}
+                for k, heading in free.items():
+                    positions.setdefault(spell(heading), []).append(k)
+                for name in [name for name in names if name not in found and own(names[name]) in positions]:
+                    found[name] = positions[own(names[name])]
+                    for k in found[name]:
+                        free.pop(k, None)
+
         given = {name: heading for name, heading in self.aliases.items() if isinstance(heading, str)}
         others = {name: name for name in self.names if name not in self.aliases and name != self.clock}
-        _claim(found, given, headings, _ROUNDS)
-        _claim(found, others, headings, _ROUNDS[:2])
+        strict, loose = (str, str, lambda heading: _UNIT.sub("", heading)), (loosely, loosely, _bare)
+        for names, spellings in ((given, strict), (given, loose), (others, strict)):
+            claim(names, *spellings)
         if (needed := others.keys() & self.required) and needed <= found.keys():
             # The file spells as the declaration does, so its `V` is not the optional `v`.
             others = {name: name for name in others if len(name) > 1}
-        if self.clock not in self.aliases and (clocks := _clocks(self.clock, _free(found, headings), others)):
-            found[self.clock] = clocks
-        _claim(found, others, headings, _ROUNDS[2:])
+        if self.clock not in self.aliases and (clocks := _clocks(self.clock, free, others)):
+            found[self.clock], free = clocks, {k: free[k] for k in free if k not in clocks}
+        claim(others, *loose)
         return found
 
     def missing(self, found: Mapping[str, object]) -> list[str]:
-        """The names that must be present and are not."""
         return [name for name in dict.fromkeys([*self.required, *self.aliases]) if name not in found]
 
-    def require(self, found: Mapping[str, object], headings: Sequence[str], place: str) -> None:
-        if missing := self.missing(found):
+    def required_in(self, headings: Sequence[str], place: str) -> dict[str, list[int]]:
+        if missing := self.missing(found := self.candidates(headings)):
             raise self.no_column(missing, headings, place)
+        return found
 
     def no_column(self, names: Sequence[str], headings: Sequence[str], place: str) -> FileError:
         given = [x if isinstance(x := self.aliases.get(name, name), str) else f"@{x + 1}" for name in names]
@@ -122,36 +87,32 @@ class Wanted:
         )
 
 
-def _free(found: Mapping[str, list[int]], headings: Sequence[str]) -> dict[int, str]:
-    taken = {position for hits in found.values() for position in hits}
-    return {position: heading for position, heading in enumerate(headings) if position not in taken}
-
-
-def _claim(
-    found: dict[str, list[int]], spellings: Mapping[str, str], headings: Sequence[str], rounds: Iterable[Any]
-) -> None:
-    for spell_name, spell_heading in rounds:
-        positions: dict[str, list[int]] = {}
-        for position, heading in _free(found, headings).items():
-            positions.setdefault(spell_heading(heading), []).append(position)
-        for name, spelling in spellings.items():
-            if name not in found and (hits := positions.get(spell_name(spelling))):
-                found[name] = hits
+def aliases_in(columns: Columns, names: Sequence[str]) -> dict[str, str | int]:
+    """From the user's `{heading or position: name}`, either way round, or names in the file's order."""
+    if isinstance(columns, str) or not isinstance(columns, Iterable | None):
+        raise InputError(f"`columns` must be a dict or a list, not {columns!r}.")
+    pairs = columns.items() if isinstance(columns, Mapping) else enumerate(() if columns is None else columns)
+    aliases: dict[Any, str | int] = {}
+    for pair in (pair for pair in pairs if pair[1] is not None):
+        left, right = (int(x) if isinstance(x, Integral) else name_of(x) for x in pair)
+        heading, name = (left, right) if right in names else (right, left)
+        if name not in names:
+            raise InputError(f"The column mapping {left}={right} names none of {', '.join(names)}.")
+        if aliases.setdefault(name, heading) != heading:
+            raise InputError(f"Both {aliases[name]!r} and {heading!r} are mapped to {name}; keep one.")
+    return aliases
 
 
 def _clocks(name: str, free: Mapping[int, str], others: Iterable[str]) -> list[int]:
     """A `T` is as often a temperature or a torque, so it is the time only if nothing else can be."""
     free = {k: heading for k, heading in free.items() if not _OF_TEMPERATURE.search(heading)}
-    is_word = "time" not in map(loosely, others)
-    tests: list[Callable[[str], object]] = [
-        lambda heading: heading == name,
-        lambda heading: _without_unit(heading) == name,
-        lambda heading: re.fullmatch(rf"{name}\s*[_/]\s*{_OF_TIME}", heading),
-        lambda heading: is_word and re.fullmatch(rf"time([_/]+{_OF_TIME})?", _bare(heading)),
-    ]
+    tests: list[tuple[str, Spelling]] = [(name, str), (rf"{name}\s*({_UNIT.pattern}|[_/]\s*{_OF_TIME})", str)]
+    if "time" not in map(loosely, others):
+        tests.append((rf"time([_/]+{_OF_TIME})?", _bare))
     if not any(_LIKE_A_CLOCK.fullmatch(_bare(heading)) for heading in free.values()):
-        tests.append(lambda heading: re.fullmatch(rf"{name}(_?[\[(]{_OF_TIME}[\])])?", loosely(heading)))
-    return next(filter(None, ([k for k, heading in free.items() if test(heading)] for test in tests)), [])
+        tests.append((rf"{name}(_?[\[(]{_OF_TIME}[\])])?", loosely))
+    hits = ([k for k in free if re.fullmatch(pattern, spell(free[k]))] for pattern, spell in tests)
+    return next(filter(None, hits), [])
 
 
 def listed(names: Sequence[str], most: int = 12) -> str:
@@ -161,5 +122,4 @@ def listed(names: Sequence[str], most: int = 12) -> str:
 
 
 def unused_name(name: str, taken: Iterable[str]) -> str:
-    """`name`, with underscores added while it is taken."""
     return unused_name(f"{name}_", taken) if name in taken else name

@@ -11,11 +11,11 @@ from symham.errors import FileError, InputError
 from symham.runtime.atomic import StrPath, require_path
 from symham.runtime.states import as_numbers
 from symham.tables.archives import read_archive
-from symham.tables.columns import Columns, Wanted, name_of, unused_name
+from symham.tables.columns import Columns, Wanted, aliases_in, name_of, unused_name
 from symham.tables.runs import grouped, runs_in
 from symham.tables.table import Table
 
-Window = tuple[float | None, float | None] | None
+_NOT_READ = (".xlsx", ".xls", ".ods", ".npy", ".mat", ".parquet", ".gz", ".zip")
 
 
 def read_states(path: StrPath, system: Any, columns: Columns = None, **options: Any) -> np.ndarray:
@@ -87,7 +87,7 @@ class Reading:
     """The options of `read_states`."""
 
     columns: Columns = None
-    window: Window = None
+    window: tuple[float | None, float | None] | None = None
     rate: float | None = None
     decimal: str | None = None
     encoding: str = "utf-8"
@@ -97,72 +97,51 @@ class Reading:
     ) -> Table:
         """A file of any kind, for a system whose coordinates have these names."""
         require_path(path)
-        clock, run = time_name(names), run_name(names)
-        needs_clock = (timed or self.window is not None) and self.rate is None
-        optional = (*names, *(f"{name}_dot" for name in names), *velocity_names(names))
-        wanted = Wanted((*required, *[clock] * needs_clock), optional, clock, run).renamed(self.columns)
-        suffix = Path(path).suffix.lower()
-        if suffix in (".xlsx", ".xls", ".ods", ".npy", ".mat", ".parquet", ".gz", ".zip"):
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f"The decimal mark must be '.' or ',', not {self.decimal!r}.")
+        clock, run, velocities = time_name(names), run_name(names), velocity_names(names)
+        required = (*required, *[clock] * ((timed or self.window is not None) and self.rate is None))
+        known = (*dict.fromkeys([*required, *names, *(f"{x}_dot" for x in names), *velocities, clock, run]),)
+        wanted = Wanted(required, known, clock, run, aliases_in(self.columns, known))
+        if (suffix := Path(path).suffix.lower()) in _NOT_READ:
             raise FileError(f"{path}: {suffix} files are not read. Save the table as CSV, TSV or .npz.")
         try:
             if suffix == ".npz":
-                table = read_archive(path, wanted, {"z": names, "zdot": velocity_names(names)})
-            else:
-                from symham.tables.delimited import read_delimited  # Only text is worth the import of pandas.
+                return self._timed(read_archive(path, wanted, {"z": names, "zdot": velocities}))
+            from symham.tables.delimited import read_delimited  # Only text is worth the import of pandas.
 
-                table = read_delimited(path, wanted, self.decimal, self.encoding)
+            return self._timed(read_delimited(path, wanted, self.decimal, self.encoding))
         except OSError as error:
             raise FileError(f"Cannot read {path}: {error.strerror}.") from error
-        return self._windowed(self._clocked(table))
 
-    def _clocked(self, table: Table) -> Table:
-        if self.rate is None:
-            return table
-        if as_numbers(self.rate, "`rate`").ndim or not 0 < self.rate < np.inf:
-            raise InputError(f"`rate` must be a positive number, not {self.rate!r}.")
-        t = np.zeros(table.rows[-1] + 1)
-        for rows in grouped(table, table.rows):
-            t[table.rows[rows]] = np.arange(len(rows)) / self.rate
-        return replace(table, clock=t)
-
-    def _windowed(self, table: Table) -> Table:
+    def _timed(self, table: Table) -> Table:
+        if self.rate is not None:
+            if as_numbers(self.rate, "`rate`").ndim or not 0 < self.rate < np.inf:
+                raise InputError(f"`rate` must be a positive number, not {self.rate!r}.")
+            table = replace(table, clock=(t := np.zeros(table.rows[-1] + 1)))
+            for rows in grouped(table, table.rows):
+                t[table.rows[rows]] = np.arange(len(rows)) / self.rate
         if self.window is None:
             return table
         if (ends := as_numbers(self.window, "`window`")).shape != (2,):
             raise InputError(f"`window` must be (start, end), not {self.window!r}.")
-        t = table.times()
-        if (outside := (t < ends[0]) | (t > ends[1])).all():  # An open end is NaN, and leaves nothing out.
-            raise FileError(
-                f"{table.header_place}: no row is in the window {self.window}. "
-                f"The times run from {t.min():.10g} to {t.max():.10g}."
-            )
+        if (outside := ((t := table.times()) < ends[0]) | (t > ends[1])).all():  # An open end is NaN.
+            raise FileError(f"{table.header_place}: the window misses the times, {t.min()} to {t.max()}.")
         return table.where(~outside)
 
 
 def trajectories_in(
-    table: Table,
-    runs: list[np.ndarray],
-    system: Any,
-    inputs: Sequence[Any] = (),
-    measured: Sequence[Any] | None = None,
+    table: Table, runs: list[np.ndarray], system: Any, inputs: Sequence[Any] = (), measured: Any = None
 ) -> list[tuple[Any, ...]]:
     """Some rows for each run, as `read_trajectories` gives them."""
     names, needed = names_of(system), needed_names(system, measured)
-    if measured is None and len(missing := table.lacks(names)) < len(names) - len(needed):
-        if missing:
-            raise table.no_column(missing)
-        needed = names
-    t, z, signals = (
-        table.times(),
-        table.stacked(needed, gaps=True),
-        inputs_in(table, [x for x in inputs if not _is_time(x)]),
-    )
+    if measured is None and len(table.lacks(names)) < len(names) - len(needed):
+        needed = names  # With some of the rates, all are wanted.
+    t, z = table.times(), table.stacked(needed, gaps=True)
     for empty in np.flatnonzero(np.isnan(z).all(axis=0)):
         raise FileError(f"{table.place(0, needed[empty])}: the column is empty from here to its end.")
-    return [
-        (t[rows], z[rows], *[{symbol: values[rows] for symbol, values in signals.items()}] * bool(signals))
-        for rows in runs
-    ]
+    given = inputs_in(table, [x for x in inputs if not _is_time(x)])
+    return [(t[k], z[k], {u: x[k] for u, x in given.items()})[: 2 + bool(given)] for k in runs]
 
 
 def inputs_in(table: Table, inputs: Iterable[Any]) -> dict[Any, np.ndarray]:
@@ -170,7 +149,6 @@ def inputs_in(table: Table, inputs: Iterable[Any]) -> dict[Any, np.ndarray]:
 
 
 def input_names(inputs: Iterable[Any]) -> tuple[str, ...]:
-    """The columns that inputs need, besides the times."""
     return tuple(name_of(symbol) for symbol in inputs if not _is_time(symbol))
 
 
@@ -181,9 +159,7 @@ def _is_time(symbol: Any) -> bool:
 
 def names_of(system: Any) -> tuple[str, ...]:
     """The names of the coordinates, or of some symbols."""
-    return tuple(
-        map(name_of, [system] if isinstance(system, str) else getattr(system, "coordinates", system))
-    )
+    return (system,) if isinstance(system, str) else (*map(name_of, getattr(system, "coordinates", system)),)
 
 
 def needed_names(system: Any, measured: Sequence[Any] | None = None) -> tuple[str, ...]:
@@ -198,10 +174,7 @@ def velocity_names(names: Sequence[str]) -> tuple[str, ...]:
 
 def velocity_columns(table: Table, names: Sequence[str]) -> list[str]:
     """Those, or the coordinate `q_dot` itself in a table that has no `q_dot_`."""
-    return [
-        f"{name}_dot" if table.lacks([own]) else own
-        for name, own in zip(names, velocity_names(names), strict=True)
-    ]
+    return [own.rstrip("_") if table.lacks([own]) else own for own in velocity_names(names)]
 
 
 def time_name(names: Sequence[str]) -> str:

@@ -1,9 +1,12 @@
-"""Read CSV, TSV and whitespace tables with pandas, keeping track of the file's own line numbers."""
+"""Text tables. pandas splits and parses them, once it is known which lines are rows."""
 
+import csv
 import io
 import re
+import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
+from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -12,178 +15,143 @@ import pandas as pd
 
 from symham.errors import FileError, InputError, warn
 from symham.runtime.atomic import StrPath
-from symham.tables.columns import Wanted, listed
-from symham.tables.header import SPACES, Header, find_header, is_row_of_units
-from symham.tables.numerals import NUMBER, Notation, doubtful_rows, grouped_rows, proven_mark
+from symham.tables.columns import Wanted
+from symham.tables.numerals import MISSING, NUMBER, TWO_WAYS, complaint, proven_mark, seem_grouped
 from symham.tables.table import Table
 
-ROWS_FOR_DECIMAL_MARK = 500
+MAX_TITLE_LINES, ROWS_FOR_DECIMAL_MARK = 1000, 500
 
+_WORD_AND_UNIT = re.compile(r'(?:"[^"]*"|\s*\[[^]]*]|\s*\([^)]*\)|\S)+')
 # `#N/A` and `#DIV/0!` are cells gone wrong, which must not pass for comments.
 _COMMENT = re.compile(r"\s*#(?!N/A|NV\b|[A-Z/0]+[!?]|##+[,;\t])")
-_SUMMARY = re.compile(
-    r"\s*((\S+ ){0,2}(sub-?)?totals?|sum|mean|average|avg"
-    r"|summe|gesamt\w*|mittelwert|somme|moyenne|totale|suma)\s*(\(.*\))?\s*:?\s*",
-    re.IGNORECASE,
-)
+_TOTAL = re.compile(r"(?i)\s*((\S+ ){0,2}(sub-?)?totals?|sum(me)?|mean|average|avg|gesamt)\s*(\(.*\))?[\s:]*")
 # Before pandas 3.1, the default parser may be wrong in a float's last digits.
-_IS_INEXACT = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
-_EVERY_BIT: dict[str, Any] = {"float_precision": "round_trip"} if _IS_INEXACT else {}
+_EXACT = {"float_precision": "round_trip"} if tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1) else {}
 
 
 def read_delimited(path: StrPath, wanted: Wanted, decimal: str | None, encoding: str) -> Table:
-    """A text table."""
-    if decimal not in (None, ".", ","):
-        raise InputError(f"The decimal mark must be '.' or ',', not {decimal!r}.")
-    lines = _text_of(path, encoding).split("\n")
-    if (header := find_header(lines, wanted)) is None:
-        raise FileError(
-            f"{path} has no header. Add a first line that names the columns {listed(wanted.required)}, "
-            f"or give their order with --columns {','.join(wanted.required)} (in Python, columns=)."
-        )
-    found = wanted.candidates(header.headings)
-    header_place = f"{path}, line {max(header.line, 1)}"
-    wanted.require(found, header.headings, header_place)
-    body = _Body.below(header, lines, str(path))
-    labels, positions = found.pop(wanted.run, []), [hits[0] for hits in found.values()]
-    mark = decimal or body.decimal_mark(positions)
-    frame = body.aligned(body.parse(decimal=mark, dtype=dict.fromkeys(labels, object), **_EVERY_BIT))
-
-    def line(row: int) -> int:
-        if len(frame) != len(body.kept):  # Quoted cells above span lines.
-            row += sum(str(cell).count("\n") for cell in frame.iloc[:row].to_numpy().ravel())
-        return body.kept[row] + 1
-
-    def locate(number: int, heading: str | None) -> str:
-        return f"{path}, line {number}" + f", column {heading!r}" * (heading is not None)
-
-    summaries = sorted({*_called_totals(frame[list({0, *labels, *positions})]), *_summed(frame, positions)})
-    for row in summaries[:1]:
-        more = f", as are {len(summaries) - 1} more" * (len(summaries) > 1)
-        warn(f"{locate(line(row), None)} is taken for a row of totals and left out{more}.")
-    rows, notation = np.delete(np.arange(len(frame)), summaries), Notation(mark, stated=decimal is not None)
-    return Table(
-        wanted, header.headings, header_place, lambda k: frame[k].to_numpy(), line, locate, rows, notation
-    )
-
-
-def _text_of(path: StrPath, encoding: str) -> str:
-    try:
-        # A stray byte in a title or a unit does no harm, and one in a number is reported with its cell.
+    try:  # A stray byte in a title or a unit does no harm, and one in a number is reported with its cell.
         text = Path(path).read_text(encoding, errors="backslashreplace").removeprefix("\ufeff")
     except LookupError:
         raise InputError(f"{encoding!r} is not an encoding. Try utf-8, utf-16 or cp1252.") from None
-    if "\0" in text:
-        raise FileError(
-            f"{path} is not {encoding} text. Save it as CSV in UTF-8, "
-            "or name its encoding, as in --encoding utf-16 (in Python, encoding=)."
-        )
-    return text
+    if "\0" in text[:16]:
+        raise FileError(f"{path} is not {encoding} text. Name its encoding, as in --encoding utf-16.")
+    top, delimiter, headings = _header(lines := text.replace("\0", " ").split("\n"), wanted, path)
+    found = wanted.required_in(headings, header := f"{path}, line {max(top, 1)}")
+    labels, used = found.pop(wanted.run, []), {k: headings[k] for k, *_ in found.values()}
+    padding, at = f' \t\xa0"`\x1a{delimiter}', f"{path}, line"
+    filled = (n for n, line in enumerate(lines[top:], top + 1) if line.strip(padding))
+    numbers = [n for n in filled if "#" not in lines[n - 1] or not _COMMENT.match(lines[n - 1])]
+    first = _cells(lines[numbers[0] - 1], delimiter) if numbers else []
+    if first and not any(NUMBER.fullmatch(cell) or (cell[1:] and MISSING.fullmatch(cell)) for cell in first):
+        warn(f"{at} {numbers.pop(0)}: {delimiter.join(first)[:80]!r} is taken for units.")
+    if not numbers:
+        raise FileError(f"{path} has no rows of data below its header on line {top}.")
+    parse = partial(_parsed, lines, numbers, delimiter, len(headings), at)
+    mark, is_sure = (decimal, True) if decimal else _decimal_mark(parse, used, delimiter, at)
+    frame = parse(decimal=mark, dtype=dict.fromkeys(labels, object), **_EXACT)
+    for row in (totals := sorted(set(_totals(frame[list({0, *labels, *used})], list(used)))))[:1]:
+        warn(f"{at} {frame.index[row]} is taken for totals, and left out: {len(totals)} such in all.")
+    rows, cells = np.delete(np.arange(len(frame)), totals), [frame[k].to_numpy() for k in frame]
+    return Table(wanted, headings, header, cells, rows, at, frame.index.__getitem__, mark, is_sure)
 
 
-def _holds_remarks(column: pd.Series) -> bool:
-    return (column != "").any() and not any(map(NUMBER.fullmatch, map(str, column)))
+def _parsed(
+    lines: list[str], numbers: list[int], delimiter: str, width: int, at: str, **options: Any
+) -> pd.DataFrame:
+    """The lines with these numbers, indexed by them. Cells past a row's end are empty."""
+    rows = [lines[n - 1].rstrip(" \t" + delimiter) for n in numbers[: 2 * options.get("nrows", len(lines))]]
+    # A first row of zeros fixes the width: pandas would take a longer first row to hold an index.
+    text, sep = "\n".join([delimiter.join("0" * width), *rows]), delimiter.replace(" ", r"\s+")
+    options |= {"header": None, "na_filter": False, "skipinitialspace": True}
+    try:
+        frame = pd.read_csv(io.BytesIO(text.encode()), sep=sep, low_memory=False, **options).iloc[1:]
+    except pd.errors.ParserError as error:
+        if match := re.search(r"line (\d+), saw (\d+)", str(error)):
+            where = f"{at} {numbers[int(match[1]) - 2]}"
+            raise FileError(f"{where}: {match[2]} cells under {width} headings. Name every column.") from None
+        row = int(re.findall(r"\d+", f"1 {error}")[-1]) - 1
+        raise FileError(f"{at} {numbers[row]}: a quotation mark is never closed.") from None
+    texts, spans = frame.select_dtypes(exclude="number"), np.ones(len(frame), int)
+    if '"' in text and len(frame) < len(rows):  # Quoted cells may span lines.
+        spans += texts.map(lambda cell: str(cell).count("\n")).sum(axis=1).to_numpy(int)
+    starts = spans.cumsum() - spans
+    short = starts[(texts == "").any(axis=1)] if delimiter == " " else ()
+    for row in [row for row in short if re.search(r"^\s|\s\s", rows[row])][:1]:
+        # Between spaces, only the layout tells which of its cells a short row lacks.
+        aligned = io.StringIO("\n".join(rows[: len(frame)]).expandtabs())
+        frame = pd.read_fwf(aligned, infer_nrows=len(rows), header=None, dtype=object, na_filter=False)
+        if frame.shape[1] != width:
+            raise FileError(f"{at} {numbers[row]}: the row lacks a cell, and the spaces do not show which.")
+    return frame.set_axis(np.array(numbers)[starts])
 
 
-def _called_totals(frame: pd.DataFrame) -> Iterator[int]:
-    """The rows with a cell such as `Total`, unless that word keeps coming, as the name of a run does."""
+def _decimal_mark(parse: Any, used: dict[int, str], delimiter: str, at: str) -> tuple[str, bool]:
+    """What the used columns prove, or else the others, and whether the other mark surely parts thousands."""
+    for rows in (ROWS_FOR_DECIMAL_MARK, sys.maxsize):
+        if mark := proven_mark(
+            cells := (frame := parse(dtype=object, nrows=rows))[[*used]].values, delimiter
+        ):
+            break
+    mark = mark or ("." if delimiter == "," else proven_mark(frame.values, delimiter))
+    unproven = not mark and delimiter == ";"
+    for is_shown, k in product([True, not unproven], used):
+        for line, cell in frame[k].iloc[seem_grouped(frame[k].tolist(), is_shown)].items():
+            if not is_shown or (mark and mark in cell):
+                raise FileError(f"{at} {line}, column {used[k]!r}: {complaint(cell)}")
+            warn(f"{at} {line}: the mark in {cell!r} is taken to part thousands. See --decimal.")
+            return "," if "." in cell else ".", True
+    if unproven and (cell := next(filter(TWO_WAYS.fullmatch, cells.flat), None)):
+        warn(f"{at} {frame.index[0]} on: the point in {cell!r} is taken to mark decimals. See --decimal.")
+    return mark or ".", False
+
+
+def _totals(frame: pd.DataFrame, used: list[int]) -> Iterator[int]:
+    """Rows that say so, unless the word keeps coming as a run's name does, and a last one that adds up."""
     for _, column in frame.select_dtypes(exclude=["number", "bool"]).items():
-        for word in filter(_SUMMARY.fullmatch, map(str, column.unique())):
+        for word in filter(_TOTAL.fullmatch, map(str, column.unique())):
             if (rows := np.flatnonzero(column == word))[0] and (np.diff(rows) > 2).all():
                 yield from rows.tolist()
+    values = frame[used].select_dtypes("number").to_numpy().clip(-1e300, 1e300)
+    if (
+        len(values) > 4
+        and np.count_nonzero(values[-1]) > 1
+        and np.allclose(values[:-1].sum(0), values[-1], 1e-3, 0)
+    ):
+        yield len(frame) - 1
 
 
-def _summed(frame: pd.DataFrame, positions: list[int]) -> Iterator[int]:
-    """The last row, if it is the sum of the others, and they are too many for that to be chance."""
-    numbers = frame[positions].select_dtypes("number")
-    if len(numbers) > 4 and np.count_nonzero(last := numbers.iloc[-1].to_numpy()) > 1:
-        with np.errstate(all="ignore"):
-            if np.allclose(numbers.iloc[:-1].sum(), last, rtol=1e-3, atol=0):
-                yield len(frame) - 1
+def _header(lines: list[str], wanted: Wanted, path: StrPath) -> tuple[int, str, list[str]]:
+    """The number, the delimiter and the cells of the line above the data that names most wanted columns."""
+    by_position = [k for name in wanted.required if isinstance(k := wanted.aliases.get(name), int)]
+    best, score, is_above_data = (0, "", list[str]()), (0, False, 0), True
+    for number, line in enumerate(lines[:MAX_TITLE_LINES], 1):
+        is_plain = not line.lstrip().startswith(("#", "%"))
+        for delimiter in [mark for mark in "\t;,| " if mark in line] or [","]:
+            cells = _cells(re.sub(r"^ *[#%]+(?![\t;,|])", "", line), delimiter)
+            numeric = {k for k, cell in enumerate(cells) if NUMBER.fullmatch(cell)}
+            if is_plain and len(wanted.required) == len(by_position) > 0:
+                if len(cells) > max(by_position) and 2 * len(numeric & {*by_position}) > len(by_position):
+                    width = max(
+                        len(_cells(x, delimiter)) for x in lines[number - 1 : number + MAX_TITLE_LINES]
+                    )
+                    is_named = best[:2] == (number - 1, delimiter) and len(best[2]) >= width
+                    return best if is_named else (number - 1, delimiter, [f"@{k + 1}" for k in range(width)])
+            elif is_plain and numeric and delimiter == best[1] and 2 * len(cells) > len(best[2]):
+                if not wanted.missing(wanted.candidates(best[2])):
+                    return best
+                is_above_data = False
+            # A title may name the columns too, so on a tie the line nearer to the data wins.
+            own = len(wanted.candidates(cells)), is_plain, number
+            if sum(map(bool, cells)) > len(numeric) and (own > score if is_above_data else own[0] > score[0]):
+                best, score = (number, delimiter, cells), own
+    if not best[0]:
+        raise FileError(f"{path} has no header. Add one, or give --columns {','.join(wanted.required)}.")
+    return best
 
 
-@dataclass(frozen=True)
-class _Body:
-    """The lines of a file, and the indices of those that hold data."""
-
-    path: str
-    header: Header
-    lines: list[str]
-    kept: list[int]
-
-    @classmethod
-    def below(cls, header: Header, lines: list[str], path: str) -> "_Body":
-        padding = f' \t\xa0"\x1a{header.delimiter}'
-        filled = [index for index in range(header.line, len(lines)) if lines[index].strip(padding)]
-        kept = [index for index in filled if "#" not in lines[index] or not _COMMENT.match(lines[index])]
-        if kept and is_row_of_units(lines[kept[0]], header.delimiter):
-            index = kept.pop(0)
-            warn(f"{path}, line {index + 1}: {lines[index][:80]!r} is taken for units.")
-        if not kept:
-            raise FileError(f"{path} has no rows of data below its header on line {header.line}.")
-        return cls(path, header, lines, kept)
-
-    def place(self, row: int) -> str:
-        return f"{self.path}, line {self.kept[row] + 1}"
-
-    def parse(self, rows: int | None = None, **options: Any) -> pd.DataFrame:
-        """The first `rows` rows, with columns numbered from 0. Cells past a row's end are empty."""
-        delimiter, width = self.header.delimiter, len(self.header.headings)
-        padding = f" \t{delimiter}"
-        # A first row of zeros fixes the width: pandas would take a longer first row to hold an index.
-        zeros = delimiter.join("0" * width)
-        text = "\n".join([zeros, *(self.lines[k].rstrip(padding) for k in self.kept[: rows and 2 * rows])])
-        sep = r"\s+" if delimiter == SPACES else delimiter
-        options |= {"header": None, "na_filter": False, "skipinitialspace": True, "low_memory": False}
-        try:
-            return pd.read_csv(io.BytesIO(text.encode()), sep=sep, nrows=rows, **options).iloc[1:]
-        except pd.errors.ParserError as error:
-            raise FileError(self._explain(str(error))) from None
-
-    def decimal_mark(self, positions: list[int]) -> str:
-        """What the wanted columns prove, or else the others."""
-        delimiter = self.header.delimiter
-        for rows in (ROWS_FOR_DECIMAL_MARK, None):
-            cells = self.parse(rows, dtype=object).to_numpy().T
-            if mark := proven_mark(cells[positions], delimiter):
-                break
-        mark = mark or ("." if delimiter == "," else proven_mark(cells, delimiter))
-        unproven = mark is None and delimiter == ";"
-        for k in positions:
-            for row in grouped_rows(cells[k], unproven):
-                complaint = Notation("," if "." in cells[k, row] else ".").complaint(cells[k, row])
-                raise FileError(f"{self.place(row)}, column {self.header.headings[k]!r}: {complaint}")
-        if unproven and (doubtful := [cells[k, row] for k in positions for row in doubtful_rows(cells[k])]):
-            warn(f"{self.path}: the point in {doubtful[0]!r} is taken to mark decimals. See --decimal.")
-        return mark or "."
-
-    def aligned(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """Between spaces, only the layout tells which of its numbers a short row lacks."""
-        if self.header.delimiter != SPACES:
-            return frame
-        empty = (frame == "").to_numpy()
-        short = [k for k in np.flatnonzero(empty.any(axis=0)) if not _holds_remarks(frame[k])]
-        if not short:
-            return frame
-        text = "\n".join(self.lines[index].expandtabs().rstrip() for index in self.kept)
-        columns = pd.read_fwf(
-            io.StringIO(text), infer_nrows=len(frame), header=None, dtype=object, na_filter=False
-        )
-        if "  " in text and columns.shape == frame.shape:
-            return columns
-        row = int(empty[:, short[-1]].argmax())
-        raise FileError(
-            f"{self.place(row)}: the row has {np.sum(~empty[row])} of {frame.shape[1]} cells, and the spaces "
-            "do not show which. Complete it, delete it, or start it with #."
-        )
-
-    def _explain(self, message: str) -> str:
-        if match := re.search(r"Expected (\d+) fields in line (\d+), saw (\d+)", message):
-            expected, row, seen = map(int, match.groups())
-            return (
-                f"{self.place(row - 2)}: {seen} cells under {expected} headings. "
-                "Name every column, and quote any cell that contains the delimiter."
-            )
-        if match := re.search(r"inside string starting at row (\d+)", message):
-            return f"{self.place(int(match[1]) - 1)}: a quotation mark is never closed."
-        return f"{self.path} is not a table: {message}"
+def _cells(line: str, delimiter: str) -> list[str]:
+    if delimiter == " ":
+        return [word.strip(' "') for word in _WORD_AND_UNIT.findall(line[: csv.field_size_limit()])]
+    row = next(csv.reader([line[: csv.field_size_limit()]], delimiter=delimiter, skipinitialspace=True))
+    return [cell.strip() for cell in row]

@@ -204,7 +204,7 @@ def test_other_files_are_named_for_what_they_are(full, tmp_path):
     for name, message in {
         "half": "damaged",
         "arrays.npz": "not a symham model",
-        "pickled.npz": "holds object",
+        "pickled.npz": "damaged",
         "newer": "format 3, from symham '9.0'.*Upgrade",
         "absent": "No such file",
     }.items():

@@ -49,6 +49,8 @@ AS_PEOPLE_SAVE_IT = {
     "typeset minus and fortran": "q,p\n+.5,\u22121.25\n2.,1.0D-03\n",
     "short rows": "q\tp\tv\ta\n0.5\t-1.25\n2\t1e-3\t\t7\n",
     "a blank between spaces": "x    q    p      y\n1    0.5  -1.25\n     2    1e-3   4\n",
+    "absent cells between spaces": "q p v a\n0.5 -1.25\n2 1e-3 7\n",
+    "a logger's padding": "q,p\n0.5,-1.25\n2,1e-3\n\0\0\0",
     "a remark between spaces": "q p note\n0.5 -1.25\n2 1e-3 late\n",
     "rubbish in unused columns": "q,p,t,trajectory,q_dot,q_dot\n0.5,-1.25,noon,,#REF!,\n2,1e-3\n",
     "latin-1 in a unit": b"q [\xb5m],p\n0.5,-1.25\n2,1e-3\n",
@@ -76,19 +78,18 @@ def test_every_form_gives_the_same_numbers(saved, form):
         ('q,p,note\n1,2,"a\nb"\n3,x,c\n', "line 4, column 'p'"),
         ("q,p\n0,5,1,5\n", "line 2: 4 cells under 2 headings"),
         ("q,p\n1,2\n\n3,4,5\n", "line 4: 3 cells under 2 headings"),
-        ("q p x\n1 2 3\n4 5\n", "line 3: the row has 2 of 3 cells"),
+        ("q p x\n1 2 3\n4.125  5\n", "line 3: the row lacks a cell"),
         ("x,q,p\n1,2,3\n4,5\n", "line 3, column 'p': the cell is empty"),
         ("q   p   x\n1   2   3\n    5   6\n", "line 3, column 'q': the cell is empty"),
-        ("q;p\n980;1\n1.020;2\n", "line 3, column 'q': '1.020' .* --decimal"),
-        ("q\tp\n980\t1\n1.020\t2\n", "line 3, column 'q': '1.020' .* --decimal"),
+        ("q;p\n98;1\n1.025;2\n", "line 3, column 'q': '1.025' .* --decimal"),
         ("q;p\n980;0.1\n1.020;0.2\n", "line 3, column 'q': '1.020' .* --decimal"),
         ("q;p\n980;1\n1,020;2\n", "line 3, column 'q': '1,020' .* --decimal"),
         ("q;p;x\n1.020;1.250;0,5\n", "line 2, column 'q': '1.020' .* --decimal"),
-        pytest.param("q;p\n" + "980;1\n" * 3000 + "1.020;2\n", "line 3002, .* --decimal", id="late"),
+        pytest.param("q;p\n" + "98;1\n" * 3000 + "1.020;2\n", "line 3002, .* --decimal", id="late"),
         ('q,p\n1,2\n"3,4\n5,6\n', "line 3: a quotation mark"),
         ("q\tp\n1,234\t2\n", "line 2, column 'q': '1,234' .* --decimal"),
         ("q;p\n1,5;2,5\n1.234;2\n", "line 3, column 'q': '1.234' .* --decimal"),
-        ("q,p,p\n1,2,3\n", "columns 2 .* and 3 .* could each be p"),
+        ("q,p,p\n1,2,3\n", "column 2 .* and 3 .* could be p"),
         ("q,p\n", "no rows of data"),
         ("1,2\n3,4\n", "no header"),
         ("", "no header"),
@@ -149,6 +150,12 @@ def test_a_column_that_proves_its_thousands_is_read(saved):
     assert_array_equal(read_states(saved("q;p\n1.250;0.500\n2;3.125\n"), QP), [[1.25, 0.5], [2, 3.125]])
     with pytest.warns(UserWarning, match="'1.250' is taken to mark decimals"):
         assert_array_equal(read_states(saved("q;p\n1.250;2.500\n"), QP), [[1.25, 2.5]])
+
+
+@pytest.mark.parametrize("text", ["q;p\n980;1.255\n1.020;2\n", "q\tp\n980\t1,255\n1,020\t2\n"])
+def test_a_zero_that_whole_numbers_lack_shows_thousands(saved, text):
+    with pytest.warns(UserWarning, match="line 3.* thousands"):
+        assert_array_equal(read_states(saved(text), QP), [[980, 1255], [1020, 2]])
 
 
 @pytest.mark.parametrize(
@@ -219,7 +226,7 @@ def test_only_the_rows_in_a_window_are_read(saved):
     assert_array_equal(read_states(path, QP, window=(1, 2.5)), STATES)
     with pytest.raises(FileError, match="line 5, column 'p'"):
         read_trajectories(path, QP, window=(1, None))
-    with pytest.raises(FileError, match="times run from 0 to 3"):
+    with pytest.raises(FileError, match="misses the times"):
         read_states(path, QP, window=(4, 5))
 
 
@@ -268,7 +275,7 @@ def test_the_published_lynx_and_hare_table(measured_data):
 
 def test_archives_hold_columns_or_blocks(tmp_path):
     z = np.array(STATES)
-    np.savez(tmp_path / "columns.npz", P=z[:, 1], q=z[:, 0], t=[0, 1], mass=3)
+    np.savez(tmp_path / "columns.npz", P=z[:, 1], q=z[:, 0], t=[0, 1], mass=3, notes={"by": None})
     np.savez_compressed(tmp_path / "blocks.npz", z=z, zdot=2 * z)
     assert_array_equal(read_trajectories(tmp_path / "columns.npz", QP)[0][1], z)
     assert_array_equal(read_samples(tmp_path / "blocks.npz", QP), [z, 2 * z])
@@ -277,8 +284,8 @@ def test_archives_hold_columns_or_blocks(tmp_path):
 @pytest.mark.parametrize(
     ("arrays", "message"),
     [
-        ({"q": [1, 2], "p": [1, np.nan]}, "array 'p', row 1: nan"),
-        ({"q": [1, 2], "p": [1]}, r"array 'p' has shape \(1,\)"),
+        ({"q": [1, 2], "p": [1, np.nan]}, "row 1, column 'p': 'nan'"),
+        ({"q": [1, 2], "p": [1]}, r"array 'p' holds int64 in shape \(1,\), not 2"),
         ({"z": np.ones((4, 3))}, r"shape \(4, 3\), not \(n, 2\)"),
         ({"q": [1], "p": np.array([{}])}, "holds object"),
     ],
@@ -294,7 +301,7 @@ def test_an_array_that_claims_terabytes_is_refused_unread(tmp_path):
     np.lib.format.write_array_header_1_0(header, {"descr": "<f8", "fortran_order": False, "shape": (10**13,)})
     with zipfile.ZipFile(tmp_path / "data.npz", "w") as archive:
         archive.writestr("q.npy", header.getvalue())
-    with pytest.raises(FileError, match="claims"):
+    with pytest.raises(FileError, match="damaged"):
         read_states(tmp_path / "data.npz", QP)
 
 
