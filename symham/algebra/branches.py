@@ -59,22 +59,21 @@ def cases(expr: sp.Expr, known: Iterable[sp.Basic], most_products: int) -> Itera
             lower, upper = bounds.get(core, _LINE)
             bounds[core] = (max(lower, level), upper) if direction > 0 else (lower, min(upper, level))
 
-    def split(value: sp.Expr, chosen: dict[sp.Expr, Interval], may_respell: bool) -> Iterator[Case]:
+    def split(value: sp.Expr, chosen: dict[sp.Expr, Interval], source: sp.Expr | None) -> Iterator[Case]:
+        """``source`` is what ``value`` was before it was respelled."""
         switches = switches_of(value)
         if value is sp.nan or reduces_to_zero(value, most_products):
             yield Case(chosen, value, True)
         elif switches:
             core = next(iter(switches.values())).core
             for interval in _intervals(switches, core, chosen.get(core) or bounds.get(core, _LINE)):
-                yield from split(
-                    _settled(value, switches, core, interval), chosen | {core: interval}, may_respell
-                )
-        elif may_respell and (other := respelled(value)) != value:
-            yield from split(other, chosen, False)
+                yield from split(_settled(value, switches, core, interval), chosen | {core: interval}, source)
+        elif source is None and (other := respelled(value)) != value:
+            yield from split(other, chosen, value)
         else:
-            yield Case(chosen, value, False)
+            yield Case(chosen, value, any(_is_not_real(form, chosen) for form in {value, source} - {None}))
 
-    return split(with_factored_kinks(expr), {}, True)
+    return split(with_factored_kinks(expr), {}, None)
 
 
 def sides(expr: sp.Expr) -> dict[sp.Expr, tuple[sp.Expr, sp.Expr]]:
@@ -113,6 +112,20 @@ def solved(gap: sp.Expr) -> dict[sp.Symbol, sp.Expr]:
         if (slope := part / symbol).is_number:
             return {symbol: -rest / slope}
     return {}
+
+
+def _is_not_real(expr: sp.Expr, intervals: Mapping[sp.Expr, Interval]) -> bool:
+    """Whether a function in ``expr`` is outside its real domain throughout. Nothing is claimed there."""
+    if expr.has(sp.Piecewise):
+        return False
+    margins = [x.base for x in expr.atoms(sp.Pow) if x.exp.is_Rational and x.exp.q > 1]
+    margins += [1 + sign * f.args[0] for f in expr.atoms(sp.asin, sp.acos, sp.atanh) for sign in (1, -1)]
+    margins += [f.args[0] - int(f.func is sp.acosh) for f in expr.atoms(sp.log, sp.acosh)]
+    for core, level, direction in map(_normalised, margins):
+        lower, upper = intervals.get(core, _LINE)
+        if lower != upper and (upper <= level if direction > 0 else level <= lower):
+            return True
+    return False
 
 
 def _as_floor(node: sp.Expr) -> sp.Expr:

@@ -10,9 +10,12 @@ import sympy as sp
 from sympy.codegen.cfunctions import expm1, log1p
 
 from symham.algebra.functions import DEFINITIONS
-from symham.algebra.normal import factored, tidy
+from symham.algebra.normal import factored, is_rarely_zero, tidy
 
 _LARGEST_SHIFT = 40  # Of the argument of a gamma function, or the order of a Bessel function.
+_MOST_TURNS, _MOST_ANGLES = 24, 4
+_ARCS = (sp.asin, sp.atan, sp.atan2)
+_AREAS = (sp.acosh, sp.acoth, sp.acsch, sp.asech, sp.asinh, sp.atanh, log1p)
 _WITH_RECURRENCE = (sp.gamma, sp.polygamma, sp.besseli, sp.besselj, sp.besselk, sp.beta, sp.binomial)
 _SPELLINGS: dict[type, Callable[..., sp.Basic]] = {
     **{function: rule for function, rule in DEFINITIONS.items() if function not in (sp.Heaviside, sp.sinc)},
@@ -20,9 +23,11 @@ _SPELLINGS: dict[type, Callable[..., sp.Basic]] = {
     sp.acosh: lambda x: sp.log(x + sp.sqrt(x**2 - 1)),
     sp.asinh: lambda x: sp.log(x + sp.sqrt(x**2 + 1)),
     sp.atanh: lambda x: (sp.log(1 + x) - sp.log(1 - x)) / 2,
+    sp.cosh: lambda x: (sp.exp(x) + sp.exp(-x)) / 2,
     sp.erfc: lambda x: 1 - sp.erf(x),
     sp.loggamma: lambda x: sp.log(sp.gamma(x)),
     sp.sinc: lambda x: sp.sin(x) / x,
+    sp.sinh: lambda x: (sp.exp(x) - sp.exp(-x)) / 2,
     sp.tan: lambda x: sp.sin(x) / sp.cos(x),
     sp.tanh: lambda x: 1 - 2 / (1 + sp.exp(2 * x)),
     expm1: lambda x: sp.exp(x) - 1,
@@ -37,6 +42,8 @@ def respelled(expr: sp.Basic) -> sp.Basic:
         return expr
     if expr.func in _SPELLINGS and (spelled := _SPELLINGS[expr.func](*expr.args)) != expr:
         return respelled(spelled)
+    if isinstance(expr, sp.exp) and (powers := sp.exp(_in_logarithms(expr.exp))).func is not sp.exp:
+        return respelled(powers)  # Taken apart first, the logarithms would lose their arguments' signs.
     arguments = list(map(respelled, expr.args))
     if isinstance(expr, sp.log):
         return sp.Add(*(power * _log_of_size(base) for base, power in _powers(arguments[0])))
@@ -44,13 +51,17 @@ def respelled(expr: sp.Basic) -> sp.Basic:
         return _root(*arguments)
     if not isinstance(expr, sp.Function):
         return expr.func(*arguments)
-    expr = expr.func(*map(tidy, arguments))
+    if (applied := expr.func(*map(tidy, arguments))).func is not expr.func:
+        return respelled(applied)
+    expr = applied
     if isinstance(expr, (sp.sin, sp.cos)) and _is_worth_expanding(expr.args[0]):
-        return sp.expand_trig(expr)
+        return _without_arcs(expr)
     if isinstance(expr, (sp.sin, sp.cos)) and (12 * (turn := expr.args[0].coeff(sp.pi))).is_Integer:
         angle = expr.args[0] - turn * sp.pi
         return expr.func(angle) * sp.cos(turn * sp.pi) + expr.func(angle + sp.pi / 2) * sp.sin(turn * sp.pi)
     is_small = all(abs(number) <= _LARGEST_SHIFT for number in expr.atoms(sp.Rational))
+    if isinstance(expr, sp.gamma) and is_small and (other := _in_plain_gammas(expr.args[0])) is not None:
+        return respelled(other)
     return sp.expand_func(expr, deep=False) if isinstance(expr, _WITH_RECURRENCE) and is_small else expr
 
 
@@ -68,7 +79,42 @@ def with_factored_kinks(expr: sp.Expr) -> sp.Expr:
 def _is_worth_expanding(angle: sp.Expr) -> bool:
     """Whether it holds an inverse function, whose sine and cosine are algebraic."""
     multiples = [abs(term.as_coeff_Mul()[0]) for term in sp.Add.make_args(angle)]
-    return angle.has(sp.asin, sp.atan, sp.atan2) and sum(multiples) <= 8 and len(multiples) <= 4
+    return angle.has(*_ARCS) and sum(multiples) <= _MOST_TURNS and len(multiples) <= _MOST_ANGLES
+
+
+def _without_arcs(wave: sp.Expr) -> sp.Expr:
+    """A sine or a cosine, with the whole and half multiples of inverse functions in its angle worked out."""
+    angle, values = sp.S.Zero, {}
+    for term in sp.Add.make_args(sp.expand_mul(wave.args[0])):
+        multiple, arc = term.as_coeff_Mul(rational=True)
+        if isinstance(arc, _ARCS) and multiple.q <= 2:
+            unit, sine, cosine = sp.Dummy(real=True), respelled(sp.sin(arc)), respelled(sp.cos(arc))
+            if multiple.q == 2:  # Half of an arc lies within a right angle of zero.
+                cosine = sp.sqrt(2 + 2 * cosine) / 2
+                sine /= 2 * cosine
+            values |= {sp.sin(unit): sine, sp.cos(unit): cosine}
+            term = multiple.p * unit
+        angle += term
+    return sp.expand_trig(wave.func(angle)).xreplace(values)
+
+
+def _in_logarithms(exponent: sp.Expr) -> sp.Expr:
+    while areas := exponent.atoms(*_AREAS):
+        exponent = exponent.xreplace({area: _SPELLINGS[area.func](*area.args) for area in areas})
+    return sp.expand_mul(exponent) if exponent.has(sp.log) else exponent
+
+
+def _in_plain_gammas(x: sp.Expr) -> sp.Expr | None:
+    """``gamma(x)`` by Euler's reflection or Gauss's multiplication, if ``x`` falls or has a small factor."""
+    factor, rest = sp.expand_mul(x).as_coeff_Add()[1].primitive()
+    if not is_rarely_zero(x):
+        return None
+    if rest.could_extract_minus_sign():
+        return sp.pi / sp.sin(sp.expand_mul(sp.pi * x)) / sp.gamma(1 - x)
+    if not 1 < (n := factor.p) <= 4:
+        return None
+    gammas = sp.Mul(*(sp.gamma((x + k) / n) for k in range(n)))
+    return gammas * n ** (x - sp.S.Half) * (2 * sp.pi) ** sp.Rational(1 - n, 2)
 
 
 def _powers(expr: sp.Expr) -> list[tuple[sp.Expr, sp.Expr]]:

@@ -14,7 +14,7 @@ from symham.algebra.numeric import Evaluator, Undefined, exact, sample_points
 from symham.algebra.ranks import generic_rank
 from symham.declare.chart import Chart
 from symham.declare.parameters import at_values, exact_values
-from symham.declare.system import PoissonSystem
+from symham.declare.poisson import PoissonSystem
 from symham.errors import DeclarationError
 
 _STARTS, _NEWTON_STEPS = 8, 120

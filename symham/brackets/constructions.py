@@ -15,7 +15,8 @@ from symham.brackets.lie import constants_from_basis, declared_constants
 from symham.declare.chart import Chart, ChartLike, as_chart, product_chart
 from symham.declare.identities import require_closed
 from symham.declare.parameters import Parameters, declared_parameters, merged_parameters
-from symham.declare.system import PoissonSystem, System, declared_system
+from symham.declare.poisson import PoissonSystem
+from symham.declare.system import System, declared_system
 from symham.errors import DeclarationError, LimitError
 
 _LARGEST_JACOBIAN_BRACKET = 7

@@ -10,7 +10,7 @@ import sympy as sp
 
 from symham.brackets.constructions import hat
 from symham.declare.kernel import Kernel
-from symham.declare.system import PoissonSystem
+from symham.declare.poisson import PoissonSystem
 from symham.errors import InputError, LimitError
 from symham.kernels import Gaussian
 

@@ -7,7 +7,7 @@ import sympy as sp
 from symham.algebra.expressions import declared
 from symham.catalog.example import Box, Example, counted, cube, vector
 from symham.catalog.mechanics import canonical
-from symham.declare.system import PoissonSystem
+from symham.declare.poisson import PoissonSystem
 
 MAX_SITES = 4096
 

@@ -8,7 +8,7 @@ from symham import brackets
 from symham.catalog.example import Box, Example, body_with_vectors, counted, cube, kinetic_energy, vector
 from symham.declare.chart import Chart
 from symham.declare.lagrangian import lagrangian_system
-from symham.declare.system import PoissonSystem
+from symham.declare.poisson import PoissonSystem
 
 _PI = float(sp.pi)
 

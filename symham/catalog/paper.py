@@ -6,7 +6,7 @@ import sympy as sp
 
 from symham.catalog.example import Example, PaperSettings, Spheres, body_with_vectors, cube, kinetic_energy
 from symham.declare.chart import Chart
-from symham.declare.system import PoissonSystem
+from symham.declare.poisson import PoissonSystem
 
 
 @cache

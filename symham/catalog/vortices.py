@@ -9,7 +9,7 @@ import sympy as sp
 from symham.algebra.expressions import as_sequence, declared
 from symham.algebra.numeric import exact
 from symham.catalog.example import Example, Sampler, Spheres, counted, cube
-from symham.declare.system import PoissonSystem
+from symham.declare.poisson import PoissonSystem
 from symham.errors import InputError
 
 MAX_VORTICES = 128

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from symham.algebra.expressions import declared
 from symham.catalog.example import Example, counted, vector
 from symham.declare.kernel import Kernel, positive_number
-from symham.declare.system import PoissonSystem
+from symham.declare.poisson import PoissonSystem
 from symham.errors import DeclarationError, InputError
 
 MAX_POINTS = 2048

@@ -12,7 +12,8 @@ from symham.cli.inputs import declaration
 from symham.cli.notation import formula, formulas
 from symham.cli.outputs import report
 from symham.declare.parameters import exact_values
-from symham.declare.system import PoissonSystem, System
+from symham.declare.poisson import PoissonSystem
+from symham.declare.system import System
 from symham.errors import InputError
 
 WIDEST_MATRIX = 110

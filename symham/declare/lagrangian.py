@@ -12,7 +12,7 @@ from symham.algebra.matrices import Entries, as_matrix, difference, from_rows, n
 from symham.algebra.normal import tidy
 from symham.declare.chart import Chart, as_chart, product_chart
 from symham.declare.parameters import Parameters, declared_parameters
-from symham.declare.system import PoissonSystem
+from symham.declare.poisson import PoissonSystem
 from symham.errors import DeclarationError
 
 

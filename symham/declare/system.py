@@ -1,7 +1,7 @@
 """Systems: a chart, a bundle map that turns dh into a vector field, and a metric."""
 
 import copy
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import Any, Self
@@ -13,8 +13,6 @@ from symham.algebra.expressions import (
     declared,
     gradient,
     gradients,
-    one_or_several,
-    require_instance,
     resolved,
     shown,
     whole_number,
@@ -25,7 +23,6 @@ from symham.algebra.matrices import (
     Entries,
     as_matrix,
     declared_entries,
-    difference,
     exact_entries,
     from_rows,
     has_floats,
@@ -35,31 +32,27 @@ from symham.algebra.matrices import (
 )
 from symham.algebra.numbers import RootPart
 from symham.algebra.numeric import exact, sample_points
-from symham.algebra.proof import PROVED, Verdict, cancels, cancels_at, combined
+from symham.algebra.proof import PROVED, Verdict, cancels_at, combined
 from symham.algebra.ranks import generic_rank
 from symham.declare.casimirs import Casimirs, Finder
 from symham.declare.changes import ChartChange
 from symham.declare.chart import Chart, as_chart
 from symham.declare.constancy import may_jump
 from symham.declare.identities import (
-    check_jacobi,
-    check_poisson,
     check_transpose,
     require_metric,
-    require_poisson,
 )
 from symham.declare.parameters import (
     Parameters,
     declared_parameters,
     exact_values,
-    merged_parameters,
     parameter_value,
 )
 from symham.declare.value import Value
 from symham.errors import DeclarationError
 from symham.search.constants import is_constant_polynomial
 from symham.search.integrals import first_integrals
-from symham.search.rounded import has_long_floats, with_meant_numbers, without_dust
+from symham.search.rounded import with_meant_numbers, without_dust
 
 _LARGEST_SHOWN = 12
 _JUMPS = "a function with jumps"
@@ -291,10 +284,13 @@ class System(Value):
         new.require_periodic(entries.values(), "the system's matrix in the new chart")
         induced = not self.declares_metric and change.keeps_features(new)
         metric = None if induced else change.metric(self.g.todok())
-        kind = PoissonSystem if isinstance(self, PoissonSystem) else System
-        return kind._assembled(
-            new, entries, metric, self._parameters, _origins=((self, change.substitution),)
-        )
+        origins = ((self, change.substitution),)
+        return self._plain_class()._assembled(new, entries, metric, self._parameters, _origins=origins)
+
+    @staticmethod
+    def _plain_class() -> type["System"]:
+        """What a system of this class is in another chart."""
+        return System
 
     def _declared(self, expr: Any, what: str) -> sp.Expr:
         return declared(expr, self.symbols, what, compiled=False)
@@ -324,106 +320,7 @@ class System(Value):
         )
 
 
-class PoissonSystem(System):
-    """A Poisson manifold, whose Hamiltonian vector fields are ``z' = {z, h}``.
-
-    A bracket that is not antisymmetric or fails the Jacobi identity is refused, with the offending entry.
-
-    Args:
-        chart: A `Chart`, or a sequence of d symbols.
-        bracket: The (d, d) matrix of ``{z_i, z_j}``; a dict ``{(a, b): expr}``, in which ``(b, a)`` may be
-            left out; or a function of two expressions.
-        metric: The (d, d) metric in which errors are measured. By default the embedding induces it.
-        parameters: ``{symbol: number}``, or a list of symbols for symbolic work alone.
-        casimirs: Casimirs that are known. Each is checked, and the search only completes them.
-    """
-
-    conservative = True
-
-    def __init__(
-        self,
-        chart: Chart | Sequence[sp.Symbol],
-        bracket: Any,
-        metric: Any = None,
-        parameters: Parameters = None,
-        casimirs: Sequence[sp.Expr] = (),
-    ) -> None:
-        super().__init__(chart, bracket, metric, parameters)
-        require_poisson(self._entries, self.chart)
-        given = tuple(self._declared(f, "a Casimir") for f in one_or_several(casimirs, "`casimirs`"))
-        for function in given:
-            if not _is_acceptable(verdict := self.check_casimir(function)):
-                claim = "is not" if verdict.refuted else "was not proved to be"
-                raise DeclarationError(f"{shown(function)} {claim} a Casimir: {verdict.reason}.")
-        self._set(_stated_casimirs=given)
-
-    def _declared_map(self, value: Any) -> Entries:
-        if callable(value):
-            value = self._tabulated(value)
-        return declared_entries(
-            value, self.coordinates, self.symbols, "the bracket", mirror=-1, arbitrary=True
-        )
-
-    def _tabulated(self, bracket: Callable[[sp.Expr, sp.Expr], sp.Expr]) -> list[list[sp.Expr]]:
-        """The matrix of a function of two expressions, which it stands for only if that is a derivation."""
-        z = self.coordinates
-        try:
-            table = [[bracket(a, b) for b in z] for a in z]
-        except TypeError as error:
-            raise DeclarationError(f"The bracket must be a function of two expressions: {error}") from error
-        for i, a in enumerate(z):
-            b = z[i - 1]
-            square, single = (self._declared(x, "the bracket") for x in (bracket(a**2, b), table[i][i - 1]))
-            subject, terms = f"{{{a}^2, {b}}} - 2 {a} {{{a}, {b}}}", [square, -2 * a * single]
-            if (verdict := cancels(terms, self.chart, subject, rounded=single.has(sp.Float))).refuted:
-                raise DeclarationError(f"The bracket is not a derivation: {verdict.reason}.")
-        return table
-
-    @property
-    def bracket(self) -> sp.MatrixBase:
-        """The (d, d) matrix of ``{z_i, z_j}``."""
-        return self.bundle_map
-
-    @cached_property
-    def jacobi(self) -> Verdict:
-        """The `Verdict` on the Jacobi identity: ``"undecided"`` if it held where sampled, with no proof."""
-        return check_poisson(self._entries, self.chart)
-
-    @property
-    def _is_rounded(self) -> bool:
-        return has_long_floats(self._entries) and not self.jacobi
-
-    def check_compatible(self, other: "PoissonSystem") -> Verdict:
-        """Prove or refute that the sum of two brackets in the same coordinates is a Poisson bracket too."""
-        require_instance(other, PoissonSystem, "a PoissonSystem")
-        own = [resolved(s, self.coordinates, "the other bracket's coordinates") for s in other.coordinates]
-        named = {symbol.name: symbol for symbol in self._parameters}
-        renamed = dict(zip(other.coordinates, own, strict=True)) | {
-            s: named.get(s.name, s) for s in other.parameters
-        }
-        groups = [self._parameters, {renamed[s]: value for s, value in other.parameters.items()}]
-        values, place = (
-            exact_values(merged_parameters(groups, self.coordinates)),
-            [*map(self.coordinates.index, own)],
-        )
-        total = difference(
-            self._entries, {(place[i], place[j]): -x.xreplace(renamed) for (i, j), x in other.entries.items()}
-        )
-        if not (verdict := check_jacobi(total, self.chart)) and values:
-            verdict = check_jacobi({key: x.xreplace(values) for key, x in total.items()}, self.chart)
-        return verdict
-
-    def poisson_bracket(self, f: sp.Expr, g: sp.Expr) -> sp.Expr:
-        """The expression ``{f, g}``."""
-        left, right = (
-            gradient(self._declared(e, "an argument of the bracket"), self.coordinates) for e in (f, g)
-        )
-        return sp.Add(
-            *(left[i] * p * right[j] for (i, j), p in self._entries.items() if i in left and j in right)
-        )
-
-
-def _is_acceptable(verdict: Verdict) -> bool:
+def is_acceptable(verdict: Verdict) -> bool:
     """A stated Casimir, like the Jacobi identity, is taken if it holds wherever it is sampled."""
     return not verdict.refuted and verdict.subject != _JUMPS
 
@@ -439,7 +336,7 @@ def _finder(system: System, history: Any) -> Finder:
         {symbol: value for symbol, value in values.items() if symbol in held},
         stated,
         [(origin._finder, change) for origin, change in system._origins],
-        lambda function: _is_acceptable(system.check_casimir(function)),
+        lambda function: is_acceptable(system.check_casimir(function)),
         lambda values: system._rank_at(values) if values else system.rank,
         system._is_rounded,
     )

@@ -8,6 +8,7 @@ import sympy as sp
 from symham.algebra.measure import Measure
 from symham.derivation.hoisting import hoisted
 from symham.derivation.routine import Routine
+from symham.derivation.stirling import with_exact_tail
 from symham.derivation.unfolding import on_the_line
 
 
@@ -32,6 +33,8 @@ class Integrands:
 def derive_integrands(
     measure: Measure, factors: tuple[sp.Expr, ...], parameters: tuple[sp.Symbol, ...]
 ) -> Integrands:
+    if measure.discrete and measure.upper.is_infinite:
+        measure = measure.weighted(with_exact_tail(measure.log_weight, measure.variable))
     line = on_the_line(measure, factors)
     places = (*line.kinks, *line.landmarks)
     constants: dict[sp.Expr, sp.Symbol] = {}

@@ -16,7 +16,7 @@ from scipy.linalg import null_space
 from sympy.polys.matrices import DomainMatrix
 
 from symham.algebra.numeric import exact
-from symham.declare.system import PoissonSystem
+from symham.declare.poisson import PoissonSystem
 from symham.discovery.numbers import decimal, readable, simplest
 from symham.discovery.pairs import Pair
 from symham.discovery.rows import EXACT

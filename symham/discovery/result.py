@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import sympy as sp
 
-from symham.declare.system import PoissonSystem
+from symham.declare.poisson import PoissonSystem
 from symham.model.fitted import Model
 
 _DIGITS = 10

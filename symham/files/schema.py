@@ -17,7 +17,8 @@ from symham.declare import kernel
 from symham.declare.chart import Chart
 from symham.declare.lagrangian import LagrangianSystem
 from symham.declare.parameters import declared_parameters
-from symham.declare.system import PoissonSystem, System
+from symham.declare.poisson import PoissonSystem
+from symham.declare.system import System
 from symham.dynamics.field import Field
 from symham.dynamics.unknown_forces import ForceKernel
 from symham.files.codecs import (

@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike
 from symham.algebra.expressions import shown
 from symham.declare.kernel import Kernel, OnSites
 from symham.declare.kernel_parts import ENERGY_LEVEL, numbered
-from symham.declare.system import PoissonSystem, System
+from symham.declare.poisson import PoissonSystem
+from symham.declare.system import System
 from symham.dynamics.field import Field
 from symham.errors import DeclarationError, InputError
 from symham.learning.fitted import Fitted, Report

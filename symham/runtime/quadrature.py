@@ -28,9 +28,9 @@ MOST_PEAKS = 64
 RUNGS = 24
 DIRECT_TERMS = 4096
 MOST_TERMS = 1 << 22
-POWER_LAW_FROM = 2.0**21
+POWER_LAW_FROM = 2.0**40
 POWER_LAW_PANELS = 9
-LARGEST_COUNT = 1e12  # Differences of log factorials have no digits left beyond.
+LARGEST_COUNT = 1e16
 
 
 class Integrand(NamedTuple):
@@ -263,8 +263,8 @@ def _add_power_law(f: Integrand, centre: float, first: float, growth: float, top
         scale = abs(limit) + abs(out[i]) + f.values[4 * (f.width + 1) + i]
         if error <= 1e-6 * scale and not (grows and (limit - total) * last < 0):
             out[i] += limit
-        else:  # The terms of a long sum are too noisy to tell divergence from a logarithm's slow growth.
-            out[i] += last * math.inf if grows and math.isnan(f.last) else math.nan
+        else:
+            out[i] += last * math.inf if grows else math.nan
 
 
 @compiled
@@ -345,13 +345,13 @@ def series_sums(f: Integrand, out: Any) -> None:
 @compiled
 def _add_tail(f: Integrand, edge: float, top: float, out: Any) -> None:
     """Add the terms from `edge` on. A tail this long is smooth, so the Euler-Maclaurin formula applies."""
-    end = min(f.last, LARGEST_COUNT)
-    endless = f.last > end and _terms(f, end, top, end)[f.width] > 1e-9
+    end = min(f.last, POWER_LAW_FROM)
+    endless = f.last > end and _terms(f, end, top, end)[f.width] > NEGLIGIBLE
     for k in range(2):
         terms = _terms(f, edge - k, top, 1 / 24)
         for i in range(f.width):
             out[i] += (1 - 2 * k) * terms[i]
     f.values[5 * f.width + 4] += 1.0  # The mass summed so far is the scale of the tolerance.
-    _march(f, edge - 0.5, DIRECT_TERMS / 8, POWER_LAW_FROM if endless else end + 0.5, top, out)
+    _march(f, edge - 0.5, DIRECT_TERMS / 8, end if endless else end + 0.5, top, out)
     if endless:
-        _add_power_law(f, 0.0, POWER_LAW_FROM, 0.5, top, out)
+        _add_power_law(f, 0.0, end, 1.0, top, out)

@@ -89,9 +89,8 @@ def _parsed(
 def _decimal_mark(parse: Any, used: dict[int, str], delimiter: str, at: str) -> tuple[str, bool]:
     """What the used columns prove, or else the others, and whether the other mark surely parts thousands."""
     for rows in (ROWS_FOR_DECIMAL_MARK, sys.maxsize):
-        if mark := proven_mark(
-            cells := (frame := parse(dtype=object, nrows=rows))[[*used]].values, delimiter
-        ):
+        frame = parse(dtype=object, nrows=rows)
+        if mark := proven_mark(cells := frame[[*used]].values, delimiter):
             break
     mark = mark or ("." if delimiter == "," else proven_mark(frame.values, delimiter))
     unproven = not mark and delimiter == ";"

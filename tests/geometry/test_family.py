@@ -140,13 +140,14 @@ def test_a_formula_that_would_be_zero_over_zero_is_not_used():
     assert float(found.g[0, 0].subs({a: 1, b: 2})) == pytest.approx(expected, rel=1e-9)
 
 
-def test_a_power_law_sums_to_one():
+def test_the_tail_of_a_power_law_is_summed():
+    """Yule's information is 1/a^2 less the mean of a difference of trigammas, which sums by parts."""
     yule = sh.Family(a * sp.beta(x, a + 1), x, sp.S.Naturals, [a])
-    counts = np.arange(1.0, 10**6)
-    scores = 1 / 4 + special.digamma(5) - special.digamma(counts + 5)
-    assert float(yule.g[0, 0].subs(a, 4)) == pytest.approx(
-        stats.yulesimon.pmf(counts, 4) @ scores**2, rel=1e-10
-    )
+    k = np.arange(1.0, 10**6)
+    for shape in (0.05, 0.3, 4):
+        terms = stats.yulesimon.sf(k - 1, shape) / (k + shape) ** 2
+        expected = 1 / shape**2 - terms.sum() - terms[-1] * k[-1] / (1 + shape)
+        assert float(yule.g[0, 0].subs(a, shape)) == pytest.approx(expected, rel=1e-6 if shape < 1 else 1e-9)
 
 
 @pytest.mark.parametrize(
