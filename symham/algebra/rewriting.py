@@ -84,7 +84,7 @@ def _is_worth_expanding(angle: sp.Expr) -> bool:
 
 def _without_arcs(wave: sp.Expr) -> sp.Expr:
     """A sine or a cosine, with the whole and half multiples of inverse functions in its angle worked out."""
-    angle, values = sp.S.Zero, {}
+    angle, values = sp.S.Zero, dict[sp.Expr, sp.Expr]()
     for term in sp.Add.make_args(sp.expand_mul(wave.args[0])):
         multiple, arc = term.as_coeff_Mul(rational=True)
         if isinstance(arc, _ARCS) and multiple.q <= 2:

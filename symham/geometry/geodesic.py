@@ -1,5 +1,6 @@
 """A manifold's geometry as numbers: compiled, batched and checked."""
 
+from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from types import ModuleType
 from typing import Any
@@ -17,9 +18,11 @@ from symham.declare.value import Value
 from symham.dynamics.states import as_states
 from symham.errors import InputError, NumericalError
 from symham.geometry.arguments import as_finite, as_weights, paired, row_text
+from symham.geometry.covariances import in_factors
 from symham.geometry.geodesic_equation import MetricJet, derive_geodesic_equation, derive_metric_jet
 from symham.geometry.manifold import Manifold
 from symham.geometry.poles import polar_charts
+from symham.geometry.recharts import Rechart
 from symham.geometry.riemannian import curvature
 from symham.geometry.riemannian.centre_of_mass import centre_of_mass
 from symham.geometry.riemannian.engine import Engine, norms
@@ -48,6 +51,7 @@ class Geodesics(Value):
     manifold: Manifold
     module: ModuleType
     _engine: Engine
+    _as_given: Any = staticmethod(np.asarray)  # Points as messages show them.
 
     def __init__(self, manifold: Manifold) -> None:
         engine = _compiled(manifold)
@@ -148,12 +152,15 @@ class Geodesics(Value):
         return as_states(values, self.manifold.chart, what)
 
     def _metric(self, points: np.ndarray, what: str) -> np.ndarray:
-        """The metrics, or an error about the first point that is not on the manifold."""
-        metrics, axes = self._engine.metric(points, stretched=False), self._engine.axes
+        return self._require_inside(self._engine, points, points, what)
+
+    def _require_inside(self, engine: Engine, points: np.ndarray, given: np.ndarray, what: str) -> np.ndarray:
+        """The metrics, or an error about the first point that is not on the manifold, as it was `given`."""
+        metrics, axes = engine.metric(points, stretched=False), engine.axes
         bounded = ((points > axes[:, 0]) & (points < axes[:, 1])).all(axis=1)
         for row in np.flatnonzero(~(bounded & np.isfinite(metrics).all(axis=(1, 2)))).tolist():
             raise InputError(
-                f"{row_text(what, points, row)} lies outside {self.manifold.chart!r}, "
+                f"{row_text(what, given, row)} lies outside {self.manifold.chart!r}, "
                 "or the metric is not finite and positive definite there."
             )
         return metrics
@@ -163,8 +170,9 @@ class Geodesics(Value):
         for row in np.isnan(lengths).nonzero()[0]:
             self._metric(starts, "p")
             self._metric(ends, "q")
+            p, q = map(self._as_given, (starts, ends))
             raise NumericalError(
-                f"No geodesic from {row_text('p', starts, row)} to {row_text('q', ends, row)} converged. "
+                f"No geodesic from {row_text('p', p, row)} to {row_text('q', q, row)} converged. "
                 "The shortest path may leave the chart, or pass where the metric is singular."
             )
         return lengths, velocities, slopes
@@ -183,9 +191,10 @@ class Geodesics(Value):
                 if beyond is not None:
                     found[row] = beyond
                     continue
-                last = np.array2string(displaced(axes, points[row], found[row, -1]), precision=6)
+                p, end = map(self._as_given, (points, displaced(axes, points[row], found[row, -1:])))
+                last = np.array2string(end[0], precision=6)
                 raise NumericalError(
-                    f"The geodesic from {row_text('p', points, row)} reaches the edge of the chart, or a "
+                    f"The geodesic from {row_text('p', p, row)} reaches the edge of the chart, or a "
                     f"singularity of the metric, by t = {sign * reached[row]:.6g}, near {last}."
                 )
             gaps[:, sign * times > 0] = found[:, order]
@@ -219,10 +228,60 @@ class Geodesics(Value):
         return self.manifold._repr_latex_()
 
 
-def _compiled(manifold: Manifold, pole: tuple[int, int] | None = None) -> Engine:
+class _Recharted(Geodesics):
+    """Paths are found in a second chart, in which the metric keeps its digits."""
+
+    _change: Rechart
+    _inner: Geodesics
+
+    def __init__(self, manifold: Manifold, change: Rechart, inner: Geodesics) -> None:
+        inner._set(_as_given=change.outward)
+        self._set(manifold=manifold, module=inner.module, _change=change, _inner=inner)
+
+    @cached_property
+    def _engine(self) -> Engine:  # type: ignore[override]
+        return _compiled(self.manifold)
+
+    def norm(self, p: ArrayLike, v: ArrayLike) -> Any:
+        return self._inner.norm(*self._tangent(p, v))
+
+    def ray(self, p: ArrayLike, v: ArrayLike, t: ArrayLike) -> np.ndarray:
+        return self._outward(self._inner.ray(*self._tangent(p, v), t))
+
+    def log(self, p: ArrayLike, q: ArrayLike) -> np.ndarray:
+        velocities = self._inner.log(start := self._inward(p, "p"), self._inward(q, "q"))
+        return (self._change.jacobian(np.atleast_2d(start)) @ velocities[..., None]).reshape(velocities.shape)
+
+    def distance(self, p: ArrayLike, q: ArrayLike) -> Any:
+        return self._inner.distance(self._inward(p, "p"), self._inward(q, "q"))
+
+    def pairwise_distances(self, points: ArrayLike) -> np.ndarray:
+        return self._inner.pairwise_distances(self._inward(points, "points"))
+
+    def curve(self, p: ArrayLike, q: ArrayLike, t: ArrayLike | None = None) -> np.ndarray:
+        return self._outward(self._inner.curve(self._inward(p, "p"), self._inward(q, "q"), t))
+
+    def mean(self, points: ArrayLike, weights: ArrayLike | None = None) -> np.ndarray:
+        return self._outward(self._inner.mean(self._inward(points, "points"), weights))
+
+    def _inward(self, values: ArrayLike, what: str) -> np.ndarray:
+        points, single = self._points(values, what)
+        self._require_inside(self._inner._engine, inner := self._change.inward(points), points, what)
+        return _answer(inner, single)
+
+    def _outward(self, inner: np.ndarray) -> np.ndarray:
+        return self._change.outward(inner.reshape(-1, inner.shape[-1])).reshape(inner.shape)
+
+    def _tangent(self, p: ArrayLike, v: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+        points, vectors, single = paired(self._points(p, "p"), self._points(v, "v"))
+        rates = np.linalg.solve(self._change.jacobian(inner := self._inward(points, "p")), vectors[..., None])
+        return _answer(inner, single), _answer(rates[..., 0], single)
+
+
+def _compiled(manifold: Manifold, planes: Sequence[tuple[int, int]] = ()) -> Engine:
     equation = derive_geodesic_equation(manifold)
     quadratures = [quadrature_module(group.integrals).__name__ for group in equation.groups]
-    source = render("geodesic.py.jinja", equation=equation, quadratures=quadratures, pole=pole)
+    source = render("geodesic.py.jinja", equation=equation, quadratures=quadratures, planes=planes)
     cost = NANOSECONDS_PER_ENTRY * manifold.dimension**2 + NANOSECONDS_PER_QUADRATURE * len(quadratures)
     return Engine(load_module("geodesic", source), np.array(equation.axes), cost)
 
@@ -244,7 +303,10 @@ def _past_a_pole(
     return None
 
 
-_geodesics = lru_cache(maxsize=64)(Geodesics)
+@lru_cache(maxsize=64)
+def _geodesics(manifold: Manifold) -> Geodesics:
+    factors = in_factors(manifold)
+    return _Recharted(manifold, factors[0], Geodesics(factors[1])) if factors else Geodesics(manifold)
 
 
 @lru_cache(maxsize=64)

@@ -137,6 +137,8 @@ def _awaited(future: Future[Result]) -> Result:
 
 def chunks(count: int, cost: float) -> list[slice]:
     """Split `count` items, of about `cost` nanoseconds each, into slices worth a task each."""
+    if count == 1:
+        return [slice(0, 1)]
     work = count * cost
     pieces = max(min(work // SHORTEST_CHUNK, 4 * thread_count()), work // LONGEST_CHUNK, 1)
     return slices(count, max(-(-count // int(pieces)), 1))

@@ -34,7 +34,7 @@ def grouped(table: Table, t: np.ndarray) -> list[np.ndarray]:
         if not label:
             raise FileError(f"{table.place(rows[0], run)}: the cell is empty. Label every row.")
         spellings.setdefault(re.sub(r"^0*(\d+)([.,]0+)?$", r"\1", loosely(label)), {})[label] = rows
-    runs = []
+    runs: list[np.ndarray] = []
     for alike in spellings.values():
         joined = np.sort(np.concatenate(list(alike.values())))
         if is_one := len(alike) > 1 and (np.diff(t[joined]) > 0).all():

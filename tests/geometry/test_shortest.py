@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 import sympy as sp
 from numpy.testing import assert_allclose
-from scipy.linalg import eigvalsh
 
 import symham as sh
 
@@ -58,16 +57,39 @@ def test_angles_wind_as_often_as_is_shortest():
     assert variance(circle.mean(p[:9, :1])) <= variance(np.linspace(0, 1, 10_001)).min()
 
 
-@pytest.mark.parametrize("correlation", [0.999, 0.9999])
-def test_nearly_singular_covariances(correlation):
-    matrix = sp.Matrix([[u, v], [v, w]])
-    steps = [matrix.inv() * matrix.diff(symbol) for symbol in (u, v, w)]
-    metric = sp.Matrix(3, 3, lambda i, j: sp.factor((steps[i] * steps[j]).trace()))
-    chart = sh.Chart([u, v, w], bounds={u: (0, None), w: (0, None)}, domain=[u * w > v**2])
-    covariances, points = (
-        sh.geodesics(sh.Manifold(chart, metric)),
-        [[1, correlation, 1], [1, -correlation, 1]],
+@pytest.mark.parametrize("q", [(0.5, -0.4, np.pi), (0.9, -0.4, np.pi + 1e-9)])
+def test_a_geodesic_passes_through_the_centre_of_spherical_coordinates(q):
+    """The Bures metric of a qubit, by the radius, the polar angle's cosine and the longitude."""
+    chart = sh.Chart([u, v, w], bounds={u: (0, 1), v: (-1, 1)}, periodic={w: 2 * sp.pi})
+    ball = sh.geodesics(sh.Manifold(chart, sp.diag(1 / (1 - u**2), u**2 / (1 - v**2), u**2 * (1 - v**2))))
+    p, ahead = (0.9, 0.4, 0), (np.arcsin(0.9) - np.arcsin(q[0])) / 2
+    assert ball.distance(p, q) == pytest.approx(np.arcsin(0.9) + np.arcsin(q[0]), rel=1e-9)
+    assert ball.distance(ball.exp(p, ball.log(p, q)), q) < 1e-8
+    assert ball.mean([p, q])[0] == pytest.approx(np.sin(ahead), abs=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("order", "condition"), [(2, 1e3), (2, 1e8), pytest.param(3, 1e6, marks=pytest.mark.slow)]
+)
+def test_nearly_singular_covariances(order, condition):
+    upper = np.triu_indices(order)
+    z = sp.symbols(f"s:{len(upper[0])}", real=True)
+    place = dict(zip(zip(*upper, strict=True), z, strict=True))
+    matrix = sp.Matrix(order, order, lambda i, j: place[min(i, j), max(i, j)])
+    steps = [matrix.adjugate() * matrix.diff(symbol) for symbol in z]
+    metric = sp.Matrix([[(a * b).trace().expand() for a in steps] for b in steps]) / matrix.det() ** 2
+    chart = sh.Chart(z, domain=[matrix[:k, :k].det() > 0 for k in range(1, order + 1)])
+    space = sh.geodesics(sh.Manifold(chart, metric))
+    # The matrices commute, so the geodesic is a straight line in the logarithms of their eigenvalues.
+    axes, logs = (
+        np.linalg.qr(np.random.default_rng(0).normal(size=(order, order)))[0],
+        np.linspace(0, 1, order),
     )
-    ratios = eigvalsh(*(np.array(point)[[[0, 1], [1, 2]]] for point in points))
-    assert covariances.distance(*points) == pytest.approx(np.linalg.norm(np.log(ratios)), rel=1e-7)
-    assert_allclose(covariances.mean(points), np.sqrt(1 - correlation**2) * np.array([1, 0, 1]), atol=1e-8)
+    p, q, middle = (((axes * condition**-x) @ axes.T)[upper] for x in (logs, 1 - logs, 0.5))
+    distance = np.log(condition) * np.linalg.norm(1 - 2 * logs)
+    assert space.distance(p, q) == pytest.approx(distance, rel=1e-7)
+    assert space.distance(space.mean([p, q]), middle) < 1e-6
+    assert space.norm(p, velocity := space.log(p, q)) == pytest.approx(distance, rel=1e-6)
+    assert space.distance(space.exp(p, velocity / 2), middle) < 1e-5
+    with pytest.raises(sh.InputError, match="lies outside"):
+        space.distance(p, -q)

@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from symham.errors import NumericalError
-from symham.geometry.riemannian.engine import Engine, norms
+from symham.geometry.riemannian.engine import MISS, Engine, norms
 from symham.geometry.riemannian.shortest import SHOOTING, connect
 from symham.geometry.riemannian.stretching import displaced, stretch
 
-TOLERANCE = 1e-9  # On the mean of the logarithms, relative to their root mean square.
+TOLERANCE = 3e-8  # On the mean of the logarithms, relative to their root mean square. One more step follows.
+ROUGH_MISS = 1e-4  # That of the logarithms, while the centre is still far.
 MOST_ITERATIONS = 60
 NOISE = 1e-6  # Below this, a mean that has stopped shrinking is the error of the logarithms.
 PILOT_SIZE = 128
@@ -27,6 +28,7 @@ class _Candidate:
     velocities: np.ndarray
     variance: float
     pull: np.ndarray
+    miss: float
     inverse_hessian: np.ndarray | None = None
     has_rivals: bool = False
 
@@ -35,9 +37,8 @@ def centre_of_mass(engine: Engine, points: np.ndarray, weights: np.ndarray) -> n
     """The (m,) centre of (n, m) points whose (n,) weights add up to 1."""
     points, weights = points[weights > 0], weights[weights > 0]
     poles = sorted(engine.poles, key=lambda pole: pole.remoteness(points))
-    around = [pole for pole in poles if _surround(points[:, pole.angular] / engine.axes[pole.angular, 2])]
     centres = []
-    for pole in around:
+    for pole in (pole for pole in poles if pole.is_among(points)):
         if found := _centre(pole.engine, pole.inward(points), weights):
             centres.append((found.variance, pole.outward(found.point[None])[0]))
             if not found.has_rivals:
@@ -49,12 +50,6 @@ def centre_of_mass(engine: Engine, points: np.ndarray, weights: np.ndarray) -> n
             "The centre of mass did not converge. The points may be too widely spread to have one."
         )
     return min(centres, key=lambda centre: centre[0])[1]
-
-
-def _surround(turns: np.ndarray) -> bool:
-    """Whether angles, in turns, leave no gap much wider than half a turn."""
-    ordered = np.sort(turns % 1)
-    return bool(np.diff(ordered, append=ordered[0] + 1).max() < 0.6)
 
 
 def _centre(engine: Engine, points: np.ndarray, weights: np.ndarray) -> _Candidate | None:
@@ -83,18 +78,24 @@ class _Problem:
     def __init__(self, engine: Engine, points: np.ndarray, weights: np.ndarray) -> None:
         self.engine, self.points, self.weights, self.failures = engine, points, weights, 0
 
-    def at(self, point: np.ndarray, guesses: np.ndarray | None = None) -> _Candidate | None:
+    def at(
+        self, point: np.ndarray, guesses: np.ndarray | None = None, miss: float = ROUGH_MISS
+    ) -> _Candidate | None:
         origin = stretch(self.engine.axes, point[None], point[None])[0]
         metric = self.engine.metric(origin)[0]
         if self.failures >= MOST_FAILURES or not np.isfinite(metric).all():
             return None
         lengths, velocities, _ = connect(
-            self.engine, np.tile(point, (len(self.points), 1)), self.points, guesses
+            self.engine, np.tile(point, (len(self.points), 1)), self.points, guesses, miss=miss
         )
         frame, variance = np.linalg.cholesky(metric).T, self.weights @ lengths**2
         self.failures += not np.isfinite(variance)
         pull = frame @ (self.weights @ velocities[:, 0])
-        return _Candidate(point, origin, frame, velocities, variance, pull) if np.isfinite(variance) else None
+        return (
+            _Candidate(point, origin, frame, velocities, variance, pull, miss)
+            if np.isfinite(variance)
+            else None
+        )
 
     def descend(
         self, here: _Candidate | None, inverse_hessian: np.ndarray | None = None
@@ -103,6 +104,8 @@ class _Problem:
         engine, best = self.engine, None
         inverse_hessian = np.eye(engine.m) if inverse_hessian is None else inverse_hessian
         for _ in range(MOST_ITERATIONS):
+            if here and here.miss > MISS and here.pull @ here.pull <= here.miss * here.variance:
+                here = self.at(here.point, here.velocities, MISS)  # The next gain is below their error.
             if here is None:
                 break
             step, size = inverse_hessian @ here.pull, np.linalg.norm(here.pull)
@@ -118,8 +121,9 @@ class _Problem:
                 None,
                 NOISE * here.variance * (size < 1e3 * NOISE * np.sqrt(here.variance)),
             )
+            miss = np.clip(0.1 * (size**2 / here.variance) ** 2, MISS, ROUGH_MISS)
             for _ in range(20):
-                there = self.at(*_moved(engine, here, step))
+                there = self.at(*_moved(engine, here, step), miss)
                 bar = here.variance * (1 + 1e-9) - 0.2 * step @ here.pull + rounding @ rounding + slack
                 if there and there.variance <= bar:
                     inverse_hessian = _updated(inverse_hessian, step, here.pull - there.pull)
@@ -134,7 +138,7 @@ class _Problem:
         outer = np.argsort(-np.linalg.norm(logs, axis=1))[:OUTER_POINTS]
         flat = np.linalg.norm(logs[outer, None] - logs, axis=2)
         ends = self.points[outer], self.points[flat.argmax(axis=1)]
-        lengths = connect(self.engine, *ends, effort=SHOOTING)[0]
+        lengths = connect(self.engine, *ends, effort=SHOOTING, miss=ROUGH_MISS)[0]
         is_unknown = self.engine.poles and np.isnan(lengths).any()
         return bool(is_unknown or (lengths < CLOSER * flat.max(axis=1)).any())
 

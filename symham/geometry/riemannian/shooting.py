@@ -17,7 +17,7 @@ from symham.integrators.flow import ATTEMPTS, FINISHED, NEW, STATUS, Flow
 from symham.runtime.addresses import call
 from symham.runtime.jit import compiled, entry
 from symham.runtime.pointers import at, scratch
-from symham.runtime.small import copy, factor, multiply_upper, norm, solve, solve_upper
+from symham.runtime.small import copy, dot, factor, multiply_upper, norm, solve, solve_upper
 
 STAGE_MISS = 1e-2
 NOISIEST_MISS = 1e-4  # A skew metric has lost digits, so its shots cannot meet as closely.
@@ -128,17 +128,28 @@ def _linearise(space: Space, pair: Pair, reach: float) -> float:
     if not factor(frame, m):
         return math.nan
     size, h = _mismatch(space, pair, reach, pair.residual), max(1e-6, 1e-8 * pair.skew[0]) * norm(pair.x, n)
-    for j in range(n):
-        side = j // m
-        copy(pair.x, pair.trial, n)
-        pair.trial[j] += h
-        copy(at(pair.landed, side * n), pair.step, n)
-        if not _shoot(space, pair, pair.trial, side, ROUGH):
-            return math.nan
-        _mismatch(space, pair, reach, pair.new_residual)
-        copy(pair.step, at(pair.landed, side * n), n)
+    for side in range(2):
+        x, landed, largest = at(pair.x, side * m), at(pair.landed, side * n), 0
+        copy(landed, pair.step, n)
+        for j in range(m):
+            largest = j if abs(x[j]) > abs(x[largest]) else largest
+        for j in range(m):
+            if j == largest:  # A faster shot goes further along the same path, so this column needs none.
+                call(space.field, (landed, at(pair.ends, side * m), pair.states))
+                for i in range(n):
+                    landed[i] += h / x[j] * (0.5 * pair.states[i] + (i >= m) * landed[i])
+            else:
+                copy(pair.x, pair.trial, n)
+                pair.trial[side * m + j] += h
+                if not _shoot(space, pair, pair.trial, side, ROUGH):
+                    return math.nan
+            _mismatch(space, pair, reach, pair.new_residual)
+            copy(pair.step, landed, n)
+            for i in range(n):
+                pair.jacobian[i * n + side * m + j] = (pair.new_residual[i] - pair.residual[i]) / h
         for i in range(n):
-            pair.jacobian[i * n + j] = (pair.new_residual[i] - pair.residual[i]) / h
+            row = at(pair.jacobian, i * n + side * m)
+            row[largest] = 2 * row[largest] - dot(row, x, m) / x[largest]
     return size
 
 

@@ -5,7 +5,7 @@ from itertools import combinations, permutations, product
 import numpy as np
 
 from symham.geometry.riemannian.aiming import NODES, WEIGHTS
-from symham.geometry.riemannian.engine import Engine, Pole, norms
+from symham.geometry.riemannian.engine import MISS, Engine, Pole, norms
 from symham.geometry.riemannian.relaxation import relaxed
 from symham.geometry.riemannian.stretching import stretch
 
@@ -20,7 +20,12 @@ SHOOTING, RELAXING, BY_POLES = range(3)  # How far a search may go.
 
 
 def connect(
-    engine: Engine, p: np.ndarray, q: np.ndarray, guesses: np.ndarray | None = None, effort: int = BY_POLES
+    engine: Engine,
+    p: np.ndarray,
+    q: np.ndarray,
+    guesses: np.ndarray | None = None,
+    effort: int = BY_POLES,
+    miss: float = MISS,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Join (n, m) points, given in the chart's own coordinates.
 
@@ -32,8 +37,10 @@ def connect(
     turns = _turns(engine, origins) if len(engine.periods) else []
     gaps = _straightest(engine, origins, gaps, turns) if turns else gaps
     detours = np.zeros((len(p), engine.m + 1))
-    lengths, velocities = engine.shoot(origins, gaps, guesses, detours=detours if guesses is None else None)
-    for row in np.flatnonzero(np.isnan(lengths) + detours[:, -1]):
+    lengths, velocities = engine.shoot(
+        origins, gaps, guesses, miss, detours=detours if guesses is None else None
+    )
+    for row in (lengths * detours[:, -1]).nonzero()[0]:  # Failures are NaN.
         with np.errstate(all="ignore"):
             found = _with_effort(engine, p[row], q[row], gaps[row], detours[row], effort)
         if found and not found[0] >= lengths[row]:
