@@ -138,3 +138,27 @@ def field_rows(states, numbers, out):
         if not sound:
             return i
     return -1
+
+
+@entry
+def feature_rows(states, numbers, out):
+    """The features at each state."""
+    for i in range(len(states)):
+        features(at(states, 4*i), at(numbers, 0), at(out, 6*i))
+
+
+@entry
+def field_rows_from(states, numbers, all_slopes, out):
+    """As `field_rows`, given the kernel part's gradient in those features."""
+    data, dh = at(numbers, 0), scratch(4)
+    for i in range(len(states)):
+        z, velocity = at(states, 4*i), at(out, 4*i)
+        slopes = at(all_slopes, 6*i)
+        pullback(z, data, slopes, dh)
+        flow(z, data, dh, velocity)
+        sound = inside(z, data)
+        for k in range(4):
+            sound &= math.isfinite(velocity[k])
+        if not sound:
+            return i
+    return -1

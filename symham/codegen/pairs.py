@@ -10,6 +10,7 @@ import numpy as np
 import sympy as sp
 
 from symham.algebra.quadrature import Quadrature
+from symham.codegen.bulk import bulk_gradient
 from symham.codegen.cache import load_module
 from symham.codegen.render import render
 from symham.declare.kernel_parts import Formula, Permutation
@@ -94,7 +95,8 @@ def pair_loops(formula: Formula, settings: Array, permutations: Sequence[Permuta
     """A formula's loops at some settings. Each module is generated when it is first needed."""
     signed = np.array(list(dict.fromkeys(permutations)) or [tuple(range(1, formula.width + 1))], np.intp)
     group = np.abs(signed) - 1, np.sign(signed).astype(float)
-    return PairLoops(partial(pair_module, formula), settings, _pair_cost(formula), *group)
+    generators = partial(pair_module, formula), partial(bulk_gradient, formula)
+    return PairLoops(*generators, settings, _pair_cost(formula), *group)
 
 
 @lru_cache(maxsize=128)

@@ -73,15 +73,15 @@ def scalar_body(program: PairProgram, formula: Formula) -> LoopBody:
 def feature_weights(programs: Iterable[PairProgram]) -> list[tuple[sp.Expr, ...]]:
     """The distinct weights of some programs' totals, other than a run of ones."""
     totals = (total for program in programs for total in [*dict(program.totals).values(), *program.spread])
-    return list(dict.fromkeys(t.weights for t in totals if set(t.weights[slice(*_span(t))]) != {1}))
+    return list(dict.fromkeys(t.weights for t in totals if set(t.weights[slice(*span(t))]) != {1}))
 
 
 def spans(totals: Iterable[Total]) -> dict[tuple[int, int], list[tuple[int, Total]]]:
     """Some totals, with their positions, by the range of features outside which their weights are zero."""
-    return sp.sift(enumerate(totals), lambda item: _span(item[1]))
+    return sp.sift(enumerate(totals), lambda item: span(item[1]))
 
 
-def _span(total: Total) -> tuple[int, int]:
+def span(total: Total) -> tuple[int, int]:
     present = [k for k, weight in enumerate(total.weights) if weight != 0]
     return present[0], present[-1] + 1
 

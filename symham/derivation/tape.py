@@ -26,6 +26,11 @@ class Total:
     term: sp.Expr
     weights: tuple[sp.Expr, ...]
 
+    @property
+    def is_square(self) -> bool:
+        """Whether it is a squared distance."""
+        return self.term == E**2 and all(weight.is_nonnegative for weight in self.weights)
+
     def partial(self, point: sp.Symbol) -> sp.Expr:
         """The term's derivative with respect to `U` or `V`."""
         return self.term.diff(point) + self.term.diff(E) * (1 if point == U else -1)
@@ -140,8 +145,7 @@ class Tape:
 
     def _is_positive(self, value: sp.Expr) -> bool:
         for symbol in reversed(self.needed([value])):
-            total = self.totals.get(symbol)
-            squares = total and total.term == E**2 and all(weight.is_nonnegative for weight in total.weights)
+            squares = symbol in self.totals and self.totals[symbol].is_square
             meaning = sp.Dummy(nonnegative=True) if squares else self.steps.get(symbol, symbol)
             value = value.xreplace({symbol: meaning})
         return bool(value.is_positive)

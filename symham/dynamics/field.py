@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 from types import ModuleType
 from typing import Any, Self
 
@@ -23,10 +23,14 @@ from symham.dynamics.inputs import Inputs, keyed_by, missing_input
 from symham.dynamics.states import as_states
 from symham.errors import DeclarationError, InputError, LimitError
 from symham.integrators.signals import UNNEEDED, with_inputs
-from symham.runtime.functionals import Array, Functionals, PairLoops
+from symham.runtime.functionals import Array, Functionals, PairLoops, is_bulk
+from symham.runtime.lanes import LANES
 from symham.runtime.states import evaluated
+from symham.runtime.threads import slices
 
 MAX_DIMENSION = 4096
+_COST_OF_COORDINATE = 10  # Nanoseconds.
+_FEATURES_AT_ONCE = 2**15
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -72,7 +76,8 @@ class Field:
     def vector_field(self, z: ArrayLike, inputs: Inputs = None) -> Array:
         """The velocity at each state: shape (d,) or (n, d)."""
         points = self.points(z, inputs, lambda: needed_symbols(self.form))
-        return self._rows(self.module.field_rows, points, (self.system.dimension,))
+        loop = self.module.field_rows if points.ndim == 1 else self._field_loop(len(points))
+        return self._rows(loop, points, (self.system.dimension,))
 
     def jacobian(self, z: ArrayLike, inputs: Inputs = None) -> Array:
         """The derivative of velocity i in coordinate j at each state: shape (d, d) or (n, d, d)."""
@@ -208,7 +213,27 @@ class Field:
         """About how many nanoseconds the field takes at one state."""
         parts = zip(self.layout.parts, self.expansions, self.loops, strict=True)
         pairs = sum(len(part.sites) * len(centres) * loops.formula_cost for part, centres, loops in parts)
-        return 10 * self.system.dimension + pairs
+        return _COST_OF_COORDINATE * self.system.dimension + pairs
+
+    def _field_loop(self, count: int) -> Callable[..., int]:
+        """For many states, one that takes each part's gradient at all their sites together."""
+        if is_bulk(count, self.cost - _COST_OF_COORDINATE * self.system.dimension):
+            parts = zip(self.loops, self.expansions, strict=True)
+            if all(gradients := [loops.in_bulk(loops.settings, function) for loops, function in parts]):
+                return partial(self._fields_in_bulk, gradients)
+        return self.module.field_rows
+
+    def _fields_in_bulk(self, gradients: Sequence[Any], states: Array, data: Array, out: Array) -> int:
+        width = len(self.form.features)
+        for rows in slices(len(states), _FEATURES_AT_ONCE // width // LANES * LANES + LANES):
+            self.module.feature_rows(states[rows], data, values := np.empty((rows.stop - rows.start, width)))
+            stop = 0
+            for gradient, part in zip(gradients, self.layout.parts, strict=True):
+                own = values[:, stop : (stop := stop + len(part.sites) * part.formula.width)]
+                own[:] = gradient(own.reshape(-1, part.formula.width)).reshape(own.shape)
+            if (row := self.module.field_rows_from(states[rows], data, values, out[rows])) >= 0:
+                return rows.start + row
+        return -1
 
     def _rows(self, loop: Callable[..., int], points: Array, shape: tuple[int, ...], *arguments: Any) -> Any:
         states = points[None] if (single := points.ndim == 1) else points

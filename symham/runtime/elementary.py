@@ -86,6 +86,14 @@ def exp(x: Real) -> Real:
     return _twice_exp(r) * scale
 
 
+@traced
+def decaying_exp2(x: Real) -> Real:
+    """2^x for x <= 0, in the fewest steps."""
+    x = x.at_least(-1023.0)
+    rounded = x + (ROUNDER + 1023)
+    return polynomial(x - (rounded - (ROUNDER + 1023)), series.EXP2) * (rounded.bits << 52).real
+
+
 def exp_of_sum(head: Real, tail: Real) -> Real:
     """exp(head + tail), without the error of rounding the sum, for a tail that is the smaller part."""
     x = head + tail

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from types import ModuleType
 from typing import Any
 
@@ -14,12 +14,19 @@ from symham.runtime.threads import chunks, parallel_map, slices
 
 Array = NDArray[np.float64]
 Indices = NDArray[np.intp]
+Gradient = Callable[[Array], Array]
 
 # Columns to a tile: a multiple of every vector width, and no power of two, whose strides share cache sets.
 TILE = 144
 LANES = 8
 
 _CACHED_GRADIENTS = 2**15
+_FEWEST_IN_BULK, _LEAST_BULK_COST = 128, 1e7  # Points, and nanoseconds for all.
+
+
+def is_bulk(points: int, cost: float) -> bool:
+    """Whether gradients at so many points, of ``cost`` nanoseconds each, are worth a loop of their own."""
+    return points >= _FEWEST_IN_BULK and points * cost >= _LEAST_BULK_COST
 
 
 def contiguous(array: Any) -> Array:
@@ -108,12 +115,14 @@ class PairLoops:
 
     Attributes:
         modules: Gives the generated module for a purpose. It can be pickled, so workers generate their own.
+        in_bulk: From the settings and a function, the formula's gradient at many points, or ``None``.
         settings: The formula's settings.
         formula_cost: About how many nanoseconds the formula takes for a pair on one core.
         orders: (elements, m): the group's element g takes u to ``signs[g] * u[orders[g]]``.
     """
 
     modules: Callable[[Any], ModuleType]
+    in_bulk: Callable[[Array, Functionals], Gradient | None]
     settings: Array
     formula_cost: float
     orders: Indices
@@ -176,14 +185,12 @@ class PairLoops:
 
     def applied(self, rows: Functionals, function: Functionals) -> Array:
         """Derivatives of the function that a set stands for. Each pair of points is visited once."""
-        function = self.averaged(function)
-        loop, tiles, total = self.modules("derivatives").gradient_rows, function.tiles, function.padded_length
-        gradients = np.empty_like(rows.points)
-        pieces = chunks(len(gradients), total * self.formula_cost)
-        parallel_map(
-            lambda piece: loop(rows.points[piece], tiles, total, self.settings, gradients[piece]), pieces
-        )
-        return (rows.directions @ gradients[:, :, None]).ravel()
+        function, points = self.averaged(function), rows.points
+        cost = len(function) * self.formula_cost
+        gradient = is_bulk(len(points), cost) and self.in_bulk(self.settings, function)
+        gradient = gradient or partial(self._point_by_point, function.tiles, function.padded_length)
+        pieces = parallel_map(lambda piece: gradient(points[piece]), chunks(len(points), cost))
+        return (rows.directions @ np.concatenate([points[:0], *pieces])[:, :, None]).ravel()
 
     def images(self, rows: Functionals) -> list[Functionals]:
         """Those under each element of the group, the identity first."""
@@ -199,6 +206,12 @@ class PairLoops:
         return Functionals.joined(
             self.images(Functionals(function.points, function.directions / len(self.orders)))
         )
+
+    def _point_by_point(self, tiles: Array, total: int, points: Array) -> Array:
+        self.modules("derivatives").gradient_rows(
+            points, tiles, total, self.settings, out := np.empty_like(points)
+        )
+        return out
 
     def _loop(self, order: int, kind: str) -> Any:
         purpose, name = [("values", "value"), ("slopes", "slope"), ("derivatives", "mixed")][order]

@@ -146,6 +146,13 @@ class Real(Traced):
     def __neg__(self) -> "Real":
         return Real(self.builder, self.builder.fneg(self.value))
 
+    def __pow__(self, exponent: int) -> "Real":
+        """For a positive whole exponent."""
+        if exponent == 1:
+            return self
+        half = self ** (exponent // 2)
+        return half * half * self if exponent % 2 else half * half
+
     def __abs__(self) -> "Real":
         return self.instruction("fabs")
 
