@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
+from itertools import chain, islice
 
 import sympy as sp
 
@@ -11,7 +12,7 @@ from symham.algebra.branches import STAIR, SWITCHING, sides, solved, switches_of
 from symham.algebra.calculus import gradient
 from symham.algebra.interior import Point
 from symham.algebra.normal import tidy
-from symham.algebra.numeric import CertainEvaluator, Region, Undefined
+from symham.algebra.numeric import CertainEvaluator, Evaluator, Region, Undefined
 from symham.algebra.probes import Probes
 from symham.algebra.proof import PROVED, ROUND_OFF, Verdict, cancels
 from symham.algebra.ranks import are_independent
@@ -20,6 +21,7 @@ Term = tuple[sp.Expr, sp.Expr, int]
 """A factor, times the derivative of a function in the coordinate at some position."""
 
 _MAY_JUMP = (*SWITCHING, sp.atan, sp.acot, sp.atan2)
+_MOST_POINTS = 12
 _NEAR, _NEARER = sp.Rational(1, 10**12), sp.Rational(1, 10**24)
 
 
@@ -70,7 +72,7 @@ def _cancel_on(
         return PROVED
     probes, reached = Probes(sp.Tuple(surface, *parts), chart), False
     others = {s.core - s.level for s in switches_of(total).values()}
-    for near in probes.inside({surface: (0, _NEAR)}, total):
+    for near in islice(_points_on(surface, total, probes), _MOST_POINTS):
         reached = True
         nearer = probes.moved(near, {surface: (0, _NEARER)})
         with suppress(Undefined):
@@ -79,6 +81,18 @@ def _cancel_on(
     if not reached and _lies_outside(surface, chart):
         return PROVED
     return Verdict("undecided", total, None, subject)
+
+
+def _points_on(surface: sp.Expr, total: sp.Expr, probes: Probes) -> Iterator[Point]:
+    """First anywhere, and then from where the sum switches or the surface's own parts change."""
+    goal = {surface: (0, _NEAR)}
+    yield from probes.inside(goal, total)
+    for start in chain(
+        probes.beside_switches(), probes.where_parts_change({}, sp.floor(surface, evaluate=False))
+    ):
+        with suppress(Undefined):
+            stair = {STAIR: sp.Integer(round(Evaluator({**start, STAIR: sp.S.Zero})(surface)))}
+            yield from filter(None, [probes.moved({**start, **stair} if STAIR in start else start, goal)])
 
 
 def _stays(parts: Sequence[sp.Expr], others: set[sp.Expr], near: Point, nearer: Point, noise: float) -> bool:

@@ -228,13 +228,13 @@ class System(Value):
         quantity, energy = self._declared(expr, "the quantity"), self._declared(H, "the Hamiltonian")
         field = product(exact_entries(self._entries), self._differential(exact(energy)))
         verdict = self._check_constant(quantity, field, ["its rate of change"], energy.has(sp.Float))
-        if not verdict:
+        if not is_acceptable(verdict):
             return verdict
         # A step in H kicks the state as it is crossed.
         values, rounded = exact_values(self._parameters), (quantity + energy).has(sp.Float)
         shifts = product(transposed(self._differential(exact(quantity))), exact_entries(self._entries))
         kicks = [(f.xreplace(values), exact(energy).xreplace(values), j) for (_, j), f in shifts.items()]
-        return combined(jumps_cancel(kicks, self.chart, "its rate of change", rounded))
+        return combined([verdict, *jumps_cancel(kicks, self.chart, "its rate of change", rounded)])
 
     def _check_constant(
         self, expr: sp.Expr, fields: Entries, names: list[str], rounded: bool = False

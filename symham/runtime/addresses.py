@@ -9,12 +9,14 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic
 
 from symham.runtime.pointers import POINTER
 
 
 @cache
+@global_compiler_lock  # All threads share one LLVM engine, which another may be adding to.
 def address(function: Any, arguments: int | tuple[types.Type, ...]) -> int:
     """Where a compiled function lies in this process. `arguments`: their types, or how many pointers."""
     compiled = _compile(function, arguments)

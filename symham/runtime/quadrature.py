@@ -263,8 +263,9 @@ def _add_power_law(f: Integrand, centre: float, first: float, growth: float, top
         scale = abs(limit) + abs(out[i]) + f.values[4 * (f.width + 1) + i]
         if error <= 1e-6 * scale and not (grows and (limit - total) * last < 0):
             out[i] += limit
-        else:
-            out[i] += last * math.inf if grows else math.nan
+        else:  # Noisy terms of a sum do not tell divergence from a logarithm's slow growth.
+            is_exact = math.isnan(f.last) or first == POWER_LAW_FROM
+            out[i] += last * math.inf if grows and is_exact else math.nan
 
 
 @compiled
@@ -343,9 +344,23 @@ def series_sums(f: Integrand, out: Any) -> None:
 
 
 @compiled
+def _farthest_exact(f: Integrand, edge: float) -> float:
+    """Where to start extrapolating: terms near their power law as 1/n, but a formula may lose digits as n."""
+    end = POWER_LAW_FROM
+    while end > 64 * edge:
+        far = end * math.exp(POWER_LAW_PANELS)
+        here, near = _height(f, 0, far), _height(f, 0, far * (1 + 1e-8))
+        noise = abs(_height(f, 0, far * (1 + 2e-8)) - 2 * near + here) if near != here else 1.0
+        if noise * end < 1 or _height(f, 0, end) < _height(f, 0, edge) - 100:
+            break
+        end /= 8
+    return end
+
+
+@compiled
 def _add_tail(f: Integrand, edge: float, top: float, out: Any) -> None:
     """Add the terms from `edge` on. A tail this long is smooth, so the Euler-Maclaurin formula applies."""
-    end = min(f.last, POWER_LAW_FROM)
+    end = f.last if f.last < POWER_LAW_FROM else _farthest_exact(f, edge)
     endless = f.last > end and _terms(f, end, top, end)[f.width] > NEGLIGIBLE
     for k in range(2):
         terms = _terms(f, edge - k, top, 1 / 24)

@@ -55,6 +55,7 @@ def first_integrals(
 
     rows = [field_of(energy)] if conservative and are_independent([field_of(energy)], chart) else []
     most = generic_rank(special, chart, len(z)) - are_independent([field_of(energy)], chart)
+    energy = _innermost(energy, z)
     flow = product(matrix, transposed(from_rows([gradient(energy, z)])))
     for known in ({}, values) if sp.Tuple(*flow.values()).has(*values) else ({},):
         letters = held_functions(
@@ -66,6 +67,13 @@ def first_integrals(
                 yield integral
             if len(rows) >= most:
                 return
+
+
+def _innermost(energy: sp.Expr, z: Sequence[sp.Symbol]) -> sp.Expr:
+    """``F``, if the energy is a root, a logarithm or the like of it. Both have the same orbits."""
+    varying = [part for part in energy.args if part.has(*z)]
+    is_monotone = isinstance(energy, (sp.Add, sp.Mul, sp.Pow, sp.exp, sp.log))
+    return _innermost(varying[0], z) if is_monotone and len(varying) == 1 else energy
 
 
 def held_functions(exprs: Iterable[sp.Expr], z: Sequence[sp.Symbol]) -> list[sp.Expr]:

@@ -128,6 +128,8 @@ def test_a_proof_that_the_numbers_contradict_is_withdrawn(monkeypatch):
         y - 10 * sp.asin(sp.sin(y / 10)),
         sp.sign(y + 10),
         sp.floor(y / 50),
+        sp.ceiling(sp.exp(-((y - 20) ** 2)) - sp.S.Half),
+        sp.atan2(sp.sin(y / 30), sp.cos(y / 30)) - y / 30,
         y / 10 - sp.atan(sp.tan(y / 10)),
         sp.atan(y - 37) + sp.atan2(y - 37, -1),
         sp.Piecewise((1, y**2 + z**2 > 400), (0, True)),

@@ -83,6 +83,11 @@ def test_potentials_in_the_plane(potential, count):
     assert all(sp.simplify(PLANE.poisson_bracket(integral, H)) == 0 for integral in found)
 
 
+def test_a_root_of_a_hamiltonian_has_its_integrals():
+    H = sp.cbrt(1 + p[0] ** 2 + p[1] ** 2 + abs(q[0]) ** 3 + q[1] ** 4)
+    assert len(checked_integrals(PLANE, H)) == 1
+
+
 def test_limits_and_display():
     assert PLANE.first_integrals(p[0] ** 2 + p[1] ** 2 + q[0] ** 4)._repr_latex_() == r"$\left[ p_{2}\right]$"
     with pytest.raises(sh.LimitError, match="highest degree here is 2"):
