@@ -72,8 +72,7 @@ class Waves(Example):
         near = sp.exp(-sum((a - b) ** 2 for a, b in zip(x, y, strict=True)) / (scale * self.length / 10) ** 2)
         linear = Kernel(r * s * near, [*x, r], [*y, s], {scale: None}).summed_over(self.sites or ())
         local = Kernel((r * s) ** 2 * sp.exp(-((r - s) ** 2) / width**2), [r], [s], {width: None})
-        # One packet cannot tell the two apart, so a weight that was tuned on a large grid could shut one off.
-        return linear + local.summed_over(self.densities) if self.g else linear
+        return linear + local.summed_over(self.densities).scaled() if self.g else linear
 
     def states(self, psi: ArrayLike) -> np.ndarray:
         """The states, or the velocities, of complex values with the grid's points along their last axis."""

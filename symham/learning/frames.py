@@ -22,9 +22,10 @@ from symham.dynamics.field import Field
 from symham.runtime.functionals import Array, Functionals, Indices
 from symham.runtime.states import UNDEFINED, singular_state
 from symham.solvers.leaves import ranges
-from symham.solvers.observations import Observations
+from symham.solvers.observations import Observations, condensed
 
 _CHECKED_AT_ONCE = 2**20
+_MOST_FILL = 16  # A rotation may make the sparse frames so many times denser.
 
 
 @lru_cache(maxsize=64)
@@ -232,11 +233,27 @@ class Frames:
         frames = csr_array((values.ravel(), indices.ravel(), pointers), shape=(count * d, count * width))
         return Functionals(points, units), frames
 
-    def observed(self, whitening: Whitening, columns: Array) -> Observations:
-        """The observations of velocities, given their (n, d, k) columns."""
+    def observed(self, whitening: Whitening, columns: Array, absent: int = 0) -> Observations:
+        """The observations of velocities, given their (n, d, k) columns, rotated to r for each state, not d.
+
+        So many components are ``absent``: their whitening is zero.
+        """
+        columns, width, bases = whitening(columns), columns.shape[2], self.reach(whitening)
+        targets = (columns if bases is None else bases @ columns).reshape(-1, width)
         if self.is_plain:
-            return self._reduced(whitening, columns)
-        return self.mixed(whitening.matrix(), whitening(columns).reshape(-1, columns.shape[2]))
+            points, frames = self._single(0)
+            atoms = Functionals(points, whitening(frames) if bases is None else bases @ whitening(frames))
+            rows = Observations((atoms,), None, targets, targets[:0])
+        else:
+            weights = whitening.matrix()
+            rows = self.mixed(weights if bases is None else block_diagonal(bases) @ weights, targets)
+        if bases is None:
+            return replace(rows, blank=absent)
+        if width == 1 + (self._shape != self.states.shape):
+            return replace(rows, blank=int(np.sum(~bases.any(axis=2))))
+        # What lies off the leaves says nothing of h, but it does of forces.
+        outside = _outside(bases, columns).reshape(-1, width)
+        return replace(rows, unreached=condensed(outside, len(outside) - len(targets)), blank=absent)
 
     def observed_with_energies(
         self, whitening: Whitening, columns: Array, scales: Array, energies: Array
@@ -247,31 +264,24 @@ class Frames:
         frames._frame_entries = np.c_[self._frame_entries, [np.full(len(along_t), d), along_t]]
         frames._frame, frames._shape = np.c_[self._frame, np.ones((count, len(along_t)))], (count, d + 1)
         columns = np.concatenate([np.insert(columns, -1, 0, axis=2), energies[:, None]], axis=1)
-        rows = frames.observed(whitening.extended(scales), columns)
-        is_reduced = self.is_plain and not scales.any() and not len(rows.unreached)
-        return replace(rows, blank=0 if is_reduced else int(np.sum(scales == 0)))
+        return frames.observed(whitening.extended(scales), columns, int(np.sum(scales == 0)))
 
-    def _reduced(self, whitening: Whitening, columns: Array) -> Observations:
-        """The observations of velocities under a plain kernel, rotated to r for each state, not d."""
-        points, frames = self._single(0)
-        frames, columns = whitening(frames), whitening(columns)
-        atoms, targets, unreached = frames, columns, columns[:0]
-        if (bases := ranges(frames)).shape[1] < frames.shape[1]:
-            atoms, targets = bases @ frames, bases @ columns
-            # What lies off the leaves says nothing of h, but it does of forces.
-            if columns.shape[2] > 1 + (self._shape != self.states.shape):
-                unreached = _condensed(_outside(bases, columns), bases.shape[1])
-        width = columns.shape[2]
-        functionals = Functionals(points, atoms)
-        return Observations((functionals,), None, targets.reshape(-1, width), unreached.reshape(-1, width))
+    def reach(self, whitening: Whitening) -> Array | None:
+        """(n, r, d) bases of the whitened velocities that the kernel can give, or ``None`` to keep all d.
+
+        A long lattice keeps them, since each rotated row would involve all its sites.
+        """
+        d, parts = self._shape[1], range(len(self.parts))
+        if not self.is_plain and not 0 < d * self._starts[-1] <= _MOST_FILL * self._frame.shape[1]:
+            return None
+        each = [self._single(k)[1] if self._is_single(k) else self.dense(k) for k in parts]
+        frames = whitening(each[0] if len(each) == 1 else np.concatenate(each, axis=2))
+        return None if ranges(frames[:1]).shape[1] == d or (bases := ranges(frames)).shape[1] == d else bases
 
     def out_of_reach(self, whitening: Whitening, columns: Array) -> Array:
-        """The part of (n, d, k) columns, whitened, that no function of a plain kernel can give."""
-        return _outside(ranges(whitening(self._single(0)[1])), whitening(columns))
-
-    def within_reach(self, whitening: Whitening, whitened: Array) -> Array:
-        """The other part, of columns that are whitened already."""
-        return whitened - _outside(ranges(whitening(self._single(0)[1])), whitened)
+        """The part of (n, d, k) columns, whitened, that `observed` leaves out."""
+        bases, whitened = self.reach(whitening), whitening(columns)
+        return np.zeros_like(whitened) if bases is None else _outside(bases, whitened)
 
     def mixed(self, weights: csr_array, targets: Array) -> Observations:
         """The observations ``weights @ field``, where the field's components run state by state."""
@@ -313,10 +323,3 @@ class Frames:
 
 def _outside(bases: Array, columns: Array) -> Array:
     return columns - bases.transpose(0, 2, 1) @ (bases @ columns)
-
-
-def _condensed(columns: Array, rank: int) -> Array:
-    """Rows with the same products as (n, d, k) columns, as many as they have components off the range."""
-    count, d, width = columns.shape
-    triangle = np.linalg.qr(columns.reshape(-1, width), mode="r")
-    return np.vstack([triangle, np.zeros((max(count * (d - rank) - len(triangle), 0), width))])

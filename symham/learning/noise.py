@@ -126,10 +126,10 @@ def _weighed(panel: Panel, earlier: Weighing | None) -> Weighing:
         return best
 
     weighing = weighed(panel.observed, d)
-    rank = rows.atoms[0].per_point if panel.frames.is_plain else d
-    if rank < d and weighing.freedoms.sum() > 0.9 * rank * panel.count:
+    bases = panel.frames.reach(panel.whitening)
+    if bases is not None and weighing.freedoms.sum() > 0.9 * (rank := bases.shape[1]) * panel.count:
         # What no Hamiltonian can reach may be exact, like a net force of zero, and says nothing of the rest.
-        other = weighed(panel.frames.within_reach(panel.whitening, panel.observed.T[:, :, None]).T[0], rank)
+        other = weighed((bases.mT @ (bases @ panel.observed.T[:, :, None])).T[0], rank)
         weighing = max(weighing, other, key=lambda each: each.noise.mean())
     return _unpooled(weighing, panel) if pooled else weighing
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -108,7 +109,23 @@ class _Search:
             allowed = _CLEARLY if power < 2 else len(self.observations) / 4
             if self.score(trial) > min(map(self.score, trials)) + allowed and lengths:
                 break
-        return min(trials, key=self.score)
+        best = min(trials, key=self.score)
+        return best if lengths else self._off_plateau(best, sorted(trials))
+
+    def _off_plateau(self, best: Position, trials: list[Position]) -> Position:
+        """Where the score is flat up to a bound, the flat's other end.
+
+        Far beyond it a summand is shut off for good, though more rows than these might call for it.
+        """
+        level = self.score(best) + INDIFFERENCE
+        flats = [
+            list(takewhile(lambda trial: self.score(trial) < level, end)) for end in (trials, trials[::-1])
+        ]
+        flat = next((flat for flat in flats if best in flat), [best])
+        if 1 < len(flat) < len(trials):
+            self.scores, self.best = {}, None
+            self.score(best := flat[-1])
+        return best
 
     def _is_promising(self, position: Position) -> bool:
         if self.best is None or self.best[1].misfit > _UNEXPLAINED:
@@ -150,7 +167,12 @@ class _Search:
             if part * len(self.observations) < _ROWS_A_KNOB * len(knobs):
                 return
             search = _Search(
-                self.blank, self.knobs, source.sample(part * share)[0], self.shift, self.level, self.bar
+                self.blank,
+                self.knobs,
+                source.cross_section(part * share)[0],
+                self.shift,
+                self.level,
+                self.bar,
             )
         if (moved := search.descended(position, knobs, 1.0, 1.0, _WORTH_A_KNOB)) != position:
             self.polished(moved, 0.5)
@@ -204,7 +226,7 @@ def tuned(
         earlier: Where to start.
         by_feature: Whether to try other length scales for single features too.
     """
-    observations, share = source.sample(earlier.share if earlier else _first_share(source))
+    observations, share = source.cross_section(earlier.share if earlier else _first_share(source))
     with progress("Tuning") as bar:
         search = _Search(blank, knobs, observations, shift, earlier.level if earlier else -4.0, bar)
         position = earlier.position if earlier else knobs.start

@@ -91,9 +91,7 @@ def cross_validate(
     rows = np.arange(len(observations)).reshape(count, -1)
     fold_rows = [rows[fold].ravel() for fold in members]
     frames = Frames(blank, samples.states)
-    unreached = (
-        frames.out_of_reach(frames.whitening(None), samples.velocities[:, :, None]) if frames.is_plain else 0
-    )
+    unreached = frames.out_of_reach(frames.whitening(None), samples.velocities[:, :, None])
     with progress("Cross-validating", len(trials)) as bar:
 
         def errors(loops: Any) -> Array:

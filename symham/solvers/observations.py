@@ -1,14 +1,14 @@
 """What solvers see of data: observed functionals, and their Gram matrix as an operator."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from symham.errors import DeclarationError, NumericalError
-from symham.runtime.functionals import TILE, Array, Functionals, PairLoops
+from symham.runtime.functionals import TILE, Array, Functionals, Indices, PairLoops
 from symham.runtime.threads import slices
 
 _BLOCK_ENTRIES = 2**20
@@ -66,6 +66,23 @@ class Observations:
         arrays = mixing.data[entries], places * atoms.per_point + directions, starts - starts[0]
         some = atoms.at(points)
         return csr_array(arrays, (len(starts) - 1, len(some))), some, slice(0, len(some))
+
+    def thinned(self, kept: Indices) -> "Observations":
+        """Only some rows, or if those are atoms, some of those at each point."""
+        if self.mixing is None:
+            points, directions = self.atoms[0].points, self.atoms[0].directions
+            atoms, mixing = (Functionals(points, directions[:, kept]),), None
+            kept = (kept + directions.shape[1] * np.arange(len(points))[:, None]).ravel()
+        else:
+            some = replace(self, mixing=tuple(weights[kept] for weights in self.mixing))
+            mixing, atoms, _ = zip(
+                *(some.used(k, slice(0, len(kept))) for k in range(len(self.atoms))), strict=True
+            )
+        share, targets = len(kept) / len(self), self.targets[kept]
+        unreached = condensed(np.sqrt(share) * self.unreached, round(share * len(self.unreached)))
+        return Observations(
+            atoms, mixing, targets, unreached, self.blank and int(np.sum(~targets.any(axis=1)))
+        )
 
     def mixed(self, values: Sequence[Array]) -> Array:
         """Turn each part's (atoms, k) values into (rows, k), and set them side by side."""
@@ -144,6 +161,12 @@ class Gram:
         parts = zip(self.loops, self.observations.atoms, self.expansions(coefficients), strict=True)
         values = [loops.applied(atoms, function)[:, None] for loops, atoms, function in parts]
         return self.observations.mixed(values).sum(axis=1)
+
+
+def condensed(rows: Array, count: int) -> Array:
+    """At least so many rows whose columns have the same products as these."""
+    triangle = np.linalg.qr(rows, mode="r")
+    return np.vstack([triangle, np.zeros((max(count - len(triangle), 0), rows.shape[1]))])
 
 
 def inner_products(

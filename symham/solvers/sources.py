@@ -18,6 +18,7 @@ from symham.solvers.reduced import Basis, Moments
 
 _GOLDEN = (math.sqrt(5) - 1) / 2
 _CHUNK_ENTRIES = 2**20
+_FEWEST_GROUPS = 24
 _WORST_OF_CHUNK, _WORST_OF_ALL = 48, 4000
 
 
@@ -77,6 +78,9 @@ class Source(Protocol):
     def sample(self, share: float) -> tuple[Observations, float]:
         """The observations of a fixed, well spread share of the data, and the share that it really is."""
 
+    def cross_section(self, share: float) -> tuple[Observations, float]:
+        """As many rows, but never from only a few states: what varies between them would go unseen."""
+
     def streamed(self, loops: Sequence[PairLoops], basis: Basis) -> Pass: ...
 
 
@@ -114,6 +118,15 @@ class LocalSource:
             return self._whole, 1.0
         groups = spread_choice(self.count, max(round(share * self.count), 1))
         return self.observe(groups), len(groups) / self.count
+
+    def cross_section(self, share: float) -> tuple[Observations, float]:
+        groups, wanted = max(round(share * self.count), 1), min(self.count, _FEWEST_GROUPS)
+        if groups >= wanted:
+            return self.sample(share)
+        whole = self.sample(wanted / self.count)[0]
+        size = len(whole) if whole.mixing is not None else whole.atoms[0].per_point
+        kept = spread_choice(size, max(round(size * groups / wanted), 1))
+        return whole.thinned(kept), groups / self.count
 
     def streamed(self, loops: Sequence[PairLoops], basis: Basis) -> Pass:
         size = max(self.size, self.rows)

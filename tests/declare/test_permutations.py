@@ -28,7 +28,7 @@ def assert_same_model(system, averaged, summed, z, zdot, method):
         return (
             np.diff(model.hamiltonian(z[:9])),
             model.vector_field(z[:9]),
-            *(x / model.variance**0.5 for x in spreads),
+            *spreads,
         )
 
     assert max(map(mismatch, answers(ours), answers(theirs))) < 1e-5
@@ -59,8 +59,8 @@ def test_like_atoms_permute_many_distances(method):
     sites = [distances(order) for order in (range(6), cycle, [2, 0, 1, 3, 4, 5])]
     z, zdot = np.random.default_rng(0).normal(size=(2, 50, 12))
     kernels = Matern52(5).on(sites[0]).averaged_over(maps), Matern52(5).summed_over(sites) / 9
-    ours, _ = assert_same_model(system, *kernels, z, zdot, method)
-    assert len(ours.samples.observations(ours)) == 41 * 9  # No row is left for shifts and rotations.
+    for model in assert_same_model(system, *kernels, z, zdot, method):
+        assert len(model.samples.observations(model)) == 41 * 9  # No row is left for shifts and rotations.
 
 
 def test_open_length_scales_are_shared_by_the_features_that_the_group_exchanges():

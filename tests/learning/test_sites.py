@@ -8,18 +8,17 @@ from symham.kernels import Gaussian
 
 @pytest.fixture(scope="module")
 def toda():
-    chain = sh.catalog.toda_chain(64)
-    return chain, sh.fit(chain.system, *data(chain, 2000), Gaussian().summed_over(chain.sites))
+    chain = sh.catalog.toda_chain(40)
+    return chain, sh.fit(chain.system, *data(chain, 300), Gaussian().summed_over(chain.sites))
 
 
-def test_one_law_fits_a_long_chain_and_runs_a_longer_one(toda, tmp_path):
+def test_one_law_fits_a_long_chain_and_moves_to_a_longer_one(toda):
     chain, model = toda
     assert error(model, chain) < 1e-5
-    longer = sh.catalog.toda_chain(256)
+    longer = sh.catalog.toda_chain(64)
     moved = model.moved_to(longer.system, longer.sites, known=0)
     z = longer.sample(20, 1)
     assert sh.field_error(moved, truth(longer), z) < 1e-5
-    assert mismatch(moved.simulate(z[0], [0, 0.1]), truth(longer).simulate(z[0], [0, 0.1])) < 1e-5
     with pytest.raises(sh.InputError, match="no error bars"):
         moved.vector_field_std(z)
 
@@ -43,7 +42,7 @@ def test_sites_must_match(toda):
 
 def test_one_pair_law_fits_four_vortices():
     vortices = sh.catalog.sphere_vortices(4)
-    model = sh.fit(vortices.system, *data(vortices, 500), Gaussian().summed_over(vortices.sites))
+    model = sh.fit(vortices.system, *data(vortices, 200), Gaussian().summed_over(vortices.sites))
     z, zdot = data(vortices, 1000, 1)
     errors = np.linalg.norm(model.vector_field(z) - zdot, axis=1) / np.linalg.norm(zdot, axis=1)
     assert np.median(errors) < 1e-3

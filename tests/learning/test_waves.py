@@ -6,6 +6,7 @@ import sympy as sp
 from reference import data, mismatch, truth
 
 import symham as sh
+from symham.solvers.observations import Gram
 
 PLANE = sh.catalog.schroedinger((5, 4), potential=lambda x, y: sp.sin(x / 900) + y / 1000, length=4000)
 
@@ -43,3 +44,24 @@ def test_refusals():
         sh.catalog.schroedinger(potential=lambda x: sp.Symbol("k") * x)
     with pytest.raises(sh.DeclarationError, match="not finite at"):
         sh.catalog.schroedinger(potential=lambda x: -1 / abs(x))
+
+
+def test_a_sample_for_tuning_takes_rows_from_many_states():
+    model = sh.fit(
+        PLANE.system, *data(PLANE, 30, noise=0.1), PLANE.kernel.with_settings(PLANE.system.chart, [1]), 1e-6
+    )
+    source = model.samples.source(model)
+    (some, share), whole = source.cross_section(1 / 30), source.sample(1)[0]
+    assert (len(some), share) == (40, 1 / 30)
+    rows = [np.flatnonzero(whole.targets[:, 0] == target).item() for target in some.targets[:, 0]]
+    assert len({row // 40 for row in rows}) > 20
+    part, all_rows = (Gram(x, model.loops).block(*[slice(0, len(x))] * 2) for x in (some, whole))
+    assert mismatch(part, all_rows[np.ix_(rows, rows)]) < 1e-13
+
+
+@pytest.mark.slow
+def test_the_nonlinear_term_is_learned_where_one_state_has_more_rows_than_a_sample():
+    waves = sh.catalog.schroedinger(1024, g=1)
+    model = sh.fit(waves.system, *data(waves, 3, 1, noise=0.01), waves.kernel, known=waves.known)
+    assert abs(model.site_energy(np.c_[waves.grid, np.ones(1024)]) - waves.potential).mean() < 0.01
+    assert model.site_energy([0.8], part=1) == pytest.approx(0.32, rel=0.01)
