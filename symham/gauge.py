@@ -14,6 +14,7 @@ from symham.algebra.proof import vanishes
 from symham.declare.system import System
 from symham.dynamics.evaluation import values_of
 from symham.dynamics.field import Field
+from symham.dynamics.inputs import Inputs, known_to
 from symham.dynamics.states import as_states
 from symham.errors import InputError
 from symham.learning.fitted import Fitted
@@ -29,7 +30,9 @@ _MOST_TERMS = 500
 _REQUIRED_GAIN = 2
 
 
-def aligned(model: Aligned, z: ArrayLike, energies: ArrayLike, degree: int | None = None) -> Aligned:
+def aligned(
+    model: Aligned, z: ArrayLike, energies: ArrayLike, degree: int | None = None, inputs: Inputs = None
+) -> Aligned:
     """The model plus the function of the Casimirs that best matches known energies. Its field is unchanged.
 
     Args:
@@ -38,17 +41,20 @@ def aligned(model: Aligned, z: ArrayLike, energies: ArrayLike, degree: int | Non
         energies: The (n,) true energies there.
         degree: The degree of the polynomial in the Casimirs. By default it is 1, or 2 or 3 if that halves
             the leave-one-out error, and Casimirs that are positive products are tried as logarithms too.
+        inputs: The values at those states of the inputs that h holds.
     """
     require_instance(model, Fitted, "a fitted model")
     states, _ = as_states(z, model.system.chart, "z")
-    gaps = _energies(energies, len(states), "energies") - model.hamiltonian(states)
-    correction = _best_correction(model, states, gaps, degree).expression
+    gaps = _energies(energies, len(states), "energies") - model.hamiltonian(states, inputs)
+    correction = _best_correction(model, model.points(states, inputs, tuple), gaps, degree).expression
     return replace(
         model.with_known(model.known + correction), casimir_correction=model.casimir_correction + correction
     )
 
 
-def hamiltonian_error(model: Field, reference: Any, z: ArrayLike, degree: int | None = None) -> float:
+def hamiltonian_error(
+    model: Field, reference: Any, z: ArrayLike, degree: int | None = None, inputs: Inputs = None
+) -> float:
     """How far a model's h is from another Hamiltonian, modulo Casimirs.
 
     It is the root mean square of their difference, less the best function of the Casimirs, over the standard
@@ -59,15 +65,17 @@ def hamiltonian_error(model: Field, reference: Any, z: ArrayLike, degree: int | 
         reference: Another one, an expression, or the (n,) energies at the states.
         z: (n, d) states, several times as many as the polynomial in the Casimirs has terms.
         degree: As for `aligned`.
+        inputs: Likewise.
     """
     require_instance(model, Field, "a model, or what `exact` returns")
     states, _ = as_states(z, model.system.chart, "z")
+    own, points = model.hamiltonian(states, inputs), model.points(states, inputs, tuple)
     if isinstance(reference, sp.Expr):
-        reference = values_of([declared(reference, model.symbols, "the reference")], model, states)[:, 0]
+        reference = values_of([declared(reference, model.symbols, "the reference")], model, points)[:, 0]
     elif isinstance(reference, Field):
-        reference = reference.hamiltonian(states)
+        reference = reference.hamiltonian(states, known_to(reference.inputs, inputs))
     energies = _energies(reference, len(states), "reference")
-    fit = _best_correction(model, states, energies - model.hamiltonian(states), degree)
+    fit = _best_correction(model, points, energies - own, degree)
     if not energies.std() or not math.isfinite(fit.held_out):
         raise InputError(f"These {len(states)} states are too few, or too alike in energy, to compare on.")
     return float(np.sqrt(np.mean(fit.residuals**2)) / energies.std())

@@ -90,8 +90,6 @@ class Record:
 
     def states(self, rows: np.ndarray, signals: Mapping[sp.Symbol, Any]) -> np.ndarray:
         """The states behind some rows of one run."""
-        if not isinstance(self.dynamics, Model):
-            raise InputError("Estimating states needs a fitted model.")
         run, system = self.table.where(rows), self.dynamics.system
         [(t, z)] = data.trajectories_in(run, [np.arange(len(run))], system, (), self.measured)
         inputs = {u: x if isinstance(x, sh.Signal) else values_at(x, t) for u, x in signals.items()}

@@ -48,6 +48,8 @@ def from_runs(chart: Chart, runs: Any, highest: int | None) -> FreeField | None:
     """Paths are smoothed under a polynomial field, until the stretches along them ask for no richer one."""
     system, d = System(chart, {}), chart.dimension
     values = Recording.checked(runs, system).values
+    if any(len(run) > 2 and run[2] for run in runs if isinstance(run, tuple | list)):
+        raise InputError("`discover` takes free motion, and these runs have inputs. Give each as (t, z).")
     library, free = Library(chart, values[np.isfinite(values).all(axis=1)]), None
     wanted = 2 if 2 * library.count(2) < len(values) and d * library.count(2) <= _MOST_FORCES else 1, False
     while len(values) > 2 * library.count(1) and (free is None or (free.degree, free.reciprocals) > wanted):

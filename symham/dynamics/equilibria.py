@@ -193,9 +193,8 @@ class _Linearisation:
         state, samples, (d, rank) = self._zero.state, self._leaves.dynamics.sampled_states, self._along.shape
         if self._deviation is None or samples is None:
             return np.zeros((1 + rank, d))
-        extents = np.where(
-            np.ptp(samples, axis=0), np.ptp(samples, axis=0), self._zero.size * self._zero.units
-        )
+        spans = np.ptp(samples[:, :d], axis=0)
+        extents = np.where(spans, spans, self._zero.size * self._zero.units)
         lengths = _REACHES[:, None] / np.abs(self._along.T / extents).max(axis=1)
         offsets = np.multiply.outer([1, -1], lengths[:, :, None] * self._along.T)
         changes = self._leaves.field((state + offsets).reshape(-1, d)).reshape(offsets.shape) @ self._onto.T

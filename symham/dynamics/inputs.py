@@ -41,6 +41,12 @@ def keyed_by(symbols: Sequence[sp.Symbol], given: Inputs, what: str) -> dict[sp.
     return {resolved(key, symbols, what): value for key, value in (given or {}).items()}
 
 
+def known_to(symbols: Sequence[sp.Symbol], given: Inputs) -> Inputs:
+    """Those of the inputs of two fields that the one with these `symbols` takes."""
+    names = {symbol.name for symbol in (*symbols, time)}
+    return given and {key: value for key, value in given.items() if getattr(key, "name", key) in names}
+
+
 def missing_input(symbol: sp.Symbol) -> InputError:
     name = "sh.time" if symbol == time else symbol.name
     return InputError(

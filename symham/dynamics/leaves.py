@@ -96,7 +96,8 @@ class Leaves:
         )
         samples = self.dynamics.sampled_states
         least = np.abs(
-            (starts if samples is None else np.maximum(np.abs(starts), np.ptp(samples, axis=0))) / units
+            (starts if samples is None else np.maximum(np.abs(starts), np.ptp(samples[:, : self._d], axis=0)))
+            / units
         ).max(axis=1)
         sizes = np.where(least > 0, least, 1 / units.max(axis=1))
         fractions, last, crawled = np.ones(len(z)), np.full(len(z), np.inf), np.zeros(len(z), int)

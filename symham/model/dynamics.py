@@ -1,6 +1,10 @@
-"""`Dynamics`: a compiled field with all that users can do with one."""
+"""`Dynamics`: a compiled field with all that users can do with one.
+
+What needs the code that fits is imported on use, since `exact` starts a third sooner without it.
+"""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -45,11 +49,31 @@ class Dynamics(Field):
 
     def equilibria(self, near: ArrayLike, inputs: Inputs = None) -> list[Equilibrium]:
         """The distinct equilibria found from the states ``near``, each on the leaf of its start."""
-        return equilibria(self, near, inputs, getattr(self, "vector_field_std", None))
+        deviation = partial(std, inputs=inputs) if (std := getattr(self, "vector_field_std", None)) else None
+        return equilibria(self, near, inputs, deviation)
 
     def right_hand_side(self, inputs: Inputs = None) -> RightHandSide:
         """The function ``f(t, z)`` that `scipy.integrate.solve_ivp` takes."""
         return RightHandSide(self, inputs)
+
+    def force_values(self, z: ArrayLike, inputs: Inputs = None) -> Array:
+        """Each force's factor at each state: shape (k,) or (n, k). An ordinary force's is its coefficient."""
+        from symham.learning.forces import force_values
+
+        return force_values(self, z, inputs)
+
+    def states_of(self, run: Any) -> Array:
+        """The (n, d) states behind a new run, given as in `fit_trajectories`, with the model held fixed."""
+        from symham.trajectories.states import states_of
+
+        return states_of(self, run)
+
+    def save(self, path: StrPath) -> None:
+        """Write these dynamics and their declaration to one file, which `symham.load` opens."""
+        from symham.files import models as files
+        from symham.learning.fitted import Fitted, Report
+
+        files.save(self if isinstance(self, Fitted) else Fitted.of(self, Report()), path)
 
     def export(self, path: StrPath) -> None:
         """Write a module that evaluates and simulates these dynamics with NumPy and Numba alone."""

@@ -17,14 +17,12 @@ from symham.formulas.terms import Terms
 from symham.learning import sites as local_laws
 from symham.learning.evidence import Evidence, Samples
 from symham.learning.fitted import Fitted
-from symham.learning.forces import force_values
 from symham.learning.posterior import Posterior
 from symham.learning.summary import Summary, summarised
 from symham.learning.updating import updated
 from symham.model.dynamics import Dynamics
 from symham.runtime.atomic import StrPath
 from symham.runtime.functionals import Array, Indices
-from symham.trajectories.states import states_of
 
 
 class Model(Fitted, Dynamics):
@@ -57,14 +55,6 @@ class Model(Fitted, Dynamics):
         With ``retune=False`` every setting is kept, and with ``True`` they are tuned again in any case.
         """
         return self.holding(updated(self, z, zdot, weights, retune, inputs))
-
-    def force_values(self, z: ArrayLike, inputs: Inputs = None) -> Array:
-        """Each force's factor at each state: shape (k,) or (n, k). An ordinary force's is its coefficient."""
-        return force_values(self, z, inputs)
-
-    def states_of(self, run: Any) -> Array:
-        """The (n, d) states behind a new run, given as in `fit_trajectories`, with the model held fixed."""
-        return states_of(self, run)
 
     def aligned(self, z: ArrayLike, energies: ArrayLike, **options: Any) -> Self:
         """The model plus the function of the Casimirs that best matches known energies."""
@@ -109,10 +99,6 @@ class Model(Fitted, Dynamics):
     def in_chart(self, chart: Any, old_coordinates: Sequence[sp.Expr] | None = None) -> Self:
         """The same model in another chart. It leaves its data behind, and so has no error bars."""
         return Dynamics.in_chart(self.detached(), chart, old_coordinates)
-
-    def save(self, path: StrPath) -> None:
-        """Write the model and its declaration to one file, which `symham.load` opens."""
-        files.save(self, path)
 
     @cached_property
     def summary(self) -> Summary:

@@ -9,6 +9,7 @@ import sympy as sp
 
 from symham.algebra.expressions import require_instance
 from symham.declare.system import System
+from symham.dynamics.inputs import Inputs, known_to
 from symham.dynamics.states import as_states
 from symham.errors import InputError
 from symham.learning.frames import Frames
@@ -49,14 +50,14 @@ class Convergence:
         )
 
 
-def field_error(model: Dynamics, truth: Dynamics, z: Array) -> float:
+def field_error(model: Dynamics, truth: Dynamics, z: Array, inputs: Inputs = None) -> float:
     """The root-mean-square error of a field at some states, in the metric and relative to the true field."""
     for dynamics in (model, truth):
         require_instance(dynamics, Dynamics, "a model, or what `exact` returns")
     z = as_states(z, truth.system.chart, "z")[0]
-    true = truth.vector_field(z)[:, :, None]
-    whitening = Frames(truth, z).whitening(None)
-    error = model.vector_field(z)[:, :, None] - true
+    true = truth.vector_field(z, given := known_to(truth.inputs, inputs))[:, :, None]
+    whitening = Frames(truth, truth.points(z, given)).whitening(None)
+    error = model.vector_field(z, known_to(model.inputs, inputs))[:, :, None] - true
     return float(np.linalg.norm(whitening(error)) / np.linalg.norm(whitening(true)))
 
 

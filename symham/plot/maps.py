@@ -7,6 +7,7 @@ import sympy as sp
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 
+from symham.dynamics.inputs import Inputs, known_to
 from symham.errors import InputError
 from symham.learning.evidence import Samples
 from symham.model.dynamics import Dynamics, exact
@@ -22,6 +23,7 @@ def hamiltonian(
     over: Over = None,
     at: At = None,
     *,
+    inputs: Inputs = None,
     resolution: int = RESOLUTION,
     ax: Axes | None = None,
 ) -> Axes:
@@ -33,11 +35,12 @@ def hamiltonian(
             bounds or the span of the data.
         at: The other coordinates, as `{coordinate: value}` or as a whole state. By default each is in the
             middle of its range.
+        inputs: A number for each input that is needed.
         resolution: Points along each side.
         ax: The axes to draw on.
     """
     grid = Slice(dynamics, over, at, resolution)
-    axes = _draw(grid, values := grid.values(dynamics.hamiltonian), "Hamiltonian", ax)
+    axes = _draw(grid, values := grid.values(lambda z: dynamics.hamiltonian(z, inputs)), "Hamiltonian", ax)
     if axes.name != "3d" and np.nanmax(values) > np.nanmin(values):
         axes.contour(grid.x, grid.y, values, 10, colors="white", linewidths=0.5, linestyles="-", alpha=0.6)
     return axes
@@ -50,6 +53,7 @@ def hamiltonian_error(
     at: At = None,
     *,
     shift: bool = True,
+    inputs: Inputs = None,
     resolution: int = RESOLUTION,
     ax: Axes | None = None,
 ) -> Axes:
@@ -60,7 +64,8 @@ def hamiltonian_error(
     arguments are those of `hamiltonian`.
     """
     grid, true = Slice(model, over, at, resolution), _compiled(truth, model)
-    difference = grid.values(lambda z: model.hamiltonian(z) - true.hamiltonian(z))
+    own, given = known_to(model.inputs, inputs), known_to(true.inputs, inputs)
+    difference = grid.values(lambda z: model.hamiltonian(z, own) - true.hamiltonian(z, given))
     error = np.abs(difference - shift * np.nanmedian(difference))
     return _draw(grid, error, "absolute error of the Hamiltonian", ax, cmap="magma")
 
@@ -72,6 +77,7 @@ def field_error(
     at: At = None,
     *,
     log: bool = True,
+    inputs: Inputs = None,
     resolution: int = RESOLUTION,
     ax: Axes | None = None,
 ) -> Axes:
@@ -81,8 +87,14 @@ def field_error(
     The other arguments are those of `hamiltonian`.
     """
     grid, true = Slice(model, over, at, resolution), _compiled(truth, model)
-    misfit = grid.values(lambda z: Samples(z, true.vector_field(z)).misfit(true, model.vector_field(z)))
-    error = (misfit**2).sum(axis=-1)
+    own, given = known_to(model.inputs, inputs), known_to(true.inputs, inputs)
+
+    def misfit(z: np.ndarray) -> np.ndarray:
+        return Samples(true.points(z, given), true.vector_field(z, given)).misfit(
+            true, model.vector_field(z, own)
+        )
+
+    error = (grid.values(misfit) ** 2).sum(axis=-1)
     return _draw(grid, error, "squared error of the field", ax, log=log, cmap="magma")
 
 
@@ -121,7 +133,7 @@ def cross_validation(result: Any, *, ax: Axes | None = None) -> Axes:
 
 
 def _compiled(truth: Dynamics | sp.Expr, model: Dynamics) -> Dynamics:
-    return truth if isinstance(truth, Dynamics) else exact(model.system, truth)
+    return truth if isinstance(truth, Dynamics) else exact(model.system, truth, inputs=model.inputs)
 
 
 def _draw(

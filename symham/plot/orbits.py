@@ -9,9 +9,9 @@ from matplotlib.axes import Axes
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
-from symham.algebra.expressions import as_sequence
+from symham.algebra.expressions import as_sequence, time
 from symham.dynamics.equilibria import MAX_DIMENSION
-from symham.dynamics.inputs import Inputs
+from symham.dynamics.inputs import Inputs, known_to
 from symham.dynamics.states import as_states
 from symham.errors import InputError
 from symham.model.dynamics import Dynamics, exact
@@ -185,6 +185,7 @@ def drift(
     z: ArrayLike,
     invariants: Mapping[str, sp.Expr] | Sequence[sp.Expr] | None = None,
     *,
+    inputs: Inputs = None,
     ax: Axes | None = None,
 ) -> Axes:
     """How far the energy and other invariants have moved from their first values, relatively.
@@ -194,6 +195,7 @@ def drift(
         t: The (m,) times.
         z: The (m, d) states, from `simulate` or from anywhere else.
         invariants: Expressions, or `{label: expression}`. By default the system's Casimirs.
+        inputs: The values at those times of any inputs that the energy holds.
         ax: The axes to draw on.
     """
     times, states = _run(dynamics, t, z)
@@ -210,7 +212,7 @@ def drift(
         "energy": dynamics,
         **{n: exact(dynamics.system, e) for n, e in named.items()},
     }.items():
-        values = quantity.hamiltonian(states)
+        values = quantity.hamiltonian(states, known_to(quantity.inputs, {time: times, **(inputs or {})}))
         change = np.maximum.accumulate(np.abs(values - values[0])) / (np.abs(values).max() or 1)
         axes.semilogy(times, np.maximum(change, np.finfo(float).eps / 2), label=name)
     axes.set(xlabel="time", ylabel="largest relative drift so far")

@@ -19,6 +19,7 @@ def sphere(
     at: At = None,
     *,
     function: Function | None = None,
+    inputs: Any = None,
     label: str | None = None,
     radius: float = 1.0,
     log: bool = False,
@@ -33,6 +34,7 @@ def sphere(
             coordinates of a three-dimensional system, and otherwise the first two.
         at: The other coordinates, as `{coordinate: value}` or as a whole state.
         function: From (n, d) states to (n,) values, in place of the Hamiltonian.
+        inputs: A number for each input that the Hamiltonian holds.
         label: The colour bar's text.
         radius: The sphere's radius, for Cartesian coordinates.
         log: Whether the colours are logarithmic.
@@ -50,7 +52,8 @@ def sphere(
     states = np.tile(slices.base_state(dynamics, at), (theta.size, 1))
     columns = (theta, phi) if len(positions) == 2 else tuple(_cartesian(theta, phi, radius))
     states[:, positions] = np.stack(columns, axis=-1).reshape(theta.size, -1)
-    values = slices.where_defined(function or dynamics.hamiltonian, states).reshape(theta.shape)
+    shown = function or (lambda z: dynamics.hamiltonian(z, inputs))
+    values = slices.where_defined(shown, states).reshape(theta.shape)
 
     axes = style.axes_or_new(ax, "3d")
     colours = ScalarMappable(style.colour_scale(values, log), "viridis")
