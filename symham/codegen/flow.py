@@ -9,7 +9,7 @@ from symham.codegen.function import lowered
 from symham.codegen.render import render
 from symham.derivation import equation as derivation
 from symham.derivation.equation import Equation
-from symham.integrators import course
+from symham.integrators import trip
 from symham.integrators.terms import FUNCTIONS
 
 # Past these, Taylor steps would compile for too long. The field's own code is rolled into loops.
@@ -17,9 +17,9 @@ MOST_TAYLOR_COORDINATES, MOST_TAYLOR_OPERATIONS = 200, 2500
 
 
 def guard_table(equation: Equation) -> tuple[tuple[int, int, int], ...]:
-    """As `Trip.guards`."""
+    """As `Trip.kinds`."""
     return tuple(
-        (getattr(course, guard.kind), equation.position(guard.mode), equation.position(flag))
+        (getattr(trip, guard.kind), equation.position(guard.mode), equation.position(flag))
         for guard, flag in zip(equation.guards, equation.flags, strict=True)
     )
 
@@ -32,10 +32,8 @@ def flow_module(equation: Equation) -> ModuleType:
         base=dynamics_module(equation.form).__name__,
         tangent=equation.tangents and tangent_module(equation.form).__name__,
         integrals=derivation.integral_routine(equation),
-        guards=equation.guards and guard_module(equation).__name__,
         rates=any(equation.flags) and derivation.rate_routine(equation),
         equation=equation,
-        table=guard_table(equation),
         form=equation.form,
     )
     return load_module("flow", source)

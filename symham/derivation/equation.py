@@ -44,7 +44,7 @@ class Request:
 
 @dataclass(frozen=True)
 class Equation:
-    """z' = field(z), for points z as `integrators.course` describes them.
+    """z' = field(z), for points z as `integrators.trip` describes them.
 
     After any tangents and their logarithms, a point has the clock and the time of the start if they are
     needed, the drives that are numbers, a knot and a piece for each signal, the modes, and the sliding flags.
@@ -185,29 +185,41 @@ def guard_routine(equation: Equation) -> Routine:
 
 
 def rate_routine(equation: Equation) -> Routine:
-    """v holds a change of the coordinates and of the clock, and then two more of the coordinates alone."""
+    """v holds a change of the coordinates and of the clock, and then two more of the coordinates alone.
+
+    With tangents, each rate includes its second derivative along those two.
+    """
     form, d = equation.form, equation.form.chart.dimension
     v = tuple(itertools.islice(numbered_symbols("v", 1 << 30), 3 * d + 1))
     moving = (*form.chart.coordinates, *[equation.clock] * bool(equation.clock))
 
-    def rate(expr: sp.Expr, change: Sequence[sp.Expr]) -> sp.Expr:
-        return sp.Add(*(partial * change[i] for i, partial in gradient(expr, moving).items()))
+    def terms(expr: sp.Expr, change: Sequence[sp.Expr]) -> list[sp.Expr]:
+        return [partial * change[i] for i, partial in gradient(expr, moving).items()]
 
-    field = None if form.parts else (*velocity(form), sp.S.One)
-    rates, constraints = [], []
-    for guard, flag in zip(equation.guards, equation.flags, strict=True):
-        constraint = guard.value if flag else sp.S.Zero
-        if flag and field and not (speed := rate(constraint, field)).has(guard.mode):
-            constraint = speed  # The switch acts on the guard's acceleration, as a floor does on a ball.
-        rates.append(rate(guard.value, v) if flag else sp.S.Zero)
-        bend = (
-            rate(rate(constraint, (*v[2 * d + 1 :], 0)), (*v[d + 1 : 2 * d + 1], 1))
-            if equation.tangents
-            else 0
-        )
-        constraints.append(rate(constraint, v) + bend)
-    summary = "The rate of each guard along v, and then that of what sliding along it keeps constant."
-    return form.routine("rates", summary, [*rates, *constraints], v=v)
+    def rate(expr: sp.Expr, change: Sequence[sp.Expr]) -> sp.Expr:
+        return sp.Add(*terms(expr, change))
+
+    def bent_rate(expr: sp.Expr) -> sp.Expr:
+        across = rate(expr, (*v[2 * d + 1 :], 0)) if equation.tangents else sp.S.Zero
+        return rate(expr, v) + rate(across, (*v[d + 1 : 2 * d + 1], 1))
+
+    values = [
+        guard.value if flag else sp.S.Zero
+        for guard, flag in zip(equation.guards, equation.flags, strict=True)
+    ]
+    field = (0,) * (d + 1) if form.parts else (*velocity(form), 1)
+    speeds = [rate(value, field) for value in values]
+    for j, guard in enumerate(equation.guards):  # Only some switches act as a floor does on a ball.
+        if guard.mode and speeds[j].has(guard.mode) and not form.known.has(guard.mode):
+            speeds[j] = sp.S.Zero
+    sizes = [
+        sp.Add(*(sp.Abs(x, evaluate=False) for x in terms(value, (*v[:d], 0))), evaluate=False)
+        for value in values
+    ]
+    summary = (
+        "The rate of each guard along v, then that of its speed, and then the size of the first's terms."
+    )
+    return form.routine("rates", summary, [*map(bent_rate, [*values, *speeds]), *sizes], v=v)
 
 
 def impulse_routines(equation: Equation) -> tuple[Routine, Routine]:
@@ -230,7 +242,7 @@ def _with_gradients(exprs: Sequence[sp.Expr], form: Form, length: int) -> list[s
 
 
 def integral_routine(equation: Equation) -> Routine:
-    """As `Flow.invariants` wants them, with zeros in place of the energy and its gradient."""
+    """As `Trip.invariants` wants them, with zeros in place of the energy and its gradient."""
     form, width = equation.form, len(equation.form.variables)
     rows = _with_gradients([*equation.invariants, *[sp.S.Zero] * equation.conserves_energy], form, width)
     sizes = map(_size_of_terms, [*equation.invariants, *[form.known] * equation.conserves_energy])

@@ -11,7 +11,7 @@ from sympy.core.relational import Relational
 
 from symham.algebra.functions import DEFINITIONS
 
-# The kinds of guards, which `integrators.course` describes.
+# The kinds of guards, which `integrators.trip` describes.
 SWITCH, POINT, EVENT, DOWN, UP, EDGE, GATE = "SWITCH", "POINT", "EVENT", "DOWN", "UP", "EDGE", "GATE"
 
 _DEFINED = (sp.ceiling, sp.frac, sp.Mod, sp.Heaviside, sp.ITE, sp.sinc)

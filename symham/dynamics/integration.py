@@ -13,8 +13,6 @@ from symham.derivation.dynamics import feature_routine
 from symham.derivation.equation import Equation, Request, equation_of
 from symham.dynamics.field import Field
 from symham.integrators.batch import Integrator
-from symham.integrators.course import Course
-from symham.integrators.flow import Flow
 from symham.runtime.alignment import aligned
 from symham.runtime.support import support_table
 
@@ -22,31 +20,28 @@ MOST_SUPPORTING_FEATURES = 1 << 22  # More than these are thinned at random befo
 MOST_IMPLICIT_COORDINATES = 1000  # The implicit method keeps dense matrices.
 MOST_KICK_ENTRIES = 16_384  # They live on a thread's stack.
 COASTING_STEPS = 2000
+COSTLY = 40  # Nanoseconds for each coordinate. A field that takes longer is worth a multistep method.
 
 
 def integrator_for(dynamics: Field, request: Request) -> Integrator:
     equation, d = equation_of(dynamics.form, request), dynamics.system.dimension
-    size, moving = len(equation.form.variables), d * (1 + equation.tangents)
-    flow = Flow(
-        field=0,
-        dimension=size,
-        invariant_count=equation.invariant_count,
-        passengers=size - moving,
-        tolerance=float(dynamics.rounding_floor),
-        coasting_steps=COASTING_STEPS,
-    )
-    course = Course(
-        coordinates=d,
-        shown=moving + equation.tangents,
-        clock=equation.position(equation.clock),
-        scheduled=equation.position(next(iter(equation.scheduled), None)),
-        schedule_width=len(equation.scheduled),
-        guard_count=len(equation.guards),
-        stiffens=int(
-            d <= MOST_IMPLICIT_COORDINATES and (bool(dynamics.forces) or not dynamics.system.conservative)
-        ),
-    )
-    functions, data = _functions(equation), dynamics.data
+    moving = d * (1 + equation.tangents)
+    settings = {
+        "dimension": len(equation.form.variables),
+        "coordinates": d,
+        "moving": moving,
+        "shown": moving + equation.tangents,
+        "clock": equation.position(equation.clock),
+        "scheduled": equation.position(next(iter(equation.scheduled), None)),
+        "schedule_width": len(equation.scheduled),
+        "invariant_count": equation.invariant_count,
+        "noise": float(dynamics.rounding_floor),
+        "coasting_steps": COASTING_STEPS,
+        "is_costly": int(dynamics.cost > COSTLY * d and not equation.tangents),
+    }
+    functions, data, magnitudes = _functions(equation), dynamics.data, list[float]()
+    if d <= MOST_IMPLICIT_COORDINATES and (dynamics.forces or not dynamics.system.conservative):
+        functions["carried"] = lambda: tangent_module(equation.form).carried
     if module := request.guarded and taylor_module(equation):
         roles = ("layout", "lone", "abreast", *["settle"] * bool(equation.invariant_count))
         functions |= {role: partial(getattr, module, role) for role in roles}
@@ -55,10 +50,10 @@ def integrator_for(dynamics: Field, request: Request) -> Integrator:
         functions |= {"energy": lambda: impulses.sized_energy, "kick": lambda: impulses.kick}
     if dynamics.form.parts and (points := dynamics.sampled_states) is not None:
         functions["watch"] = lambda: flow_module(equation).supported
-        flow = flow._replace(magnitude=float(np.ptp(points[:, :d], axis=0).max()), watch_offset=len(data))
+        magnitudes, settings["watch_offset"] = np.ptp(points[:, :d], axis=0).tolist(), len(data)
         data = aligned(data, dynamics.theta, *_support_tables(dynamics, points))
     cost = dynamics.cost * (4 if module else 14 * (1 + equation.tangents))
-    return Integrator(flow, course, data[None], functions, guard_table(equation), cost)
+    return Integrator(settings, data, functions, guard_table(equation), magnitudes, cost)
 
 
 def _functions(equation: Equation) -> dict[str, Callable[[], Any]]:
@@ -68,14 +63,9 @@ def _functions(equation: Equation) -> dict[str, Callable[[], Any]]:
     def of_flow(name: str) -> Callable[[], Any]:
         return lambda: getattr(flow_module(equation), name)
 
-    functions = {
-        "field": lambda: dynamics_module(form).field,
-        "carried": lambda: tangent_module(form).carried,
-    }
+    functions = {"field": of_flow("velocity") if form.inputs else lambda: dynamics_module(form).field}
     if any(equation.flags):
-        functions |= {"field": of_flow("switched"), "shares": of_flow("shares"), "rates": of_flow("rates")}
-    elif form.inputs:
-        functions["field"] = of_flow("velocity")
+        functions["rates"] = of_flow("rates")
     if form.chart.conditions:
         functions["inside"] = lambda: dynamics_module(form).inside
     if equation.invariant_count:

@@ -94,7 +94,7 @@ def crossings(
 def flow_jacobian(dynamics: Field, z0: ArrayLike, t: ArrayLike, **options: Any) -> Array:
     """The derivative of `simulate` in `z0`, with its options: (m, d, d), or (n, m, d, d) for n starts."""
     d, until = dynamics.system.dimension, options.pop("until", None)
-    points = _run(dynamics, z0, t, until, {"renew": 0, "stops": 1}, **options)[0]
+    points = _run(dynamics, z0, t, until, {"stops": 1}, tangents=True, **options)[0]
     return points[..., d : d * (d + 1)].reshape(*points.shape[:-1], d, d).mT.copy()
 
 
@@ -103,9 +103,13 @@ def lyapunov(dynamics: Field, z0: ArrayLike, duration: float, **options: Any) ->
     if not (isinstance(duration, numbers.Real) and 0 < float(duration) < np.inf):
         raise InputError(f"`duration` must be a positive number, but got {duration!r}.")
     d = dynamics.system.dimension
-    points = _run(dynamics, z0, [0, duration], None, {"stiffens": 0}, **options)[0][..., -1, :]
-    triangles = np.linalg.qr(points[..., d:-d].reshape(*points.shape[:-1], d, d).mT, mode="r")
-    growths = points[..., -d:] + np.log(np.abs(np.diagonal(triangles, axis1=-2, axis2=-1)))
+    points = _run(dynamics, z0, [0, duration], None, {"renews": 1}, tangents=True, **options)[0][..., -1, :]
+    tangents = points[..., d:-d].reshape(*points.shape[:-1], d, d)
+    order = np.argsort(~tangents.any(axis=-1), kind="stable")  # Those that sticking has ended come last.
+    triangles = np.linalg.qr(np.take_along_axis(tangents, order[..., None], -2).mT, mode="r")
+    with np.errstate(divide="ignore"):
+        growths = np.log(np.abs(np.diagonal(triangles, axis1=-2, axis2=-1)))
+    growths += np.take_along_axis(points[..., -d:], order, -1)
     return -np.sort(-growths) / float(duration)
 
 
@@ -121,6 +125,7 @@ def _run(
     conserve: Any = None,
     inputs: Inputs = None,
     parameters: Inputs = None,
+    tangents: bool = False,
 ) -> tuple[Array, Outcome]:
     """The checked points and the whole outcome. `task` holds the caller's own choices for the integrator."""
     starts, single = as_states(z0, dynamics.system.chart, "z0")
@@ -128,7 +133,7 @@ def _run(
     choices = method_choices(method, step, tolerance, dynamics.rounding_floor) | task
     integrals = _integrals(dynamics, conserve) if isinstance(conserve, _LISTS) else None
     conserving, guarded = integrals is not None or conserves(conserve, method), "stages" not in choices
-    if not guarded and (event is not None or "stiffens" in task):
+    if not guarded and (event is not None or "renews" in task):
         raise InputError(f"Events and exponents need the adaptive method, and not {method!r}.")
     kinds, values, schedule = tuple[Any, ...](), [], NO_SCHEDULE
     if dynamics.inputs or event is not None or inputs is not None or parameters is not None:
@@ -136,7 +141,6 @@ def _run(
         kinds, values, event = tuple(drives.kinds.items()), drives.numbers, drives.event
         schedule = schedule_of(drives.signals, times[0], times[-1]) if drives.signals else schedule
         starts, single = _one_for_each_value(starts, single, values)
-    tangents = "renew" in task or "stiffens" in task
     if not memory.fits(size := starts.nbytes * (len(times) + 1) * (d + 2 if tangents else 1)):
         what = f"A result for {len(starts):,} starts at {len(times):,} times"
         memory.require(size, what, "Ask for fewer times, or simulate the starts in batches.")
@@ -145,7 +149,7 @@ def _run(
     if not conserving:
         choices["invariant_count"] = 0
     outcome = integrator.run(
-        points_from(integrator, starts, times[0], values), times[None], schedule, **choices
+        points_from(integrator, starts, times[0], values), times, schedule, tuple(choices.items())
     )
     try:
         return checked_outcome(outcome, starts, single, stacklevel=4), outcome

@@ -1,6 +1,7 @@
 """What only an exported model needs: twins of its functions for compiled callers, and Numba's own cache."""
 
 import hashlib
+import math
 import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
@@ -9,15 +10,30 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numba.extending import is_jitted, overload
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, is_jitted, overload
 
 from symham.errors import InputError
-from symham.integrators.batch import NO_SCHEDULE, Integrator
-from symham.integrators.forecast import as_times, checked_outcome, conserves, method_choices, points_from
+from symham.integrators.batch import NO_SCHEDULE, Callees, Integrator
+from symham.integrators.forecast import (
+    as_times,
+    checked_outcome,
+    conserves,
+    first_out_of_order,
+    method_choices,
+    points_from,
+)
+from symham.integrators.outcome import ELAPSED, REASONS, REPORTED, STATUS, IntegrationError
+from symham.integrators.queues import queue_size, run_queue
 from symham.integrators.signals import UNNEEDED, sampled, schedule_of
+from symham.integrators.trip import EXPLICIT, FINISHED, IMPLICIT, MULTISTEP, TAYLOR, TRIP, plan_of
+from symham.integrators.vectors import copy
 from symham.runtime.jit import compiled
-from symham.runtime.pointers import at
+from symham.runtime.pointers import POINTER, at
 from symham.runtime.states import SingularStateError
+
+_REASONS = tuple(f"A trajectory stopped: {REASONS.get(status)}." for status in range(max(REASONS) + 1))
 
 
 def twin_of(function: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
@@ -55,6 +71,72 @@ def require_sound(bad_row: int) -> None:
         )
 
 
+def serial_run(integrator: Integrator) -> Any:
+    """`run(starts, times)` for compiled callers, with the default settings and every method linked in."""
+    settings = integrator.chosen(False, method_choices("adaptive", None, None, integrator.settings["noise"]))
+    methods = [
+        EXPLICIT,
+        *[IMPLICIT] * ("carried" in integrator.functions),
+        *[MULTISTEP] * settings["is_costly"],
+    ]
+    callees = {
+        name: x for method in (TAYLOR, *methods) for name, x in integrator.callees(settings, method).items()
+    }
+    plan = plan_of(settings | {"methods": -1}, integrator.kinds, integrator.magnitudes)
+    size, n, d, clock = (
+        queue_size(plan) + 1,
+        settings["dimension"],
+        settings["coordinates"],
+        settings["clock"],
+    )
+    data, link = integrator.data, _linker(callees)
+
+    def run(starts: np.ndarray, times: np.ndarray) -> np.ndarray:
+        count, own, memory = len(starts), plan.copy(), np.zeros(size)
+        points, states = np.zeros((count, n)), np.empty((count, len(times), d))
+        reports = np.empty((count, REPORTED + d))
+        for row in range(count):
+            copy(at(points, row * n), at(starts, row * d), d)
+            if clock:
+                points[row, clock + 1] = times[0]
+        link(at(own, 0))
+        while run_queue(own, data, NO_SCHEDULE, times, points, states, reports, memory, memory, sys.maxsize):
+            pass
+        for row in range(count):
+            if reports[row, STATUS] != FINISHED:
+                when = times[0] + math.copysign(reports[row, ELAPSED], times[-1] - times[0])
+                raise IntegrationError(_REASONS[int(reports[row, STATUS])], when)
+        return states
+
+    return compiled(run)
+
+
+def _linker(callees: Callees) -> Any:
+    """Writes functions' addresses into a plan. It links them in, so that the caller can still be cached."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        for name, (function, kinds) in callees.items():
+            function.compile(kinds)
+            context.add_linking_libs([(result := function.overloads[kinds]).library])
+            target = builder.ptrtoint(context.declare_function(builder.module, result.fndesc), cgutils.intp_t)
+            word = builder.gep(arguments[0], [cgutils.intp_t(TRIP.places[name])])
+            builder.store(target, builder.bitcast(word, target.type.as_pointer()))
+
+    return intrinsic(lambda context, plan: (types.none(POINTER), emit))
+
+
+@compiled
+def as_vector(t: Any) -> np.ndarray:
+    """The times of a simulation."""
+    given = np.asarray(t)
+    times = np.empty(given.size)
+    for i, value in enumerate(given.flat):
+        times[i] = value
+    if given.ndim != 1 or not len(times) or first_out_of_order(times) >= 0:
+        raise InputError("`t` must be a sequence of finite times, which rise or fall throughout.")
+    return times
+
+
 def simulated(
     integrators: tuple[Integrator, Integrator],
     starts: np.ndarray,
@@ -68,14 +150,16 @@ def simulated(
     conserve: Any,
 ) -> np.ndarray:
     """`simulate`, given the integrators for adaptive and for fixed steps, and the hold of each input."""
-    times, choices = as_times(t), method_choices(method, step, tolerance, integrators[0].flow.tolerance)
+    times, choices = as_times(t), method_choices(method, step, tolerance, integrators[0].settings["noise"])
     integrator = integrators["stages" in choices]
     if not conserves(conserve, method):
         choices["invariant_count"] = 0
     given = named_inputs(inputs, list(holds))
     signals = [sampled(value, times, holds[name], name) for name, value in given.items()]
     schedule = schedule_of(signals, times[0], times[-1]) if signals else NO_SCHEDULE
-    outcome = integrator.run(points_from(integrator, starts, times[0], ()), times[None], schedule, **choices)
+    outcome = integrator.run(
+        points_from(integrator, starts, times[0], ()), times, schedule, tuple(choices.items())
+    )
     return checked_outcome(outcome, starts, single, stacklevel=3)
 
 

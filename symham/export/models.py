@@ -2,7 +2,6 @@
 
 import textwrap
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -60,7 +59,7 @@ def _numbers(dynamics: Field, integrators: Sequence[Integrator]) -> str:
         if form.inputs
         else [()] * 3
     )
-    numbers = list(map(repr, integrators[0].data[0].tolist()))
+    numbers = list(map(repr, integrators[0].data.tolist()))
     rows = (" ".join(numbers[i : i + NUMBERS_PER_LINE]) for i in range(0, len(numbers), NUMBERS_PER_LINE))
     return "\n".join(
         [
@@ -80,22 +79,9 @@ def _numbers(dynamics: Field, integrators: Sequence[Integrator]) -> str:
 
 
 def _integrator(integrator: Integrator, functions: str) -> str:
-    flow, course, guards = integrator.flow, integrator.course, integrator.guards
-    settings = [
-        _changed(flow),
-        _changed(course),
-        "DATA[None]",
-        functions,
-        repr(guards),
-        repr(float(integrator.cost)),
-    ]
-    return f"Integrator(\n{_listed(settings)}\n)"
-
-
-def _changed(settings: Any) -> str:
-    defaults = settings._field_defaults
-    changed = (f"{key}={x!r}" for key, x in settings._asdict().items() if x != defaults.get(key))
-    return f"{type(settings).__name__}({', '.join(changed)})"
+    settings = f"{{\n{_listed(f'{name!r}: {x!r}' for name, x in integrator.settings.items())}\n}}"
+    others = integrator.kinds, integrator.magnitudes, float(integrator.cost)
+    return f"Integrator(\n{_listed([settings, 'DATA', functions, *map(repr, others)])}\n)"
 
 
 def _listed(items: Iterable[str]) -> str:

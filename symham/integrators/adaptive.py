@@ -1,28 +1,13 @@
 """Dormand and Prince's explicit method of order 8, with error control and dense output of order 7."""
 
 import math
-from typing import Any
 
-from symham.integrators.flow import (
-    ATTEMPTS,
-    ELAPSED,
-    EPSILON,
-    NEXT_STEP,
-    OBSTRUCTED_UNTIL,
-    OBSTRUCTIONS,
-    REJECTED,
-    RUNNING,
-    STEP_VANISHED,
-    TINY,
-    Flow,
-    Track,
-    accept,
-    allow_errors,
-    evaluate,
-)
-from symham.integrators.projection import project
+from symham.integrators.flow import accept, allow_errors, end_of_step, evaluate
+from symham.integrators.projection import REACH
 from symham.integrators.tableaus import DENSE, ERRORS, SLOPES, STAGES
-from symham.integrators.vectors import combine
+from symham.integrators.trip import EPSILON, RUNNING, SINGULAR_START, STEP_VANISHED, TINY, Trip
+from symham.integrators.vectors import combine, copy, copy_spaced, fill
+from symham.runtime.addresses import call
 from symham.runtime.jit import compiled
 from symham.runtime.pointers import at, scratch
 
@@ -32,130 +17,133 @@ ROUGH = 0.02  # Where the field is smooth and resolved, the error of order 5 is 
 MOST_OBSTRUCTIONS = 200  # Bisection finds an edge to rounding in fewer.
 INVISIBLE = 1e-4  # Of the allowed error.
 STEPS_PER_PROJECTION = 4
-REACH = 1e3  # How many allowed errors a projection may move a state.
 
 
 @compiled
-def first_step(flow: Flow, track: Track, span: float) -> float:
-    """A tenth of the shortest time in which a component would change by its own size."""
-    shortest = math.inf
-    for i in range(flow.dimension - flow.passengers):
-        if track.state[i] != 0:
-            shortest = min(shortest, abs(track.state[i] / track.slopes[i]))
-    return max(0.1 * shortest, 1e-12 * span) if shortest < math.inf else 1e-4 * span
+def prepare(trip: Trip) -> bool:
+    """Find the slope from which a step starts, and at first the invariants. Returns whether there is one."""
+    fill(trip.slopes, 0.0, trip.stages * trip.width)
+    status = evaluate(trip, trip.state, trip.slopes)
+    if status != RUNNING:
+        trip.status = status if trip.elapsed else SINGULAR_START
+        return False
+    if trip.invariant_count and math.isnan(trip.targets[0]):
+        call(trip.invariants, (trip.state, trip.data, trip.gradients))
+        copy_spaced(trip.targets, 1, trip.gradients, trip.dimension + 1, trip.invariant_count)
+    if not trip.next_step:  # A tenth of the shortest time in which a component would change by its own size.
+        shortest = math.inf
+        for i in range(trip.moving):
+            if trip.state[i] != 0:
+                shortest = min(shortest, abs(trip.state[i] / trip.slopes[i]))
+        own = max(0.1 * shortest, 1e-12 * trip.span) if shortest < math.inf else 1e-4 * trip.span
+        trip.next_step = trip.step if trip.step else own
+    trip.has_slope = 1
+    return True
 
 
 @compiled
-def _error(flow: Flow, track: Track, h: float) -> float:
+def _error(trip: Trip, h: float) -> float:
     """The trial's error, in allowed errors.
 
     A component that is rough, because it is all rounding noise or has only begun to move, would not meet its
     own tolerance with any step. It may err by what counts as noise in the whole state.
     """
-    noise = allow_errors(flow, track)
-    fifth, third = track.table, at(track.table, track.width)
-    combine(fifth, track.zero, h, at(ERRORS, 0), END, track.slopes, track.width)
-    combine(third, track.zero, h, at(ERRORS, SLOPES), END, track.slopes, track.width)
+    noise = allow_errors(trip)
+    fifth, third = trip.table, at(trip.table, trip.width)
+    combine(fifth, trip.zero, h, at(ERRORS, 0), END, trip.slopes, trip.width)
+    combine(third, trip.zero, h, at(ERRORS, SLOPES), END, trip.slopes, trip.width)
     fifth_squared, third_squared = 0.0, 0.0
-    for i in range(flow.dimension - flow.passengers):
-        rough = abs(fifth[i]) > ROUGH * abs(third[i]) or track.state[i] == 0 == track.slopes[i]
-        track.allowed[i] = max(noise, track.allowed[i]) if rough else track.allowed[i]
-        weight = 1 / track.allowed[i]
+    for i in range(trip.moving):
+        rough = abs(fifth[i]) > ROUGH * abs(third[i]) or trip.state[i] == 0 == trip.slopes[i]
+        trip.allowed[i] = max(noise, trip.allowed[i]) if rough else trip.allowed[i]
+        weight = 1 / trip.allowed[i]
         fifth_squared += (weight * fifth[i]) ** 2
         third_squared += (weight * third[i]) ** 2
     return fifth_squared / math.sqrt(fifth_squared + 0.01 * third_squared + TINY)
 
 
 @compiled
-def _is_coasting(flow: Flow, track: Track, h: float) -> bool:
+def _is_coasting(trip: Trip, h: float) -> bool:
     """Whether the state moves with no error to see, as in free flight. `_error` must have run."""
-    third, moves = at(track.table, track.width), False
-    for i in range(flow.dimension - flow.passengers):
-        travel = abs(h) * (abs(track.slopes[i]) + abs(track.slopes[(END - 1) * track.width + i]))
-        if abs(third[i]) > max(INVISIBLE * track.allowed[i], 64 * EPSILON * travel):
+    third, moves = at(trip.table, trip.width), False
+    for i in range(trip.moving):
+        travel = abs(h) * (abs(trip.slopes[i]) + abs(trip.slopes[(END - 1) * trip.width + i]))
+        if abs(third[i]) > max(INVISIBLE * trip.allowed[i], 64 * EPSILON * travel):
             return False
-        moves |= travel > track.allowed[i]
+        moves |= travel > trip.allowed[i]
     return moves
 
 
 @compiled
-def _fit_interpolant(flow: Flow, track: Track, h: float) -> None:
-    width, table = track.width, track.table
-    for i in range(flow.dimension):
-        change = track.trial[i] - track.state[i]
+def _fit_interpolant(trip: Trip, h: float) -> None:
+    width, table = trip.width, trip.table
+    for i in range(trip.dimension):
+        change = trip.trial[i] - trip.state[i]
         table[i] = change
-        table[width + i] = h * track.slopes[i] - change
-        table[2 * width + i] = 2 * change - h * (track.slopes[i] + track.slopes[END * width + i])
+        table[width + i] = h * trip.slopes[i] - change
+        table[2 * width + i] = 2 * change - h * (trip.slopes[i] + trip.slopes[END * width + i])
     for k in range(4):
-        combine(at(table, (3 + k) * width), track.zero, h, at(DENSE, k * SLOPES), SLOPES, track.slopes, width)
+        combine(at(table, (3 + k) * width), trip.zero, h, at(DENSE, k * SLOPES), SLOPES, trip.slopes, width)
 
 
 @compiled
-def interpolate(track: Track, fraction: float) -> None:
-    """Write the state at this fraction of the last step to `track.point`."""
+def interpolate(trip: Trip, fraction: float) -> None:
+    """Write the state at this fraction of the last step to `trip.point`."""
     weights, weight = scratch(7), 1.0
     for k in range(7):
         weight *= 1 - fraction if k % 2 else fraction
         weights[k] = weight
-    combine(track.point, track.previous, 1.0, weights, 7, track.table, track.width)
+    combine(trip.point, trip.previous, 1.0, weights, 7, trip.table, trip.width)
 
 
 @compiled
-def adaptive_step(
-    flow: Flow, data: Any, track: Track, direction: float, wanted: float, limit: float, span: float
-) -> int:
-    """Try one step, up to the time `limit` at most, and choose the next.
-
-    One that passes the time `wanted` leaves its interpolant behind.
-
-    Returns:
-        RUNNING, whether or not the step was accepted, or the reason to stop.
-    """
-    scalars, width = track.scalars, track.width
-    start = scalars[ELAPSED]
-    end = limit if start + 1.01 * scalars[NEXT_STEP] >= limit else start + scalars[NEXT_STEP]
-    step = end - start
-    h = direction * step
+def explicit_step(trip: Trip) -> None:
+    """Try one step, and choose the next. It leaves its interpolant behind, if anything will read that."""
+    if not (trip.has_slope or prepare(trip)):
+        return
+    start, end, width = trip.elapsed, end_of_step(trip), trip.width
+    step, h = end - start, trip.direction * (end - start)
+    is_checked = trip.guard_count > 0 or trip.attempts + 1 >= trip.next_check > 0
+    is_dense = is_checked or abs(trip.times[trip.written] - trip.times[0]) < end
     status, error, longest = RUNNING, 0.0, math.inf
-    for stage in range(1, SLOPES if wanted < end else END + 1):
-        point = track.trial if stage == END else track.point
-        combine(point, track.state, h, at(STAGES, stage * SLOPES), stage, track.slopes, width)
+    for stage in range(1, SLOPES if is_dense else END + 1):
+        point = trip.trial if stage == END else trip.point
+        combine(point, trip.state, h, at(STAGES, stage * SLOPES), stage, trip.slopes, width)
         if stage == END:
-            error = _error(flow, track, h)
+            error = _error(trip, h)
             if not error <= 1:
                 break
             # Steps that see no error would grow until one leapt over whatever lies ahead.
-            if flow.coasting_steps and _is_coasting(flow, track, h):
-                longest = span / flow.coasting_steps
+            if trip.coasting_steps and _is_coasting(trip, h):
+                longest = trip.span / trip.coasting_steps
                 if step > 2 * longest:
-                    scalars[NEXT_STEP] = longest
-                    return RUNNING
-            if flow.invariant_count and scalars[ATTEMPTS] % STEPS_PER_PROJECTION == 0:
-                project(flow, data, track, point, REACH)
-        status = evaluate(flow, data, point, at(track.slopes, stage * width))
+                    trip.next_step = longest
+                    return
+            if trip.invariant_count and trip.attempts % STEPS_PER_PROJECTION == 0:
+                trip.project(point, REACH)
+        status = evaluate(trip, point, at(trip.slopes, stage * width))
         if status != RUNNING:
             break
 
     factor = SAFETY / math.sqrt(math.sqrt(math.sqrt(error)))
     if status == RUNNING and error <= 1:
-        if wanted < end:
-            _fit_interpolant(flow, track, h)
-        accept(flow, track, step, end)
-        for i in range(flow.dimension):
-            track.slopes[i] = track.slopes[END * width + i]
-        longer = step * min(factor, 1.0 if scalars[REJECTED] else MOST_GROWTH)
-        scalars[NEXT_STEP] = min(max(longer, scalars[NEXT_STEP]) if end == limit else longer, longest)
-        scalars[REJECTED] = 0
+        if is_dense:
+            _fit_interpolant(trip, h)
+        accept(trip, step, end)
+        copy(trip.slopes, at(trip.slopes, END * width), width)
+        longer = step * min(factor, 1.0 if trip.rejected else MOST_GROWTH)
+        trip.next_step = min(max(longer, trip.next_step) if end == trip.limit else longer, longest)
+        trip.rejected = 0
     else:
-        scalars[NEXT_STEP] = step * (
-            factor if status == RUNNING and factor > MOST_SHRINKING else MOST_SHRINKING
-        )
-        scalars[REJECTED] = 1
+        trip.next_step = step * (factor if status == RUNNING and factor > MOST_SHRINKING else MOST_SHRINKING)
+        trip.rejected = 1
 
-    vanished = scalars[ELAPSED] < span and scalars[NEXT_STEP] <= 2 * EPSILON * start + TINY
+    vanished = trip.elapsed < trip.span and trip.next_step <= 2 * EPSILON * start + TINY
     if status == RUNNING:
-        return STEP_VANISHED if vanished else RUNNING
-    if start >= scalars[OBSTRUCTED_UNTIL]:
-        scalars[OBSTRUCTIONS], scalars[OBSTRUCTED_UNTIL] = 0, end
-    scalars[OBSTRUCTIONS] += 1
-    return status if vanished or scalars[OBSTRUCTIONS] > MOST_OBSTRUCTIONS else RUNNING
+        trip.status = STEP_VANISHED if vanished else RUNNING
+        return
+    if start >= trip.obstructed_until:
+        trip.obstructions, trip.obstructed_until = 0, end
+    trip.obstructions += 1
+    if vanished or trip.obstructions > MOST_OBSTRUCTIONS:
+        trip.status = status

@@ -6,36 +6,72 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from numba import types
 
-from symham.integrators.course import EDGE, TRACK, TRIP, Course
-from symham.integrators.flow import Flow, workspace
-from symham.integrators.guards import align, cross, search
-from symham.integrators.impulses import bounces
+from symham.integrators.adams import adams_step, recall
+from symham.integrators.adaptive import explicit_step, interpolate
+from symham.integrators.contacts import align, resolve, switch
+from symham.integrators.flow import guard_values
+from symham.integrators.gauss import gauss_step
+from symham.integrators.guards import cross, find_exit, land, sample, search
+from symham.integrators.impulses import bounces, measure_gap, rebound
 from symham.integrators.outcome import REPORTED, Outcome
+from symham.integrators.pieces import project_rows, settle_lanes, state_at
 from symham.integrators.projection import project
 from symham.integrators.queues import (
+    CLAIMED,
     DONE,
+    EVENTFUL,
     MOST_CROSSINGS,
-    NEEDS_IMPLICIT,
-    PAUSED,
+    attend,
+    begin,
+    load,
     queue_size,
+    run_lanes,
     run_queue,
 )
 from symham.integrators.radau import implicit_step
-from symham.integrators.steps import check_progress, conclude, explicit_step, fixed_step, step_alone
-from symham.integrators.tangents import orthonormalise
+from symham.integrators.rows import POINT_ROWS
+from symham.integrators.sliding import add_jumps, confine, linearise, pivot, slide, take_rates
+from symham.integrators.steps import check_stiffness, conclude, step_alone
+from symham.integrators.tangents import carry_tangents, orthonormalise
+from symham.integrators.trip import (
+    EDGE,
+    EVENT,
+    EXPLICIT,
+    IMPLICIT,
+    MULTISTEP,
+    TAYLOR,
+    TRIP,
+    count_in,
+    plan_of,
+    set_fields,
+)
 from symham.runtime.addresses import address
 from symham.runtime.pointers import POINTER
 from symham.runtime.threads import free_threads, parallel_map
 
 SLICE_SECONDS = 0.05
 FIRST_SLICE = 2e5  # Nanoseconds. Less work does not pay for waking the threads.
+MOST_PLANS = 64
 NO_SCHEDULE = np.array([0.0, np.inf])
 
-_PLACES = {name: k for k, name in enumerate((*Flow._fields, *Course._fields))}
+# The driver's functions, by their fields in a trip. An exported module may have put a number after a name.
+_DRIVER = {
+    function.py_func.__name__.rstrip("_0123456789"): function
+    for function in (
+        *(run_lanes, begin, load, attend, settle_lanes, project_rows),
+        *(conclude, check_stiffness, step_alone, explicit_step, gauss_step, implicit_step),
+        *(adams_step, interpolate, recall, state_at, project, search),
+        *(sample, find_exit, land, guard_values, cross, align),
+        *(switch, resolve, slide, take_rates, linearise, pivot),
+        *(add_jumps, confine, measure_gap, bounces, carry_tangents, rebound),
+        *(orthonormalise,),
+    )
+}
+# How many pointers the equation's functions take, if not 3.
 _POINTERS = {"inside": 2, "watch": 2, "lone": 2, "abreast": 2, "settle": 2, "rates": 4, "carried": 4}
-_NO_CROSSINGS = np.zeros(1)
+
+Callees = dict[str, tuple[Any, tuple[Any, ...]]]  # For fields of a trip: a function and its arguments' types.
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,103 +79,139 @@ class Integrator:
     """An equation, ready to run. Each of its functions is compiled when a trajectory first needs it.
 
     Attributes:
-        flow: Its tolerance is the least that the field's rounding allows.
-        course: Without the layout of Taylor steps, which depends on the processor.
-        data: (1 or n, k): the numbers that the functions read.
-        functions: What gives each function of the flow or the course that has no address there. Taylor
-            steps are ``"lone"`` for one lane and ``"abreast"`` for several, and ``"layout"`` gives theirs.
-        guards: As `Trip.guards`.
+        settings: Numbers for the fields of a `Trip`.
+        data: The numbers that the functions read.
+        functions: What gives each of the equation's functions. Taylor steps are ``"lone"`` for one lane and
+            ``"abreast"`` for several, and ``"layout"`` gives their settings. With ``"carried"``, the
+            equation may be stiff.
+        kinds: As `Trip.kinds`.
+        magnitudes: As `Trip.magnitudes`.
         cost: About how many nanoseconds a step takes.
     """
 
-    flow: Flow
-    course: Course
+    settings: Mapping[str, Any]
     data: np.ndarray
-    functions: Mapping[str, Callable[[], Any]] = field(default_factory=dict)
-    guards: Sequence[tuple[int, int, int]] = ()
+    functions: Mapping[str, Callable[[], Any]]
+    kinds: Sequence[tuple[int, int, int]] = ()
+    magnitudes: Sequence[float] = ()
     cost: float = 1e4
-    _variants: dict[Any, tuple[Course, np.ndarray, int]] = field(default_factory=dict)
+    _plans: dict[Any, tuple[np.ndarray, int, dict[str, Any]]] = field(default_factory=dict)
 
     def run(
-        self, starts: np.ndarray, times: np.ndarray, schedule: np.ndarray = NO_SCHEDULE, **choices: float
+        self,
+        starts: np.ndarray,
+        times: np.ndarray,
+        schedule: np.ndarray,
+        choices: tuple[tuple[str, Any], ...],
     ) -> Outcome:
         """Integrate from each start. The result depends on neither the other starts nor the threads.
 
         Args:
             starts: (n, dimension) points at the first time.
-            times: (1 or n, m) finite times, each row rising or falling. Repeat the last to pad a short row.
+            times: (m,) finite times, rising or falling.
             schedule: The rows of `Trip.schedule`.
-            **choices: Other values for numbers of the flow or the course.
+            choices: More settings, by name. With ``"renews"``, tangents are kept orthonormal.
         """
-        count, is_fixed = len(starts), "stages" in choices or self.flow.stages > 0
-        course, known, size = self._variants.get((count == 1, is_fixed)) or self._variant(
-            count == 1, is_fixed
-        )
-        settings = known.copy()
-        for name, value in choices.items():
-            settings[_PLACES[name]] = value
-        states, counters = np.empty((count, times.shape[1], course.shown)), np.zeros(2, np.intp)
-        reports, found = np.empty((count, REPORTED + course.coordinates)), []
-        shared = settings, self.data, schedule, times, starts, states, reports, counters
-        room = MOST_CROSSINGS * (2 + course.coordinates) if "event_sense" in choices else 0
-        queues = [(np.zeros(size), np.zeros(1 + room) if room else _NO_CROSSINGS)]
-        budget, began = int(FIRST_SLICE / self.cost) + 8, time.perf_counter()
-        reasons = [run_queue(*shared, *queues[0], budget)]
+        count = len(starts)
+        plan, size, settings = self._plans.get((count == 1, choices)) or self._plan(count == 1, choices)
+        d, found = settings["coordinates"], list[np.ndarray]()
+        room = 1 + MOST_CROSSINGS * (2 + d) if "event_sense" in settings else 1
+        states, reports = np.empty((count, len(times), settings["shown"])), np.empty((count, REPORTED + d))
+        first, budget = np.zeros(size + room), int(FIRST_SLICE / self.cost) + 8
+        shared = plan, self.data, schedule, times, starts, states, reports, first
+        queues, began = [first], time.perf_counter()
+        reasons = [run_queue(*shared, first, budget)]
         while True:
-            if room:
-                found += [_drained(crossings, 2 + course.coordinates) for _, crossings in queues]
+            if room > 1:
+                found += [_drained(queue[size:], 2 + d) for queue in queues]
             if not any(reasons):
-                return Outcome(states, reports, times, bool(counters[1]), found)
+                return Outcome(states, reports, times, first[EVENTFUL] > 0, found)
             budget = max(int(budget * min(SLICE_SECONDS / (time.perf_counter() - began + 1e-9), 64)), 1)
             # A slice that ends with its crossings' room says nothing of the budget.
             budget = min(budget, int(4e9 * SLICE_SECONDS / self.cost) + 8)
-            if needs := set(reasons) - {DONE, PAUSED}:
+            for method in (reason for reason in reasons if reason > 0):
                 budget = 8
-                for name, value in self._methods(is_fixed, NEEDS_IMPLICIT in needs).items():
-                    known[_PLACES[name]] = settings[_PLACES[name]] = value
+                addresses = _addresses(self.callees(settings, method))
+                set_fields(plan, addresses | {"methods": count_in(plan, "methods") | 1 << method})
             queues = [queue for queue, reason in zip(queues, reasons, strict=True) if reason != DONE]
-            idle = min(free_threads() - len(queues), count - counters[0])
-            queues += [(np.zeros(size), np.zeros(1 + room)) for _ in range(idle)]
+            idle = min(free_threads() - len(queues), count - first.view(np.intp)[CLAIMED])
+            queues += [np.zeros(size + room) for _ in range(idle)]
             began = time.perf_counter()
-            reasons = parallel_map(_advance, [(*shared, *queue, budget) for queue in queues])
+            reasons = parallel_map(_advance, [(*shared, queue, budget) for queue in queues])
 
-    def _addresses(self, *roles: str) -> dict[str, int]:
-        return {r: address(self.functions[r](), _POINTERS.get(r, 3)) for r in roles if r in self.functions}
+    def chosen(self, is_lone: bool, choices: Mapping[str, Any]) -> dict[str, Any]:
+        """All settings of a run."""
+        settings = {
+            "lanes": 1,
+            "wide": 1,
+            "series": POINT_ROWS,
+            "lane_rows": POINT_ROWS,
+            **self.settings,
+            **choices,
+        }
+        if "stages" in settings:
+            return settings | {"is_costly": 0}
+        layout = (
+            self.functions["layout"]()(is_lone, settings["tolerance"]) if "layout" in self.functions else {}
+        )
+        return settings | layout
 
-    def _methods(self, is_fixed: bool, implicit: bool) -> dict[str, int]:
-        """What the Runge-Kutta methods need."""
-        found = self._addresses("field", "invariants", "guards", "shares", "rates", *["carried"] * implicit)
-        found["explicit"] = address(fixed_step if is_fixed else explicit_step, (TRIP,))
-        found["alone"] = address(step_alone, (TRIP, types.intp))
-        if self.flow.invariant_count:
-            found["project"] = address(project, (TRIP[0], POINTER, TRACK, POINTER, types.float64))
-        return found | {"implicit": address(implicit_step, (TRIP,))} if implicit else found
+    def callees(self, settings: Mapping[str, Any], method: int) -> Callees:
+        """What a method needs. Under `TAYLOR` comes all that any run needs from its start."""
+        found: Callees = {}
+        for names, is_needed in self._needs(settings, method).items():
+            for name in names.split() if is_needed else ():
+                if name in _DRIVER:
+                    found[name] = _DRIVER[name], TRIP.method(name).args
+                elif name in self.functions:
+                    field = "stride" if name in ("lone", "abreast") else name
+                    found[field] = self.functions[name](), (POINTER,) * _POINTERS.get(name, 3)
+        return found
 
-    def _variant(self, is_lone: bool, is_fixed: bool) -> tuple[Course, np.ndarray, int]:
-        course, found = self.course, self._addresses("inside", "watch")
-        found["conclude"] = address(conclude, (TRIP, types.boolean))
-        found["check"] = address(check_progress, (TRIP,))
-        if is_fixed:
-            course = course._replace(guard_count=0, stiffens=0)
-        elif "layout" in self.functions:
-            course = course._replace(**self.functions["layout"]()(is_lone))
-            (found["stride"],) = self._addresses("lone" if is_lone else "abreast").values()
-            found |= self._addresses("settle")
-        if course.guard_count:
-            found |= {"search": address(search, (TRIP,)), "cross": address(cross, (TRIP,))}
-        if course.guard_count and any(kind < EDGE for kind, _, _ in self.guards):
-            found |= self._addresses("guards") | {"align": address(align, (TRIP,))}
-        if course.guard_count and "kick" in self.functions:
-            found |= self._addresses("energy", "kick") | {
-                "bounces": address(bounces, (TRIP, types.intp, types.float64))
+    def _needs(self, settings: Mapping[str, Any], method: int) -> dict[str, Any]:
+        is_fixed, switches = "stages" in settings, any(flag for _, _, flag in self.kinds)
+        if method != TAYLOR:
+            return {
+                "step_alone state_at field": True,
+                "project invariants": settings.get("invariant_count"),
+                "sample guards guard_values": self.kinds,
+                "gauss_step": is_fixed,
+                "explicit_step interpolate": method == EXPLICIT and not is_fixed,
+                "implicit_step interpolate carried": method == IMPLICIT,
+                "confine": method == IMPLICIT and switches,
+                "adams_step recall": method == MULTISTEP,
             }
-        if course.shown > course.coordinates:
-            found["renew"] = address(orthonormalise, (TRIP,))
-        course = course._replace(slot=len(workspace(self.flow)) + course.guard_count)
-        settings = np.array([*self.flow, *course, *np.ravel(self.guards)], np.float64)
-        settings[[_PLACES[name] for name in found]] = list(found.values())
-        self._variants[is_lone, is_fixed] = course, settings, queue_size(course)
-        return self._variants[is_lone, is_fixed]
+        has_tangents, has_jumps = settings["moving"] > settings["coordinates"], "kick" in self.functions
+        return {
+            "run_lanes begin conclude inside watch": True,
+            "load attend": "order" in settings,
+            "settle settle_lanes project_rows": "order" in settings and settings.get("invariant_count"),
+            "lone" if settings["lanes"] == 1 else "abreast": "order" in settings,
+            "check_stiffness": "carried" in self.functions and not is_fixed and "renews" not in settings,
+            "search find_exit land cross state_at": self.kinds,
+            "guards guard_values": any(kind < EDGE for kind, _, _ in self.kinds),
+            "align": any(kind < EDGE and kind != EVENT for kind, _, _ in self.kinds),
+            "switch resolve slide take_rates linearise pivot add_jumps field rates": switches,
+            "measure_gap bounces energy kick": has_jumps,
+            "carry_tangents confine": has_tangents and switches,
+            "rebound": has_tangents and has_jumps,
+            "orthonormalise": "renews" in settings,
+        }
+
+    def _plan(
+        self, is_lone: bool, choices: tuple[tuple[str, Any], ...]
+    ) -> tuple[np.ndarray, int, dict[str, Any]]:
+        if len(self._plans) >= MOST_PLANS:
+            self._plans.clear()
+        settings = self.chosen(is_lone, dict(choices))
+        numbers = {name: x for name, x in settings.items() if name != "renews"}
+        plan = plan_of(numbers | _addresses(self.callees(settings, TAYLOR)), self.kinds, self.magnitudes)
+        found = self._plans[is_lone, choices] = plan, queue_size(plan), settings
+        return found
+
+
+def _addresses(callees: Callees) -> dict[str, int]:
+    return {name: address(function, arguments) for name, (function, arguments) in callees.items()}
 
 
 def _advance(arguments: tuple[Any, ...]) -> int:
@@ -149,11 +221,3 @@ def _advance(arguments: tuple[Any, ...]) -> int:
 def _drained(crossings: np.ndarray, width: int) -> np.ndarray:
     count, crossings[0] = int(crossings[0]), 0
     return crossings[1 : 1 + count * width].reshape(count, width).copy()
-
-
-def integrate(flow: Flow, data: np.ndarray, starts: np.ndarray, times: np.ndarray) -> Outcome:
-    """`Integrator.run` for a flow that has all its addresses. Each start may have its data and times."""
-    data, starts, times = (
-        np.require(np.atleast_2d(x), np.float64, ["C", "W"]) for x in (data, starts, times)
-    )
-    return Integrator(flow, Course(flow.dimension, flow.dimension), data).run(starts, times)

@@ -1,17 +1,16 @@
 """The inner sums of each order, side by side in vectors.
 
-A sum is taken in two halves, from its ends to its middle, and those of a square are the same. Halves are
-packed so as to fill the vectors of a lone trajectory, which still gets the very bits that it would in a lane.
+A sum is taken in two halves, from its middle to its ends, so that the newest coefficients come last. Those of
+a square are the same. Halves are packed so as to fill the vectors of a lone trajectory, which still gets the
+very bits that it would in a lane.
 """
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from numba.core import cgutils
-
-from symham.integrators.lanes import Lanes
+from symham.integrators.lanes import Cell, Lanes
 from symham.integrators.recurrences import Inner, Program, Values
-from symham.runtime.tracing import DOUBLE, Real
+from symham.runtime.tracing import Real
 
 PACKS_PER_LOOP = 12  # Their totals stay in registers.
 
@@ -27,100 +26,132 @@ class Half(NamedTuple):
     is_second: bool = False
 
 
+Pack = Sequence[Half]
+
+
 def _halves(inner: Inner) -> tuple[Half, Half]:
     return Half(*inner), Half(inner.right, inner.left, inner.exponent, inner.left != inner.right)
 
 
-class Convolutions:
-    """The packs of a program's halves.
-
-    Attributes:
-        rows: Where a loop over the orders keeps the series of each pack's operands.
-        end: The row after the last of those.
-    """
-
-    def __init__(self, program: Program, size: int, order: int, first_row: int) -> None:
-        self.sums, self.size, self.packs = program.sums, size, list[Sequence[Half]]()
-        loose = [Half(*inner) for inner in self.sums if inner.left == inner.right]
-        for weighted in (False, True):
-            own = [x for x in self.sums if x.left != x.right and (x.exponent is not None) == weighted]
-            whole = len(own) - len(own) % size
-            for first in range(0, whole, size):  # Both packs of these read the same two series.
-                self.packs += zip(*map(_halves, own[first : first + size]), strict=True)
-            loose += [half for inner in own[whole:] for half in _halves(inner)]
-        loose += loose[-1:] * (-len(loose) % size)
-        self.packs += [loose[first : first + size] for first in range(0, len(loose), size)]
-        self.loops = _in_loops(self.packs)
-        self.packs = [pack for loop in self.loops for pack in loop]
-        operands = dict.fromkeys(members for pack in self.packs for members in _operands(pack))
-        self.rows = {members: first_row + k * size * (order + 1) for k, members in enumerate(operands)}
-        self.end = first_row + len(operands) * size * (order + 1)
-
-    def packed(self, lanes: Lanes, found: Mapping[int, Any]) -> dict[Members, Any]:
-        """One order of each pack's operands. None stands for zero."""
-        columns = {members: [found[index] for index in members] for members in self.rows}
-        return {key: lanes.joined([x or 0.0 for x in xs]) if any(xs) else None for key, xs in columns.items()}
-
-    def unrolled(self, values: Values, k: int, known: Sequence[Mapping[Members, Any]]) -> dict[Inner, Any]:
-        """The sums of order k, from the orders so far. The terms that are known longest come first."""
-        totals = []
-        for pack in self.packs:
-            (low, high), total = _operands(pack), None
-            for i in range(k // 2, 0, -1):
-                if known[i][low] and known[k - i][high]:
-                    factor: Any = _weighted(values, pack, known[i][low], i / k)
-                    if factor := _in_middle(values.lanes, pack, factor) if 2 * i == k else factor:
-                        total = _fused(factor * known[k - i][high], total)
-            totals.append(total)
-        return self._joined(values.lanes, totals)
-
-    def keep(self, lanes: Lanes, k: Any, found: Mapping[int, Any]) -> None:
-        for members, pack in self.packed(lanes, found).items():
-            lanes.after(k, self.size).store(self.rows[members], pack or lanes.joined([0.0] * self.size))
-
-    def rolled(self, values: Values, k: Any) -> dict[Inner, Any]:
-        """The sums of an order that is known only when the code runs, from those that were kept."""
-        lanes, builder, one = values.lanes, values.lanes.builder, k.type(1)
-        reciprocal, totals = 1 / lanes.broadcast(builder.sitofp(k, DOUBLE)), []
-
-        def factors(pack: Sequence[Half], places: Sequence[Lanes], share: Any) -> tuple[Real, Real]:
-            low, high = (
-                at.load(self.rows[x], self.size) for at, x in zip(places, _operands(pack), strict=True)
-            )
-            return _weighted(values, pack, low, share), high
-
-        middle, zero = lanes.after(builder.lshr(k, one), self.size), lanes.joined([0.0] * self.size).value
-        for packs in self.loops:
-            slots = [cgutils.alloca_once_value(builder, zero) for _ in packs]
-            with builder.if_then(builder.not_(builder.trunc(k, cgutils.bool_t))):
-                for slot, pack in zip(slots, packs, strict=True):
-                    low, high = factors(pack, [middle] * 2, 0.5)
-                    if own := _in_middle(lanes, pack, low):
-                        builder.store((own * high).value, slot)
-            with lanes.loop(one, builder.lshr(builder.add(k, one), one)) as i:
-                places = lanes.after(i, self.size), lanes.after(builder.sub(k, i), self.size)
-                share = lanes.broadcast(builder.sitofp(i, DOUBLE)) * reciprocal
-                for slot, pack in zip(slots, packs, strict=True):
-                    low, high = factors(pack, places, share)
-                    builder.store((low * high + Real(builder, builder.load(slot))).value, slot)
-            totals += [Real(builder, builder.load(slot)) for slot in slots]
-        return self._joined(lanes, totals)
-
-    def _joined(self, lanes: Lanes, totals: Sequence[Any]) -> dict[Inner, Any]:
-        found: dict[Half, Any] = {}
-        for pack, total in zip(self.packs, totals, strict=True):
-            found.update(zip(pack, lanes.members(total) if total else [None] * self.size, strict=True))
-        pairs = {inner: [found[half] for half in _halves(inner)] for inner in self.sums}
-        return {inner: a + b if a and b else a or b for inner, (a, b) in pairs.items()}
-
-
-def _operands(pack: Sequence[Half]) -> tuple[Members, Members]:
+def _operands(pack: Pack) -> tuple[Members, Members]:
     return tuple(half.low for half in pack), tuple(half.high for half in pack)
 
 
-def _in_loops(packs: Sequence[Sequence[Half]]) -> list[list[Sequence[Half]]]:
+class Convolutions:
+    """The packs of a program's halves, in loops.
+
+    Args:
+        program: That whose sums they are.
+        size: Of a pack.
+        given: The terms whose coefficients lie in the first rows of each order anyway, or None for a row.
+
+    Attributes:
+        rows: Where each order keeps the operands of a pack.
+        end: The rows of an order.
+    """
+
+    def __init__(self, program: Program, size: int, given: Sequence[int | None]) -> None:
+        sums, packs = program.sums, list[Pack]()
+        loose = [Half(*inner) for inner in sums if inner.left == inner.right]
+        for weighted in (False, True):
+            own = [x for x in sums if x.left != x.right and (x.exponent is not None) == weighted]
+            whole = len(own) - len(own) % size
+            for first in range(0, whole, size):  # Both packs of these read the same two series.
+                packs += zip(*map(_halves, own[first : first + size]), strict=True)
+            loose += [half for inner in own[whole:] for half in _halves(inner)]
+        loose += loose[-1:] * (-len(loose) % size)
+        self.size, self.loops = size, _in_loops([*packs, *zip(*[iter(loose)] * size, strict=True)])
+        self.loop_of = {half: k for k, loop in enumerate(self.loops) for pack in loop for half in pack}
+        self.rows: dict[Any, int] = {(index,): row for row, index in enumerate(given) if size == 1}
+        operands = dict.fromkeys(x for loop in self.loops for pack in loop for x in _operands(pack))
+        self.stored = [members for members in operands if members not in self.rows]
+        first = len(given) + -len(given) % size
+        self.rows |= {members: first + k * size for k, members in enumerate(self.stored)}
+        self.end = first + len(self.stored) * size
+
+    def row_of(self, index: int) -> int:
+        return next(row + members.index(index) for members, row in self.rows.items() if index in members)
+
+
+class Sums:
+    """Those of order k. A loop is written when it is first needed, and an operand as soon as it is known.
+
+    So few values wait in registers, which a large system would have to spill.
+    """
+
+    def __init__(self, plan: Convolutions, values: Values, series: Lanes, stride: int, k: Any) -> None:
+        self.plan, self.values, self.series, self.stride, self.k = plan, values, series, stride, k
+        self.order, self.totals = series.number(k), dict[Half, Real]()
+        self.unstored: dict[int, list[Members]] = {}
+        for members in plan.stored:
+            for index in set(members):
+                self.unstored.setdefault(index, []).append(members)
+
+    def __getitem__(self, inner: Inner) -> Real:
+        for half in _halves(inner):
+            if half not in self.totals:
+                self._write(self.plan.loops[self.plan.loop_of[half]])
+        first, second = (self.totals[half] for half in _halves(inner))
+        return first + second
+
+    def are_known(self, sums: Sequence[Inner]) -> bool:
+        return all(half in self.totals for inner in sums for half in _halves(inner))
+
+    def keep(self, index: int, found: Mapping[int, Any]) -> None:
+        """Store the packs that a term's coefficient completes."""
+        for members in self.unstored.pop(index, ()):
+            if all(member in found for member in members):
+                pack = self.series.joined([found[member] or 0.0 for member in members])
+                self.series.after(self.k, self.stride).store(self.plan.rows[members], pack)
+
+    def _write(self, packs: Sequence[Pack]) -> None:
+        lanes, k = self.series, self.k
+        totals = [Cell(lanes.joined([0.0] * len(pack))) for pack in packs]
+        weights = {key: self._weights(key) for pack in packs if (key := _weighting(pack))}
+
+        def add_terms(i: Any, is_middle: bool) -> None:
+            places = lanes.after(i, self.stride), lanes.after(k - i, self.stride)
+            for pack, total in zip(packs, totals, strict=True):
+                low, high = (
+                    at.load(self.plan.rows[x], len(pack))
+                    for at, x in zip(places, _operands(pack), strict=True)
+                )
+                low = low * weights[key][0].value if (key := _weighting(pack)) else low
+                # The middle term goes to the first half, unless the two halves are one.
+                shares = [0.5 if half.low == half.high else float(not half.is_second) for half in pack]
+                if not is_middle:
+                    total.value = low * high + total.value
+                elif any(shares):
+                    total.value = low * lanes.joined(shares) * high
+            for weight, fall in weights.values():
+                weight.value = weight.value - fall
+
+        for _ in lanes.if_even(k):
+            add_terms(k >> 1, True)
+        for i in lanes.down_to_one((k - 1) >> 1):
+            add_terms(i, False)
+        for pack, total in zip(packs, totals, strict=True):
+            self.totals.update(zip(pack, lanes.members(total.value), strict=True))
+
+    def _weights(self, key: tuple[Any, ...]) -> tuple[Cell, Real]:
+        """Coefficient i of a power's base counts (exponent + 1) i - k times. Returns that, and its slope."""
+        lanes, slopes, firsts = self.series, list[Any](), list[Any]()
+        for exponent, is_second in key:
+            own = self.values.of_index[exponent[0]] if isinstance(exponent, tuple) else exponent
+            slope = 0.0 if own is None else own + 1
+            i = lanes.number(self.k - (self.k >> 1) if is_second else self.k >> 1)
+            slopes.append(-slope if is_second else slope)
+            firsts.append(1.0 if own is None else i * slope - self.order)
+        return Cell(lanes.joined(firsts)), lanes.joined(slopes)
+
+
+def _weighting(pack: Pack) -> tuple[Any, ...]:
+    return tuple(half[2:] for half in pack) if any(half.exponent is not None for half in pack) else ()
+
+
+def _in_loops(packs: Sequence[Pack]) -> list[list[Pack]]:
     """Packs that read the same series share a loop, and so their loads."""
-    loops, waiting = list[list[Sequence[Half]]]([[]]), list(packs)
+    loops, waiting = list[list[Pack]]([[]]), list(packs)
     while waiting:
         group = [waiting.pop(0)]
         for pack in group:
@@ -132,29 +163,3 @@ def _in_loops(packs: Sequence[Sequence[Half]]) -> list[list[Sequence[Half]]]:
                 loops.append([])
             loops[-1] += some
     return loops
-
-
-def _weighted(values: Values, pack: Sequence[Half], low: Real, share: Any) -> Real:
-    """Coefficient i of a power's base counts (exponent + 1) i/k - 1 times. The `share` is i/k."""
-
-    def weight(half: Half) -> Any:
-        if half.exponent is None:
-            return 1.0
-        exponent = values.of_index[half.exponent[0]] if isinstance(half.exponent, tuple) else half.exponent
-        return (1 - share if half.is_second else share) * (exponent + 1) - 1
-
-    if all(half.exponent is None for half in pack):
-        return low
-    weights = {half[2:]: weight(half) for half in pack}
-    return low * values.lanes.joined([weights[half[2:]] for half in pack])
-
-
-def _in_middle(lanes: Lanes, pack: Sequence[Half], low: Real) -> Real | None:
-    """The middle term goes to the first half, unless the two halves are one."""
-    shares = [0.5 if half.low == half.high else float(not half.is_second) for half in pack]
-    return low * lanes.joined(shares) if any(shares) else None
-
-
-def _fused(product: Real, total: Real | None) -> Real:
-    """A lone product is rounded, as it would be on its way out of a pack."""
-    return product.instruction("arithmetic.fence") if total is None else product + total

@@ -9,9 +9,9 @@ import numpy as np
 
 from symham.errors import InputError
 from symham.integrators.batch import Integrator
-from symham.integrators.flow import SINGULAR_START
 from symham.integrators.outcome import Outcome
 from symham.integrators.tableaus import MOST_GAUSS_STAGES
+from symham.integrators.trip import SINGULAR_START
 from symham.runtime.jit import entry
 from symham.runtime.states import as_numbers, singular_state
 
@@ -41,7 +41,7 @@ def as_times(t: Any) -> np.ndarray:
             f"`t` must be a sequence of times that begins with the time of the start, such as [0, 10], "
             f"but has shape {times.shape}."
         )
-    if (i := _first_out_of_order(times)) < 0:
+    if (i := first_out_of_order(times)) < 0:
         return times
     if len(bad := np.flatnonzero(~np.isfinite(times))):
         raise InputError(f"`t` must be finite, but t[{bad[0]}] is {times[bad[0]]}.")
@@ -51,7 +51,7 @@ def as_times(t: Any) -> np.ndarray:
 
 
 @entry
-def _first_out_of_order(times: np.ndarray) -> int:
+def first_out_of_order(times: np.ndarray) -> int:
     """Or -1. NumPy would take longer over this than a short simulation does."""
     direction = -1.0 if times[-1] < times[0] else 1.0
     for i in range(len(times)):
@@ -93,15 +93,15 @@ def points_from(
     integrator: Integrator, starts: np.ndarray, first: float, values: Sequence[Any]
 ) -> np.ndarray:
     """The points at the `first` time, given the values of the drives that are numbers."""
-    course, d = integrator.course, starts.shape[1]
-    if integrator.flow.dimension == d:
+    settings, d = integrator.settings, starts.shape[1]
+    if settings["dimension"] == d:
         return starts
-    points = np.zeros((len(starts), integrator.flow.dimension))
-    points[:, :d], place = starts, course.shown
-    if course.shown > d:
+    points = np.zeros((len(starts), settings["dimension"]))
+    points[:, :d], place = starts, settings["shown"]
+    if settings["shown"] > d:
         points[:, d : d * (d + 1)] = np.eye(d).ravel()
-    if course.clock:
-        points[:, course.clock + 1], place = first, course.clock + 2
+    if clock := settings["clock"]:
+        points[:, clock + 1], place = first, clock + 2
     for k, value in enumerate(values):
         points[:, place + k] = value
     return points
@@ -113,7 +113,7 @@ def checked_outcome(outcome: Outcome, starts: np.ndarray, single: bool, stacklev
         return outcome.states[0] if single else outcome.states
     if len(refused := np.flatnonzero(outcome.status == SINGULAR_START)):
         raise singular_state(starts, refused[0])
-    times = outcome.times[0]
+    times = outcome.times
     departures = outcome.departures
     if departed := np.count_nonzero(~np.isnan(departures)):
         row = np.nanargmin(np.abs(departures - times[0]))

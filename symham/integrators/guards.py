@@ -1,252 +1,192 @@
-"""Finding the first guard that a step would pass, and passing it."""
+"""Finding the first guard that a step would pass, and passing it.
+
+A state that is on a guard has to go a little past it, by its slack, before that counts. So rounding ends no
+step, and by then the field says clearly which way the state is going.
+"""
 
 import math
 from typing import Any
 
 import numpy as np
 
-from symham.integrators.course import (
-    CUT,
-    DOWN,
+from symham.integrators.flow import side_of, widen
+from symham.integrators.projection import REACH
+from symham.integrators.roots import BINOMIALS, MOST_TERMS, first_exit, from_powers
+from symham.integrators.rows import REACHED
+from symham.integrators.trip import (
     EDGE,
+    EPSILON,
     EVENT,
+    FINISHED,
     FLAT,
     GATE,
     GATE_STEP,
-    GUARD,
-    METHOD,
-    POINT,
-    REACHED,
-    ROW,
-    SIDE,
-    SLIDING,
-    SLOPE,
-    TAYLOR,
-    UP,
-    Trip,
-    mode_across,
-    side_of,
-    slides,
-)
-from symham.integrators.flow import (
-    BEGAN,
-    ELAPSED,
-    EPSILON,
-    FINISHED,
-    LAST_STEP,
-    NEXT_STEP,
     OUTSIDE_CHART,
-    STATUS,
+    POINT,
+    SAMPLES,
+    SHORTEST_SHARE,
+    TAYLOR,
     TINY,
+    Trip,
 )
-from symham.integrators.pieces import project_rows, state_at
-from symham.integrators.roots import BINOMIALS, MOST_TERMS, first_exit, from_powers
-from symham.integrators.sliding import set_modes
-from symham.integrators.tangents import carry_tangents
-from symham.integrators.vectors import keep_small
-from symham.runtime.addresses import call, holds
+from symham.integrators.vectors import copy
 from symham.runtime.jit import compiled
 from symham.runtime.pointers import at, scratch
 
 # After a Runge-Kutta step the guards are sampled at Chebyshev's nodes.
-SAMPLES = 9
 NODES = (1 - np.cos(np.linspace(0, np.pi, SAMPLES))) / 2
 _POWERS = np.arange(SAMPLES)
 _BASIS = BINOMIALS[SAMPLES - 1, :SAMPLES] * NODES[:, None] ** _POWERS * (1 - NODES[:, None]) ** _POWERS[::-1]
-TO_BERNSTEIN = np.linalg.inv(_BASIS)
-TO_CHEBYSHEV = np.linalg.inv(np.polynomial.chebyshev.chebvander(2 * NODES - 1, SAMPLES - 1))
+TO_BERNSTEIN = np.linalg.inv(_BASIS).ravel()
+TO_LAST_TERMS = np.linalg.inv(np.polynomial.chebyshev.chebvander(2 * NODES - 1, SAMPLES - 1))[-2:].ravel()
 
-SHORTEST_SHARE = 1e-11  # Of the whole time. A guard with a pole or a jump asks for no shorter step.
-OVERSTAY = 1e-12  # Sliding ends this late, so that the field then points clearly away from the switch.
 LONGEST_POLISH = 1e-5
+PRECEDENCE = 1 - 1e-12  # An event comes before a switch at the same place, which might hold the state on it.
 
 
 @compiled
-def _evaluate(trip: Trip, z: Any, out: Any) -> None:
-    """The guards. One that is slid along stands for the share of its far side, which must stay in [0, 1]."""
-    keep_small()
-    count = trip.course.guard_count
-    call(trip.course.guards, (z, trip.data, out))
-    if trip.track.scalars[SLIDING]:
-        shares = at(out, 2 * count)
-        call(trip.course.shares, (z, trip.data, shares))
-        for j in range(count):
-            if slides(trip.guards, j, z):
-                out[j] = side_of(trip.guards, j, z) * (shares[j] * (1 - shares[j]) + OVERSTAY)
-                out[count + j] = 1e3 + shares[j] ** 2
-
-
-@compiled
-def _sample(trip: Trip) -> float:
-    """Sample the guards over as large a fraction of the last step as resolves them, and return that."""
-    keep_small()
-    count, samples, fraction = trip.course.guard_count, trip.samples, 1.0
+def sample(trip: Trip) -> None:
+    """Sample the guards over as large a fraction of the last step as resolves them, and set `cut` to that."""
+    count, samples = trip.guard_count, trip.samples
     while True:
         for node in range(SAMPLES):
-            state_at(trip, fraction * NODES[node])
-            _evaluate(trip, trip.track.point, at(samples, 3 * count * node))
+            trip.state_at(trip.cut * NODES[node])
+            trip.guard_values(trip.point, at(samples, 2 * count * node))
         resolved = True
         for j in range(count):
             last = before = size = terms = 0.0
             for node in range(SAMPLES):
-                value = samples[3 * count * node + j]
-                last += TO_CHEBYSHEV[SAMPLES - 1, node] * value
-                before += TO_CHEBYSHEV[SAMPLES - 2, node] * value
-                size, terms = max(size, abs(value)), max(terms, samples[3 * count * node + count + j])
-            allowed = 10 * trip.flow.tolerance * size + 64 * EPSILON * terms + TINY
-            resolved &= trip.guards[3 * j] == EDGE or not abs(last) + abs(before) / 32 > allowed
-        if resolved or fraction * trip.track.scalars[LAST_STEP] < SHORTEST_SHARE * trip.span:
-            return fraction
-        fraction /= 2
+                value = samples[2 * count * node + j]
+                last += TO_LAST_TERMS[SAMPLES + node] * value
+                before += TO_LAST_TERMS[node] * value
+                size, terms = max(size, abs(value)), max(terms, samples[2 * count * node + count + j])
+            allowed = 10 * trip.tolerance * size + 64 * EPSILON * terms + trip.slack[j] + TINY
+            resolved &= trip.kinds[3 * j] == EDGE or not abs(last) + abs(before) / 32 > allowed
+        if resolved or trip.cut * trip.last_step < SHORTEST_SHARE * trip.span:
+            return
+        trip.cut /= 2
 
 
 @compiled
 def _polynomial(trip: Trip, j: int, terms: Any) -> int:
     """Write the Bernstein coefficients of a guard over the last step. Returns their degree."""
-    keep_small()
-    course = trip.course
-    if trip.track.scalars[METHOD] != TAYLOR:
+    if trip.method != TAYLOR:
         for k in range(SAMPLES):
             terms[k] = first = trip.samples[j]
             for node in range(1, SAMPLES if k else 0):
-                terms[k] += TO_BERNSTEIN[k, node] * (trip.samples[3 * course.guard_count * node + j] - first)
+                terms[k] += TO_BERNSTEIN[k * SAMPLES + node] * (
+                    trip.samples[2 * trip.guard_count * node + j] - first
+                )
         return SAMPLES - 1
-    rows, power = course.coordinates + course.guard_count, 1.0
-    for k in range(course.order + 1):
-        terms[k] = power * trip.lane[(course.series + k * rows + course.coordinates + j) * course.lanes]
-        power *= trip.lane[REACHED * course.lanes]
-    from_powers(terms, course.order)
-    return course.order
+    power = 1.0
+    for k in range(trip.order + 1):
+        terms[k] = power * trip.lane[(trip.series + k * trip.per_order + trip.coordinates + j) * trip.lanes]
+        power *= trip.lane[REACHED * trip.lanes]
+    from_powers(terms, trip.order)
+    return trip.order
+
+
+@compiled
+def find_exit(trip: Trip, j: int, earliest: float) -> float:
+    """The fraction at which a guard ends the step. If that is before the `earliest`, it is noted."""
+    terms, signed = scratch(MOST_TERMS), scratch(MOST_TERMS)
+    kind, side, degree = trip.kinds[3 * j], side_of(trip, j, trip.state), _polynomial(trip, j, terms)
+    if not abs(terms[0]) <= trip.slack[j]:
+        trip.slack[j] = 0.0
+    margin, first = trip.slack[j] + 1e3 * TINY * (kind == EDGE), 2.0
+    if kind == GATE:
+        side, margin = math.copysign(1.0, terms[0]), GATE_STEP - min(abs(terms[0]), FLAT)
+    for turn in range(1 if side else 2):
+        sign = side if side else 1.0 - 2 * turn
+        for k in range(degree + 1):
+            signed[k] = sign * terms[k] + margin
+        fraction, slope = first_exit(signed, degree)
+        first = min(first, fraction * PRECEDENCE if kind == EVENT else fraction)
+        if first < earliest:
+            earliest, trip.guard, trip.cut, trip.side, trip.slope = first, j, fraction, sign, sign * slope
+    return first
 
 
 @compiled
 def search(trip: Trip) -> None:
-    """Set `CUT` to the fraction of the last step that stands, and `GUARD` to the guard that ends it."""
-    keep_small()
-    scalars, z, in_lane = trip.track.scalars, trip.track.state, trip.track.scalars[METHOD] == TAYLOR
-    resolved = 1.0 if in_lane else _sample(trip)
-    terms, signed = scratch(MOST_TERMS), scratch(MOST_TERMS)
-    earliest, guard, gated, doubted = 1.0 + EPSILON, -1, False, False
-    for j in range(trip.course.guard_count):
-        kind, side = trip.guards[3 * j], side_of(trip.guards, j, z)
-        if (kind == POINT and side) or (kind == EDGE and not in_lane):
-            continue
-        degree = _polynomial(trip, j, terms)
-        level, slack = 0.0, abs(trip.slack[j]) + 1e3 * TINY * (kind == EDGE)
-        if kind == GATE:
-            side = math.copysign(1.0, terms[0])
-            level = side * (min(abs(terms[0]), FLAT) - GATE_STEP)
-        elif abs(terms[0]) <= abs(trip.slack[j]):
-            level = terms[0]
-        else:
-            trip.slack[j] = slack = 1e3 * TINY * (kind == EDGE)
-        for sign in (side, 0.0) if side else (1.0, -1.0):
-            for k in range(degree + 1):
-                signed[k] = sign * (terms[k] - level)
-            fraction, slope = first_exit(signed, degree, slack)
-            gated |= kind == GATE and not in_lane
-            doubted |= kind == GATE and not in_lane and fraction < 1
-            # Of two guards that end the step at once, the one that was just passed comes last.
-            if fraction + TINY * (trip.slack[j] > 0) < earliest:
-                earliest, guard = fraction + TINY * (trip.slack[j] > 0), j
-                scalars[SIDE], scalars[SLOPE] = sign, sign * slope / resolved
-    cut = min(earliest, 1.0) * resolved
-    shortest = SHORTEST_SHARE * trip.span
+    """Set `cut` to the fraction of the last step that stands, and `guard` to the one that ends it."""
+    in_lane, trip.cut, trip.guard = trip.method == TAYLOR, 1.0, -1
+    if not in_lane:
+        trip.sample()
+    resolved, trip.cut = trip.cut, 1.0
+    earliest, doubted, shortest = 1.0 + EPSILON, False, SHORTEST_SHARE * trip.span
+    for j in range(trip.guard_count):
+        kind = trip.kinds[3 * j]
+        if not ((kind == POINT and side_of(trip, j, trip.state)) or (kind == EDGE and not in_lane)):
+            fraction = trip.find_exit(j, earliest)
+            earliest = min(earliest, fraction)
+            doubted |= kind == GATE and not in_lane and min(fraction, resolved) < 1
+    trip.cut *= resolved
+    trip.slope /= resolved
     if resolved < 1:
-        scalars[NEXT_STEP] = max(1.5 * cut * scalars[LAST_STEP], shortest)
+        trip.next_step = max(1.5 * resolved * trip.last_step, shortest)
     # Stages past a gate may have missed what it lets through, or spoilt the interpolant: try a shorter step.
-    if (doubted or (gated and resolved < 1)) and scalars[LAST_STEP] > 4 * shortest:
-        scalars[NEXT_STEP] = max(0.9 * max(cut, 0.01) * scalars[LAST_STEP], shortest)
-        cut, guard = 0.0, -1
-    scalars[CUT], scalars[GUARD] = cut if cut > TINY else 0.0, guard
-    if cut < 1 or guard >= 0:
-        _land(trip)
+    if doubted and trip.last_step > 4 * shortest:
+        trip.next_step = max(0.9 * max(trip.cut, 0.01) * trip.last_step, shortest)
+        trip.cut, trip.guard = 0.0, -1
+    if trip.cut < 1 or trip.guard >= 0:
+        trip.land()
 
 
 @compiled
-def _land(trip: Trip) -> None:
-    """Write the point at the cut to `track.trial`, on the invariants and on the guard."""
-    keep_small()
-    scalars, point, j = trip.track.scalars, trip.track.point, int(trip.track.scalars[GUARD])
+def land(trip: Trip) -> None:
+    """Write the point at the cut to `trip.trial`, on the invariants and on the guard."""
+    point, j = trip.point, trip.guard
+    is_met = j >= 0 and trip.kinds[3 * j] < EDGE
+    if is_met:  # Between two bounces there may be no other look at the state.
+        trip.state_at(trip.cut / 2)
+        widen(trip, point)
+        trip.guard_values(point, trip.samples)
+        for other in range(trip.guard_count):
+            trip.slack[other] *= abs(trip.samples[other]) <= trip.slack[other]
     for attempt in range(2):
-        state_at(trip, scalars[CUT])
-        if trip.flow.invariant_count and scalars[CUT]:
-            project_rows(trip, point, np.intp(1))
-        if j < 0 or trip.guards[3 * j] >= EDGE:
+        trip.state_at(trip.cut)
+        if trip.invariant_count and trip.cut:
+            if trip.method == TAYLOR:
+                trip.project_rows(point, 1)
+            else:
+                trip.project(point, REACH)
+        if not is_met:
             break
-        _evaluate(trip, point, trip.samples)
-        move = trip.samples[j] / scalars[SLOPE]
-        if attempt or not (0 < abs(move) < LONGEST_POLISH and 0 < scalars[CUT] - move <= 1):
+        trip.guard_values(point, trip.samples)
+        move = trip.samples[j] / trip.slope
+        if attempt or trip.slack[j] or not (0 < abs(move) < LONGEST_POLISH and 0 < trip.cut - move <= 1):
             break
-        scalars[CUT] -= move
-    for i in range(trip.flow.dimension):
-        trip.track.trial[i] = point[i]
+        trip.cut -= move
+    copy(trip.trial, point, trip.dimension)
 
 
 @compiled
 def _record(trip: Trip) -> None:
     """Note that the event passed zero, or stop there."""
-    keep_small()
-    course, scalars = trip.course, trip.track.scalars
-    rising = -scalars[SIDE] * trip.direction
-    if scalars[ELAPSED] <= 1e-13 * scalars[LAST_STEP] or rising * course.event_sense < 0:
+    if trip.elapsed <= 1e-13 * trip.last_step or trip.side * trip.direction * trip.event_sense > 0:
         return
-    if course.stops:
-        scalars[STATUS] = FINISHED
+    if trip.stops:
+        trip.status = FINISHED
         return
-    row = at(trip.crossings, 1 + int(trip.crossings[0]) * (2 + course.coordinates))
+    row = at(trip.crossings, 1 + int(trip.crossings[0]) * (2 + trip.coordinates))
     trip.crossings[0] += 1
-    row[0], row[1] = scalars[ROW], trip.times[0] + trip.direction * scalars[ELAPSED]
-    for i in range(course.coordinates):
-        row[2 + i] = trip.track.state[i]
+    row[0], row[1] = trip.row, trip.times[0] + trip.direction * trip.elapsed
+    copy(at(row, 2), trip.state, trip.coordinates)
 
 
 @compiled
 def cross(trip: Trip) -> None:
-    """Pass the guard on which the state has landed."""
-    keep_small()
-    scalars, z, guards, count = trip.track.scalars, trip.track.state, trip.guards, trip.course.guard_count
-    j = int(scalars[GUARD])
-    kind, mode, flag = guards[3 * j], int(guards[3 * j + 1]), int(guards[3 * j + 2])
-    if kind >= EDGE:
-        scalars[STATUS] = OUTSIDE_CHART if kind == EDGE else scalars[STATUS]
-        return
-    before, facing = trip.track.previous, j + 1 if kind == DOWN else j - 1 if kind == UP else j
-    for i in range(trip.flow.dimension):
-        before[i] = z[i]
-    at_once = scalars[ELAPSED] - scalars[BEGAN] <= 64 * EPSILON * scalars[ELAPSED]
-    landed = scalars[SLOPE] != 0 or trip.slack[j] != 0 or trip.samples[j] == 0
-    if slides(guards, j, z):
-        z[flag], scalars[SLIDING], landed = 0.0, scalars[SLIDING] - 1, True
-        if trip.samples[2 * count + j] > 0.5:
-            z[mode] = mode_across(guards, j, z)
-        else:
-            facing = j
-        call(trip.course.guards, (z, trip.data, trip.samples))
-        trip.samples[j] = trip.samples[facing]
-    elif flag and at_once and trip.slack[j] > 0 and side_of(guards, j, z):  # Both sides point at the switch.
-        z[flag], scalars[SLIDING], landed = 1.0, scalars[SLIDING] + 1, False
-        carry_tangents(trip, j, before)
-    elif kind >= DOWN or z[mode]:
-        rate = trip.direction * scalars[SLOPE] / scalars[LAST_STEP]
-        if flag and trip.course.bounces and holds(trip.course.bounces, (trip, j, rate)):
-            facing = j
-        else:
-            z[mode] = mode_across(guards, j, z)
-        if kind == EVENT:
+    """Pass the guard that ended the last step."""
+    j, z = trip.guard, trip.state
+    kind, mode, value = trip.kinds[3 * j], int(trip.kinds[3 * j + 1]), trip.samples[j]
+    is_on = trip.slope != 0 or trip.slack[j] != 0 or value == 0  # Otherwise the guard has jumped past zero.
+    if kind == EDGE:
+        trip.status = OUTSIDE_CHART
+    elif trip.kinds[3 * j + 2]:
+        trip.switch(is_on)
+    elif kind != GATE:
+        if z[mode]:
             _record(trip)
-        elif landed:
-            carry_tangents(trip, j, before)
-    else:
-        z[mode] = -scalars[SIDE]
-    trip.slack[j] = 0.0
-    trip.slack[facing] = landed * (2 * abs(trip.samples[j]) + 16 * EPSILON * trip.samples[count + j] + TINY)
-
-
-@compiled
-def align(trip: Trip) -> None:
-    """Set the modes by the point, as at the start or after an input has jumped."""
-    course = trip.course
-    set_modes(
-        course.guards, trip.guards, course.guard_count, trip.track.state, trip.data, trip.samples, trip.slack
-    )
+        terms = trip.samples[trip.guard_count + j] + abs(trip.slope * trip.cut)
+        z[mode], trip.slack[j] = -trip.side, is_on * (4 * abs(value) + 16 * EPSILON * terms + TINY)

@@ -6,31 +6,28 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from symham.errors import NumericalError
-from symham.integrators.flow import (
-    ATTEMPTS,
-    DEPARTURE,
-    ELAPSED,
+from symham.integrators.trip import (
+    CHATTERS,
     FINISHED,
-    IMPULSE,
     NOT_CONVERGED,
     NOT_FINITE,
     OUTSIDE_CHART,
     SINGULAR_START,
     STALLED,
-    STATUS,
     STEP_VANISHED,
-    WRITTEN,
 )
 
-REPORTED = WRITTEN + 1  # The leading scalars of a workspace, which are kept for each trajectory.
+STATUS, ELAPSED, DEPARTURE, ATTEMPTS, REPORTED = range(
+    5
+)  # What is kept of each trajectory, before its state.
 REASONS = {
     SINGULAR_START: "the vector field is not finite there, or that is outside the chart",
-    IMPULSE: "the energy jumps there, and tangents cannot be carried across a jump",
     OUTSIDE_CHART: "it reached the edge of the chart",
     NOT_FINITE: "the vector field is not finite there",
     STEP_VANISHED: "no step converged, however short, so the solution blows up or meets a singularity",
     NOT_CONVERGED: "the implicit step did not converge, so take a shorter `step`",
-    STALLED: "its steps are too short for the time asked, as when it blows up or bounces ever faster",
+    STALLED: "its steps are too short for the time asked, as when it blows up or swings ever faster",
+    CHATTERS: "it switches too often for the time asked, and does not come to rest on its switches",
 }
 
 
@@ -52,8 +49,8 @@ class Outcome(NamedTuple):
 
     Attributes:
         states: (n, m, d), with NaN at the times that a trajectory did not reach.
-        reports: For each, the first scalars of its workspace, and then its last state.
-        times: (1 or n, m).
+        reports: For each, what `REPORTED` counts, and then its last state.
+        times: (m,).
         is_eventful: Whether any stopped early, or left the region that is watched.
         found: Blocks of rows, each with a trajectory's number, the time of a crossing and the state there.
     """
@@ -80,12 +77,11 @@ class Outcome(NamedTuple):
 
     @property
     def departures(self) -> np.ndarray:
-        """(n,) the time at which `flow.watch` first failed, or NaN."""
+        """(n,) the time at which `watch` first failed, or NaN."""
         return self._times(DEPARTURE)
 
-    def _times(self, scalar: int) -> np.ndarray:
-        first, last = self.times[:, 0], self.times[:, -1]
-        return first + np.where(last < first, -1.0, 1.0) * self.reports[:, scalar]
+    def _times(self, column: int) -> np.ndarray:
+        return self.times[0] + (-1.0 if self.times[-1] < self.times[0] else 1.0) * self.reports[:, column]
 
     def crossings(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """For each trajectory, the times of its crossings and the states there."""

@@ -3,11 +3,10 @@
 import math
 from typing import Any
 
-from symham.integrators.adaptive import REACH, interpolate
-from symham.integrators.course import METHOD, POINT_ROWS, PROJECTED, REACHED, ROOM, TAYLOR, Trip
-from symham.integrators.flow import BEGAN, ELAPSED, LAST_STEP, WRITTEN
-from symham.integrators.projection import MOST_ITERATIONS
-from symham.integrators.vectors import keep_small
+from symham.integrators.projection import MOST_ITERATIONS, REACH
+from symham.integrators.rows import POINT_ROWS, REACHED, ROOM
+from symham.integrators.trip import TAYLOR, Trip
+from symham.integrators.vectors import copy, copy_spaced, fill
 from symham.runtime.addresses import call
 from symham.runtime.jit import compiled, inlined
 from symham.runtime.pointers import at
@@ -16,109 +15,100 @@ BATCH = 8  # Outputs of Taylor steps wait until so many can be projected togethe
 
 
 @inlined
-def _sum_series(series: Any, lanes: int, rows: int, order: int, x: float, out: Any, count: int) -> None:
+def _sum_series(trip: Trip, fraction: float, out: Any) -> None:
     """Four coordinates at a time, since each sum waits for itself."""
-    for first in range(0, count, 4):
+    lanes, last, first = trip.lanes, trip.coordinates - 1, 0
+    x, stride = fraction * trip.lane[REACHED * lanes], trip.per_order * lanes
+    while first <= last:
         a = b = c = d = 0.0
-        for k in range(order, -1, -1):
-            terms = at(series, (k * rows + first) * lanes)
+        terms = at(trip.lane, (trip.series + first) * lanes + trip.order * stride)
+        for _ in range(trip.order + 1):
             a, b = a * x + terms[0], b * x + terms[lanes]
             c, d = c * x + terms[2 * lanes], d * x + terms[3 * lanes]
-        out[min(first + 3, count - 1)] = d
-        out[min(first + 2, count - 1)] = c
-        out[min(first + 1, count - 1)] = b
+            terms = at(terms, -stride)
+        out[min(first + 3, last)] = d
+        out[min(first + 2, last)] = c
+        out[min(first + 1, last)] = b
         out[first] = a
+        first += 4
 
 
 @compiled
 def state_at(trip: Trip, fraction: float) -> None:
-    """Write the point at this fraction of the last step to `track.point`."""
-    keep_small()
-    course, track, scalars = trip.course, trip.track, trip.track.scalars
-    if scalars[METHOD] == TAYLOR:
-        for i in range(course.coordinates, trip.flow.dimension):
-            track.point[i] = track.state[i]
-        series, rows = at(trip.lane, course.series * course.lanes), course.coordinates + course.guard_count
-        x = fraction * trip.lane[REACHED * course.lanes]
-        _sum_series(series, course.lanes, rows, course.order, x, track.point, course.coordinates)
+    """Write the point at this fraction of the last step to `trip.point`."""
+    if trip.method == TAYLOR:
+        copy(trip.point, trip.state, trip.dimension)
+        _sum_series(trip, fraction, trip.point)
+    elif trip.degree:
+        trip.recall(fraction)
     else:
-        interpolate(track, fraction)
-    if course.clock:
-        track.point[course.clock] = trip.direction * (scalars[BEGAN] + fraction * scalars[LAST_STEP])
+        trip.interpolate(fraction)
+    if trip.clock:
+        trip.point[trip.clock] = trip.direction * (trip.began + fraction * trip.last_step)
 
 
 @compiled
-def settle(function: int, lanes: Any, width: int, data: Any) -> None:
-    """Project the states in some lanes."""
-    keep_small()
-    for lane in range(width):
-        lanes[ROOM * width + lane] = REACH
+def settle_lanes(trip: Trip, lanes: Any) -> None:
+    """Project the states in `trip.wide` lanes."""
+    rooms = at(lanes, ROOM * trip.wide)
+    fill(rooms, REACH, trip.wide)
     for _ in range(MOST_ITERATIONS):
-        call(function, (lanes, data))
+        call(trip.settle, (lanes, trip.data))
         room = 0.0
-        for lane in range(width):
-            room += lanes[ROOM * width + lane]
+        for lane in range(trip.wide):
+            room += rooms[lane]
         if not room > 0:
             break
 
 
 @compiled
 def project_rows(trip: Trip, rows: Any, count: int) -> None:
-    """Project states of the last step. In a lane, targets that are NaN become the first state's values."""
-    keep_small()
-    flow, course, staging = trip.flow, trip.course, trip.staging
-    if trip.track.scalars[METHOD] != TAYLOR:
-        call(course.project, (flow, trip.data, trip.track, rows, REACH))
-        return
-    d, wide = course.coordinates, course.wide
-    for row in range(POINT_ROWS + d, course.series):
+    """Project states of a Taylor step. Targets that are NaN become the first state's values."""
+    d, wide = trip.coordinates, trip.wide
+    staged, own = at(trip.staging, POINT_ROWS * wide), at(trip.lane, POINT_ROWS * trip.lanes)
+    for row in range(d, trip.dimension + 3 * d + trip.invariant_count):
+        fill(at(staged, row * wide), own[row * trip.lanes], wide)
+    while count > 0:
         for lane in range(wide):
-            staging[row * wide + lane] = trip.lane[row * course.lanes]
-    for first in range(0, count, wide):
-        for lane in range(min(wide, count - first)):
-            for i in range(d):
-                staging[(POINT_ROWS + i) * wide + lane] = rows[(first + lane) * d + i]
-        for lane in range(count - first, wide):
-            for i in range(d):
-                staging[(POINT_ROWS + i) * wide + lane] = rows[first * d + i]
-        settle(course.settle, staging, wide, trip.data)
-        for lane in range(min(wide, count - first)):
-            for i in range(d):
-                rows[(first + lane) * d + i] = staging[(POINT_ROWS + i) * wide + lane]
+            copy_spaced(at(staged, lane), wide, at(rows, min(lane, count - 1) * d), 1, d)
+        trip.settle_lanes(trip.staging)
+        for lane in range(min(wide, count)):
+            copy_spaced(at(rows, lane * d), 1, at(staged, lane), wide, d)
+        rows, count = at(rows, wide * d), count - wide
+
+
+@inlined
+def next_output(trip: Trip) -> float:
+    return abs(trip.times[trip.written] - trip.times[0]) if trip.written < trip.length else math.inf
 
 
 @compiled
-def write_outputs(trip: Trip, end: float, last: bool) -> float:
-    """Write the states of the last step, up to the time `end`. Returns the time of the next, or infinity.
+def write_series(trip: Trip, end: float, is_last: bool) -> None:
+    """Write the states of a Taylor step, up to the time `end`.
 
-    Unless these are the `last` before the lane changes, some may be left to be projected with later ones.
+    Unless these are the last before the lane changes, some may be left to be projected with later ones.
     """
-    keep_small()
-    flow, course, track, scalars = trip.flow, trip.course, trip.track, trip.track.scalars
-    in_lane, written = scalars[METHOD] == TAYLOR, int(scalars[WRITTEN])
-    series, rows = at(trip.lane, course.series * course.lanes), course.coordinates + course.guard_count
-    scale = trip.lane[REACHED * course.lanes] / scalars[LAST_STEP]
-    while True:
-        wanted = abs(trip.times[written] - trip.times[0]) if written < trip.length else math.inf
-        if wanted > end:
-            break
-        out, since = at(trip.out, written * course.shown), wanted - scalars[BEGAN]
-        if in_lane:
-            _sum_series(series, course.lanes, rows, course.order, since * scale, out, course.shown)
+    while next_output(trip) <= end:
+        wanted = next_output(trip)
+        _sum_series(trip, (wanted - trip.began) / trip.last_step, at(trip.out, trip.written * trip.shown))
+        trip.written += 1
+    waiting = trip.written - trip.projected
+    waiting -= 0 if is_last else waiting % BATCH
+    if waiting and trip.invariant_count:
+        trip.project_rows(at(trip.out, trip.projected * trip.shown), waiting)
+    trip.projected += waiting
+
+
+@compiled
+def write_states(trip: Trip, end: float) -> None:
+    """The same for the other methods."""
+    while next_output(trip) <= end:
+        wanted = next_output(trip)
+        if wanted < trip.elapsed:
+            trip.state_at((wanted - trip.began) / trip.last_step)
         else:
-            if wanted < scalars[ELAPSED]:
-                state_at(trip, since / scalars[LAST_STEP])
-            else:
-                for i in range(flow.dimension):
-                    track.point[i] = track.state[i]
-            if flow.invariant_count:
-                call(course.project, (flow, trip.data, track, track.point, REACH))
-            for i in range(course.shown):
-                out[i] = track.point[i]
-        written += 1
-    scalars[WRITTEN], done = written, int(scalars[PROJECTED])
-    waiting = written - done if last or not in_lane else (written - done) // BATCH * BATCH
-    if in_lane and waiting and flow.invariant_count:
-        project_rows(trip, at(trip.out, done * course.shown), waiting)
-    scalars[PROJECTED] += waiting
-    return wanted
+            copy(trip.point, trip.state, trip.dimension)
+        if trip.invariant_count:
+            trip.project(trip.point, REACH)
+        copy(at(trip.out, trip.written * trip.shown), trip.point, trip.shown)
+        trip.written = trip.projected = trip.written + 1

@@ -9,326 +9,282 @@ from typing import Any
 
 import numpy as np
 
-from symham.integrators.course import (
+from symham.integrators.outcome import ATTEMPTS, DEPARTURE, ELAPSED, REPORTED, STATUS
+from symham.integrators.pieces import next_output, write_series
+from symham.integrators.rows import (
     ACTIVE,
     BEFORE,
-    CUT,
-    DETOUR,
     DUE,
-    EXPLICIT,
     GUARDED,
-    IMPLICIT,
     INACCURATE,
     LATEST,
-    LIMIT,
     LONGEST,
-    METHOD,
-    NEXT_CHECK,
     NOW,
+    ORDER,
     POINT_ROWS,
-    PROJECTED,
-    ROW,
     SENSE,
     SHORTEST,
-    SLIDING,
     STEPS,
-    TAYLOR,
     TOLERANCE,
     UNDEFINED,
     UNIT,
     VANISHED,
     VERDICT,
     WANTED,
-    Course,
-    Trip,
 )
-from symham.integrators.flow import (
-    ATTEMPTS,
-    BEGAN,
-    DEPARTURE,
-    ELAPSED,
+from symham.integrators.steps import STEPS_PER_CHECK, check_progress, end_of_cut, follow_schedule
+from symham.integrators.trip import (
+    EXPLICIT,
     FINISHED,
-    LAST_STEP,
+    IMPLICIT,
     NEW,
-    NEXT_STEP,
+    PROGRESS,
     RUNNING,
+    SHORTEST_SHARE,
     SINGULAR_START,
-    STATUS,
-    WRITTEN,
-    Flow,
-    start_at,
-    track_in,
+    TAYLOR,
+    Trip,
+    count_in,
+    trip_at,
+    words_of,
 )
-from symham.integrators.guards import SAMPLES, SHORTEST_SHARE
-from symham.integrators.outcome import REPORTED
-from symham.integrators.pieces import project_rows, settle, write_outputs
-from symham.integrators.steps import (
-    STEPS_PER_CHECK,
-    follow_schedule,
-    switch_to,
-)
-from symham.integrators.vectors import claim, keep_small, unpacked
+from symham.integrators.vectors import claim, copy, copy_spaced, fill
 from symham.runtime.addresses import call, holds
-from symham.runtime.jit import compiled, entry, inlined
+from symham.runtime.jit import compiled, entry
 from symham.runtime.pointers import at
 
 ROUND = 8
 DETOUR_STEPS = 16  # Runge-Kutta steps, past a place where there is no Taylor series.
 MOST_CROSSINGS = 4096  # A queue pauses when it has noted so many.
 
-# Why a queue returns. It may need a method that is not compiled yet.
-DONE, NEEDS_EXPLICIT, NEEDS_IMPLICIT, PAUSED = 0, EXPLICIT, IMPLICIT, 3
+# The head of a queue's memory. All queues share the first two entries of the first one's.
+CLAIMED, EVENTFUL, PHASE, HEAD = 0, 1, 2, 16
 
-_FLOW, _COURSE = Flow(0, 0), Course(0, 0)
-COURSE_START = len(_FLOW)
-GUARDS_START = COURSE_START + len(_COURSE)
-
-
-def queue_size(course: Course) -> int:
-    """The memory of a queue: a cache line to spare, its phase, and the parts that `run_queue` lays out."""
-    lanes = course.lane_rows * course.lanes + course.series * course.wide
-    return 16 + lanes + course.lanes * course.slot + 3 * SAMPLES * course.guard_count
+# Why a queue returns, unless it is a method that is not compiled yet.
+DONE, PAUSED, BUSY = 0, -1, -2
 
 
-@compiled
-def _begin(trip: Trip, start: Any, row: int) -> None:
-    keep_small()
-    flow, course, track, scalars = trip.flow, trip.course, trip.track, trip.track.scalars
-    start_at(flow, track, start)
-    scalars[STATUS], scalars[ROW], scalars[NEXT_CHECK] = RUNNING, row, STEPS_PER_CHECK
-    for k in range(flow.invariant_count):
-        track.targets[k] = math.nan
-    for j in range(course.guard_count):
-        trip.slack[j] = 0.0
-    switch_to(trip, np.intp(TAYLOR if course.order else EXPLICIT))
-    follow_schedule(trip)
-    _write_start(trip)
-    unwatched = flow.watch and not holds(flow.watch, (track.state, at(trip.data, flow.watch_offset)))
-    scalars[DEPARTURE] = 0.0 if unwatched else math.nan
-    if flow.inside and not holds(flow.inside, (start, trip.data)):
-        scalars[STATUS] = SINGULAR_START
-
-
-@inlined
-def _write_start(trip: Trip) -> None:
-    written, scalars = 0, trip.track.scalars
-    while written < trip.length and trip.times[written] == trip.times[0]:
-        for i in range(trip.course.shown):
-            trip.out[written * trip.course.shown + i] = trip.track.state[i]
-        written += 1
-    scalars[WRITTEN] = scalars[PROJECTED] = written
-    scalars[STATUS] = FINISHED if written == trip.length else RUNNING
-
-
-@compiled
-def _load(trip: Trip) -> None:
-    """Put a trajectory in its lane."""
-    keep_small()
-    flow, track, scalars, lane, lanes = (
-        trip.flow,
-        trip.track,
-        trip.track.scalars,
-        trip.lane,
-        trip.course.lanes,
+def queue_size(plan: np.ndarray) -> int:
+    """The memory of a queue, up to the count of its crossings."""
+    lanes, wide, rows, series, size = (
+        count_in(plan, x) for x in ("lanes", "wide", "lane_rows", "series", "size")
     )
-    d, rows = trip.course.coordinates, at(trip.lane, POINT_ROWS * lanes)
-    for i in range(flow.dimension):
-        rows[i * lanes] = track.state[i]
-    for i in range(d):
-        rows[(flow.dimension + i) * lanes] = track.low[i]
-        rows[(flow.dimension + d + i) * lanes] = track.high[i]
-    targets = at(rows, (flow.dimension + 3 * d) * lanes)
-    for k in range(flow.invariant_count):
-        targets[k * lanes] = track.targets[k]
-    if flow.invariant_count and not scalars[ATTEMPTS]:
-        project_rows(trip, track.state, np.intp(1))
-        for k in range(flow.invariant_count):
-            value = trip.staging[(POINT_ROWS + flow.dimension + 3 * d + k) * trip.course.wide]
-            targets[k * lanes] = track.targets[k] = value
-    lane[ACTIVE], lane[NOW * lanes], lane[LATEST * lanes] = 1.0, scalars[ELAPSED], scalars[LIMIT]
-    lane[UNIT * lanes] = scalars[NEXT_STEP] if scalars[NEXT_STEP] else trip.span / 256
-    lane[WANTED * lanes] = min(abs(trip.times[int(scalars[WRITTEN])] - trip.times[0]), scalars[LIMIT])
-    lane[SENSE * lanes], lane[LONGEST * lanes] = trip.direction, math.inf
-    lane[SHORTEST * lanes], lane[TOLERANCE * lanes] = SHORTEST_SHARE * trip.span, flow.tolerance
+    return HEAD + (rows + size) * lanes + series * wide
 
 
 @compiled
-def _attend(trip: Trip, verdict: int, checks: bool) -> None:
+def begin(trip: Trip, start: Any, row: int) -> None:
+    fill(words_of(trip), 0.0, PROGRESS)
+    trip.row, trip.next_check, trip.cut, trip.guard = row, STEPS_PER_CHECK, 1.0, -1
+    trip.method, trip.detour = TAYLOR if trip.order else EXPLICIT, 2 * trip.is_costly
+    copy(trip.state, start, trip.dimension)
+    copy(trip.low, start, trip.dimension)
+    copy(trip.high, start, trip.dimension)
+    fill(trip.targets, math.nan, trip.invariant_count)
+    fill(trip.slack, 0.0, trip.guard_count)
+    follow_schedule(trip)
+    while not next_output(trip):
+        copy(at(trip.out, trip.written * trip.shown), start, trip.shown)
+        trip.written = trip.projected = trip.written + 1
+    trip.status = RUNNING if trip.span else FINISHED
+    is_watched = not trip.watch or holds(trip.watch, (trip.state, at(trip.data, trip.watch_offset)))
+    trip.departure = math.nan if is_watched else 0.0
+    if trip.inside and not holds(trip.inside, (start, trip.data)):
+        trip.status = SINGULAR_START
+
+
+@compiled
+def load(trip: Trip, is_joining: bool) -> None:
+    """Put a trajectory in its lane."""
+    lane, lanes, d, n = trip.lane, trip.lanes, trip.coordinates, trip.dimension
+    rows = at(lane, POINT_ROWS * lanes)
+    copy_spaced(rows, lanes, trip.state, 1, n)
+    copy_spaced(at(rows, n * lanes), lanes, trip.low, 1, d)
+    copy_spaced(at(rows, (n + d) * lanes), lanes, trip.high, 1, d)
+    if is_joining:
+        copy_spaced(at(rows, (n + 2 * d) * lanes), lanes, trip.zero, 1, d)
+        targets, count = at(rows, (n + 3 * d) * lanes), trip.invariant_count
+        copy_spaced(targets, lanes, trip.targets, 1, count)
+        if count and not trip.attempts:
+            trip.project_rows(trip.state, 1)
+            copy_spaced(
+                trip.targets, 1, at(trip.staging, (POINT_ROWS + n + 3 * d) * trip.wide), trip.wide, count
+            )
+            copy_spaced(targets, lanes, trip.targets, 1, count)
+    lane[ACTIVE] = 1.0
+    lane[NOW * lanes] = trip.elapsed
+    lane[LATEST * lanes] = trip.limit
+    lane[UNIT * lanes] = trip.next_step if trip.next_step else trip.span / 256
+    lane[WANTED * lanes] = min(next_output(trip), trip.limit)
+    lane[LONGEST * lanes] = math.inf
+
+
+@compiled
+def attend(trip: Trip, verdict: int, checks: bool) -> None:
     """Deal with a lane whose last step needs it, or whose progress is due to be checked."""
-    keep_small()
-    flow, course, track, scalars = trip.flow, trip.course, trip.track, trip.track.scalars
-    lane, lanes, d = trip.lane, course.lanes, course.coordinates
-    scalars[BEGAN], scalars[ELAPSED] = lane[BEFORE * lanes], lane[NOW * lanes]
-    scalars[LAST_STEP], scalars[NEXT_STEP] = scalars[ELAPSED] - scalars[BEGAN], lane[UNIT * lanes]
-    if verdict == DUE and scalars[ELAPSED] < scalars[LIMIT] and not checks:
-        lane[WANTED * lanes] = min(write_outputs(trip, scalars[ELAPSED], np.False_), scalars[LIMIT])
+    lane, lanes, d, n = trip.lane, trip.lanes, trip.coordinates, trip.dimension
+    trip.began, trip.elapsed = lane[BEFORE * lanes], lane[NOW * lanes]
+    trip.last_step, trip.next_step = trip.elapsed - trip.began, lane[UNIT * lanes]
+    trip.cut, trip.guard, fails = 1.0, -1, False
+    leaves = verdict != DUE or trip.elapsed >= trip.limit or checks
+    if leaves:
+        rows, lane[ACTIVE] = at(lane, POINT_ROWS * lanes), 0.0
+        copy_spaced(trip.state, 1, rows, lanes, n)
+        copy_spaced(trip.low, 1, at(rows, n * lanes), lanes, d)
+        copy_spaced(trip.high, 1, at(rows, (n + d) * lanes), lanes, d)
+        if verdict & (GUARDED | INACCURATE | VANISHED) == GUARDED:
+            trip.search()
+        # A field may be undefined beyond a switch, where the step is cut anyway.
+        is_cut = trip.cut < 1 and math.isfinite(trip.trial[0])
+        fails = verdict & (INACCURATE | VANISHED | (0 if is_cut else UNDEFINED)) > 0
+    end = trip.began if fails else end_of_cut(trip)
+    write_series(trip, end, leaves)
+    if not leaves:
+        lane[WANTED * lanes] = min(next_output(trip), trip.limit)
         return
 
-    rows, lane[ACTIVE] = at(lane, POINT_ROWS * lanes), 0.0
-    for i in range(flow.dimension):
-        track.state[i] = rows[i * lanes]
-    for i in range(d):
-        track.low[i] = rows[(flow.dimension + i) * lanes]
-        track.high[i] = rows[(flow.dimension + d + i) * lanes]
-    searched = verdict & (GUARDED | INACCURATE | VANISHED) == GUARDED
-    if searched:
-        call(course.search, (trip,))
-    # A field may be undefined beyond a switch, where the step is cut anyway.
-    is_cut = searched and scalars[CUT] < 1 and math.isfinite(track.trial[0])
-    fails = verdict & (INACCURATE | VANISHED) or (verdict & UNDEFINED and not is_cut)
     if fails:
-        scalars[ELAPSED] = scalars[BEGAN]
-        for i in range(d):
-            track.state[i] = lane[(course.series + i) * lanes]
-        if course.clock:
-            track.state[course.clock] = trip.direction * scalars[ELAPSED]
-        write_outputs(trip, -1.0, np.True_)
+        trip.elapsed = end
+        copy_spaced(trip.state, 1, at(lane, trip.series * lanes), lanes, d)
+        if trip.clock:
+            trip.state[trip.clock] = trip.direction * end
     else:
-        holds(course.conclude, (trip, searched))
-    if scalars[SLIDING] or verdict & VANISHED:
-        scalars[DETOUR], scalars[NEXT_STEP] = scalars[ATTEMPTS] + DETOUR_STEPS, 0.0
-        switch_to(trip, np.intp(EXPLICIT))
-    if checks and scalars[STATUS] == RUNNING:
-        call(course.check, (trip,))
-    if scalars[STATUS] == RUNNING and scalars[METHOD] == TAYLOR:
-        _load(trip)
-        lane[LONGEST * lanes] = scalars[LAST_STEP] / 3 if fails else math.inf
+        trip.conclude(end)
+    if checks and trip.status == RUNNING:
+        check_progress(trip)
+    if trip.sliding or verdict & VANISHED:
+        trip.method, trip.has_slope, trip.next_step = EXPLICIT, 0, 0.0
+        trip.detour = trip.attempts + DETOUR_STEPS
+    if trip.status == RUNNING and trip.method == TAYLOR:
+        trip.load(False)
+        lane[LONGEST * lanes] = trip.last_step / 3 if fails else math.inf
 
 
-@inlined
-def _report(trip: Trip, report: Any) -> bool:
-    """Keep what became of a trajectory. Returns whether there is anything to tell."""
-    scalars, shown = trip.track.scalars, trip.course.shown
-    for i in range(int(scalars[WRITTEN]) * shown, trip.length * shown):
-        trip.out[i] = math.nan
-    for i in range(REPORTED):
-        report[i] = scalars[i]
-    for i in range(trip.course.coordinates):
-        report[REPORTED + i] = trip.track.state[i]
-    return scalars[STATUS] != FINISHED or not math.isnan(scalars[DEPARTURE])
+@compiled
+def _report(trip: Trip) -> None:
+    """Keep what became of a trajectory."""
+    report = at(trip.reports, trip.row * (REPORTED + trip.coordinates))
+    fill(at(trip.out, trip.written * trip.shown), math.nan, (trip.length - trip.written) * trip.shown)
+    report[STATUS], report[ELAPSED] = trip.status, trip.elapsed
+    report[DEPARTURE], report[ATTEMPTS] = trip.departure, trip.attempts
+    copy(at(report, REPORTED), trip.state, trip.coordinates)
+    if trip.status != FINISHED or trip.departure >= 0:
+        trip.shared[EVENTFUL] = 1.0
+    trip.status = NEW
+
+
+@compiled
+def _serve(trip: Trip, queue: Trip, may_join: bool) -> int:
+    """Go on without a lane, until a trajectory needs that and so is `BUSY`, or the queue must return."""
+    while not trip.lane[ACTIVE]:
+        if queue.budget <= 0 or trip.crossings[0] > MOST_CROSSINGS - trip.lanes:
+            return PAUSED
+        if trip.status == NEW:
+            row = trip.row = trip.count if trip.row >= trip.count else claim(at(trip.shared, CLAIMED))
+            if row >= trip.count:
+                return DONE
+            trip.out = at(trip.states, row * trip.length * trip.shown)
+            trip.begin(at(trip.starts, row * trip.dimension), row)
+            queue.budget -= 1
+        elif trip.status != RUNNING:
+            _report(trip)
+        elif trip.method == TAYLOR:
+            if not may_join:
+                break
+            trip.load(True)
+        else:
+            is_implicit, written = trip.method == IMPLICIT, trip.written
+            if not trip.methods >> trip.method & 1:
+                return trip.method
+            trip.step_alone()
+            queue.budget -= 1 + is_implicit * (7 + trip.coordinates**2 // 8) + (trip.written - written) // 8
+    return BUSY
+
+
+@compiled
+def run_lanes(queue: Trip, phase: Any) -> int:
+    """Take about `queue.budget` steps with the trips that begin with this one, and say why it returned."""
+    lanes, width = queue.lane, queue.lanes
+    while True:
+        reason, is_active = DONE, False
+        for slot in range(width):
+            trip = trip_at(at(words_of(queue), slot * queue.size))
+            own = BUSY if lanes[slot] else _serve(trip, queue, not phase[0])
+            if own not in (DONE, BUSY):
+                return own
+            reason, is_active = min(reason, own), is_active or lanes[slot] != 0
+        if not is_active:
+            phase[0] = 0
+            if reason == DONE:
+                return DONE
+            continue
+        if queue.budget <= 0 or queue.crossings[0] > MOST_CROSSINGS - width:
+            return PAUSED
+
+        lanes[STEPS * width] = most = ROUND - phase[0]
+        call(queue.stride, (lanes, queue.data))
+        steps, ends_round = int(most - lanes[STEPS * width]), not lanes[STEPS * width]
+        phase[0] = 0 if ends_round else phase[0] + steps
+        queue.budget -= steps
+        for slot in range(width):
+            if lanes[slot]:
+                trip, verdict = trip_at(at(words_of(queue), slot * queue.size)), lanes[VERDICT * width + slot]
+                trip.attempts += steps
+                checks, written = ends_round and trip.attempts >= trip.next_check, trip.written
+                if verdict or checks:
+                    trip.attend(int(verdict), checks)
+                    queue.budget -= (trip.written - written) // 8
+        if ends_round and queue.invariant_count:
+            if width > 1:
+                queue.settle_lanes(lanes)
+            elif lanes[ACTIVE]:
+                queue.project_rows(at(lanes, POINT_ROWS), 1)
 
 
 @entry
 def run_queue(
-    settings: np.ndarray,
+    plan: np.ndarray,
     data: np.ndarray,
     schedule: np.ndarray,
     times: np.ndarray,
     starts: np.ndarray,
     states: np.ndarray,
     reports: np.ndarray,
-    counters: np.ndarray,
+    shared: np.ndarray,
     memory: np.ndarray,
-    crossings: np.ndarray,
     budget: int,
 ) -> int:
     """Take about `budget` steps, and say why it returned.
 
     Args:
-        settings: The fields of a `Flow`, those of a `Course`, and the table of guards.
-        data: (1 or n, k) numbers for the functions. Taylor steps read the first row.
+        plan: As from `plan_of`.
+        data: The numbers that the equation's functions read.
         schedule: The rows of `Trip.schedule`.
-        times: (1 or n, m).
+        times: (m,).
         starts: (n, dimension) points.
         states: (n, m, shown), to be written.
         reports: (n, REPORTED + coordinates), likewise.
-        counters: What all queues share: the next start, and whether any report has something to tell.
-        memory: The queue's own, at first zeros.
-        crossings: Likewise.
+        shared: The memory of the first queue.
+        memory: This queue's, at first zeros. The count of its crossings and their rows come last.
         budget: The steps to take.
     """
-    keep_small()
-    flow, course = unpacked(_FLOW, at(settings, 0)), unpacked(_COURSE, at(settings, COURSE_START))
-    width, count = course.lanes, times.shape[1]
-    lanes = at(memory, 1 + (-np.intp(memory.ctypes.data) // 8 - 1) % 8)
-    staging = at(lanes, course.lane_rows * width)
-    slots = at(staging, course.series * course.wide)
-    for slot in range(course.wide):
-        staging[TOLERANCE * course.wide + slot] = flow.tolerance
-    capacity = (len(crossings) - 1) // (2 + course.coordinates) - width
-
-    def trip_of(slot: int, row: int) -> Trip:
-        work, clock = at(slots, slot * course.slot), at(times, row * count if len(times) > 1 else 0)
-        return Trip(
-            flow,
-            course,
-            track_in(work, flow),
-            count,
-            1.0 if clock[count - 1] >= clock[0] else -1.0,
-            abs(clock[count - 1] - clock[0]),
-            at(data, row * data.shape[1] if len(data) > 1 else 0),
-            clock,
-            at(states, row * count * course.shown),
-            at(lanes, slot),
-            at(work, course.slot - course.guard_count),
-            at(settings, GUARDS_START),
-            at(schedule, 0),
-            staging,
-            at(slots, width * course.slot),
-            at(crossings, 0),
-        )
-
-    while True:
-        phase, busy, waiting = int(memory[0]), False, False
-        for slot in range(width):
-            work = at(slots, slot * course.slot)
-            while not lanes[slot]:
-                is_new, row = work[STATUS] == NEW, int(work[ROW])
-                if budget <= 0 or 0 <= capacity < crossings[0]:
-                    return PAUSED
-                if is_new:
-                    row = claim(counters) if counters[0] < len(starts) else len(starts)
-                if row >= len(starts):
-                    break
-                if work[STATUS] == RUNNING and work[METHOD] == TAYLOR and phase:
-                    waiting = True
-                    break
-                trip = trip_of(slot, row)
-                if is_new:
-                    _begin(trip, at(starts, row * flow.dimension), row)
-                    budget -= 1
-                elif work[STATUS] != RUNNING:
-                    if _report(trip, at(reports, row * reports.shape[1])):
-                        counters[1] = 1
-                    work[STATUS] = NEW
-                elif work[METHOD] == TAYLOR:
-                    for i in range(course.coordinates):
-                        lanes[(POINT_ROWS + flow.dimension + 2 * course.coordinates + i) * width + slot] = 0.0
-                    _load(trip)
-                else:
-                    implicit, written = work[METHOD] == IMPLICIT, work[WRITTEN]
-                    stepper = course.implicit if implicit else course.explicit
-                    if not stepper:
-                        return int(work[METHOD])
-                    call(course.alone, (trip, stepper))
-                    budget -= (8 + course.coordinates**2 // 8 if implicit else 1) + int(
-                        work[WRITTEN] - written
-                    ) // 8
-            busy |= lanes[slot] != 0
-        if not busy:
-            memory[0] = 0
-            if waiting:
-                continue
-            return DONE
-        if budget <= 0 or 0 <= capacity < crossings[0]:
-            return PAUSED
-
-        lanes[STEPS * width] = ROUND - phase
-        call(course.stride, (lanes, at(data, 0)))
-        steps = ROUND - phase - int(lanes[STEPS * width])
-        memory[0] = phase = (phase + steps) % ROUND
-        budget -= steps
-        for slot in range(width):
-            if lanes[slot]:
-                work, verdict = at(slots, slot * course.slot), int(lanes[VERDICT * width + slot])
-                work[ATTEMPTS] += steps
-                checks = phase == 0 and work[ATTEMPTS] >= work[NEXT_CHECK]
-                if verdict or checks:
-                    written = work[WRITTEN]
-                    _attend(trip_of(slot, int(work[ROW])), verdict, checks)
-                    budget -= int(work[WRITTEN] - written) // 8
-        if phase == 0 and flow.invariant_count:
-            if width > 1:
-                settle(course.settle, lanes, width, at(data, 0))
-            elif lanes[ACTIVE]:
-                project_rows(trip_of(0, int(slots[ROW])), at(lanes, POINT_ROWS), np.intp(1))
+    given, span = trip_at(at(plan, 0)), times[-1] - times[0]
+    width, lanes = given.lanes, at(memory, 8 + -np.intp(memory.ctypes.data) // 8 % 8)
+    staging = at(lanes, given.lane_rows * width)
+    slots = at(staging, given.series * given.wide)
+    for slot in range(width):
+        copy(at(slots, slot * given.size + PROGRESS), at(plan, PROGRESS), len(plan) - PROGRESS)
+        trip = trip_at(at(slots, slot * given.size))
+        trip.count, trip.length, trip.budget = len(starts), len(times), budget
+        trip.direction, trip.span = -1.0 if span < 0 else 1.0, abs(span)
+        trip.data, trip.schedule, trip.times = at(data, 0), at(schedule, 0), at(times, 0)
+        trip.starts, trip.states, trip.reports = at(starts, 0), at(states, 0), at(reports, 0)
+        trip.shared, trip.lane, trip.staging = at(shared, 0), at(lanes, slot), staging
+        trip.crossings = at(memory, HEAD + (given.lane_rows + given.size) * width + given.series * given.wide)
+        trip.out = at(states, trip.row * len(times) * trip.shown)
+        lanes[SENSE * width + slot] = trip.direction
+        lanes[SHORTEST * width + slot] = SHORTEST_SHARE * trip.span
+    lanes[ORDER * width] = given.order
+    fill(at(lanes, TOLERANCE * width), given.tolerance, width)
+    fill(at(staging, TOLERANCE * given.wide), given.tolerance, given.wide)
+    return trip_at(slots).run_lanes(at(memory, PHASE))

@@ -5,22 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from symham.integrators.adaptive import REACH
-from symham.integrators.course import LIMIT, Trip
-from symham.integrators.flow import (
-    ELAPSED,
-    EPSILON,
-    NEXT_STEP,
-    REJECTED,
-    RUNNING,
-    STATUS,
-    STEP_VANISHED,
-    TINY,
-    accept,
-    allow_errors,
-    evaluate,
-)
-from symham.integrators.vectors import combine, keep_small
+from symham.integrators.flow import accept, allow_errors, end_of_step, evaluate
+from symham.integrators.projection import REACH
+from symham.integrators.trip import EPSILON, RUNNING, STEP_VANISHED, TINY, Trip
+from symham.integrators.vectors import add_multiple, as_complex, combine, copy, fill, keep_small
 from symham.runtime.addresses import call
 from symham.runtime.jit import compiled
 from symham.runtime.pointers import at
@@ -44,106 +32,123 @@ def _tables() -> tuple[np.ndarray, ...]:
     table = np.linalg.inv(np.transpose([b(nodes) for b in basis]))
     probe = np.array([[b(PROBE) for b in basis], [b.deriv()(PROBE) for b in basis]]) @ table
     out_of = vectors[:, kept] * [1, *[2] * (MODES - 1)]
-    return tuple(
-        map(np.ascontiguousarray, (matrix, values[kept], np.linalg.inv(vectors)[kept], out_of, table, probe))
-    )
+    tables = matrix, values[kept], np.linalg.inv(vectors)[kept], out_of, table, probe
+    return tuple(np.ascontiguousarray(x).view(np.float64) for x in tables)
 
 
 MATRIX, VALUES, INTO, OUT_OF, TABLE, AT_PROBE = _tables()
 
 
 @compiled
-def _factor(a: np.ndarray, pivots: np.ndarray) -> None:
-    """Elimination with row exchanges. It skips zeros, so a banded matrix costs little."""
-    for k in range(len(a)):
-        best = k
-        for i in range(k + 1, len(a)):
-            if abs(a[i, k].real) + abs(a[i, k].imag) > abs(a[best, k].real) + abs(a[best, k].imag):
-                best = i
-        pivots[k] = best
-        for j in range(k, len(a)):
-            a[k, j], a[best, j] = a[best, j], a[k, j]
-        size = abs(a[k, k])
-        a[k, k] = a[k, k].conjugate() * (1 / size) * (1 / size)
-        for i in range(k + 1, len(a)):
-            if a[i, k] != 0:
-                ratio = a[i, k] = a[i, k] * a[k, k]
-                for j in range(k + 1, len(a)):
-                    a[i, j] -= ratio * a[k, j]
-
-
-@compiled
-def _solve(a: np.ndarray, pivots: np.ndarray, vectors: np.ndarray) -> None:
-    """For the state and for each tangent, which all have the field's derivative."""
-    d = len(a)
-    for first in range(0, len(vectors), d):
-        for k in range(d):
-            value = vectors[first + pivots[k]]
-            vectors[first + pivots[k]], vectors[first + k] = vectors[first + k], value
-            for i in range(k + 1, d):
-                vectors[first + i] -= a[i, k] * value
-        for k in range(d - 1, -1, -1):
-            value = vectors[first + k]
-            for j in range(k + 1, d):
-                value -= a[k, j] * vectors[first + j]
-            vectors[first + k] = value * a[k, k]
-
-
-@compiled
-def _attempt(trip: Trip, h: float, moves: Any) -> float:
-    """Solve for the stages' moves, and write the trial. Returns its error in allowed errors, or infinity."""
+def _factor(memory: Any, d: int) -> None:
+    """Eliminate in a complex matrix, after which the pivots go. It skips zeros, so a band costs little."""
     keep_small()
-    flow, track, d, width = trip.flow, trip.track, trip.course.coordinates, trip.track.width
-    n = flow.dimension - flow.passengers
-    derivative, noise, vector = np.empty((d, d)), np.zeros(n), np.empty(n, np.complex128)
-    factors, pivots = np.empty((MODES, d, d), np.complex128), np.empty((MODES, d), np.intp)
-    units = np.zeros(d * d)
-    for i in range(d):
-        units[i * (d + 1)] = 1.0
-    call(trip.course.carried, (track.state, trip.data, at(units, 0), at(derivative, 0)))
-    units[0] = 0.0  # Its last use, until which Numba keeps it.
-    for mode in range(MODES):
-        for i in range(d):
-            for j in range(d):
-                factors[mode, i, j] = (i == j) - h * VALUES[mode] * derivative[j, i]
-        _factor(factors[mode], pivots[mode])
-    for i in range(n):  # What the rounding of the other entries does to this one.
-        for j in range(d):
-            noise[i] += abs(derivative[j, i % d] * track.state[i - i % d + j])
-        noise[i] *= 64 * EPSILON / max(abs(derivative[i % d, i % d]), 1 / abs(h))
+    a, pivots = as_complex(memory), at(memory, 2 * d * d)
+    for k in range(d):
+        best, largest = k, 0.0
+        for i in range(k, d):
+            size = abs(a[i * d + k].real) + abs(a[i * d + k].imag)
+            if size > largest:
+                best, largest = i, size
+        pivots[k] = best
+        for j in range(k, d):
+            a[k * d + j], a[best * d + j] = a[best * d + j], a[k * d + j]
+        unit = a[k * d + k] * (1 / largest)
+        a[k * d + k] = inverse = unit.conjugate() * (1 / (unit * unit.conjugate()).real / largest)
+        for i in range(k + 1, d):
+            if a[i * d + k] != 0:
+                ratio = a[i * d + k] = a[i * d + k] * inverse
+                for j in range(k + 1, d):
+                    a[i * d + j] -= ratio * a[k * d + j]
 
-    residuals, last = at(moves, STAGES * width), math.inf
-    for i in range(STAGES * width):
-        moves[i] = 0.0
+
+@compiled
+def _solve(memory: Any, d: int, vectors: Any, length: int) -> None:
+    """For the state and for each tangent, which all have the field's derivative."""
+    keep_small()
+    a, pivots = as_complex(memory), at(memory, 2 * d * d)
+    for first in range(0, length, d):
+        x = as_complex(at(vectors, 2 * first))
+        for k in range(d):
+            value = x[int(pivots[k])]
+            x[int(pivots[k])], x[k] = x[k], value
+            for i in range(k + 1, d):
+                x[i] -= a[i * d + k] * value
+        for k in range(d - 1, -1, -1):
+            value = x[k]
+            for j in range(k + 1, d):
+                value -= a[k * d + j] * x[j]
+            x[k] = value * a[k * d + k]
+
+
+@compiled
+def _linearise(trip: Trip, h: float, factors: Any, noise: Any) -> None:
+    """Factor Newton's matrix for each mode, and write what the others' rounding does to each entry."""
+    d = trip.coordinates
+    derivative = at(factors, MODES * d * (2 * d + 1))
+    for i in range(d):
+        factors[i * (d + 1)] = 1.0
+    call(trip.carried, (trip.state, trip.data, factors, derivative))
+    if trip.sliding:
+        trip.confine(derivative)
+    for mode in range(MODES):
+        memory, value = at(factors, mode * d * (2 * d + 1)), as_complex(at(VALUES, 0))[mode]
+        for k in range(d * d):
+            as_complex(memory)[k] = (k % (d + 1) == 0) - h * value * derivative[k % d * d + k // d]
+        _factor(memory, d)
+    for i in range(trip.moving):
+        own, total = i % d, 0.0
+        for j in range(d):
+            total += abs(derivative[j * d + own] * trip.state[i - own + j])
+        noise[i] = total * 64 * EPSILON / max(abs(derivative[own * (d + 1)]), 1 / abs(h))
+
+
+@compiled
+def _correct(trip: Trip, factors: Any, residuals: Any, moves: Any) -> None:
+    """Add Newton's correction to the stages' moves."""
+    d, n, width = trip.coordinates, trip.moving, trip.width
+    into, out_of, vector = as_complex(at(INTO, 0)), as_complex(at(OUT_OF, 0)), as_complex(trip.table)
+    for mode in range(MODES):
+        fill(trip.table, 0.0, 2 * n)
+        for s in range(STAGES):
+            for i in range(n):
+                vector[i] += into[mode * STAGES + s] * residuals[s * width + i]
+        _solve(at(factors, mode * d * (2 * d + 1)), d, trip.table, n)
+        for s in range(STAGES):
+            for i in range(n):
+                moves[s * width + i] += (out_of[s * MODES + mode] * vector[i]).real
+
+
+@compiled
+def _attempt(trip: Trip, h: float, moves: Any, factors: Any) -> float:
+    """Solve for the stages' moves, and write the trial. Returns its error in allowed errors, or infinity."""
+    n, width, last = trip.moving, trip.width, math.inf
+    noise, residuals, end = (
+        at(trip.table, 2 * width),
+        at(moves, STAGES * width),
+        at(moves, (STAGES - 1) * width),
+    )
+    _linearise(trip, h, factors, noise)
+    fill(moves, 0.0, STAGES * width)
     for iteration in range(MOST_ITERATIONS + 1):
         for s in range(STAGES):
-            for i in range(flow.dimension):
-                track.point[i] = track.state[i] + moves[s * width + i]
-            if evaluate(flow, trip.data, track.point, at(track.slopes, s * width)) != RUNNING:
+            copy(trip.point, trip.state, width)
+            add_multiple(trip.point, 1.0, at(moves, s * width), width)
+            if evaluate(trip, trip.point, at(trip.slopes, s * width)) != RUNNING:
                 return math.inf
         for s in range(STAGES):
-            combine(track.point, track.zero, h, at(MATRIX, s * STAGES), STAGES, track.slopes, width)
-            for i in range(flow.dimension):
-                residuals[s * width + i] = track.point[i] - moves[s * width + i]
-                moves[s * width + i] = moves[s * width + i] if i < n else track.point[i]
-        for i in range(n):
-            track.trial[i] = -moves[(STAGES - 1) * width + i]
-        for mode in range(MODES):
-            for i in range(n):
-                vector[i] = 0
-                for s in range(STAGES):
-                    vector[i] += INTO[mode, s] * residuals[s * width + i]
-            _solve(factors[mode], pivots[mode], vector)
-            for s in range(STAGES):
-                for i in range(n):
-                    moves[s * width + i] += (OUT_OF[s, mode] * vector[i]).real
-        for i in range(flow.dimension):
-            track.point[i] = track.trial[i] + moves[(STAGES - 1) * width + i]
-            track.trial[i] = track.state[i] + moves[(STAGES - 1) * width + i]
-        allow_errors(flow, track)
+            residual, move = at(residuals, s * width), at(moves, s * width)
+            combine(residual, trip.zero, h, at(MATRIX, s * STAGES), STAGES, trip.slopes, width)
+            copy(at(move, n), at(residual, n), width - n)
+            add_multiple(residual, -1.0, move, n)
+        copy(trip.point, end, n)
+        _correct(trip, factors, residuals, moves)
+        copy(trip.trial, trip.state, width)
+        add_multiple(trip.trial, 1.0, end, width)
+        allow_errors(trip)
         change = 0.0
         for i in range(n):
-            change += (track.point[i] / (track.allowed[i] + noise[i])) ** 2
+            change += ((end[i] - trip.point[i]) / (trip.allowed[i] + noise[i])) ** 2
         if (iteration and change <= CONVERGED**2) or (iteration > 1 and last <= change < 1):
             break
         if iteration == MOST_ITERATIONS or (iteration > 1 and not change < last):
@@ -151,41 +156,39 @@ def _attempt(trip: Trip, h: float, moves: Any) -> float:
         last = change
 
     # The defect between two nodes, damped as the equation damps it, is the interpolant's error.
-    combine(track.point, track.state, 1.0, at(AT_PROBE, 0), STAGES, moves, width)
-    if evaluate(flow, trip.data, track.point, track.slopes) != RUNNING:
+    combine(trip.point, trip.state, 1.0, at(AT_PROBE, 0), STAGES, moves, width)
+    if evaluate(trip, trip.point, trip.slopes) != RUNNING:
         return math.inf
-    combine(track.point, track.zero, 1.0, at(AT_PROBE, STAGES), STAGES, moves, width)
+    combine(trip.point, trip.zero, 1.0, at(AT_PROBE, STAGES), STAGES, moves, width)
     for i in range(n):
-        vector[i] = VALUES[0] * (h * track.slopes[i] - track.point[i])
-    _solve(factors[0], pivots[0], vector)
+        as_complex(trip.table)[i] = VALUES[0] * (h * trip.slopes[i] - trip.point[i])
+    _solve(factors, trip.coordinates, trip.table, n)
     error = 0.0
     for i in range(n):
-        error += (vector[i].real / (track.allowed[i] + noise[i])) ** 2
+        error += (trip.table[2 * i] / (trip.allowed[i] + noise[i])) ** 2
     return math.sqrt(error)
 
 
 @compiled
 def implicit_step(trip: Trip) -> None:
     """Try one step, and choose the next. It leaves its interpolant behind."""
-    keep_small()
-    flow, track, scalars, width = trip.flow, trip.track, trip.track.scalars, trip.track.width
-    start, moves = scalars[ELAPSED], at(track.slopes, STAGES * width)
-    end = (
-        scalars[LIMIT] if start + 1.01 * scalars[NEXT_STEP] >= scalars[LIMIT] else start + scalars[NEXT_STEP]
-    )
-    error = _attempt(trip, trip.direction * (end - start), moves)
+    d, width = trip.coordinates, trip.width
+    start, end, moves = trip.elapsed, end_of_step(trip), at(trip.slopes, STAGES * width)
+    factors = np.zeros(MODES * d * (2 * d + 1) + d * d)
+    error = _attempt(trip, trip.direction * (end - start), moves, at(factors, 0))
+    factors[0] = 0.0  # Its last use, until which Numba keeps it.
     factor = SAFETY * error ** (-1 / (STAGES + 1))
     if error <= 1:
         for k in range(7):
             rows = STAGES if k < STAGES else 0
-            combine(at(track.table, k * width), track.zero, 1.0, at(TABLE, k * rows), rows, moves, width)
-        if flow.invariant_count:
-            call(trip.course.project, (flow, trip.data, track, track.trial, REACH))
-        accept(flow, track, end - start, end)
-        longer = (end - start) * min(factor, 1.0 if scalars[REJECTED] else MOST_GROWTH)
-        scalars[NEXT_STEP] = max(longer, scalars[NEXT_STEP]) if end == scalars[LIMIT] else longer
+            combine(at(trip.table, k * width), trip.zero, 1.0, at(TABLE, k * rows), rows, moves, width)
+        if trip.invariant_count:
+            trip.project(trip.trial, REACH)
+        accept(trip, end - start, end)
+        longer = (end - start) * min(factor, 1.0 if trip.rejected else MOST_GROWTH)
+        trip.next_step = max(longer, trip.next_step) if end == trip.limit else longer
     else:
-        scalars[NEXT_STEP] = (end - start) * (factor if factor > MOST_SHRINKING else MOST_SHRINKING)
-    scalars[REJECTED] = not error <= 1
-    if scalars[NEXT_STEP] <= 2 * EPSILON * start + TINY:
-        scalars[STATUS] = STEP_VANISHED
+        trip.next_step = (end - start) * (factor if factor > MOST_SHRINKING else MOST_SHRINKING)
+    trip.rejected = not error <= 1
+    if trip.next_step <= 2 * EPSILON * start + TINY:
+        trip.status = STEP_VANISHED

@@ -1,8 +1,8 @@
 """The Taylor coefficients of a solution, order by order, with one rule for each operation.
 
 Coefficient k of a product is a sum over pairs of orders. Its two outer pairs are linear in the operands'
-own coefficients k, and all the inner ones need only lower orders. So each order takes all inner sums side
-by side, and then makes one linear pass over the terms.
+own coefficients k, and all the inner ones need only lower orders. So inner sums can be taken side by side, in
+the course of one linear pass over the terms.
 """
 
 import operator
@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
-from symham.integrators.lanes import Lanes
+from symham.integrators.lanes import Cell, Lanes
 from symham.integrators.terms import (
     FUNCTION,
     LEAF,
@@ -27,6 +27,7 @@ from symham.integrators.terms import (
     Tape,
     Term,
     degree,
+    split,
 )
 from symham.runtime.tracing import Real
 
@@ -42,9 +43,11 @@ class Inner(NamedTuple):
 class Program:
     """The terms that some outputs need, from a generated `function(z, theta, out)`."""
 
-    def __init__(self, function: Callable[..., None], moving: Sequence[bool], parameters: int) -> None:
+    def __init__(
+        self, function: Callable[..., None], d: int, dimension: int, clock: int, parameters: int
+    ) -> None:
         tape, out = Tape(), dict[int, Operand]()
-        z = [tape.leaf(("z", i), varies) for i, varies in enumerate(moving)]
+        z = [tape.leaf(("z", i), i < d or i == clock) for i in range(dimension)]
         function(z, [tape.leaf(("theta", i), False) for i in range(parameters)], out)
         self.outputs = list(out.values())
         # For each function: an argument, its ramp (the series of t d/dt), and the derivative in it.
@@ -61,6 +64,11 @@ class Program:
                     pending += [x for triple in own for x in triple]
         self.terms = [found[index] for index in sorted(found)]
         self.varying = [term for term in self.terms if term.degree]
+        self.coordinates = [x.index for x in z[:d]]
+        self.straight = {z[clock].index} if clock else set()  # The terms that are linear in time.
+        for term in self.varying:
+            if term.rule in (SUM, SCALED, RAMP) and all(x.index in self.straight for x in _moving(term)):
+                self.straight.add(term.index)
         self.inner = {term.index: self._inner(term) for term in self.varying}
 
     def _inner(self, term: Term) -> list[Inner]:
@@ -79,9 +87,18 @@ class Program:
     def has_series(self) -> bool:
         return all(term.rule != NO_RULE for term in self.varying)
 
+    def is_short(self, inner: Inner) -> bool:
+        """Whether a sum has one term at most, whose factor is linear in time."""
+        return inner.exponent is None and not self.straight.isdisjoint(inner[:2])
+
     @property
     def sums(self) -> list[Inner]:
-        return list(dict.fromkeys(inner for own in self.inner.values() for inner in own))
+        return list(dict.fromkeys(x for own in self.inner.values() for x in own if not self.is_short(x)))
+
+
+def _moving(term: Term) -> list[Term]:
+    """The operands whose coefficients a term's own are linear in."""
+    return [x for x in term.operands[term.rule == SELECT :] if degree(x)]
 
 
 class Values:
@@ -134,7 +151,7 @@ class Values:
 
 
 def _total(*values: Any) -> Any:
-    """None stands for zero here and in `_times`, so that the series of a polynomial in time stays short."""
+    """None stands for zero here and in `_times`."""
     return reduce(operator.add, kept) if (kept := [x for x in values if x is not None]) else None
 
 
@@ -153,31 +170,73 @@ class Expansion:
             for term in self.program.varying
             if term.rule in (QUOTIENT, POWER)
         }
+        short = (x for own in self.program.inner.values() for x in own if self.program.is_short(x))
+        # For the operands of short sums: coefficient 1 of the straight ones, and the last of the others.
+        self.recent = {index: Cell(self.lanes.real(0.0)) for inner in short for index in inner[:2]}
 
-    def linear_pass(self, k: Any, z: Mapping[int, Any], inner: Mapping[Inner, Any]) -> dict[int, Any]:
-        """Coefficient k of each term, from that of the point and from the inner sums."""
-        found: dict[int, Any] = {}
+    def linear_pass(self, z: Callable[[int], Real], sums: Any, write: Callable[[int, Any], None]) -> None:
+        """Find one order of each term, from the point's and its `Sums`, and `write` that of each output.
 
+        Terms come as the outputs need them, and with each loop of sums all that it completes.
+        """
+        program, found = self.program, dict[int, Any]()
+        recent = {index: cell.value for index, cell in self.recent.items()}
+        long = {k: [x for x in own if not program.is_short(x)] for k, own in program.inner.items()}
+        summed = [term for term in program.varying if long[term.index]]
+
+        def complete(root: Term) -> None:
+            pending = [root]
+            while pending:
+                if missing := [x for x in _moving(pending[-1]) if x.index not in found]:
+                    pending += missing[::-1]
+                elif (term := pending.pop()).index not in found:
+                    written = len(sums.totals)
+                    inner = (
+                        sums[x] if x in long[term.index] else self._short(x, recent, sums)
+                        for x in program.inner[term.index]
+                    )
+                    found[term.index] = self._coefficient(term, sums.order, z, found, _total(*inner))
+                    sums.keep(term.index, found)
+                    if len(sums.totals) > written:
+                        pending += [x for x in summed[::-1] if sums.are_known(long[x.index])]
+
+        for i, output in enumerate(program.outputs):
+            if degree(core := split(output)[1]):
+                complete(core)
+            write(i, found[core.index] if degree(core) else None)
+        for term in program.varying:
+            complete(term)
+        for index, cell in self.recent.items():
+            own = self.lanes.real(found[index] or 0.0)
+            cell.value = sums.order.equals(1).choose(own, recent[index]) if index in program.straight else own
+
+    def _short(self, inner: Inner, recent: Mapping[int, Real], sums: Any) -> Real:
+        product = recent[inner.left] * recent[inner.right]
+        return (
+            sums.order.equals(2).choose(product, 0.0)
+            if self.program.straight.issuperset(inner[:2])
+            else product
+        )
+
+    def _coefficient(
+        self, term: Term, k: Real, z: Callable[[int], Real], found: Mapping[int, Any], sums: Any
+    ) -> Any:
         def of(x: Operand) -> Any:
             return found[x.index] if degree(x) else None
 
-        for term in self.program.varying:
-            rule, operands = term.rule, term.operands
-            sums = _total(*(inner[key] for key in self.program.inner[term.index]))
-            if rule == LEAF:
-                value = z[term.formula[1]]
-            elif rule == SUM:
-                value = _total(*map(of, operands))
-            elif rule == RAMP:
-                value = _times(of(operands[0]), k)
-            elif rule == SELECT:
-                value = self.values[operands[0]].choose(*(of(x) or 0.0 for x in operands[1:]))
-            elif rule == PRODUCT and operands[0] is operands[1]:
-                value = _total(sums, _times(of(operands[0]), 2.0 * self.values[operands[0]]))
-            else:
-                if rule in (FUNCTION, QUOTIENT, POWER):
-                    factor = 1 / k if rule == FUNCTION else self.reciprocals[term.index]
-                    sums = _times(sums, -factor if rule == QUOTIENT else factor)
-                value = _total(sums, *(_times(of(x), slope) for x, slope in self.partials[term.index]))
-            found[term.index] = value
-        return found
+        rule, operands = term.rule, term.operands
+        if rule == LEAF:
+            return z(term.formula[1])
+        if rule == SUM:
+            return _total(*map(of, operands))
+        if rule == RAMP:
+            return _times(of(operands[0]), k)
+        if rule == SELECT:
+            return self.values[operands[0]].choose(*(of(x) or 0.0 for x in operands[1:]))
+        if rule == PRODUCT and operands[0] is operands[1]:
+            return _total(sums, _times(of(operands[0]), 2.0 * self.values[operands[0]]))
+        if rule in (FUNCTION, POWER):
+            sums = sums * (1 / k if rule == FUNCTION else self.reciprocals[term.index] * (1 / k))
+        elif rule == QUOTIENT:
+            sums = sums * -self.reciprocals[term.index]
+        return _total(sums, *(_times(of(x), slope) for x, slope in self.partials[term.index]))

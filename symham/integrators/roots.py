@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from symham.integrators.vectors import keep_small
+from symham.integrators.vectors import copy, keep_small
 from symham.runtime.jit import compiled
 from symham.runtime.pointers import at, scratch
 
@@ -49,23 +49,22 @@ def _root(terms: Any, degree: int, x: float) -> tuple[float, float]:
 
 
 @compiled
-def first_exit(terms: Any, degree: int, slack: float) -> tuple[float, float]:
-    """The root after which the polynomial first falls below -slack, or NEVER, and its slope there."""
+def first_exit(terms: Any, degree: int) -> tuple[float, float]:
+    """The root after which the polynomial first falls below zero, or NEVER, and its slope there."""
     keep_small()
     rest, left, right = scratch(MOST_TERMS), scratch(MOST_TERMS), scratch(MOST_TERMS)
-    for k in range(degree + 1):
-        rest[k] = terms[k]
+    copy(rest, terms, degree + 1)
     start, share = 0.0, 1.0
     for _ in range(1000):
-        for k in range(degree + 1):
-            left[k] = right[k] = rest[k]
+        copy(left, rest, degree + 1)
+        copy(right, rest, degree + 1)
         for first in range(1, degree + 1 if share < 1 else 0):  # De Casteljau's split.
             for k in range(degree + 1 - first):
                 right[k] += share * (right[k + 1] - right[k])
             left[first] = right[0]
         floor = 0.0
         for k in range(degree + 1):
-            floor = min(floor, -ROUNDING * abs(left[k]) - slack)
+            floor = min(floor, -ROUNDING * abs(left[k]))
         risen, fall, returns = False, -1, False
         for k in range(degree + 1):
             returns |= fall >= 0 and left[k] > 0

@@ -1,166 +1,181 @@
-"""The field of a system with switches: on one side of each, or sliding along those that both sides point at.
+"""The field along the switches that a state slides on.
 
-A sliding state follows Filippov's rule. It takes the mixture of the two sides' fields that keeps it there.
+By Filippov's rule it is the mixture of the sides' fields that keeps the state there. Each of the m switches
+adds a weight times the field's jump across it, and has one equation: that its guard's rate is zero, or, where
+the jump acts only on that rate's own rate, that this is. The tableau has a row for each, and columns for the
+weights, for the rates, and for one more number.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
-
-from symham.integrators.course import DOWN, EVENT, mode_across, side_of, slides
-from symham.integrators.flow import EPSILON
-from symham.integrators.vectors import keep_small
+from symham.integrators.flow import mode_across, side_of, sliding_order
+from symham.integrators.trip import DOWN, EPSILON, EVENT, TINY, Trip
+from symham.integrators.vectors import add_multiple, copy, copy_spaced, fill
 from symham.runtime.addresses import call
 from symham.runtime.jit import compiled
 from symham.runtime.pointers import at
 
-DEPENDENT = 1e-9  # Of its first size: a smaller pivot belongs to a switch that others already hold.
-
-
-class Switched(NamedTuple):
-    """A field whose modes are held, as generated code hands it over."""
-
-    velocity: int  # `velocity(z, data, out)`, of a whole point.
-    guards: int  # As in a `Course`...
-    rates: int  # ...but for each guard it also writes the rate of what sliding keeps constant.
-    table: Any  # As `Trip.guards`.
-    guard_count: int
-    dimension: int
-    coordinates: int
-    tangents: int  # How many vectors follow the coordinates.
+DEPENDENT = 1e-12  # Of its row: a smaller entry is rounding.
 
 
 @compiled
-def set_modes(guards: int, table: Any, count: int, z: Any, data: Any, values: Any, slack: Any) -> None:
+def set_modes(trip: Trip, z: Any, is_strict: bool) -> None:
     """Put each mode on the side where z is, unless z is on the switch. Modes may depend on each other."""
-    keep_small()
-    for _ in range(count + 1):
-        call(guards, (z, data, values))
+    values = trip.speeds
+    for _ in range(trip.guard_count + 1):
+        call(trip.guards, (z, trip.data, values))
         changed = False
-        for j in range(count):
-            kind, mode, value = table[3 * j], int(table[3 * j + 1]), values[j]
-            old = z[mode]
-            if slides(table, j, z) or not math.isfinite(value):
+        for j in range(trip.guard_count):
+            kind, mode, value = trip.kinds[3 * j], int(trip.kinds[3 * j + 1]), values[j]
+            old, slack = z[mode], 0.0 if is_strict else trip.slack[j]
+            if sliding_order(trip, j, z) or not math.isfinite(value):
                 continue
-            if kind < EVENT and (value == 0 or abs(value) > abs(slack[j])):
-                z[mode] = np.sign(value)
-            elif kind == DOWN and not (slides(table, j + 1, z) or slack[j] or slack[j + 1]):
-                z[mode] += np.floor(value)
+            if kind < EVENT and abs(value) >= slack:
+                z[mode] = (value > 0) - (value < 0)
+            elif kind == DOWN and not sliding_order(trip, j + 1, z):
+                is_out = value < -slack or values[j + 1] <= (0.0 if is_strict else -trip.slack[j + 1])
+                z[mode] += is_out * (value // 1)
             changed |= z[mode] != old
         if not changed:
             break
 
 
 @compiled
-def switched_field(field: Switched, z: Any, data: Any, out: Any, shares: Any) -> None:
-    """Write the velocity, and for each guard that is slid along the share of its far side."""
-    keep_small()
-    call(field.velocity, (z, data, out))
-    total, sliding = 0.0, 0
-    for i in range(field.coordinates):
-        total += out[i]
-    for j in range(field.guard_count):
-        sliding += slides(field.table, j, z)
-    if math.isfinite(total) and not sliding:
-        return
-    memory = np.zeros(field.dimension + 3 * field.guard_count)
-    point, values = at(memory, 0), at(memory, field.dimension)
-    for i in range(field.dimension):
-        point[i] = z[i]
-    if not math.isfinite(total):  # A root, say, cannot be continued past its switch.
-        set_modes(
-            field.guards,
-            field.table,
-            field.guard_count,
-            point,
-            data,
-            values,
-            at(values, 2 * field.guard_count),
-        )
-        call(field.velocity, (point, data, out))
-    if sliding:
-        _slide(field, point, data, out, shares, np.intp(sliding))
-    memory[0] = 0.0  # Its last use, until which Numba keeps it.
-
-
-@compiled
-def _slide(field: Switched, z: Any, data: Any, out: Any, shares: Any, m: int) -> None:
-    """Add to `out` as much of each of the m jumps of the field as keeps every sliding guard constant."""
-    keep_small()
-    n, d, count, table = field.dimension, field.coordinates, field.guard_count, field.table
-    jumps, rates, matrix = np.zeros((m, n)), np.zeros(2 * count), np.zeros((m, m + 1))
-    which, vectors, k = np.zeros(m, np.intp), np.zeros(3 * d + 1), 0
-    for j in range(count):
-        if slides(table, j, z):
-            mode, which[k] = int(table[3 * j + 1]), j
-            own, z[mode] = z[mode], mode_across(table, j, z)
-            call(field.velocity, (z, data, at(jumps, k * n)))
-            z[mode] = own
-            for i in range(n):
-                jumps[k, i] -= out[i]
-            k += 1
-
-    for column in range(m + 1):
-        for i in range(d):
-            vectors[i] = jumps[column, i] if column < m else out[i]
-        vectors[d] = column == m
-        call(field.rates, (z, data, at(vectors, 0), at(rates, 0)))
-        for k in range(m):
-            matrix[k, column] = side_of(table, which[k], z) * rates[count + which[k]]
-    weights = _weights(matrix)
+def take_rates(trip: Trip, z: Any, vector: Any, clock: float, m: int) -> None:
+    """Set `speeds` along a change of the coordinates and of the clock, and the residuals of m members."""
+    copy(trip.change, vector, trip.coordinates)
+    trip.change[trip.coordinates] = clock
+    call(trip.rates, (z, trip.data, trip.change, trip.speeds))
     for k in range(m):
-        shares[which[k]] = weights[k]
-    for i in range(n):
-        terms = abs(out[i])
-        for k in range(m):
-            out[i] += weights[k] * jumps[k, i]
-            terms += abs(weights[k] * jumps[k, i])
-        if abs(out[i]) <= 4 * EPSILON * terms:  # What sticks does not creep.
-            out[i] = 0.0
-
-    # The shares change with the state, by just as much as keeps each tangent along the switches.
-    for tangent in range(1, field.tangents + 1):
-        for i in range(d):
-            vectors[i], vectors[d + 1 + i], vectors[2 * d + 1 + i] = (
-                out[tangent * d + i],
-                out[i],
-                z[tangent * d + i],
-            )
-        vectors[d] = 0.0
-        call(field.rates, (z, data, at(vectors, 0), at(rates, 0)))
-        for k in range(m):
-            matrix[k, m] = side_of(table, which[k], z) * rates[count + which[k]]
-        weights = _weights(matrix)
-        for k in range(m):
-            for i in range(d):
-                out[tangent * d + i] += weights[k] * jumps[k, i]
-    vectors[0] = 0.0  # Its last use, until which Numba keeps it.
+        j, count = int(trip.members[k]), trip.guard_count
+        is_second = sliding_order(trip, j, z) == 2
+        rate = trip.speeds[j + count * is_second]
+        is_real = is_second or abs(rate) > 16 * EPSILON * trip.speeds[2 * count + j]
+        trip.residuals[k] = side_of(trip, j, z) * (1.0 if is_second else trip.direction) * rate * is_real
 
 
 @compiled
-def _weights(system: np.ndarray) -> np.ndarray:
-    """The x for which each row, times x followed by 1, is zero.
+def linearise(trip: Trip, z: Any, field: Any) -> int:
+    """List the members, and write their jumps and their tableau. Returns their number.
 
-    A switch that does not attract gets a weight outside [0, 1], on the side to which the state leaves.
+    The residuals are then the rates under `field`, which is that of z's own modes.
     """
-    keep_small()
-    m = len(system)
-    rows, weights = system.copy(), np.zeros(m)
+    m, width = 0, trip.width
+    for j in range(trip.guard_count):
+        if sliding_order(trip, j, z):
+            jump, mode, trip.members[m] = at(trip.jumps, m * width), int(trip.kinds[3 * j + 1]), j
+            if trip.ramps[j]:
+                kick, kick[0] = trip.change, j
+                call(trip.kick, (z, trip.data, kick))
+                fill(jump, 0.0, width)
+                add_multiple(jump, -side_of(trip, j, z) * trip.ramps[j], kick, trip.coordinates)
+            else:
+                own, z[mode] = z[mode], mode_across(trip, j, z)
+                call(trip.field, (z, trip.data, jump))
+                z[mode] = own
+                add_multiple(jump, -1.0, field, trip.dimension)
+            m += 1
+    fill(trip.tableau, 0.0, m * (2 * m + 1))
     for k in range(m):
-        if rows[k, k] > DEPENDENT * abs(system[k, k]):
-            for other in range(k + 1, m):
-                ratio = rows[other, k] / rows[k, k]
-                for column in range(k, m + 1):
-                    rows[other, column] -= ratio * rows[k, column]
-    for k in range(m - 1, -1, -1):
-        rest = rows[k, m]
-        for column in range(k + 1, m):
-            rest += rows[k, column] * weights[column]
-        if rows[k, k] > DEPENDENT * abs(system[k, k]):
-            weights[k] = -rest / rows[k, k]
-        elif abs(rest) > DEPENDENT * (abs(system[k, m]) + abs(system[k, k])):
-            weights[k] = 2.0 if rest < 0 else -1.0
-        else:
-            weights[k] = 0.5
-    return weights
+        trip.take_rates(z, at(trip.jumps, k * width), 0.0, m)
+        copy_spaced(at(trip.tableau, k), 2 * m + 1, trip.residuals, 1, m)
+    trip.take_rates(z, field, 1.0, m)
+    return m
+
+
+@compiled
+def row_size(trip: Trip, k: int, m: int) -> float:
+    size = 0.0
+    for column in range(m):
+        size += abs(trip.tableau[k * (2 * m + 1) + column])
+    return size
+
+
+@compiled
+def pivot(trip: Trip, k: int, column: int, m: int) -> None:
+    """Make a column of the tableau the unit vector of row k."""
+    length = 2 * m + 1
+    row = at(trip.tableau, k * length)
+    scale = 1 / row[column]
+    for i in range(length):
+        row[i] *= scale
+    for other in range(m):
+        entry = trip.tableau[other * length + column]
+        if entry and other != k:
+            add_multiple(at(trip.tableau, other * length), -entry, row, length)
+
+
+@compiled
+def _invert(trip: Trip, m: int) -> None:
+    """Solve the tableau for the weights. After it comes, for each row, the member whose weight it gives."""
+    length, tableau = 2 * m + 1, trip.tableau
+    for k in range(m):
+        row, scale = at(tableau, k * length), 1 / (row_size(trip, k, m) + TINY)
+        row[m + k] = -1.0
+        for i in range(2 * m):
+            row[i] *= scale
+    owners = at(tableau, m * length)
+    fill(owners, -1.0, m)
+    for column in range(m):
+        best, largest = -1, DEPENDENT
+        for k in range(m):
+            if owners[k] < 0 and abs(tableau[k * length + column]) > largest:
+                best, largest = k, abs(tableau[k * length + column])
+        if best >= 0:
+            trip.pivot(best, column, m)
+            owners[best] = column
+
+
+@compiled
+def add_jumps(trip: Trip, vector: Any, count: int, m: int, weights: Any) -> None:
+    """Add to a vector the jumps that cancel the residuals, and write their weights."""
+    length = 2 * m + 1
+    fill(weights, 0.0, m)
+    for k in range(m):
+        owner = int(trip.tableau[m * length + k])
+        if owner >= 0:
+            for other in range(m):
+                weights[owner] += trip.tableau[k * length + m + other] * trip.residuals[other]
+    for i in range(count):
+        total, terms = vector[i], abs(vector[i])
+        for k in range(m):
+            term = weights[k] * trip.jumps[k * trip.width + i]
+            total, terms = total + term, terms + abs(term)
+        vector[i] = 0.0 if abs(total) <= 8 * EPSILON * terms else total  # What sticks does not creep.
+
+
+@compiled
+def slide(trip: Trip, z: Any, out: Any, is_finite: bool) -> None:
+    """Turn the field of z's own modes into that along its switches, and set `weights`."""
+    d = trip.coordinates
+    if not is_finite:  # A root, say, cannot be continued past its switch.
+        point = at(trip.spare, trip.width)
+        copy(point, z, trip.dimension)
+        set_modes(trip, point, not is_finite)
+        call(trip.field, (point, trip.data, out))
+        z = point
+    m = trip.linearise(z, out)
+    _invert(trip, m)
+    trip.add_jumps(out, trip.moving, m, trip.speeds)
+    for k in range(m):
+        trip.weights[int(trip.members[k])] = trip.speeds[k]
+
+    # The weights change with the state, by just as much as keeps each tangent along the switches.
+    for first in range(d, trip.moving if m else 0, d):
+        copy(at(trip.change, d + 1), out, d)
+        copy(at(trip.change, 2 * d + 1), at(z, first), d)
+        trip.take_rates(z, at(out, first), 0.0, m)
+        fill(at(trip.change, d + 1), 0.0, 2 * d)
+        trip.add_jumps(at(out, first), d, m, trip.speeds)
+
+
+@compiled
+def confine(trip: Trip, vectors: Any) -> None:
+    """Move d changes of the state along the jumps, until they lie along the switches."""
+    d = trip.coordinates
+    call(trip.field, (trip.state, trip.data, trip.spare))
+    trip.slide(trip.state, trip.spare, True)
+    for first in range(0, d * d, d):
+        trip.take_rates(trip.state, at(vectors, first), 0.0, trip.sliding)
+        trip.add_jumps(at(vectors, first), d, trip.sliding, trip.speeds)

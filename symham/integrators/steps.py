@@ -2,237 +2,172 @@
 
 import math
 
-import numpy as np
-
-from symham.integrators.adaptive import adaptive_step, first_step
-from symham.integrators.course import (
-    CUT,
-    DETOUR,
+from symham.integrators.flow import allow_errors
+from symham.integrators.pieces import write_states
+from symham.integrators.rows import REACHED
+from symham.integrators.trip import (
+    CHATTERS,
     EXPLICIT,
-    GUARD,
+    FINISHED,
     IMPLICIT,
-    KNOT,
-    LAST_CHECK,
-    LIMIT,
-    METHOD,
-    NEXT_CHECK,
-    PACE,
-    PATIENCE,
-    REACHED,
-    SLIDING,
-    STALL_CHECK,
+    MULTISTEP,
+    RUNNING,
+    STALLED,
+    STEP_VANISHED,
     TAYLOR,
     Trip,
 )
-from symham.integrators.flow import (
-    ATTEMPTS,
-    BEGAN,
-    DEPARTURE,
-    ELAPSED,
-    FINISHED,
-    LAST_STEP,
-    NEXT_STEP,
-    RUNNING,
-    SINGULAR_START,
-    STALLED,
-    STATUS,
-    STEP_VANISHED,
-    WRITTEN,
-    allow_errors,
-    evaluate,
-)
-from symham.integrators.gauss import gauss_step
-from symham.integrators.pieces import write_outputs
-from symham.integrators.vectors import keep_small
-from symham.runtime.addresses import call, holds
-from symham.runtime.jit import compiled
+from symham.integrators.vectors import copy
+from symham.runtime.addresses import holds
+from symham.runtime.jit import compiled, inlined
 from symham.runtime.pointers import at
 
 STEPS_PER_CHECK = 256
 MOST_STEPS = 1e10  # A trajectory has stalled if it would need more, at the pace of its last...
 STEPS_PER_STALL = 1 << 15  # ...so many.
+MOST_CHATTER, CHATTER = 1e8, 2e6  # The same once it has switched so often, in every few steps.
 FEWEST_STIFF_STEPS = 2e4  # Fewer explicit steps cost less than compiling the implicit method.
 QUIET = 1e-7  # Of a coordinate's range. Steps whose cubic term is smaller are held back by stability alone.
+CALM, FEWEST_CALM_STEPS = 6, 16  # Explicit steps after a jump, and before a knot, to pay for Adams's start.
+STEPS_PER_RETURN = 16  # After so many, a sliding state is put back on its switches.
 
 
-@compiled
+@inlined
 def follow_schedule(trip: Trip) -> None:
     """Take the next row of the schedule, whose last row has only an infinite time."""
-    keep_small()
-    course, scalars = trip.course, trip.track.scalars
-    row = at(trip.schedule, int(scalars[KNOT]) * (1 + course.schedule_width))
-    for i in range(course.schedule_width):
-        trip.track.state[course.scheduled + i] = row[1 + i]
-    scalars[KNOT] += 1
-    scalars[LIMIT] = min(row[1 + course.schedule_width], trip.span)
-    if course.align:
-        call(course.align, (trip,))
+    row = at(trip.schedule, trip.knot * (1 + trip.schedule_width))
+    copy(at(trip.state, trip.scheduled), at(row, 1), trip.schedule_width)
+    trip.knot += 1
+    trip.limit = min(row[1 + trip.schedule_width], trip.span)
+    if trip.align:
+        trip.align()
+
+
+@inlined
+def end_of_cut(trip: Trip) -> float:
+    """The time up to which the last step stands."""
+    return min(trip.began + trip.cut * trip.last_step, trip.elapsed) if trip.cut < 1 else trip.elapsed
 
 
 @compiled
-def conclude(trip: Trip, searched: bool) -> bool:
-    """Finish a step, in which a guard may have been `searched` for. Returns whether the point was changed."""
-    keep_small()
-    course, track, scalars = trip.course, trip.track, trip.track.scalars
-    is_cut = searched and (scalars[CUT] < 1 or scalars[GUARD] >= 0)
-    end = scalars[ELAPSED]
-    if is_cut and scalars[CUT] < 1:
-        end = min(scalars[BEGAN] + scalars[CUT] * scalars[LAST_STEP], end)
-    write_outputs(trip, end, np.True_)
+def conclude(trip: Trip, end: float) -> bool:
+    """Finish a step whose outputs are written up to its `end`. Returns whether the point was changed."""
+    is_cut = trip.cut < 1 or trip.guard >= 0
     if is_cut:
-        scalars[ELAPSED] = end
-        for i in range(trip.flow.dimension):
-            track.state[i] = track.trial[i]
-        if scalars[GUARD] >= 0:
-            call(course.cross, (trip,))
-    if course.clock:
-        track.state[course.clock] = trip.direction * end
-    if scalars[WRITTEN] == trip.length:
-        scalars[STATUS] = FINISHED
-    elif end == scalars[LIMIT]:
+        trip.elapsed = end
+        copy(trip.state, trip.trial, trip.dimension)
+        if trip.guard >= 0:
+            trip.cross()
+    if trip.clock:
+        trip.state[trip.clock] = trip.direction * end
+    if trip.written == trip.length:
+        trip.status = FINISHED
+    elif end == trip.limit:
         follow_schedule(trip)
         return True
     return is_cut
 
 
 @compiled
-def _is_quiet(trip: Trip) -> bool:
-    """Whether the last step was far shorter than the motion itself needs."""
-    keep_small()
-    flow, course, track = trip.flow, trip.course, trip.track
-    for i in range(flow.dimension):
-        track.trial[i] = track.state[i]
-    noise, rows = allow_errors(flow, track), course.coordinates + course.guard_count
-    for i in range(course.coordinates):
-        if track.scalars[METHOD] == TAYLOR:
-            cubic = trip.lane[(course.series + 3 * rows + i) * course.lanes]
-            cubic *= trip.lane[REACHED * course.lanes] ** 3
+def check_stiffness(trip: Trip, pace: float) -> None:
+    """Move a trajectory to the implicit method if its last step was far shorter than its motion needs."""
+    gain = 4 + trip.coordinates / 4  # By how much an implicit step must be longer to pay.
+    if trip.method == IMPLICIT:
+        if pace < gain * trip.pace:
+            trip.method, trip.has_slope, trip.patience = EXPLICIT, 0, trip.attempts + trip.attempts // 4
+        return
+    if trip.degree or trip.attempts < trip.patience or trip.limit - trip.elapsed <= 4 * gain * pace:
+        return
+    copy(trip.trial, trip.state, trip.dimension)
+    noise, margin = allow_errors(trip), max(300.0, QUIET / trip.tolerance)
+    for i in range(trip.coordinates):
+        if trip.method == TAYLOR:
+            cubic = trip.lane[(trip.series + 3 * trip.per_order + i) * trip.lanes]
+            cubic *= trip.lane[REACHED * trip.lanes] ** 3
         else:
-            cubic = track.table[2 * track.width + i]
-        if abs(cubic) > max(track.allowed[i] * max(300.0, QUIET / flow.tolerance), noise):
-            return False
-    return True
+            cubic = trip.table[2 * trip.width + i]
+        if abs(cubic) > max(trip.allowed[i] * margin, noise):
+            return
+    if trip.span - trip.elapsed > FEWEST_STIFF_STEPS * pace:
+        trip.method, trip.pace, trip.next_step = IMPLICIT, pace, max(pace, trip.last_step)
 
 
-@compiled
+@inlined
 def check_progress(trip: Trip) -> None:
     """Stop a trajectory that has stalled, and move a stiff one to the implicit method and back."""
-    scalars, d = trip.track.scalars, trip.course.coordinates
-    pace = (scalars[ELAPSED] - scalars[LAST_CHECK]) / STEPS_PER_CHECK
-    scalars[LAST_CHECK] = scalars[ELAPSED]
-    scalars[NEXT_CHECK] += STEPS_PER_CHECK
-    if scalars[NEXT_CHECK] % STEPS_PER_STALL == 0:
-        if (scalars[ELAPSED] - scalars[STALL_CHECK]) * MOST_STEPS < trip.span * STEPS_PER_STALL:
-            scalars[STATUS] = STALLED
-        scalars[STALL_CHECK] = scalars[ELAPSED]
-    gain = 4 + d / 4  # By how much an implicit step must be longer to pay.
-    if scalars[METHOD] == IMPLICIT:
-        if pace < gain * scalars[PACE]:
-            scalars[PATIENCE] = scalars[ATTEMPTS] * 1.25
-            switch_to(trip, np.intp(EXPLICIT))
-    elif (
-        trip.course.stiffens
-        and not scalars[SLIDING]
-        and scalars[ATTEMPTS] >= scalars[PATIENCE]
-        and trip.span - scalars[ELAPSED] > FEWEST_STIFF_STEPS * pace
-        and scalars[LIMIT] - scalars[ELAPSED] > 4 * gain * pace
-        and _is_quiet(trip)
-    ):
-        scalars[METHOD], scalars[PACE], scalars[NEXT_STEP] = IMPLICIT, pace, max(pace, scalars[LAST_STEP])
-
-
-@compiled
-def switch_to(trip: Trip, method: int) -> None:
-    """The explicit method starts from no slope: see `_prepare`."""
-    trip.track.scalars[METHOD] = method
-    trip.track.slopes[0] = math.nan
-
-
-@compiled
-def _prepare(trip: Trip) -> None:
-    """Give the explicit method the slope from which it starts, and at the very start its invariants."""
-    keep_small()
-    flow, track, scalars = trip.flow, trip.track, trip.track.scalars
-    for i in range(flow.stages * track.width):
-        track.slopes[i] = 0.0
-    status = evaluate(flow, trip.data, track.state, track.slopes)
-    if status != RUNNING:
-        scalars[STATUS] = status if scalars[ELAPSED] else SINGULAR_START
-    if flow.invariant_count and math.isnan(track.targets[0]):
-        call(flow.invariants, (track.state, trip.data, track.invariants))
-        for k in range(flow.invariant_count):
-            track.targets[k] = track.invariants[k * (flow.dimension + 1)]
-    if not scalars[NEXT_STEP]:
-        scalars[NEXT_STEP] = flow.step if flow.step else first_step(flow, track, trip.span)
-
-
-@compiled
-def explicit_step(trip: Trip) -> None:
-    """Try one step of Dormand and Prince's method."""
-    scalars = trip.track.scalars
-    if math.isnan(trip.track.slopes[0]):
-        _prepare(trip)
-    if scalars[STATUS] == RUNNING:
-        dense = trip.course.guard_count or scalars[ATTEMPTS] + 1 >= scalars[NEXT_CHECK]
-        wanted = -1.0 if dense else abs(trip.times[int(scalars[WRITTEN])] - trip.times[0])
-        scalars[STATUS] = adaptive_step(
-            trip.flow, trip.data, trip.track, trip.direction, wanted, scalars[LIMIT], trip.span
-        )
-
-
-@compiled
-def fixed_step(trip: Trip) -> None:
-    """Take one step of a Gauss-Legendre method."""
-    scalars = trip.track.scalars
-    if math.isnan(trip.track.slopes[0]):
-        _prepare(trip)
-    if scalars[STATUS] == RUNNING:
-        wanted = min(abs(trip.times[int(scalars[WRITTEN])] - trip.times[0]), scalars[LIMIT])
-        scalars[STATUS] = gauss_step(trip.flow, trip.data, trip.track, trip.direction, wanted)
+    if trip.check_stiffness:
+        trip.check_stiffness((trip.elapsed - trip.last_check) / STEPS_PER_CHECK)
+    trip.last_check = trip.elapsed
+    trip.next_check += STEPS_PER_CHECK
+    if trip.next_check % STEPS_PER_STALL == 0:
+        needed = STEPS_PER_STALL * (trip.span - trip.elapsed) / (trip.elapsed - trip.stall_check)
+        chatters = 8 * trip.switchings > trip.attempts
+        if needed > (MOST_CHATTER if chatters and trip.switchings > CHATTER else MOST_STEPS):
+            trip.status = CHATTERS if chatters else STALLED
+        trip.stall_check = trip.elapsed
 
 
 @compiled
 def _watch(trip: Trip) -> None:
     """If the last step ended where `watch` fails, record when its chord got there."""
-    keep_small()
-    flow, track = trip.flow, trip.track
-    numbers = at(trip.data, flow.watch_offset)
-    if holds(flow.watch, (track.state, numbers)):
+    numbers = at(trip.data, trip.watch_offset)
+    if holds(trip.watch, (trip.state, numbers)):
         return
     back, jump = 0.0, 0.5
     while jump > 1e-4:
-        for i in range(flow.dimension):
-            track.point[i] = track.state[i] + (back + jump) * (track.previous[i] - track.state[i])
-        if not holds(flow.watch, (track.point, numbers)):
+        for i in range(trip.dimension):
+            trip.point[i] = trip.state[i] + (back + jump) * (trip.previous[i] - trip.state[i])
+        if not holds(trip.watch, (trip.point, numbers)):
             back += jump
         jump /= 2
-    track.scalars[DEPARTURE] = track.scalars[ELAPSED] - back * track.scalars[LAST_STEP]
+    if 1 - back <= trip.cut:
+        trip.departure = trip.elapsed - back * trip.last_step
 
 
 @compiled
-def step_alone(trip: Trip, stepper: int) -> None:
-    """Try one step of a method other than Taylor's, and do all that follows from it."""
-    course, scalars = trip.course, trip.track.scalars
-    start = scalars[ELAPSED]
-    call(stepper, (trip,))
-    scalars[ATTEMPTS] += 1
-    if scalars[METHOD] == IMPLICIT and scalars[STATUS] == STEP_VANISHED:  # The other method knows why.
-        scalars[STATUS], scalars[NEXT_STEP], scalars[PATIENCE] = RUNNING, scalars[PACE], 2 * scalars[ATTEMPTS]
-        switch_to(trip, np.intp(EXPLICIT))
-    if scalars[ELAPSED] > start:
-        if course.guard_count:
-            call(course.search, (trip,))
-        if trip.flow.watch and math.isnan(scalars[DEPARTURE]):
-            _watch(trip)
-            if course.guard_count and scalars[DEPARTURE] > start + scalars[CUT] * scalars[LAST_STEP]:
-                scalars[DEPARTURE] = math.nan
-        if holds(course.conclude, (trip, course.guard_count > 0)):
-            switch_to(trip, EXPLICIT if scalars[SLIDING] else int(scalars[METHOD]))
-        elif course.renew and scalars[ATTEMPTS] >= scalars[DETOUR]:
-            scalars[DETOUR] = scalars[ATTEMPTS] + 4
-            call(course.renew, (trip,))
-        if scalars[ATTEMPTS] >= scalars[NEXT_CHECK] and scalars[STATUS] == RUNNING:
-            call(course.check, (trip,))
-    returns = scalars[METHOD] == EXPLICIT and scalars[ATTEMPTS] >= scalars[DETOUR] and not scalars[SLIDING]
-    if course.order and returns and scalars[ELAPSED] > start:
-        scalars[METHOD] = TAYLOR
+def _follow_up(trip: Trip) -> None:
+    """Do all that follows from an accepted step, and choose the method of the next."""
+    if trip.guard_count:
+        trip.search()
+    if trip.watch and math.isnan(trip.departure):
+        _watch(trip)
+    end = end_of_cut(trip)
+    write_states(trip, end)
+    is_changed = trip.conclude(end)
+    if trip.sliding and trip.attempts % STEPS_PER_RETURN == 0 and not is_changed:
+        trip.align()
+        is_changed = True
+    if is_changed:
+        trip.has_slope = 0
+        trip.method = EXPLICIT if trip.method == MULTISTEP else trip.method
+        trip.detour = max(trip.detour, trip.attempts + CALM * trip.is_costly)
+    if trip.orthonormalise and trip.attempts >= trip.detour:
+        trip.detour = trip.attempts + 4
+        trip.orthonormalise()
+    if trip.attempts >= trip.next_check and trip.status == RUNNING:
+        check_progress(trip)
+    if trip.method == EXPLICIT and trip.attempts >= trip.detour and not trip.sliding:
+        if trip.order:
+            trip.method = TAYLOR
+        elif trip.is_costly and trip.has_slope and trip.limit - end > FEWEST_CALM_STEPS * trip.next_step:
+            trip.method, trip.history = MULTISTEP, 0
+
+
+@compiled
+def step_alone(trip: Trip) -> None:
+    """Try one step of a method other than Taylor's."""
+    start, trip.degree = trip.elapsed, 0
+    if trip.method == IMPLICIT:
+        trip.implicit_step()
+    elif trip.method == MULTISTEP:
+        trip.adams_step()
+    elif trip.stages:
+        trip.gauss_step()
+    else:
+        trip.explicit_step()
+    trip.attempts += 1
+    if trip.method == IMPLICIT and trip.status == STEP_VANISHED:  # The other method knows why.
+        trip.status, trip.method, trip.has_slope = RUNNING, EXPLICIT, 0
+        trip.next_step, trip.patience = trip.pace, 2 * trip.attempts
+    if trip.elapsed > start:
+        _follow_up(trip)

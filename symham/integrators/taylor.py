@@ -2,27 +2,28 @@
 
 import math
 import operator
-from collections.abc import Callable, Sequence
-from functools import reduce
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-import symham.integrators.course as rows
-from symham.integrators.convolutions import Convolutions
-from symham.integrators.course import EVENT, FLAT, GATE, GATE_STEP, POINT, POINT_ROWS
-from symham.integrators.flow import EPSILON, TINY
-from symham.integrators.lanes import NATIVE, PACK, FusingBuilder, Lanes, paired
+import symham.integrators.rows as rows
+from symham.integrators.convolutions import Convolutions, Sums
+from symham.integrators.lanes import NATIVE, PACK, Cell, FusingBuilder, Lanes, Largest, paired
 from symham.integrators.projection import DEPENDENT, LAST_CORRECTION, MOST_CURVATURE
 from symham.integrators.recurrences import Expansion, Program, Values
-from symham.integrators.terms import POWER, QUOTIENT, SUM, Term, degree
+from symham.integrators.rows import POINT_ROWS
+from symham.integrators.terms import POWER, QUOTIENT, SUM, Term, split
+from symham.integrators.trip import EPSILON, EVENT, FLAT, GATE, GATE_STEP, POINT, TINY
 from symham.runtime.jit import jit
 from symham.runtime.pointers import POINTER
-from symham.runtime.tracing import DOUBLE, WIDEST_VECTORS, Real, polynomial
+from symham.runtime.tracing import WIDEST_VECTORS, Real, polynomial
 
-MOST_UNROLLED = 10  # Inner sums. With more, the orders are a loop, which compiles far faster.
+LOWEST_ORDER, HIGHEST_ORDER = 12, 24
+MOST_UNROLLED = 8  # Inner sums, for a lone trajectory. Otherwise the orders are a loop.
+MOST_UNROLLED_PACKS = 4  # Of coordinates.
 MOST_GROWTH = 256.0
 WAKING = 1e-60  # Of the largest coordinate. One that starts from zero may err by this.
 DEFECT = 100.0  # The defect of a step, in allowed errors, is about its order times its error.
@@ -42,7 +43,7 @@ class TaylorSteps:
         dimension: That of a point.
         clock: Its position, or 0.
         parameters: The length of theta.
-        guards: As `Trip.guards`.
+        guards: As `Trip.kinds`.
     """
 
     def __init__(
@@ -57,28 +58,31 @@ class TaylorSteps:
     ) -> None:
         self.d, self.dimension, self.clock = coordinates, dimension, clock
         self.parameters, self.guards = parameters, guards
-        moving = [i < coordinates or i == clock for i in range(dimension)]
         self.motion, self.invariants = (
-            Program(motion, moving, parameters),
-            Program(invariants, moving, parameters),
+            Program(f, coordinates, dimension, clock, parameters) for f in (motion, invariants)
         )
         self.low, self.high = POINT_ROWS + dimension, POINT_ROWS + dimension + coordinates
         self.defects, self.targets = self.high + coordinates, self.high + 2 * coordinates
-        self.series = self.targets + len(self.invariants.outputs) // (coordinates + 1)
-        self.per_order = coordinates + len(guards)
-        self.is_rolled = len(self.motion.sums) > MOST_UNROLLED
-        self.order, self.wide = 16 if self.is_rolled else 18, NATIVE
+        # What a step keeps for its judgement, and then the series.
+        self.fields = self.targets + len(self.invariants.outputs) // (coordinates + 1)
+        self.slopes, self.bounds = self.fields + coordinates, self.fields + 2 * coordinates
+        self.series, self.wide = -(-(self.bounds + coordinates) // PACK) * PACK, NATIVE
 
     def convolutions(self, width: int) -> Convolutions:
-        """Their rows follow the series, and some rows that sums of the series may read past its end."""
-        first = self.series + (self.order + 2) * self.per_order + PACK
-        return Convolutions(self.motion, PACK if width == 1 else 1, self.order, first + -first % PACK)
+        given = [*self.motion.coordinates, *[None] * len(self.guards)]
+        return Convolutions(self.motion, PACK if width == 1 else 1, given)
 
-    def layout(self, is_lone: bool) -> dict[str, int]:
-        """The fields of a `Course` that describe these steps."""
-        lanes = 1 if is_lone else self.wide
-        sizes = {"series": self.series, "lane_rows": self.convolutions(lanes).end}
-        return {"lanes": lanes, "wide": self.wide, "order": self.order, **sizes}
+    def layout(self, is_lone: bool, tolerance: float) -> dict[str, int]:
+        """The fields of a `Trip` that describe these steps."""
+        lanes, digits = 1 if is_lone else self.wide, -math.log10(tolerance)
+        order = min(max(2 * round(0.65 * digits + 2.4), LOWEST_ORDER), HIGHEST_ORDER)
+        per_order = _spaced(self.convolutions(lanes).end, lanes)
+        sizes = {
+            "series": self.series,
+            "per_order": per_order,
+            "lane_rows": self.series + (order + 2) * per_order + PACK,
+        }
+        return {"lanes": lanes, "wide": self.wide, "order": order, **sizes}
 
     def stride(self, width: int) -> Any:
         """`stride(lanes, data)` for compiled callers. It steps until a lane needs attention."""
@@ -87,6 +91,11 @@ class TaylorSteps:
     def settle(self) -> Any:
         """`settle(lanes, data)` for compiled callers."""
         return _instructions(lambda lanes, theta: _settle(self, lanes, theta), self.wide, self.parameters)
+
+
+def _spaced(count: int, width: int) -> int:
+    """Rows for an order. Orders that lay a multiple of many cache lines apart would crowd each other out."""
+    return count + max(8 // width, 1) * (count * width % 64 == 0)
 
 
 def _instructions(write: Callable[[Lanes, list[Real]], None], width: int, parameters: int) -> Any:
@@ -102,12 +111,12 @@ def _instructions(write: Callable[[Lanes, list[Real]], None], width: int, parame
 
 def _allowed(z: Real, low: Real, high: Real, tolerance: Real, floor: Any) -> Real:
     """As `allow_errors`. The range must hold z."""
-    spans_zero, extent = (low <= 0) & (high >= 0), high - low
-    scale = spans_zero.choose(extent, extent.at_most(abs(z)))
-    return tolerance * scale + (EPSILON * abs(z) + (spans_zero.choose(floor, 0.0) + TINY))
+    keeps_sign, extent = low.at_least(-high) > 0, high - low
+    own = keeps_sign.choose(tolerance * extent.at_most(abs(z)), tolerance * extent + floor)
+    return own + (EPSILON * abs(z) + TINY)
 
 
-def _inverse_root(x: Real, k: int) -> Real:
+def _inverse_root(x: Real, k: Real) -> Real:
     """x to the power -1/k, to a few percent: a float's bits are nearly its logarithm."""
     scaled = (x.bits >> 12).as_real() * (-1 / k) + (2.0**52 + (1023 * (1 + 1 / k) - 0.06) * 2.0**40)
     return (scaled.bits << 12).real
@@ -122,48 +131,65 @@ def _hides_a_wall(term: Term) -> bool:
 
 
 class _Step:
-    """Writes one step in every lane."""
+    """Writes steps in every lane. The field at the end of one judges it, and begins the next."""
 
     def __init__(self, steps: TaylorSteps, lanes: Lanes, theta: list[Real]) -> None:
-        self.steps, self.lanes, self.theta, self.order = steps, lanes, theta, steps.order
-        self.packs, self.last = lanes.packs(steps.d), steps.order - (not steps.guards)
+        self.steps, self.lanes, self.theta, self.order = steps, lanes, theta, lanes.count(rows.ORDER)
+        self.sums = steps.convolutions(lanes.width)
+        self.stride, self.series = _spaced(self.sums.end, lanes.width), lanes.after(steps.series, 1)
         self.point = [lanes.load(POINT_ROWS + i) for i in range(steps.dimension)]
         self.tolerance, self.sense, self.shortest = map(
             lanes.load, (rows.TOLERANCE, rows.SENSE, rows.SHORTEST)
         )
 
     def repeat(self) -> None:
-        lanes, builder = self.lanes, self.lanes.builder
-        body, after = builder.append_basic_block(), builder.append_basic_block()
-        builder.branch(body)
-        builder.position_at_end(body)
-        self._step()
-        counter = builder.gep(lanes.memory, [cgutils.intp_t(rows.STEPS * lanes.width)])
-        builder.store((left := Real(builder, builder.load(counter)) - 1).value, counter)
-        needed = lanes.any((lanes.load(rows.VERDICT) > 0) & (lanes.load(rows.ACTIVE) > 0))
-        builder.cbranch(builder.or_(needed, (left < 1).value), after, body)
-        builder.position_at_end(after)
-
-    def _row(self, k: int, i: int) -> int:
-        return self.steps.series + k * self.steps.per_order + i
-
-    def _terms(self, pack: range) -> list[Real]:
-        return [self.lanes.load(self._row(k, pack[0]), len(pack)) for k in range(self.order + 1)]
-
-    def _values(self) -> Values:
-        """At the point that is in memory."""
-        steps = self.steps
+        lanes, builder, steps = self.lanes, self.lanes.builder, self.steps
+        most = Real(
+            builder,
+            builder.load(counter := builder.gep(lanes.memory, [cgutils.intp_t(rows.STEPS * lanes.width)])),
+        )
+        left, (top, step, after) = Cell(most), (builder.append_basic_block() for _ in range(3))
+        builder.branch(top)
+        builder.position_at_end(top)
         for i in {*range(steps.d), steps.clock}:
-            self.point[i] = self.lanes.load(POINT_ROWS + i)
-        return Values(steps.motion, self.lanes, {"z": self.point, "theta": self.theta})
+            self.point[i] = lanes.load(POINT_ROWS + i)
+        values = Values(steps.motion, lanes, {"z": self.point, "theta": self.theta})
+        for i in range(steps.d):
+            lanes.store(steps.fields + i, values.outputs[i])
+        with builder.if_then((left.value < most).value):
+            self._judge(values)
+            needed = lanes.any((lanes.load(rows.VERDICT) > 0) & (lanes.load(rows.ACTIVE) > 0))
+            builder.cbranch(builder.or_(needed, (left.value < 1).value), after, step)
+        builder.branch(step)
+        builder.position_at_end(step)
+        self._step(values)
+        left.value = left.value - 1
+        lanes.keep_rolled(builder.branch(top))
+        builder.position_at_end(after)
+        builder.store(left.value.value, counter)
 
-    def _step(self) -> None:
+    def _packs(self) -> Iterator[tuple[Lanes, int]]:
+        """The memory from each pack of coordinates on, and its size."""
+        size = self.lanes.pack
+        whole, rest = divmod(self.steps.d, size)
+        for k in self.lanes.up_to(whole if whole <= MOST_UNROLLED_PACKS else self.lanes.index(whole)):
+            yield self.lanes.after(k, size), size
+        if rest:
+            yield self.lanes.after(whole, size), rest
+
+    def _largest(self) -> Largest:
+        size, d = self.lanes.pack, self.steps.d
+        return Largest(self.lanes, {min(size, d), d % size or size})
+
+    def _term(self, k: Any, i: int) -> Real:
+        return self.series.after(k, self.stride).load(i)
+
+    def _step(self, values: Values) -> None:
         steps, lanes = self.steps, self.lanes
         now, unit = lanes.load(rows.NOW), lanes.load(rows.UNIT)
-        self.rate = unit * self.sense
-        allowed, values = self._allow(), self._values()
-        walls = self._expand(values)
-        free = self._free_step(allowed, walls, unit) * unit
+        floor = self._widen()
+        self._expand(values, unit * self.sense)
+        free = self._free_step(values, floor, unit) * unit
         longest = free.at_most(lanes.load(rows.LONGEST))
         end = (now + longest).at_most(lanes.load(rows.LATEST))
         x = (end - now) * (1 / unit)
@@ -172,155 +198,166 @@ class _Step:
         lanes.store(rows.UNIT, free.at_most(unit.at_least(2 * (end - now))))
         if steps.clock:
             lanes.store(POINT_ROWS + steps.clock, end * self.sense)
-        slopes, bounds, broken = self._advance(x, allowed)
+        vanished = ~(longest > 2 * EPSILON * now + TINY) | (self._advance(x) > 0)
         verdict = (end >= lanes.load(rows.WANTED)).choose(float(rows.DUE), 0.0)
-        vanished = ~(longest > 2 * EPSILON * now + TINY) | (broken > 0)
-        self._judge(verdict + vanished.choose(float(rows.VANISHED), 0.0), x, slopes, bounds)
+        lanes.store(rows.VERDICT, verdict + vanished.choose(float(rows.VANISHED), 0.0))
 
-    def _allow(self) -> list[Real]:
-        """Widen the ranges by the state, and return the error that each pack of coordinates may have."""
-        steps, lanes, allowed = self.steps, self.lanes, []
-        states = [lanes.load(POINT_ROWS + pack[0], len(pack)) for pack in self.packs]
-        floor = WAKING * lanes.largest([abs(z) for z in states])
-        for pack, z in zip(self.packs, states, strict=True):
-            low = lanes.load(steps.low + pack[0], len(pack)).at_most(z)
-            high = lanes.load(steps.high + pack[0], len(pack)).at_least(z)
-            for row, value in ((steps.low, low), (steps.high, high), (steps.series, z)):
-                lanes.store(row + pack[0], value)
-            allowed.append(
-                _allowed(z, low, high, *(lanes.spread(x, len(pack)) for x in (self.tolerance, floor)))
-            )
-        return allowed
+    def _widen(self) -> Real:
+        """Take the state into the ranges and the series. Returns what a waking coordinate may err by."""
+        steps, largest = self.steps, self._largest()
+        for at, size in self._packs():
+            z = at.load(POINT_ROWS, size)
+            low, high = at.load(steps.low, size).at_most(z), at.load(steps.high, size).at_least(z)
+            for row, value in ((steps.low, _whole(low)), (steps.high, _whole(high)), (steps.series, z)):
+                at.store(row, value)
+            largest.add(abs(z), size)
+        return WAKING * largest.value
 
-    def _keep(self, memory: Lanes, outputs: Sequence[Any], factor: Any, k: int) -> dict[int, Any]:
-        """Store order k of the guards, and order k + 1 of the coordinates, which it returns."""
-        d = self.steps.d
-        following = {i: x and x * factor for i, x in enumerate(outputs[:d])}
-        for i, x in enumerate(outputs):
-            memory.store(self._row(k + (i < d), i), (following[i] if i < d else x) or 0.0)
-        return following
+    def _expand(self, values: Values, rate: Real) -> None:
+        """Store the series."""
+        steps, lanes, builder, expansion = self.steps, self.lanes, self.lanes.builder, Expansion(values)
+        for i, value in enumerate(values.outputs):
+            self.series.store(i + self.stride * (i < steps.d), value * rate if i < steps.d else value)
+        end = self.order + int(bool(steps.guards))
+        if lanes.width > 1 or len(steps.motion.sums) > MOST_UNROLLED:
+            for k in lanes.up_to(end, 1):
+                self._one_order(expansion, k, rate)
+            return
+        after = builder.append_basic_block()
+        for k in range(1, HIGHEST_ORDER + bool(steps.guards)):
+            self._one_order(expansion, k, rate)
+            if k + 1 >= LOWEST_ORDER and (k + 1 - bool(steps.guards)) % 2 == 0:
+                with builder.if_then(end.equals(k + 1).value):
+                    builder.branch(after)
+        builder.branch(after)
+        builder.position_at_end(after)
 
-    def _outputs(self, found: dict[int, Any]) -> list[Any]:
-        return [found[x.index] if degree(x) else None for x in self.steps.motion.outputs]
+    def _one_order(self, expansion: Expansion, k: Any, rate: Real) -> None:
+        """Store order k of the guards, and order k + 1 of the coordinates."""
+        steps, values, memory = self.steps, expansion.values, self.series.after(k, self.stride)
+        sums = Sums(self.sums, values, self.series, self.stride, k)
+        factor = rate * (1 / (sums.order + 1))
 
-    def _expand(self, values: Values) -> list[Real]:
-        """Store the series. Returns, for terms that hide a wall, the last coefficient over the first."""
-        lanes, clock, expansion = self.lanes, self.steps.clock, Expansion(values)
-        walls = [term for term in self.steps.motion.varying if _hides_a_wall(term)]
+        def of_point(i: int) -> Real:
+            return memory.load(i) if i < steps.d else sums.order.equals(1).choose(rate, 0.0)
 
-        def tails(found: dict[int, Any]) -> Real:
-            return lanes.largest([lanes.real(0.0), *(abs(found[x.index] * (1 / values[x])) for x in walls)])
+        def write(i: int, core: Any) -> None:
+            own = values[split(steps.motion.outputs[i])[0]]
+            own = factor * own if i < steps.d else own
+            memory.store(i + self.stride * (i < steps.d), core * own if core else 0.0)
 
-        z = self._keep(lanes, values.outputs, self.rate, 0)
-        if self.steps.is_rolled:
-            with lanes.loop(cgutils.intp_t(1), cgutils.intp_t(self.last + 1)) as index:
-                lanes.store(rows.VERDICT, tails(self._any_order(expansion, index)))  # That row is free now.
-            return [lanes.load(rows.VERDICT)] * bool(walls)
-        sums, known = self.steps.convolutions(lanes.width), list[dict[Any, Any]]([{}])
-        for k in range(1, self.last + 1):
-            z = {clock: self.rate if k == 1 else None} | z
-            found = expansion.linear_pass(float(k), z, sums.unrolled(values, k, known))
-            known.append(sums.packed(lanes, found))
-            z = self._keep(lanes, self._outputs(found), self.rate * (1 / (k + 1)), k)
-        return [tails(found)] * bool(walls)
+        expansion.linear_pass(of_point, sums, write)
 
-    def _any_order(self, expansion: Expansion, index: Any) -> dict[int, Any]:
-        """The body of the loop over the orders."""
-        steps, lanes, sums = self.steps, self.lanes, self.steps.convolutions(self.lanes.width)
-        k, memory = lanes.broadcast(lanes.builder.sitofp(index, DOUBLE)), lanes.after(index, steps.per_order)
-        inner = sums.rolled(expansion.values, index)
-        z = {steps.clock: k.equals(1).choose(self.rate, 0.0)}
-        z |= {i: memory.load(self._row(0, i)) for i in range(steps.d)}
-        found = expansion.linear_pass(k, z, inner)
-        sums.keep(lanes, index, found)
-        self._keep(memory, self._outputs(found), self.rate * (1 / (k + 1)), 0)
-        return found
-
-    def _free_step(self, allowed: list[Real], walls: list[Real], unit: Real) -> Real:
+    def _free_step(self, values: Values, floor: Real, unit: Real) -> Real:
         """The step, in units, at which the last two terms of each series reach its allowed error."""
-        lanes, order, d = self.lanes, self.order, self.steps.d
-        weights = [1 / x for x in allowed]
+        steps, lanes, orders = self.steps, self.lanes, (self.order, self.order - 1)
 
-        def longest(packs: Sequence[range], weights: Sequence[Real]) -> Real:
-            def root(k: int) -> Real:
-                terms = (abs(lanes.load(self._row(k, pack[0]), len(pack))) for pack in packs)
-                worst = lanes.largest([x * weight for x, weight in zip(terms, weights, strict=True)])
-                return _inverse_root(worst, k)
+        def longest(ratios: Sequence[Real]) -> Real:
+            return paired(
+                Real.at_most, [_inverse_root(x, lanes.number(k)) for x, k in zip(ratios, orders, strict=True)]
+            )
 
-            return root(order).at_most(root(order - 1))
+        worst = [self._largest() for _ in orders]
+        for at, size in self._packs():
+            ranges = (at.load(row, size) for row in (POINT_ROWS, steps.low, steps.high))
+            allowed = _allowed(*ranges, *(lanes.spread(x, size) for x in (self.tolerance, floor)))
+            at.store(steps.bounds, allowed)
+            weight = 1 / allowed
+            for k, largest in zip(orders, worst, strict=True):
+                largest.add(abs(at.after(k, self.stride).load(steps.series, size)) * weight, size)
+        free, asked = longest([x.value for x in worst]).at_most(MOST_GROWTH), lanes.real(MOST_GROWTH)
+        for i in range(steps.d, steps.d + len(steps.guards)):
+            size = paired(operator.add, [abs(self._term(k, i)) for k in range(3)])
+            ratios = [abs(self._term(k, i)) * (1 / (size * self.tolerance + TINY)) for k in orders]
+            asked = (ratios[0] >= 0).choose(asked.at_most(longest(ratios)), asked)
+        if walls := [x for x in steps.motion.varying if _hides_a_wall(x)]:  # They must converge.
+            tails = Largest(lanes)
+            for term in walls:
+                tails.add(abs(self._term(orders[1], self.sums.row_of(term.index)) / values[term]))
+            own = _inverse_root(tails.value, lanes.number(orders[1]))
+            asked = (tails.value < math.inf).choose(asked.at_most(own), asked)
+        return free.at_most(asked.at_least(self.shortest / unit)) if steps.guards or walls else free
 
-        free, asked = longest(self.packs, weights).at_most(MOST_GROWTH), lanes.real(MOST_GROWTH)
-        guards = [range(d + j, d + j + 1) for j in range(len(self.steps.guards))]
-        for pack in guards:
-            size = reduce(operator.add, map(abs, self._terms(pack)[:3]))
-            own = longest([pack], [1 / (size * self.tolerance + TINY)])
-            asked = (size + abs(self._terms(pack)[-1]) >= 0).choose(asked.at_most(own), asked)
-        for ratio in walls:  # Their series must converge.
-            asked = (ratio < math.inf).choose(asked.at_most(_inverse_root(ratio, self.last)), asked)
-        return free.at_most(asked.at_least(self.shortest / unit)) if guards or walls else free
+    def _advance(self, x: Real) -> Real:
+        """Sum the series, and keep their slopes and allowed defects. Returns whether any is not finite."""
+        steps, lanes, broken = self.steps, self.lanes, self._largest()
+        for at, size in self._packs():
+            end, square, top = (
+                lanes.spread(x, size),
+                lanes.spread(x * x, size),
+                at.after(self.order - 1, self.stride),
+            )
+            sums = [Cell(top.load(steps.series + parity * self.stride, size)) for parity in (0, 1)]
+            slopes = [Cell(lanes.joined([0.0] * size)) for _ in sums]
+            for pair in lanes.down_to_one((self.order >> 1) - 1):  # The odd and the even terms, side by side.
+                terms = at.after(pair, 2 * self.stride)
+                for parity, (total, slope) in enumerate(zip(sums, slopes, strict=True)):
+                    slope.value = slope.value * square + total.value
+                    total.value = total.value * square + terms.load(
+                        steps.series + (parity - 1) * self.stride, size
+                    )
+            odd, even, odd_slope, even_slope = (cell.value for cell in (*sums, *slopes))
+            mean = odd + even * end
+            at.store(POINT_ROWS, at.load(steps.series, size) + mean * end)
+            at.store(steps.slopes, end * (mean + end * (even + (2 * end) * (odd_slope + end * even_slope))))
+            moved = lanes.spread(self.tolerance, size) * abs(mean * end)
+            at.store(steps.bounds, DEFECT * (at.load(steps.bounds, size) + moved))
+            broken.add((abs(mean) < math.inf).choose(0.0, 1.0), size)
+        return broken.value
 
-    def _advance(self, x: Real, allowed: list[Real]) -> tuple[list[Real], list[Real], Real]:
-        """Sum the series. Returns their slopes, the defects allowed, and whether any is not finite."""
-        lanes, slopes, bounds, broken = self.lanes, [], [], []
-        for pack, error in zip(self.packs, allowed, strict=True):
-            first, *terms = self._terms(pack)
-            at, square = lanes.spread(x, len(pack)), lanes.spread(x * x, len(pack))
-            halves = [_with_slope(terms[parity::2], square) for parity in (0, 1)]
-            (odd, odd_slope), (even, even_slope) = halves
-            mean = odd + even * at
-            lanes.store(POINT_ROWS + pack[0], first + mean * at)
-            slopes.append(mean + at * (even + (2 * at) * (odd_slope + at * even_slope)))
-            bounds.append(DEFECT * (error + lanes.spread(self.tolerance, len(pack)) * abs(mean * at)))
-            broken.append((abs(mean) < math.inf).choose(0.0, 1.0))
-        return slopes, bounds, lanes.largest(broken)
-
-    def _judge(self, verdict: Real, x: Real, slopes: list[Real], bounds: list[Real]) -> None:
+    def _judge(self, values: Values) -> None:
         """Compare the series at their end with the field there, since terms past the last may be large."""
-        lanes, d, values = self.lanes, self.steps.d, self._values()
-        places, defects = list(self.packs), []
-        for pack, slope in zip(self.packs, slopes, strict=True):
-            field = lanes.joined([values.outputs[i] for i in pack])
-            defects.append(
-                abs(slope - field * lanes.spread(self.rate, len(pack))) * lanes.spread(x, len(pack))
-            )
-            row = self.steps.defects + pack[0]
-            lanes.store(row, lanes.load(row, len(pack)).at_least(defects[-1]))
-        guarded, is_long = lanes.real(0.0), abs(x * self.rate) > 2 * self.shortest
-        for j, (kind, mode, _) in enumerate(self.steps.guards):
-            terms = self._terms(range(d + j, d + j + 1))
-            tail = polynomial(x, [abs(term) for term in terms[HEAD + 1 :]]) * math.prod([x] * (HEAD + 1))
-            moved = polynomial(x, [abs(term) for term in terms[1 : HEAD + 1]]) * x + tail
-            guarded = _may_leave(kind, self.point[mode], terms, x, moved, tail).choose(
-                float(rows.GUARDED), guarded
-            )
-            gap = abs(polynomial(x, terms) - values.outputs[d + j])
-            places.append(range(d + j, d + j + 1))
-            defects.append((is_long & (gap < math.inf)).choose(gap, 0.0))
-            bounds.append((DEFECT * self.tolerance * (abs(terms[0]) + moved)).at_least(TINY))
+        steps, lanes, d, suspect = self.steps, self.lanes, self.steps.d, self._largest()
+        step = (lanes.load(rows.NOW) - lanes.load(rows.BEFORE)) * self.sense
+        for at, size in self._packs():
+            defect = abs(at.load(steps.slopes, size) - at.load(steps.fields, size) * lanes.spread(step, size))
+            at.store(steps.slopes, defect)
+            at.store(steps.defects, _whole(at.load(steps.defects, size).at_least(defect)))
+            suspect.add((defect <= at.load(steps.bounds, size)).choose(0.0, 1.0), size)
+        is_suspect, guarded, gaps = suspect.value > 0, lanes.real(0.0), []
+        for j, (kind, mode, _) in enumerate(steps.guards):
+            may_leave, end, moved = self._follow_guard(d + j, kind, self.point[mode])
+            guarded, gap = may_leave.choose(float(rows.GUARDED), guarded), abs(end - values.outputs[d + j])
+            gap = ((abs(step) > 2 * self.shortest) & (gap < math.inf)).choose(gap, 0.0)
+            gaps.append((gap, (DEFECT * self.tolerance * moved).at_least(TINY)))
+            is_suspect |= ~(gap <= gaps[-1][1])
+        lanes.store(rows.VERDICT, verdict := lanes.load(rows.VERDICT) + guarded)
 
-        def exceeds(limits: Sequence[Real]) -> Real:
-            pairs = list(zip(defects, limits, strict=True))
-            large = [(defect > limit).choose(float(rows.INACCURATE), 0.0) for defect, limit in pairs]
-            undefined = [(defect < math.inf).choose(0.0, float(rows.UNDEFINED)) for defect, _ in pairs]
-            return lanes.largest([*large, *undefined])
+        with lanes.builder.if_then(lanes.any(is_suspect & (lanes.load(rows.ACTIVE) > 0)), likely=False):
+            roundings, worst, of_guards = values.roundings(), self._largest(), Largest(lanes)
+            for i in range(d):
+                lanes.store(steps.fields + i, roundings[i])
+            for at, size in self._packs():
+                rounding = at.load(steps.fields, size) * lanes.spread(abs(step), size)
+                worst.add(_fault(at.load(steps.slopes, size), at.load(steps.bounds, size), rounding), size)
+            for (gap, bound), rounding in zip(gaps, roundings[d:], strict=True):
+                of_guards.add(_fault(gap, bound, rounding))
+            lanes.store(rows.VERDICT, verdict + worst.value.at_least(of_guards.value))
 
-        verdict += guarded
-        lanes.store(rows.VERDICT, verdict)
-        pairs = zip(defects, bounds, strict=True)
-        suspect = lanes.largest([(defect <= bound).choose(0.0, 1.0) for defect, bound in pairs])
-        with lanes.builder.if_then(lanes.any((suspect > 0) & (lanes.load(rows.ACTIVE) > 0)), likely=False):
-            roundings = [r * (abs(x * self.rate) if i < d else 1.0) for i, r in enumerate(values.roundings())]
-            noises = [lanes.joined([64 * EPSILON * roundings[i] for i in pack]) for pack in places]
-            limits = [bound.at_least(noise) for bound, noise in zip(bounds, noises, strict=True)]
-            lanes.store(rows.VERDICT, verdict + exceeds(limits))
+    def _follow_guard(self, i: int, kind: int, mode: Real) -> tuple[Any, Real, Real]:
+        """Whether a guard may have left its side in the last step, its value at the end, and its size."""
+        x, terms = self.lanes.load(rows.REACHED), [self._term(k, i) for k in range(HEAD + 1)]
+        rest, bound = Cell(self.lanes.real(0.0)), Cell(self.lanes.real(0.0))
+        for k in self.lanes.down_to_one(self.order - HEAD):
+            term = self._term(k + HEAD, i)
+            rest.value, bound.value = rest.value * x + term, bound.value * x + abs(term)
+        moved = polynomial(x, [*map(abs, terms[1:]), bound.value]) * x
+        tail = math.prod([x] * (HEAD + 1), start=bound.value)
+        return (
+            _may_leave(kind, mode, terms, x, moved, tail),
+            polynomial(x, [*terms, rest.value]),
+            abs(terms[0]) + moved,
+        )
 
 
-def _with_slope(terms: Sequence[Real], x: Real) -> tuple[Real, Real]:
-    """A polynomial of degree 1 or more, and its derivative."""
-    value, slope = terms[-1] * x + terms[-2], terms[-1]
-    for term in terms[-3::-1]:
-        value, slope = value * x + term, slope * x + value
-    return value, slope
+def _whole(x: Real) -> Real:
+    """A value that LLVM stores as it is. It would mask the store of a choice, which is far slower."""
+    return x.instruction("arithmetic.fence")
+
+
+def _fault(defect: Real, bound: Real, rounding: Real) -> Real:
+    is_large = defect > bound.at_least(64 * EPSILON * rounding)
+    return (defect < math.inf).choose(is_large.choose(float(rows.INACCURATE), 0.0), float(rows.UNDEFINED))
 
 
 def _may_leave(kind: int, mode: Real, terms: Sequence[Real], x: Real, moved: Real, tail: Real) -> Any:

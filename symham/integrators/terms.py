@@ -57,20 +57,20 @@ class Term:
     def __add__(self, other: Operand) -> Operand:
         if not isinstance(other, Term):
             return self.tape.term(SUM, operator.add, self, other) if other else self
-        (a, x), (b, y) = sorted([_split(self), _split(other)], key=lambda pair: pair[1].index)
+        (a, x), (b, y) = sorted([split(self), split(other)], key=lambda pair: pair[1].index)
         if not isinstance(a, Term) and not isinstance(b, Term) and abs(a) == abs(b):  # y - x reuses x - y.
             return self.tape.term(SUM, operator.add, x, y * (b / a)) * a
         return self.tape.term(SUM, operator.add, x * a, y * b)
 
     def __mul__(self, other: Operand) -> Operand:
         if not degree(other):
-            factor, core = _split(self)
+            factor, core = split(self)
             if self.degree:
                 factor, other = other, factor * other
             return self.tape.term(SCALED, operator.mul, core, other) if _differs(other, 1) else core
         if not self.degree:
             return other * self
-        (a, x), (b, y) = sorted([_split(self), _split(other)], key=lambda pair: pair[1].index)
+        (a, x), (b, y) = sorted([split(self), split(other)], key=lambda pair: pair[1].index)
         (first, m), (second, n) = _as_power(x), _as_power(y)
         if first is second and POWER in (x.rule, y.rule):
             return power(first, m + n) * (a * b)
@@ -85,7 +85,7 @@ class Term:
         )
 
     def __pow__(self, count: int) -> Operand:
-        factor, core = _split(self)
+        factor, core = split(self)
         if count > 1 and core.rule == POWER and core.degree:
             return power(core.operands[0], core.operands[1] * count) * factor**count
         half = self ** (count // 2) if count > 1 else 1.0
@@ -117,7 +117,7 @@ def _differs(x: Operand, number: float) -> bool:
     return isinstance(x, Term) or x != number
 
 
-def _split(x: Operand) -> tuple[Operand, Operand]:
+def split(x: Operand) -> tuple[Operand, Operand]:
     """A constant factor and the rest."""
     return x.operands[::-1] if degree(x) and x.rule == SCALED else (1.0, x)
 
@@ -127,7 +127,7 @@ def _as_power(x: Term) -> tuple[Term, Operand]:
 
 
 def _divided(above: Operand, below: Term) -> Operand:
-    (a, x), (b, y) = _split(above), _split(below)
+    (a, x), (b, y) = split(above), split(below)
     if y.rule == POWER:
         return above * power(y.operands[0], -y.operands[1]) / b
     if not degree(x):

@@ -2,70 +2,58 @@
 
 from typing import Any
 
-from numba import typeof, types
+import numpy as np
+from numba import types
 
-from symham.integrators.adaptive import adaptive_step, first_step, interpolate
-from symham.integrators.flow import (
-    ATTEMPTS,
-    BEGAN,
-    ELAPSED,
-    FINISHED,
-    LAST_STEP,
-    NEW,
-    NEXT_STEP,
-    RUNNING,
-    STATUS,
-    WRITTEN,
-    Flow,
-    evaluate,
-    start_at,
-    track_in,
-)
+from symham.integrators.adaptive import explicit_step, interpolate
+from symham.integrators.trip import FINISHED, PROGRESS, RUNNING, TRIP, Trip, count_in, plan_of, words_of
+from symham.integrators.vectors import copy, fill
 from symham.runtime.addresses import address
 from symham.runtime.jit import compiled
-from symham.runtime.pointers import POINTER
+from symham.runtime.pointers import POINTER, at
+
+
+def workspace(field: int, dimension: int) -> np.ndarray:
+    """The memory of a trip for `field(z, data, out)`, which is given by its address."""
+    sizes = dict.fromkeys(("dimension", "coordinates", "moving"), dimension)
+    plan = plan_of({"field": field, "explicit_step": address(explicit_step, (TRIP,)), **sizes})
+    return np.pad(plan, (0, count_in(plan, "size") - len(plan)))
 
 
 def advance_address() -> int:
     """The address of `advance`. Compiled code that `call`s it there compiles seconds faster than by name."""
-    return address(advance, (typeof(Flow(0, 0)), POINTER, POINTER, types.intp, POINTER, POINTER, types.intp))
+    return address(advance, (TRIP, POINTER, POINTER, types.intp, POINTER, types.intp))
 
 
 @compiled
-def advance(flow: Flow, data: Any, times: Any, count: int, states: Any, work: Any, budget: int) -> None:
-    """Go on with a trajectory for at most `budget` steps and outputs. `work[STATUS]` tells how it stands.
+def advance(trip: Trip, data: Any, times: Any, count: int, states: Any, budget: int) -> None:
+    """Follow a trajectory for at most `budget` steps and outputs. `trip.status` then tells how it stands.
 
     Args:
-        flow: The equation, which has no invariants, and the settings of the adaptive method.
-        data: The numbers that its functions read.
+        trip: That of a `workspace`, with its `tolerance` and its first `step` set.
+        data: The numbers that its field reads.
         times: `count` times, rising or falling. Repeats are allowed.
         count: At least 1.
-        states: `count` rows of `flow.dimension`. The first holds the start, and the others are written.
-        work: A `workspace(flow)`. Set `work[STATUS] = NEW` to begin, and leave it as it is to resume.
-        budget: The most steps and outputs in this call.
+        states: `count` rows. The first holds the start, and the others are written.
+        budget: The most steps and outputs.
     """
-    track = track_in(work, flow)
-    span = abs(times[count - 1] - times[0])
-    direction = 1.0 if times[count - 1] >= times[0] else -1.0
-    status = int(work[STATUS])
-    if status == NEW:
-        start_at(flow, track, states)
-        status = evaluate(flow, data, track.state, track.slopes)
-        work[NEXT_STEP] = flow.step if flow.step else first_step(flow, track, span)
-    while status == RUNNING and budget > 0:
+    n = trip.dimension
+    fill(words_of(trip), 0.0, PROGRESS)
+    trip.status, trip.data, trip.times = RUNNING, data, times
+    trip.span = trip.limit = abs(times[count - 1] - times[0])
+    trip.direction = 1.0 if times[count - 1] >= times[0] else -1.0
+    copy(trip.state, states, n)
+    copy(trip.low, states, n)
+    copy(trip.high, states, n)
+    while trip.status == RUNNING and budget > 0:
         budget -= 1
-        written = int(work[WRITTEN])
-        wanted = abs(times[written] - times[0])
-        if wanted > work[ELAPSED]:
-            status = adaptive_step(flow, data, track, direction, wanted, span, span)
-            work[ATTEMPTS] += 1
+        wanted = abs(times[trip.written] - times[0])
+        if wanted > trip.elapsed:
+            trip.explicit_step()
+            trip.attempts += 1
             continue
-        output = track.state
-        if wanted < work[ELAPSED]:
-            output = track.point
-            interpolate(track, (wanted - work[BEGAN]) / work[LAST_STEP])
-        for i in range(flow.dimension):
-            states[written * flow.dimension + i] = output[i]
-        work[WRITTEN] += 1
-        status = FINISHED if written + 1 == count else RUNNING
-    work[STATUS] = status
+        if wanted < trip.elapsed:
+            interpolate(trip, (wanted - trip.began) / trip.last_step)
+        copy(at(states, trip.written * n), trip.point if wanted < trip.elapsed else trip.state, n)
+        trip.written += 1
+        trip.status = FINISHED if trip.written == count else RUNNING

@@ -1,4 +1,4 @@
-"""Instructions that Numba does not give: the weighted sum that every stage is, and the queues' plumbing."""
+"""Operations on short vectors, as instructions: they run and compile faster than Numba's own loops."""
 
 from typing import Any
 
@@ -49,29 +49,75 @@ def combine(
     return types.none(POINTER, POINTER, types.float64, POINTER, types.intp, POINTER, types.intp), emit
 
 
+def _emit_copy(
+    builder: Any, target: Any, target_step: Any, source: Any, source_step: Any, count: Any
+) -> None:
+    with cgutils.for_range(builder, count) as loop:
+        value = builder.load(builder.gep(source, [builder.mul(loop.index, source_step)]))
+        builder.store(value, builder.gep(target, [builder.mul(loop.index, target_step)]))
+
+
 @intrinsic
-def unpacked(context: Any, prototype: Any, numbers: Any) -> Any:
-    """A named tuple like `prototype`, read from floats. Numba takes far longer to accept one from Python."""
+def copy_spaced(
+    context: Any, target: Any, target_step: Any, source: Any, source_step: Any, count: Any
+) -> Any:
+    """Copy entries that lie so many apart. Each loop of Numba's own takes it 20 ms to compile."""
+    signature = types.none(POINTER, types.intp, POINTER, types.intp, types.intp)
+    return signature, lambda context, builder, signature, arguments: _emit_copy(builder, *arguments)
+
+
+@intrinsic
+def copy(context: Any, target: Any, source: Any, count: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        target, source, count = arguments
+        _emit_copy(builder, target, count.type(1), source, count.type(1), count)
+
+    return types.none(POINTER, POINTER, types.intp), emit
+
+
+@intrinsic
+def fill(context: Any, target: Any, value: Any, count: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        target, value, count = arguments
+        with cgutils.for_range(builder, count) as loop:
+            builder.store(value, builder.gep(target, [loop.index]))
+
+    return types.none(POINTER, types.float64, types.intp), emit
+
+
+@intrinsic
+def add_multiple(context: Any, target: Any, factor: Any, source: Any, count: Any) -> Any:
+    """target += factor * source."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        target, factor, source, count = arguments
+        with cgutils.for_range(builder, count) as loop:
+            place, value = builder.gep(target, [loop.index]), builder.load(builder.gep(source, [loop.index]))
+            builder.store(builder.fadd(builder.load(place), builder.fmul(factor, value)), place)
+
+    return types.none(POINTER, types.float64, POINTER, types.intp), emit
+
+
+@intrinsic
+def as_complex(context: Any, pairs: Any) -> Any:
+    """The same memory, as complex numbers."""
+    kind = types.CPointer(types.complex128)
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        floats = (builder.load(builder.gep(arguments[1], [cgutils.intp_t(k)])) for k in range(len(prototype)))
-        fields = [
-            context.cast(builder, x, types.float64, kind) for x, kind in zip(floats, prototype, strict=True)
-        ]
-        return context.make_tuple(builder, prototype, fields)
+        return builder.bitcast(arguments[0], context.get_value_type(kind))
 
-    return prototype(prototype, POINTER), emit
+    return kind(POINTER), emit
 
 
 @intrinsic
 def claim(context: Any, counter: Any) -> Any:
-    """The first entry of an array of integers, which is raised by 1 before another thread can read it."""
+    """The integer at a pointer, which is raised by 1 before another thread can read it."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        first = context.make_array(counter)(context, builder, arguments[0]).data
-        return builder.atomic_rmw("add", first, first.type.pointee(1), "monotonic")
+        word = builder.bitcast(arguments[0], cgutils.intp_t.as_pointer())
+        return builder.atomic_rmw("add", word, cgutils.intp_t(1), "monotonic")
 
-    return counter.dtype(counter), emit
+    return types.intp(POINTER), emit
 
 
 @intrinsic

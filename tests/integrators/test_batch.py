@@ -8,12 +8,10 @@ from numba import njit
 from scipy.integrate import DOP853
 from scipy.special import ellipj
 
-from symham.integrators import flow as status
 from symham.integrators import tableaus
-from symham.integrators.batch import integrate
-from symham.integrators.flow import Flow
+from symham.integrators import trip as status
+from symham.integrators.batch import NO_SCHEDULE, Integrator
 from symham.integrators.outcome import IntegrationError
-from symham.runtime.addresses import address
 
 OSCILLATORS, TOP, BLOW_UP, ROOT, KINK, SLIDING, CHAIN, PENDULUM, DECAY = range(9)
 
@@ -57,9 +55,14 @@ def top_invariants(z, data, out):
         out[8 + i] = out[i] + out[4 + i]
 
 
-def run(data, start, times, **settings):
+def run(data, start, times, inside=None, watch=None, invariants=None, passengers=0, **choices):
     starts = np.atleast_2d(np.asarray(start, float))
-    return integrate(Flow(address(field, 3), starts.shape[1], **settings), np.array(data), starts, times)
+    sizes = dict.fromkeys(["dimension", "shown"], starts.shape[1])
+    sizes |= dict.fromkeys(["coordinates", "moving"], starts.shape[1] - passengers)
+    given = {"field": field, "inside": inside, "watch": watch, "invariants": invariants}
+    functions = {role: lambda f=f: f for role, f in given.items() if f}
+    integrator = Integrator({"tolerance": 1e-10, **sizes}, np.array(data, float), functions)
+    return integrator.run(starts, times, NO_SCHEDULE, tuple(choices.items()))
 
 
 def top(times, **settings):
@@ -71,7 +74,7 @@ def top_error(times, **settings):
 
 
 def projected():
-    return {"invariants": address(top_invariants, 3), "invariant_count": 3}
+    return {"invariants": top_invariants, "invariant_count": 3}
 
 
 def test_the_tableau_is_that_of_scipy():
@@ -189,25 +192,31 @@ def test_a_stop_gives_the_time_and_the_reason(data, start, settings, reason, wor
 @pytest.mark.parametrize("direction", [1, -1])
 def test_the_edge_of_the_chart_is_found(direction):
     times = np.array([0, direction * 5.0])
-    solution = run([OSCILLATORS, 1, 1, 1], [1, 0], times, inside=address(first_is_positive, 2))
+    solution = run([OSCILLATORS, 1, 1, 1], [1, 0], times, inside=first_is_positive)
     assert solution.status == status.OUTSIDE_CHART
     assert solution.end_times[0] == pytest.approx(direction * np.pi / 2, abs=1e-9)
 
 
 def test_a_departure_between_outputs_is_recorded():
     times = np.array([0, 2 * np.pi])
-    solution = run([OSCILLATORS, 1, 1, 1], [[1, 0], [-1, 0]], times, watch=address(first_is_positive, 2))
+    solution = run([OSCILLATORS, 1, 1, 1], [[1, 0], [-1, 0]], times, watch=first_is_positive)
     assert solution.finished.all()
     assert solution.departures == pytest.approx([np.pi / 2, 0], abs=0.01)
 
 
 def test_a_batch_equals_its_trajectories_one_by_one():
     rng = np.random.default_rng(0)
-    data = np.column_stack([np.full(50, OSCILLATORS), np.ones(50), rng.uniform(1, 9, (50, 2))])
-    starts, times = rng.normal(size=(50, 2)), np.sort(rng.uniform(0, 100, (50, 30)))
-    singles = [run(*row).checked(True) for row in zip(data, starts, times, strict=True)]
+    data, starts, times = [OSCILLATORS, 1, 2, 7], rng.normal(size=(50, 2)), np.sort(rng.uniform(0, 100, 30))
+    singles = [run(data, start, times).checked(True) for start in starts]
     assert np.array_equal(run(data, starts, times).checked(), singles)
-    assert run(data[0], starts[:0], times[0]).checked().shape == (0, 30, 2)
+    assert run(data, starts[:0], times).checked().shape == (0, 30, 2)
+
+
+@pytest.mark.parametrize("end", [200.0, -200.0])
+def test_adams_method_is_as_accurate_with_far_fewer_fields(end):
+    times, costly = np.linspace(0, end, 1001), {"is_costly": 1, "coasting_steps": 2000}
+    assert top_error(times, **costly) < 2 * top_error(times)
+    assert 2 * top(times, **costly).steps < 0.6 * 12 * top(times).steps
 
 
 def test_passengers_do_not_change_the_steps():
@@ -219,18 +228,16 @@ def test_passengers_do_not_change_the_steps():
 
 
 def test_a_second_process_compiles_nothing():
-    top(np.array([0, 1.0]))
     program = """
-import numpy as np
+import sympy as sp, symham as sh
+q, p = sp.symbols("q p")
+sh.exact(sh.PoissonSystem([q, p], {(q, p): 1}), p**2 + q**4).simulate([1, 0], [0, 1])
+"""
+    exec(program)
+    again = f"""
 from numba.core import event
-from symham.integrators.batch import Flow, integrate
-from symham.runtime.addresses import address
-from numba import njit
-def rest(z, data, out):
-    out[0] = 0.0
-field = address(njit(rest), 3)
 with event.install_recorder("numba:compile") as recorder:
-    integrate(Flow(field, 1), np.zeros(0), np.ones((1, 1)), np.arange(2.0)).checked()
+    exec({program!r})
 assert not recorder.buffer
 """
-    subprocess.run([sys.executable, "-c", program], check=True)
+    subprocess.run([sys.executable, "-c", again], check=True)

@@ -8,8 +8,7 @@ from symham.geometry.riemannian.detours import detour_rows
 from symham.geometry.riemannian.following import follow_rows
 from symham.geometry.riemannian.shooting import connect_rows
 from symham.geometry.riemannian.space import Space, metric_rows
-from symham.integrators.flow import Flow, workspace
-from symham.integrators.trajectory import advance_address
+from symham.integrators.trajectory import advance_address, workspace
 from symham.runtime.addresses import address
 from symham.runtime.threads import chunks, parallel_map
 
@@ -50,7 +49,7 @@ class Engine:
         self.poles: tuple[Pole, ...] = ()
         self.periods = np.diag(axes[:, 2])[axes[:, 2] > 0]
         self.is_stretched = np.isfinite(axes[:, :2]).any(axis=1) & (axes[:, 2] == 0)
-        self._work_size = len(workspace(Flow(self.space.field, module.WIDTH)))
+        self._work = workspace(self.space.field, module.WIDTH)
 
     def metric(self, points: np.ndarray, stretched: bool = True) -> np.ndarray:
         """The (n, m, m) metrics at (n, m) points, beginning with NaN where there is none."""
@@ -81,7 +80,7 @@ class Engine:
         velocities = np.zeros((len(gaps), 2, self.m)) if guesses is None else guesses.copy()
 
         def task(rows: slice) -> None:
-            work = np.zeros(self._work_size)
+            work = self._work.copy()
             pairs, results = (origins[rows], gaps[rows]), (velocities[rows], lengths[rows], steps[rows])
             connect_rows(self.space, self.axes, *pairs, miss, budget, *results, work)
             if detours is not None:
@@ -104,7 +103,7 @@ class Engine:
         states[:, 0, m : 2 * m] = velocities
 
         def task(rows: slice) -> None:
-            work = np.zeros(self._work_size)
+            work = self._work.copy()
             follow_rows(self.space, origins[rows], speeds[rows], clock, states[rows], reached[rows], work)
 
         parallel_map(task, chunks(len(origins), FIELD_CALLS_PER_PAIR * self.cost + 100 * len(clock)))

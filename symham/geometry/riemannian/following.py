@@ -3,7 +3,7 @@
 import numpy as np
 
 from symham.geometry.riemannian.space import Space
-from symham.integrators.flow import ELAPSED, FINISHED, NEW, RUNNING, SCALARS, STATUS, Flow
+from symham.integrators.trip import FINISHED, RUNNING, trip_at
 from symham.runtime.addresses import call
 from symham.runtime.jit import entry
 from symham.runtime.pointers import at
@@ -28,20 +28,17 @@ def follow_rows(
     `reached` (n,) is the last time, or the earlier one at which the geodesic stopped. The last state is then
     where it stopped.
     """
-    count, width = len(times), space.width
+    count, width, trip = len(times), space.width, trip_at(at(work, 0))
     for row in range(len(origins)):
         length = speeds[row] * times[-1]
         budget = np.int64(count + min(BASE_STEPS + STEPS_PER_LENGTH * length, MOST_STEPS))
         origin, out = at(origins, row * space.m), at(states, row * count * width)
         for tolerance in TOLERANCES:
-            flow = Flow(
-                space.field, width, 0, 0, 0, 0, tolerance, 0.0, 0, times[-1] / (1 + 10 * length), 0, 0, 0
-            )
-            work[STATUS] = NEW
-            call(space.advance, (flow, origin, at(times, 0), count, out, at(work, 0), budget))
-            if work[STATUS] != RUNNING:
+            trip.tolerance, trip.step = tolerance, times[-1] / (1 + 10 * length)
+            call(space.advance, (trip, origin, at(times, 0), count, out, budget))
+            if trip.status != RUNNING:
                 break
             budget += budget // 2
-        reached[row] = times[-1] if work[STATUS] == FINISHED else work[ELAPSED]
+        reached[row] = times[-1] if trip.status == FINISHED else trip.elapsed
         for i in range(width):
-            states[row, -1, i] = work[SCALARS + i]
+            states[row, -1, i] = trip.state[i]

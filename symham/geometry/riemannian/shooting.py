@@ -13,7 +13,7 @@ import numpy as np
 from symham.geometry.riemannian.aiming import aim
 from symham.geometry.riemannian.detours import arc_length
 from symham.geometry.riemannian.space import Space, frame_on_line, stretched_metric
-from symham.integrators.flow import ATTEMPTS, FINISHED, NEW, STATUS, Flow
+from symham.integrators.trip import FINISHED, trip_at
 from symham.runtime.addresses import call
 from symham.runtime.jit import compiled, entry
 from symham.runtime.pointers import at, scratch
@@ -93,15 +93,15 @@ def _shoot(space: Space, pair: Pair, x: Any, side: int, tolerance: float) -> boo
     pair.states[2 * m] = 0.0
     steps = np.ceil(norm(velocity, m) * 0.19 / math.sqrt(math.sqrt(math.sqrt(tolerance))))
     solve_upper(at(pair.frames, side * m * m), velocity, m)
-    flow = Flow(space.field, space.width, 0, 0, 0, 0, tolerance, 0.0, 0, 0.5 / max(steps, 1.0), 0, 0, 0)
-    pair.work[STATUS] = NEW
+    trip = trip_at(pair.work)
+    trip.tolerance, trip.step = tolerance, 0.5 / max(steps, 1.0)
     budget = np.int64(min(STEPS_PER_SHOT, pair.budget[0]))
     if budget <= 0:
         return False
-    call(space.advance, (flow, at(pair.ends, side * m), times, np.int64(2), pair.states, pair.work, budget))
-    pair.budget[0] -= pair.work[ATTEMPTS] + 1
+    call(space.advance, (trip, at(pair.ends, side * m), times, np.int64(2), pair.states, budget))
+    pair.budget[0] -= trip.attempts + 1
     copy(at(pair.states, space.width), at(pair.landed, 2 * side * m), 2 * m)
-    return pair.work[STATUS] == FINISHED
+    return trip.status == FINISHED
 
 
 @compiled
