@@ -12,18 +12,17 @@ import numpy as np
 import symham as sh
 from symham.algebra.expressions import shown
 from symham.catalog import Example
+from symham.cli.figures import check_figure, new_figure, save_figure
 from symham.cli.inputs import catalogue_name, declaration, no_such_system
-from symham.cli.outputs import check_output, report
+from symham.cli.outputs import report
 from symham.errors import InputError
 from symham.learning.evidence import Samples
 from symham.model.dynamics import Dynamics
 from symham.model.fitted import Model
 from symham.runtime import memory
-from symham.runtime.atomic import replacing
 
 SAMPLES = 500
 FRESH_STATES = 5000
-FORMATS = ("png", "pdf", "svg")
 
 
 def run(options: Namespace) -> None:
@@ -61,11 +60,7 @@ def _figure_path(output: str | None, name: str) -> str:
     if output is None:
         paths = (f"{name}-{k}.png" if k > 1 else f"{name}.png" for k in count(1))
         return next(path for path in paths if not Path(path).exists())
-    check_output(output)
-    if Path(output).suffix[1:].lower() not in FORMATS:
-        raise InputError(
-            f"The figure {output} must end in one of {', '.join(f'.{kind}' for kind in FORMATS)}."
-        )
+    check_figure(output)
     return output
 
 
@@ -85,17 +80,14 @@ def _errors(model: Model, truth: Dynamics, z: np.ndarray) -> dict[str, float]:
 
 def _draw(model: Model, truth: Dynamics, z: np.ndarray, path: str) -> None:
     """A slice through the first sample, in the first pair of coordinates that the bracket couples."""
-    from matplotlib.figure import Figure
-
     over = {model.system.coordinates[k]: (z[:, k].min(), z[:, k].max()) for k in min(model.system.entries)}
     aligned = model.aligned(z[:SAMPLES], truth.hamiltonian(z[:SAMPLES]))
-    figure = Figure(figsize=(13, 3.7), layout="constrained")
+    figure = new_figure(13, 3.7)
     left, middle, right = figure.subplots(1, 3)
     sh.plot.hamiltonian(truth, over, z[0], ax=left).set_title("true")
     sh.plot.hamiltonian(aligned, over, z[0], ax=middle).set_title("learned, with Casimirs aligned")
     sh.plot.field_error(model, truth, over, z[0], ax=right).set_title("error")
-    with replacing(path) as stream:
-        figure.savefig(stream, format=Path(path).suffix[1:].lower(), dpi=130)
+    save_figure(figure, path)
 
 
 def _text(example: Example, facts: dict[str, Any]) -> str:

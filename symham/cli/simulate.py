@@ -19,6 +19,7 @@ from symham.runtime import memory
 from symham.tables import data
 from symham.tables.columns import listed
 from symham.tables.runs import runs_in
+from symham.tables.table import Table
 
 STEPS = 200
 DIRECTIONS = {"up": 1, "down": -1, None: 0}
@@ -33,11 +34,22 @@ class _Batch:
     starts: np.ndarray
     inputs: dict[sp.Symbol, Any]
     recorded: np.ndarray = field(default_factory=lambda: np.zeros(1))
+    table: Table | None = None
+
+    def measured(self, names: Sequence[str]) -> dict[str, Path]:
+        """The times and values of those coordinates that the record holds."""
+        if (table := self.table) is None:
+            return {}
+        return {x: (table.times(), table.numbers(x, gaps=True)) for x in names if not table.lacks([x])}
 
 
 def run(options: Namespace) -> None:
     check_output(options.output, options.model, options.data, options.record)
     _check(options)
+    if options.figure:
+        from symham.cli import figures
+
+        figures.check_figure(options.figure, options.model, options.data, options.record)
     dynamics = dynamics_of(options)
     batches = list(_batches(options, dynamics))
     paths = [path for batch in batches for path in _paths(options, dynamics, batch)]
@@ -52,6 +64,14 @@ def run(options: Namespace) -> None:
     for symbol in dynamics.inputs:
         values = [values_at(batch.inputs[symbol], t) for batch, (t, _) in zip(owners, paths, strict=True)]
         columns[symbol.name] = np.concatenate(values)
+    if options.figure:
+        chart, section = dynamics.system.chart, options.section
+        figures.save_figure(
+            figures.section_figure(chart, paths, formula(section, dynamics.symbols, "--section"))
+            if section
+            else figures.paths_figure(chart, paths, batches[0].measured(names)),
+            options.figure,
+        )
     write_table(options, columns)
 
 
@@ -80,18 +100,23 @@ def _batches(options: Namespace, dynamics: Dynamics) -> Iterator[_Batch]:
     runs, t = runs_in(record.table), record.table.times()
     if options.lead:
         for rows in runs:
-            if len(rows) <= options.lead:
-                raise InputError(f"--lead {options.lead} leaves nothing of a run of {len(rows):,} rows.")
-            signals = record.signals(rows)
-            yield _Batch(
-                record.states(rows[: options.lead], signals)[-1:], signals, t[rows[options.lead - 1 :]]
-            )
+            if len(rows) <= options.lead and not options.time:
+                raise InputError(
+                    f"--lead {options.lead} takes all {len(rows):,} rows, so give the last --time."
+                )
+            signals, lead = record.signals(rows), min(options.lead, len(rows))
+            yield _Batch(record.states(rows[:lead], signals)[-1:], signals, t[rows[lead - 1 :]], record.table)
         return
     starts = _starts(options, names, data.Reading(decimal=options.decimal, encoding=options.encoding))
     if len(runs) > 1 and len(starts) not in (1, len(runs)):
         raise InputError(f"The record has {len(runs)} runs, so give one start or as many, not {len(starts)}.")
     for k, rows in enumerate(runs):
-        yield _Batch(starts if len(runs) == 1 else starts[[k % len(starts)]], record.signals(rows), t[rows])
+        yield _Batch(
+            starts if len(runs) == 1 else starts[[k % len(starts)]],
+            record.signals(rows),
+            t[rows],
+            record.table,
+        )
 
 
 def _starts(options: Namespace, names: Sequence[str], read: data.Reading) -> np.ndarray:
@@ -120,7 +145,7 @@ def _times(options: Namespace, batch: _Batch) -> np.ndarray:
     first, last = batch.recorded[0] if first is None else first, batch.recorded[-1] if last is None else last
     if first == last:
         raise InputError(f"The last time must not be {first:g}, which is the time of the start.")
-    if options.record and not options.steps:
+    if options.record and not options.steps and batch.recorded[0] <= last <= batch.recorded[-1]:
         between = batch.recorded[(batch.recorded - first) * (last - batch.recorded) > 0]
         return np.r_[first, between if first < last else between[::-1], last]
     steps = options.steps or STEPS

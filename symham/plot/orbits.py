@@ -10,6 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
 from symham.algebra.expressions import as_sequence, time
+from symham.declare.chart import Chart
 from symham.dynamics.equilibria import MAX_DIMENSION
 from symham.dynamics.inputs import Inputs, known_to
 from symham.dynamics.states import as_states
@@ -112,15 +113,21 @@ def section(
     It shows the two coordinates `over`, by default the first two that `expr` does not hold. Angles are
     wrapped. The other arguments are those of `Dynamics.crossings`.
     """
-    chart = dynamics.system.chart
-    if over is None:
-        held = {symbol.name for symbol in getattr(expr, "free_symbols", ())}
-        over = sorted(chart.names, key=lambda name: name in held)[:2]
-    if len(positions := [position_of(x, dynamics) for x in as_sequence(over, "`over`")]) != 2:
+    positions = None if over is None else [position_of(x, dynamics) for x in as_sequence(over, "`over`")]
+    if positions is not None and len(positions) != 2:
         raise InputError(f"A section shows two coordinates, but got {len(positions)}.")
     found = dynamics.crossings(z0, span, expr, direction, **options)
-    orbits = [states[:, positions] for _, states in (found if isinstance(found, list) else [found])]
-    axes, symbols, count = axes_or_new(ax), [chart.coordinates[k] for k in positions], sum(map(len, orbits))
+    crossings = [states for _, states in (found if isinstance(found, list) else [found])]
+    return draw_section(axes_or_new(ax), dynamics.system.chart, crossings, expr, positions)
+
+
+def draw_section(
+    axes: Axes, chart: Chart, crossings: list[np.ndarray], expr: sp.Expr, positions: list[int] | None = None
+) -> Axes:
+    held = {symbol.name for symbol in getattr(expr, "free_symbols", ())}
+    positions = positions or sorted(range(chart.dimension), key=lambda k: chart.names[k] in held)[:2]
+    orbits = [states[:, positions] for states in crossings]
+    symbols, count = [chart.coordinates[k] for k in positions], sum(map(len, orbits))
     style = (
         {"marker": ","} if count > MOST_DOTS else {"marker": ".", "markersize": 1.5 if count > 1000 else 4}
     )

@@ -191,6 +191,8 @@ def test_a_driven_system_is_learned_from_one_gappy_column_and_forecast(symham):
     assert_allclose(symham("predict m lab.csv --states --measured y").table["p"], truth["p"], atol=0.01)
     forecast = symham("simulate m --record lab.csv --lead 50 --measured y").table
     assert_allclose(forecast[["t", "q"]], truth[["t", "q"]][49:], atol=0.01)
+    beyond = symham("simulate m --record lab.csv --lead 999 --measured y --input u=3*sin(t) --time 25").table
+    assert_allclose(beyond["q"], np.sin(t := np.linspace(20, 25, 201)) - np.sin(2 * t) / 2, atol=0.01)
 
 
 def test_an_unknown_force_is_learned_beside_a_drive_in_time(symham):

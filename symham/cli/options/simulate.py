@@ -25,6 +25,7 @@ def add_options(command: ArgumentParser) -> None:
     add("--steps", type=count, metavar="N", help="intervals between rows (default: 200, or the record's own)")
     add("--tolerance", type=positive, help="the integrator's relative error in a step")
     add("-o", "--output", metavar="FILE", help="default: standard output")
+    add("--figure", metavar="FILE", help="also draw the paths beside the record, or the section")
     events = command.add_mutually_exclusive_group().add_argument
     events("--until", metavar="EXPR", help="end each run where this changes sign")
     events("--section", metavar="EXPR", help="write only the states at which this passes zero")
