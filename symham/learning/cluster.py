@@ -30,12 +30,14 @@ _KEPT_SAMPLES = 5000
 _FAN_IN = 8
 
 
-def fit_on_cluster(problem: Problem, z: Any, zdot: Any, weights: Any, structure: bool) -> Fitted:
+def fit_on_cluster(
+    problem: Problem, z: Any, zdot: Any, weights: Any, energies: Any, structure: bool
+) -> Fitted:
     if problem.method not in ("auto", "lowrank"):
         raise InputError(
             f'Dask arrays are fitted by the "lowrank" method. For {problem.method!r}, compute them first.'
         )
-    scattered = Scattered.checked(problem.blank, z, zdot, weights)
+    scattered = Scattered.checked(problem.blank, z, zdot, weights, energies)
     fitted, aside = learned(problem, scattered, structure)
     assert fitted.training is not None
     kept = fitted.training.evidence
@@ -65,20 +67,24 @@ class Scattered(Evidence):
     gathered: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def checked(cls, blank: Field, z: Any, zdot: Any, weights: Any) -> "Scattered":
+    def checked(cls, blank: Field, z: Any, zdot: Any, weights: Any, energies: Any) -> "Scattered":
         names = [symbol.name for symbol in blank.system.coordinates]
         arrays = [_as_array(z, names, ""), _as_array(zdot, names, "_dot")]
-        arrays += [] if weights is None else [_as_array(weights, (), "")]
-        shape = arrays[0].shape
-        if len(shape) != 2 or [array.shape for array in arrays] != [shape, shape, shape[:1]][: len(arrays)]:
+        columns = {"weights": weights, "energies": energies}
+        columns = {name: _as_array(x, (), "") for name, x in columns.items() if x is not None}
+        shape, shapes = arrays[0].shape, [array.shape for array in (*arrays, *columns.values())]
+        if len(shape) != 2 or shapes != [shape, shape] + [shape[:1]] * len(columns):
             raise InputError(
-                f"z and zdot must have one shape (n, d), and weights (n,), not {[a.shape for a in arrays]}."
+                f"z and zdot must have one shape (n, d), and weights and energies (n,), not {shapes}."
             )
         sizes = arrays[0].chunks[0]
-        pieces = [array.rechunk((sizes, -1)[: array.ndim]).to_delayed().ravel() for array in arrays]
+        pieces = [x.rechunk((sizes, -1)[: x.ndim]).to_delayed().ravel() for x in (*arrays, *columns.values())]
         shared, firsts = dask.delayed(blank, traverse=False), np.cumsum([0, *sizes])
         given = list(zip(firsts.tolist(), *pieces, strict=False))
-        return cls._of([dask.delayed(_checked)(shared, *block) for block in given], given, int(firsts[-1]))[0]
+        blocks = [
+            dask.delayed(_checked)(shared, *x[:3], **dict(zip(columns, x[3:], strict=True))) for x in given
+        ]
+        return cls._of(blocks, given, int(firsts[-1]))[0]
 
     @classmethod
     def _of(cls, blocks: list[Any], given: Any, rows: int, *also: Any) -> "tuple[Scattered, Any]":
@@ -94,6 +100,11 @@ class Scattered(Evidence):
             [x[0] for x in pairs], self.given, self.rows, *(x[1] for x in pairs)
         )
         return kept, first.joined(*others)
+
+    def with_known_energy(self) -> "Scattered | Samples":
+        if (first := self.take(slice(1))).energies is None:
+            return first.with_known_energy()
+        return self._of([block.with_known_energy() for block in self.blocks], self.given, self.rows)[0]
 
     def rows_of(self, samples: Samples, blank: Field) -> Indices:
         """The rows of users' arrays that hold some samples."""
@@ -153,9 +164,9 @@ def _as_array(values: Any, names: Sequence[str], suffix: str) -> Any:
     return array.compute_chunk_sizes() if np.isnan(array.size) else array
 
 
-def _checked(blank: Field, first_row: int, *arrays: Array) -> Samples:
+def _checked(blank: Field, first_row: int, z: Array, zdot: Array, **columns: Array) -> Samples:
     try:
-        return Samples.checked(blank, *arrays).merged()
+        return Samples.checked(blank, z, zdot, **columns).merged()
     except InputError as error:
         raise InputError(f"In the block that starts at row {first_row:,}: {error}") from None
 

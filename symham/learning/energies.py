@@ -5,10 +5,10 @@ covariance that is small enough to try every noise level on, and a function of t
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
-from typing import TypeVar
+from functools import cache, partial
+from typing import Any, TypeVar
 
 import numpy as np
 import sympy as sp
@@ -19,29 +19,63 @@ from symham.declare.kernel_parts import ENERGY_LEVEL
 from symham.dynamics.evaluation import values_of
 from symham.dynamics.field import Field
 from symham.kernels import Gaussian
-from symham.learning.evidence import Samples
+from symham.learning.estimation import Step
+from symham.learning.evidence import Noise, Samples
+from symham.learning.fitted import Fitted, Training
 from symham.learning.frames import Frames, energy_at, energy_columns
 from symham.learning.knobs import half_width
-from symham.runtime.functionals import Array
+from symham.learning.posterior import Posterior
+from symham.learning.screening import FAR, outlying
+from symham.runtime.functionals import Array, Indices
 from symham.solvers.dense import exact_factor
 from symham.solvers.likelihood import descended
 from symham.solvers.observations import Gram, Observations, inner_products
-from symham.solvers.solution import least_objective
+from symham.solvers.solution import Solution, least_objective
 
 Anchored = TypeVar("Anchored", bound=Field)
+Solve = Callable[[Field, Samples], Step]
 
 _MOST_ROWS, _MOST_ENERGIES, _MOST_ATOMS = 2000, 300, 12_000
 _ROUNDING = 1e-13  # Of a prior variance. A noise below that cannot be factored.
 _WORTH_A_KERNEL = 8.0
-_MANY = 30
+_MANY, _MOST_KNOWN, _MOST_SCREENINGS = 30, 20_000, 6
+_NEGLIGIBLE = 1e-6  # Of the spread of h.
 _CASIMIR_SCALES = 2.0 ** np.arange(4, -3, -1)  # In half-widths.
 
 
+def known_energies(evidence: Any) -> Samples | None:
+    """Some of the samples that have an energy, in this process, if there are any."""
+    known = evidence.with_known_energy() if hasattr(evidence, "with_known_energy") else None
+    return known.at_most(_MOST_KNOWN) if known and known.groups else None
+
+
 def with_energies(
-    dynamics: Field, samples: Samples, estimated: Sequence[sp.Symbol], shift: float, may_grow: bool
-) -> tuple[Field, Samples]:
-    """Dynamics whose centres can hold values, and samples whose energies count. The kernel ``may_grow``."""
-    given = _Conditional.of(dynamics, samples, estimated, shift)
+    dynamics: Field, samples: Any, estimated: Sequence[sp.Symbol], shift: float, may_grow: bool, solve: Solve
+) -> tuple[Field, Any, Samples]:
+    """Dynamics whose centres can hold values, samples whose energies count, and those with a wrong energy.
+
+    The kernel ``may_grow``. A few energies settle the noise, and a fit to them judges all.
+    """
+    sites = sum(len(part.sites) for part in dynamics.layout.parts)
+    known = samples.with_known_energy().at_most(min(_MOST_ENERGIES, _MOST_ATOMS // (sites + 1) + 2))
+    for _ in range(_MOST_SCREENINGS):
+        grown, noise = _weighed(
+            dynamics, _Conditional.of(dynamics, samples, known, estimated, shift), may_grow
+        )
+        step = solve(grown, known := replace(known, noise=replace(known.noise, **noise)))
+        report = step.report(step.shift / known.count, (), ())
+        pilot = Fitted.of(anchored(step.result(), known), report, Training(known)).keeping(
+            step.solution.factor
+        )
+        screen = partial(_unlike, pilot=pilot, noise=known.noise)
+        known, aside = known.parted(screen)
+        if not aside.groups:
+            break
+    samples, aside = samples.parted(screen)
+    return grown, samples, aside
+
+
+def _weighed(dynamics: Field, given: "_Conditional", may_grow: bool) -> tuple[Field, dict[str, Any]]:
     score, nugget = given.best(0)
     if may_grow and dynamics.kernel and (casimirs := _varying_casimirs(dynamics, given.states)):
         values = values_of(casimirs, dynamics, given.states)
@@ -59,8 +93,34 @@ def with_energies(
             known=dynamics.known + ENERGY_LEVEL,
             casimir_correction=dynamics.casimir_correction + ENERGY_LEVEL,
         )
-    noise = replace(samples.noise, energy_scale=math.sqrt(given.shift / nugget), energy_centre=given.centre)
-    return dynamics, replace(samples, noise=noise)
+    return dynamics, {"energy_scale": math.sqrt(given.shift / nugget), "energy_centre": given.centre}
+
+
+def _unlike(samples: Samples, pilot: Fitted, noise: Noise) -> tuple[Samples, Any]:
+    """A screen for energies that a fit does not bear out, though it does the velocities there."""
+    samples, aside = replace(samples, noise=noise), np.zeros(samples.groups, bool)
+    own, places = pilot.evidence_for("outliers"), np.flatnonzero(np.isfinite(samples.all_energies))
+    if not len(places) or energy_doubts(pilot, own):
+        return samples, aside
+    known = samples.take(places)
+    fitted = energy_at(pilot, known.states)
+    roots = np.sqrt(np.ones(len(places)) if known.weights is None else known.weights)
+    misses = known.all_energies - fitted
+    misses = roots * (misses - np.median(misses))
+    spread, usual = fitted.std(), np.quantile(np.abs(misses), 0.8) / 1.28
+
+    def widened(rows: Indices) -> Array:
+        some, posterior = known.take(rows), Posterior.of(pilot)
+        z, inputs = pilot.split(some.states)
+        bars = 2 * posterior.energy_std(z, pilot.split(own.states[0])[0], inputs)
+        excess = np.abs(some.residuals(pilot)).max(axis=1) - FAR * math.sqrt(pilot.report.variance)
+        speed = np.abs(own.misfit(pilot, 0 * own.field_of(pilot))).mean() or np.inf
+        doubt = roots[rows] * (bars + spread * (excess.clip(0) / speed + _NEGLIGIBLE))
+        return np.hypot(1, doubt / usual)[:, None]
+
+    if usual > 0:
+        aside[places] = outlying(known.states, misses[:, None], misses[:, None], widened)
+    return samples, aside
 
 
 def without_energies(dynamics: Field) -> Field:
@@ -75,17 +135,24 @@ def without_energies(dynamics: Field) -> Field:
     )
 
 
-def anchored(dynamics: Anchored, evidence: object) -> Anchored:
-    """With the constant at its best value, at which the energies' residuals have a mean of zero."""
-    if not isinstance(evidence, Samples) or evidence.noise.energy_scale is None:
+def anchored(dynamics: Anchored, evidence: Any, whole: Solution | None = None) -> Anchored:
+    """With the constant at its best value, at which the energies' residuals have a mean of zero.
+
+    If those are not all in ``evidence`` and in this process, it comes from the solution for the ``whole``.
+    """
+    if ENERGY_LEVEL not in dynamics.constants:
         return dynamics
+    if whole:
+        return dynamics.with_values(
+            {ENERGY_LEVEL: whole.coefficients[-1] + evidence.at_most(1).noise.energy_centre}
+        )
     known = evidence.with_known_energy()
     gap = np.average(known.all_energies - energy_at(dynamics, known.states), weights=known.weights)
     return dynamics.with_values({ENERGY_LEVEL: dynamics.constants[ENERGY_LEVEL] + gap})
 
 
 def energy_doubts(dynamics: Field, evidence: object) -> tuple[str, ...]:
-    if not isinstance(evidence, Samples) or (known := evidence.with_known_energy()).groups < _MANY:
+    if not (known := known_energies(evidence)) or known.groups < _MANY:
         return ()
     fitted = energy_at(dynamics, known.states)
     misses, offsets = known.all_energies - fitted, fitted - fitted.mean()
@@ -139,12 +206,11 @@ class _Conditional:
 
     @classmethod
     def of(
-        cls, dynamics: Field, samples: Samples, estimated: Sequence[sp.Symbol], shift: float
+        cls, dynamics: Field, samples: Any, known: Samples, estimated: Sequence[sp.Symbol], shift: float
     ) -> "_Conditional":
-        plain = replace(samples, noise=replace(samples.noise, energy_scale=None))
-        source, sites = plain.source(dynamics, estimated), sum(len(p.sites) for p in dynamics.layout.parts)
-        moving, share = source.sample(min(_MOST_ROWS / source.rows, _MOST_ATOMS / max(source.size, 1)))
-        known = samples.with_known_energy().at_most(min(_MOST_ENERGIES, _MOST_ATOMS // (sites + 1) + 2))
+        some = samples.at_most(2 * _MOST_ROWS)
+        source = replace(some, noise=replace(some.noise, energy_scale=None)).source(dynamics, estimated)
+        moving, share = source.cross_section(min(_MOST_ROWS / source.rows, _MOST_ATOMS / max(source.size, 1)))
         count, centre, shift = known.groups, float(known.all_energies.mean()), shift or 1.0
         roots = np.ones(count) if known.weights is None else np.sqrt(known.weights)
         targets = energy_columns(dynamics, known.states, estimated, known.all_energies - centre)

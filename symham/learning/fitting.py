@@ -13,7 +13,7 @@ from symham.dynamics.field import Field
 from symham.errors import FitWarning, InputError, UndeterminedWarning, warn
 from symham.learning.checking import Findings, findings
 from symham.learning.default_kernel import chosen_kernel
-from symham.learning.energies import anchored, energy_doubts, with_energies
+from symham.learning.energies import anchored, energy_doubts, known_energies, with_energies
 from symham.learning.estimation import (
     Identifiability,
     Step,
@@ -72,9 +72,9 @@ def learned(problem: Problem, samples: Any, structure: bool = False) -> tuple[Fi
     samples, strays = samples.parted(Samples.misplaced) if request else (samples, _none_of(samples))
     settings = _with_kernel(problem, samples, request)
     settings, samples, outliers = _with_noise(problem, settings, samples, request)
-    settings, samples = _with_energies(problem, settings, samples, request)
+    settings, samples, misread = _with_energies(problem, settings, samples, request)
     step = with_truncated_shift(solved(_with_solver(problem, samples), settings, samples))
-    return checked(problem, settings, samples, step, request=request), outliers.joined(strays)
+    return checked(problem, settings, samples, step, request=request), outliers.joined(strays, misread)
 
 
 def first_settings(problem: Problem, evidence: Evidence) -> Settings:
@@ -136,7 +136,9 @@ def checked(
     request: Request | None = None,
 ) -> Fitted:
     """The outcome of a solve, or other ``dynamics`` near it, with a warning of what cannot be trusted."""
-    dynamics = anchored(dynamics or step.result(), evidence)
+    dynamics = anchored(
+        dynamics or step.result(), evidence, None if isinstance(evidence, Samples) else step.solution
+    )
     request = _request(problem, evidence) if request is None else request
     if not problem.estimated and not request.structure:
         settings = examined(problem, replace(settings, dynamics=dynamics), evidence)
@@ -302,20 +304,26 @@ def _held(problem: Problem, settings: Settings) -> Settings:
 
 def _with_energies(
     problem: Problem, settings: Settings, samples: Any, request: Request
-) -> tuple[Settings, Any]:
+) -> tuple[Settings, Any, Samples]:
     """Let energies count. They may settle constants that the velocities could not, and so count more."""
-    if not isinstance(samples, Samples) or not samples.with_known_energy().groups:
-        return settings, samples
-    may_grow = request.structure or request.kernel is not None
+    outliers, may_grow = _none_of(samples), request.structure or request.kernel is not None
+    if not known_energies(samples):
+        return settings, samples, outliers
+
+    def solve(dynamics: Field, some: Samples) -> Step:
+        held = _held(problem, replace(settings, dynamics=without_kernel_part(dynamics)))
+        return solved(replace(problem, method=AFFORDABLE), held, some)
+
     for first in (True, False) if problem.estimated else (True,):
-        dynamics, samples = with_energies(
-            settings.dynamics, samples, problem.estimated, settings.shift, may_grow and first
+        dynamics, samples, aside = with_energies(
+            settings.dynamics, samples, problem.estimated, settings.shift, may_grow and first, solve
         )
+        outliers = outliers.joined(aside)
         settings = replace(settings, dynamics=without_kernel_part(dynamics))
         if problem.estimated:
             settings = _roughly(problem, _held(problem, settings), samples)
             settings = _roughly(problem, examined(problem, settings, samples), samples)
-    return settings, samples
+    return settings, samples, outliers
 
 
 def _roughly(problem: Problem, settings: Settings, samples: Evidence) -> Settings:

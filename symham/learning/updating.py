@@ -111,7 +111,8 @@ def _with_same_settings(model: Fitted, old: Samples, new: Samples, training: Tra
     training = replace(
         training, evidence=samples, reduction=step.solution.factor if report.count else inexact(step)
     )
-    return Fitted.of(anchored(step.result(), samples), renewed, training).keeping(step.solution.factor)
+    dynamics = anchored(step.result(), samples, step.solution if report.count else None)
+    return Fitted.of(dynamics, renewed, training).keeping(step.solution.factor)
 
 
 def _extended(model: Fitted, samples: Samples, new: Samples, shift: float) -> Solution | None:

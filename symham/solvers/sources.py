@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import reduce
 from operator import add
 from typing import Protocol
 
@@ -18,7 +18,7 @@ from symham.solvers.reduced import Basis, Moments
 
 _GOLDEN = (math.sqrt(5) - 1) / 2
 _CHUNK_ENTRIES = 2**20
-_FEWEST_GROUPS = 24
+_PROBED, _FEWEST_GROUPS = 8, 24
 _WORST_OF_CHUNK, _WORST_OF_ALL = 48, 4000
 
 
@@ -97,25 +97,29 @@ class LocalSource:
     count: int
     observe: Callable[[Indices | slice], Observations]
 
-    @cached_property
-    def _probe(self) -> tuple[Observations, float]:
-        return self.sample(1 if self.count <= 8 else 8 / self.count)
+    def _kept(self, groups: int) -> Observations:
+        """Up to Python 3.11, a `cached_property` would hold a lock that Dask's threads wait for."""
+        if groups not in (kept := self.__dict__.setdefault("_observed", {})):
+            kept[groups] = self.observe(
+                slice(0, groups) if groups == self.count else spread_choice(self.count, groups)
+            )
+        return kept[groups]
 
-    @cached_property
-    def _whole(self) -> Observations:
-        return self.observe(slice(0, self.count))
+    def _scaled(self, measure: Callable[[Observations], int]) -> int:
+        groups = self.count if self.count <= 2 * _PROBED else _PROBED
+        return round(measure(self._kept(groups)) * self.count / groups)
 
     @property
     def size(self) -> int:
-        return round(sum(map(len, self._probe[0].atoms)) / self._probe[1])
+        return self._scaled(lambda some: sum(map(len, some.atoms)))
 
     @property
     def rows(self) -> int:
-        return round(len(self._probe[0]) / self._probe[1])
+        return self._scaled(len)
 
     def sample(self, share: float) -> tuple[Observations, float]:
         if round(share * self.count) >= self.count:
-            return self._whole, 1.0
+            return self._kept(self.count), 1.0
         groups = spread_choice(self.count, max(round(share * self.count), 1))
         return self.observe(groups), len(groups) / self.count
 

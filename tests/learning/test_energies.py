@@ -1,5 +1,6 @@
 """Energies as data, beside the velocities."""
 
+import dask.array as da
 import numpy as np
 import pytest
 import sympy as sp
@@ -123,3 +124,15 @@ def test_energies_of_another_sign_give_a_warning_and_bad_ones_an_error():
         fit(z, zdot, energies=energies[1:])
     with pytest.raises(sh.InputError, match="row 0 is not"):
         fit(z, zdot, energies=np.inf * energies)
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+def test_wrong_energies_are_set_aside_here_and_on_dask(lazy):
+    z, zdot = data(BODY, 3000, noise=0.05)
+    energies, wrong = noisy(truth(BODY).hamiltonian(z), 1e-3) + 50, [0, 701, 1500, 2222]
+    energies[3::4], energies[wrong] = np.nan, energies[wrong] + [-999, 0.03, 1e6, -2]
+    arrays = [da.from_array(x, chunks=1000) if lazy else x for x in (z, zdot, energies)]
+    model = sh.fit(BODY.system, *arrays[:2], Gaussian(8.0), energies=arrays[2])
+    assert model.outliers.tolist() == wrong and error(model, BODY) < 1e-3
+    for each in (model, model.updated(*data(BODY, 20, 3, noise=0.05), retune=False)):
+        assert rms(each.hamiltonian(FRESH) - 50 - truth(BODY).hamiltonian(FRESH)) < 3e-4
