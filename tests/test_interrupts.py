@@ -4,11 +4,13 @@ import gc
 import signal
 import time
 
+import numba
 import numpy as np
 import pytest
 import sympy as sp
 
 import symham as sh
+from symham.runtime.jit import entry
 from symham.runtime.threads import parallel_map
 
 pytestmark = pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="There are no interval timers")
@@ -79,6 +81,20 @@ def test_a_long_call_stops_and_leaves_the_next_one_right(name, data, model):
     expected = model.vector_field(data[0][:2000])
     assert seconds_to_stop(lambda: call(data, model, size)) < MOST_SECONDS
     np.testing.assert_array_equal(model.vector_field(data[0][:2000]), expected)
+
+
+def test_an_interrupt_that_reaches_the_compiler_in_a_callback_is_kept(monkeypatch):
+    codegen = numba.core.registry.cpu_target.target_context.codegen()
+    engine, notify = codegen._engine._ee, codegen._engine._ee._object_cache_notify
+    monkeypatch.setattr(
+        engine, "_object_cache_notify", lambda *x: (signal.raise_signal(signal.SIGINT), notify(*x))
+    )
+    step = 1
+    successor = entry(lambda x: x + step)  # A closure is never cached.
+    with pytest.raises(KeyboardInterrupt):
+        successor(1)
+    monkeypatch.undo()
+    assert successor(1) == 2
 
 
 def test_a_search_for_casimirs_stops():

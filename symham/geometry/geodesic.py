@@ -29,9 +29,11 @@ from symham.geometry.riemannian.engine import Engine, norms
 from symham.geometry.riemannian.shortest import connect
 from symham.geometry.riemannian.stretching import displaced, stretch
 from symham.model.dynamics import Dynamics, exact
-from symham.runtime.threads import chunks, parallel_map
+from symham.runtime import memory
+from symham.runtime.threads import chunks, parallel_map, slices
 
 NANOSECONDS_PER_ENTRY, NANOSECONDS_PER_QUADRATURE = 25, 100_000
+PAIRS_AT_ONCE = 200_000
 
 
 def geodesics(manifold: Manifold) -> "Geodesics":
@@ -82,7 +84,7 @@ class Geodesics(Value):
         points, vectors, single = paired(self._points(p, "p"), self._points(v, "v"))
         self._metric(points, "p")
         slopes = stretch(self._engine.axes, points, points)[2]
-        return _answer(self._follow(points, vectors / slopes, _times(t)), single)
+        return _answer(self._follow(points, vectors / slopes, _times(t, points)), single)
 
     def log(self, p: ArrayLike, q: ArrayLike) -> np.ndarray:
         """The velocity at p of the geodesic that reaches q at time 1."""
@@ -99,15 +101,18 @@ class Geodesics(Value):
         """The (n, n) distances between (n, m) points."""
         rows, _ = self._points(points, "points")
         self._metric(rows, "points")
-        i, j = np.triu_indices(len(rows), 1)
-        distances = np.zeros((len(rows), len(rows)))
-        distances[i, j] = distances[j, i] = self._connect(rows[i], rows[j])[0]
+        memory.require(8 * (n := len(rows)) ** 2, f"A table of distances between {n:,} points", "Give fewer.")
+        distances = np.zeros((n, n))
+        for some in slices(n, PAIRS_AT_ONCE // (n + 1) + 1):
+            i, j = np.nonzero(np.arange(n)[some, None] < np.arange(n))
+            i += some.start
+            distances[i, j] = distances[j, i] = self._connect(rows[i], rows[j])[0]
         return distances
 
     def curve(self, p: ArrayLike, q: ArrayLike, t: ArrayLike | None = None) -> np.ndarray:
         """The geodesic with p at time 0 and q at time 1, at k times, by default 50: (k, m) or (n, k, m)."""
         starts, ends, single = paired(self._points(p, "p"), self._points(q, "q"))
-        times = np.linspace(0, 1, 50) if t is None else _times(t)
+        times = _times(np.linspace(0, 1, 50) if t is None else t, starts)
         velocities, axes = self._connect(starts, ends)[1], self._engine.axes
         path, early = np.empty((len(starts), len(times), len(axes))), times <= 0.5
         first = self._follow(starts, velocities[:, 0], np.append(times[early], 0.5))
@@ -323,10 +328,12 @@ def _integrals(integrals: tuple[type, ...], arguments: np.ndarray) -> np.ndarray
     return out
 
 
-def _times(t: ArrayLike) -> np.ndarray:
+def _times(t: ArrayLike, points: np.ndarray) -> np.ndarray:
     times = as_finite(t, "t")
     if times.ndim != 1:
         raise InputError(f"t must be a sequence of times, but has shape {times.shape}.")
+    what = f"A result for {len(points):,} geodesics at {len(times):,} times"
+    memory.require(48 * points.size * len(times), what, "Ask for fewer.")
     return times
 
 

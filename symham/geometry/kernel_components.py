@@ -21,6 +21,7 @@ from symham.geometry.features import (
     values_at,
 )
 from symham.geometry.manifold import Manifold
+from symham.runtime import memory
 from symham.runtime.functionals import Functionals
 from symham.solvers.components import principal_components
 from symham.solvers.expansions import Expansion, summed_over_sites
@@ -51,6 +52,7 @@ def kernel_pca(
     field, rows, single = kernel_field(kernel, chart, points)
     require_batch(rows, single)
     k = as_component_count(n_components, max(len(rows), 2), "the number of points")
+    memory.require(32 * len(rows) * k, f"Finding {k:,} components of {len(rows):,} points", "Ask for fewer.")
     for loops, atoms in zip(field.loops, values_at(field, rows), strict=True):
         finite(loops.diagonal(atoms), rows)
     default = next(value for most, value in TOLERANCES.items() if len(rows) <= most)

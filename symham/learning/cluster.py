@@ -6,6 +6,7 @@ Tasks are pure, so Dask repeats those of a lost worker. Workers generate the cod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
+from numbers import Real
 from operator import add
 from typing import Any
 
@@ -14,13 +15,15 @@ import dask.array as da
 import numpy as np
 import sympy as sp
 
+from symham.algebra.expressions import time
 from symham.dynamics.field import Field
+from symham.dynamics.inputs import Inputs, keyed_by
 from symham.errors import InputError
 from symham.learning.evidence import Evidence, Samples, Screen, Selection
 from symham.learning.fitted import Fitted
 from symham.learning.fitting import learned
 from symham.learning.problem import Problem
-from symham.runtime.functionals import Array, Indices, PairLoops
+from symham.runtime.functionals import Indices, PairLoops
 from symham.runtime.states import matched_labels
 from symham.runtime.threads import serial_blas
 from symham.solvers.reduced import Basis
@@ -31,13 +34,13 @@ _FAN_IN = 8
 
 
 def fit_on_cluster(
-    problem: Problem, z: Any, zdot: Any, weights: Any, energies: Any, structure: bool
+    problem: Problem, z: Any, zdot: Any, weights: Any, inputs: Inputs, energies: Any, structure: bool
 ) -> Fitted:
     if problem.method not in ("auto", "lowrank"):
         raise InputError(
             f'Dask arrays are fitted by the "lowrank" method. For {problem.method!r}, compute them first.'
         )
-    scattered = Scattered.checked(problem.blank, z, zdot, weights, energies)
+    scattered = Scattered.checked(problem.blank, z, zdot, weights, inputs, energies)
     fitted, aside = learned(problem, scattered, structure)
     assert fitted.training is not None
     kept = fitted.training.evidence
@@ -52,7 +55,7 @@ class Scattered(Evidence):
 
     Attributes:
         blocks: A delayed `Samples` for each block.
-        given: For each block, its first row's number and its delayed arrays.
+        given: For each block, its first row's number, and its delayed arguments of `Samples.checked`.
         rows: The number of rows in all of those.
         starts: The number of samples before each block, and last that of all.
         total: The sum of their weights.
@@ -67,24 +70,32 @@ class Scattered(Evidence):
     gathered: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def checked(cls, blank: Field, z: Any, zdot: Any, weights: Any, energies: Any) -> "Scattered":
+    def checked(
+        cls, blank: Field, z: Any, zdot: Any, weights: Any, inputs: Inputs, energies: Any
+    ) -> "Scattered":
         names = [symbol.name for symbol in blank.system.coordinates]
-        arrays = [_as_array(z, names, ""), _as_array(zdot, names, "_dot")]
-        columns = {"weights": weights, "energies": energies}
-        columns = {name: _as_array(x, (), "") for name, x in columns.items() if x is not None}
-        shape, shapes = arrays[0].shape, [array.shape for array in (*arrays, *columns.values())]
-        if len(shape) != 2 or shapes != [shape, shape] + [shape[:1]] * len(columns):
-            raise InputError(
-                f"z and zdot must have one shape (n, d), and weights and energies (n,), not {shapes}."
-            )
-        sizes = arrays[0].chunks[0]
-        pieces = [x.rechunk((sizes, -1)[: x.ndim]).to_delayed().ravel() for x in (*arrays, *columns.values())]
+        z, zdot = _as_array(z, names, ""), _as_array(zdot, names, "_dot")
+        if z.ndim != 2 or z.shape != zdot.shape:
+            raise InputError(f"z and zdot must have one shape (n, d), not {z.shape} and {zdot.shape}.")
+        sizes, signals = z.chunks[0], keyed_by((*blank.inputs, time), inputs, "`inputs`")
+
+        def pieces(values: Any, what: str) -> Sequence[Any]:
+            if values is None or isinstance(values, Real):
+                return [values] * len(sizes)
+            if (column := _as_array(values, (), "")).shape != z.shape[:1]:
+                raise InputError(f"{what} must have shape {z.shape[:1]}, not {column.shape}.")
+            return column.rechunk((sizes,)).to_delayed()
+
+        columns = {u: pieces(values, f"The input {u.name}") for u, values in signals.items()}
+        arguments = (
+            *(x.rechunk((sizes, -1)).to_delayed().ravel() for x in (z, zdot)),
+            pieces(weights, "weights"),
+            [{u: column[k] for u, column in columns.items()} for k in range(len(sizes))],
+            pieces(energies, "energies"),
+        )
         shared, firsts = dask.delayed(blank, traverse=False), np.cumsum([0, *sizes])
-        given = list(zip(firsts.tolist(), *pieces, strict=False))
-        blocks = [
-            dask.delayed(_checked)(shared, *x[:3], **dict(zip(columns, x[3:], strict=True))) for x in given
-        ]
-        return cls._of(blocks, given, int(firsts[-1]))[0]
+        given = list(zip(firsts.tolist(), *arguments, strict=False))
+        return cls._of([dask.delayed(_checked)(shared, *block) for block in given], given, int(firsts[-1]))[0]
 
     @classmethod
     def _of(cls, blocks: list[Any], given: Any, rows: int, *also: Any) -> "tuple[Scattered, Any]":
@@ -109,7 +120,9 @@ class Scattered(Evidence):
     def rows_of(self, samples: Samples, blank: Field) -> Indices:
         """The rows of users' arrays that hold some samples."""
         given = self.given if samples.groups else []
-        found = [dask.delayed(samples.rows_in)(blank, z, zdot) + first for first, z, zdot, *_ in given]
+        found = [
+            dask.delayed(samples.rows_in)(blank, z, zdot, u) + first for first, z, zdot, _, u, _ in given
+        ]
         return np.concatenate([np.empty(0, np.intp), *dask.compute(*found)])
 
     @property
@@ -164,9 +177,9 @@ def _as_array(values: Any, names: Sequence[str], suffix: str) -> Any:
     return array.compute_chunk_sizes() if np.isnan(array.size) else array
 
 
-def _checked(blank: Field, first_row: int, z: Array, zdot: Array, **columns: Array) -> Samples:
+def _checked(blank: Field, first_row: int, *arguments: Any) -> Samples:
     try:
-        return Samples.checked(blank, z, zdot, **columns).merged()
+        return Samples.checked(blank, *arguments).merged()
     except InputError as error:
         raise InputError(f"In the block that starts at row {first_row:,}: {error}") from None
 

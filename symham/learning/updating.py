@@ -31,24 +31,35 @@ _MOST_NEW = 0.25  # Beside the old rows. For more, a new dense factor is as quic
 
 @serial_blas()
 def updated(
-    model: Fitted, z: Any, zdot: Any, weights: Any, retune: bool | None, inputs: Any = None
+    model: Fitted,
+    z: Any,
+    zdot: Any,
+    weights: Any,
+    retune: bool | None,
+    inputs: Any = None,
+    energies: Any = None,
 ) -> Fitted:
     if not (training := model.training) or not isinstance(old := training.evidence, Samples):
         raise InputError(
             "Only a model that `fit` made for this system can be updated. Fit all the data again."
         )
-    if not (new := Samples.checked(model, z, zdot, weights, inputs)).groups:
+    if not (new := Samples.checked(model, z, zdot, weights, inputs, energies)).groups:
         return model
     request, whole = training.request, model.report.count is None
     if retune and not whole:
         raise InputError("This model kept only sums over its samples, so it cannot be tuned again.")
     first_row = training.rows or old.groups
     rows = first_row + (new.groups if weights is None else np.size(weights))
-    if retune is None and whole and request:
+    had, more = (samples.with_known_energy().groups for samples in (old, new))
+    if more and not had and (retune is False or not whole):
+        raise InputError("A model's first energies need their noise estimated, so it must be tuned again.")
+    if is_levelled := retune is not False and whole and had + more > _GROWTH * had:
+        retune, old = True, replace(old, energies=old.all_energies)
+    elif retune is None and whole and request:
         retune = old.count + new.count > _GROWTH * request.count or _is_surprised(
             model, new.under(old.noise, model)
         )
-    if retune and request:
+    if retune and (request or is_levelled):
         fitted, aside = _retuned(model, replace(old, noise=Noise(), steadiness=None).joined(new), request)
         earlier = np.delete(np.arange(first_row), model.report.outliers)[: old.groups]
         outliers = [

@@ -48,13 +48,15 @@ class Model(Fitted, Dynamics):
         *,
         retune: bool | None = None,
         inputs: Inputs = None,
+        energies: ArrayLike | None = None,
     ) -> Self:
         """The fit to the old and these new samples.
 
         What was tuned is tuned again if the new samples surprise the model or add half to their number.
         With ``retune=False`` every setting is kept, and with ``True`` they are tuned again in any case.
+        ``energies`` must have the same constant as earlier ones.
         """
-        return self.holding(updated(self, z, zdot, weights, retune, inputs))
+        return self.holding(updated(self, z, zdot, weights, retune, inputs, energies))
 
     def aligned(self, z: ArrayLike, energies: ArrayLike, **options: Any) -> Self:
         """The model plus the function of the Casimirs that best matches known energies."""

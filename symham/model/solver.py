@@ -68,11 +68,9 @@ def fit(
         system, kernel, ridge, method, forces, known, estimate, input_symbols([inputs])
     )
     if hasattr(z, "__dask_graph__") or hasattr(zdot, "__dask_graph__"):
-        if problem.blank.form.inputs:
-            raise InputError("A fit on a cluster takes no inputs. Give `z` and `zdot` as NumPy arrays.")
         from symham.learning.cluster import fit_on_cluster
 
-        return Model.holding(fit_on_cluster(problem, z, zdot, weights, energies, kernel is None))
+        return Model.holding(fit_on_cluster(problem, z, zdot, weights, inputs, energies, kernel is None))
     samples = Samples.checked(problem.blank, z, zdot, weights, inputs, energies)
     fitted, aside = learned(problem, samples.merged(), structure=kernel is None)
     rows = samples.groups if weights is None else np.size(weights)

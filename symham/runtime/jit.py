@@ -13,10 +13,14 @@ All release the GIL, and divide by zero as NumPy does.
 
 import pickle
 import re
+import signal
 import sys
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
+from traceback import walk_stack
 from types import ModuleType
 from typing import Any
 
@@ -32,6 +36,7 @@ from symham.runtime.storage import cache_folder, digest, read_sealed, write_seal
 
 OWN_MODULE = re.compile(r"symham\..+|\w+_[0-9a-f]{16}")
 _IMPORTED_FROM = re.compile(r"^from ([\w.]+) import", re.MULTILINE)
+_CALLBACKS = ("_raw_object_cache_notify", "_raw_object_cache_getbuffer", "__del__")
 
 
 def source_of(module: ModuleType) -> str:
@@ -77,7 +82,36 @@ class _MachineCode(NullCache):
             write_sealed(self._path(signature, result.codegen), dumps(result._reduce()))
 
 
-class _Callee(CPUDispatcher):
+@contextmanager
+def _with_safe_interrupts() -> Iterator[None]:
+    """LLVM calls back into Python, which would drop a Ctrl-C there and leave the machine code unrecorded."""
+    usual, held = signal.getsignal(signal.SIGINT), []
+    if threading.current_thread() is not threading.main_thread() or not callable(usual):
+        yield
+        return
+
+    def handle(number: int, frame: Any) -> None:
+        if any(caller.f_code.co_name in _CALLBACKS for caller, _ in walk_stack(frame)):
+            held.append(number)
+        else:
+            usual(number, frame)
+
+    signal.signal(signal.SIGINT, handle)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, usual)
+    if held:
+        usual(signal.SIGINT, sys._getframe())
+
+
+class _Function(CPUDispatcher):
+    @_with_safe_interrupts()
+    def compile(self, signature: Any) -> Any:
+        return super().compile(signature)
+
+
+class _Callee(_Function):
     """A function with no wrapper for Python. Numba would jump to the missing wrapper and crash."""
 
     def __call__(self, *arguments: Any) -> Any:
@@ -88,7 +122,7 @@ class _Callee(CPUDispatcher):
 
 def _dispatcher(function: Callable[..., Any], options: dict[str, Any]) -> Any:
     shared = {"nopython": True, "nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
-    kind = _Callee if options.get("no_cpython_wrapper") else CPUDispatcher
+    kind = _Callee if options.get("no_cpython_wrapper") else _Function
     return kind(function, targetoptions=shared | options)
 
 
