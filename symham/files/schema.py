@@ -144,7 +144,10 @@ _KERNELS: dict[str, tuple[type, dict[str, Any]]] = {
     "sum": (kernel.Sum, {"left": KERNEL, "right": KERNEL}),
     "product": (kernel.Product, {"left": KERNEL, "right": KERNEL}),
     "sites": (kernel.OnSites, {"kernel": KERNEL, "sites": Many(Many(EXPRESSION))}),
-    "force": (ForceKernel, {"kernel": KERNEL, "number": WHOLE, "amplitude": Maybe(NUMBER)}),
+    "force": (
+        ForceKernel,
+        {"kernel": KERNEL, "number": WHOLE, "amplitude": Maybe(NUMBER), "anchored": Scalar(bool)},
+    ),
     "average": (kernel.Averaged, {"kernel": KERNEL, "maps": Many(Many(Pair(SYMBOL, EXPRESSION)))}),
 }
 for _name, (_kind, _keys) in _KERNELS.items():

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-import numpy as np
 import sympy as sp
 
 from symham.algebra.expressions import declared, declared_symbols, one_or_several, shown, time
@@ -13,8 +12,8 @@ from symham.declare.kernel import Kernel, declared_kernel, positive_number
 from symham.declare.parameters import declared_parameters
 from symham.declare.system import System
 from symham.dynamics.field import Field, checked_system
-from symham.dynamics.inputs import declared_forces, declared_inputs
-from symham.dynamics.unknown_forces import with_unknown_forces
+from symham.dynamics.inputs import declared_inputs
+from symham.dynamics.unknown_forces import with_forces
 from symham.errors import DeclarationError, InputError
 from symham.kernels import Gaussian
 from symham.learning.evidence import Evidence
@@ -68,20 +67,15 @@ class Problem:
         estimate: Mapping[sp.Symbol, float] | None = None,
         inputs: Sequence[sp.Symbol] = (),
         measured: Sequence[sp.Expr] = (),
+        arcs: Sequence[sp.Symbol] = (),
     ) -> "Problem":
         """From the arguments that users give to a fit."""
         system, constants, estimated = _with_guesses(checked_system(system), estimate)
         inputs = declared_inputs(inputs, (*system.symbols, *constants))
         symbols = (*system.symbols, *constants, *inputs, time)
-        chosen, forces = with_unknown_forces(checked_kernel(kernel), forces)
-        blank = Field(
-            system,
-            declared(0 if known is None else known, symbols, "the known part"),
-            chosen,
-            forces=(fields := declared_forces(forces, system.dimension, symbols)),
-            force_coefficients=np.zeros(len(fields)),
-            constants=constants,
-            inputs=inputs,
+        part = declared(0 if known is None else known, symbols, "the known part")
+        blank = with_forces(
+            Field(system, part, checked_kernel(kernel), constants=constants, inputs=inputs), forces, arcs
         )
         if blank.kernel is None and blank.known == 0 and not blank.forces:
             raise InputError("With kernel=False there is nothing to fit. Give `known` or `forces`.")

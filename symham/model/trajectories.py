@@ -30,8 +30,8 @@ def fit_trajectories(
         trajectories: A list of runs ``(t, z)`` or ``(t, z, {u: ...})``: (n,) rising times, (n, d) states or
             a data frame, and inputs. NaN is a value that was not measured. An input is a value for each time,
             a `Signal`, a number or an expression in `time`. For a `lagrangian_system`, ``z`` may hold the
-            positions alone. Unless all of its state is measured, ``known`` is by default its kinetic energy,
-            and the default kernel sees only the positions.
+            positions alone. By default ``known`` is then its kinetic energy, and the kernel sees only the
+            positions. That is so with velocities too, if no kernel is given.
         kernel: By default a Gaussian. Its parameters that are ``None`` are tuned. ``False`` leaves it out.
         ridge: A number, a `Schedule`, or ``None`` to tune it.
         forces: Vector fields, each of d expressions, whose coefficients are fitted beside h, and any

@@ -7,6 +7,7 @@ import numpy as np
 from symham.errors import InputError
 from symham.runtime.functionals import Array
 from symham.trajectories.identifiability import simulated
+from symham.trajectories.joining import Outcome
 from symham.trajectories.smoothing import Smoothing
 from symham.trajectories.tuning import Progress
 
@@ -17,7 +18,7 @@ _CLEAR = 6.0  # Standard deviations.
 _MANY = 0.2  # Of the samples.
 
 
-def doubts(state: Progress, best: Smoothing) -> Iterator[str]:
+def doubts(state: Progress, best: Outcome) -> Iterator[str]:
     """The text of each warning."""
     if state.is_exact:
         return
@@ -50,11 +51,8 @@ def _samples_a_period(state: Progress) -> float:
         if len(changes) > _FEWEST_A_PERIOD and noise < _MANY:
             square = (np.mean(changes**2) - 2 * noise) / (1 - noise)
             least = min(least, np.pi / np.arcsin(np.sqrt(np.clip(square / 4, 1e-9, 1))))
-    return (
-        2.0
-        if state.smoothing.noise.measurement.min() > 1 - _MANY and not measurements.resolution.fine
-        else least
-    )
+    is_dense = measurements.resolution.fine > _FEWEST_A_PERIOD * np.median(measurements.recording.steps)
+    return 2.0 if state.smoothing.noise.measurement.min() > 1 - _MANY and not is_dense else least
 
 
 def unexplained(state: Progress, model: Smoothing) -> Array:
@@ -75,8 +73,10 @@ def unexplained(state: Progress, model: Smoothing) -> Array:
     return np.sqrt((squares - noise * (1 + _MANY + _CLEAR / np.sqrt(counts))).clip(0))
 
 
-def _missed(state: Progress, best: Smoothing) -> str | None:
-    if (misses := unexplained(state, best)).max() < MATERIAL:
+def _missed(state: Progress, best: Outcome) -> str | None:
+    if best.simulation and best.simulation.squares.max() < MATERIAL**2:
+        return None
+    if (misses := unexplained(state, best.smoothing)).max() < MATERIAL:
         return None
     quantity = state.measurements.recording.measured[misses.argmax()]
     return f"beyond the noise, simulations of two periods miss {quantity} by {misses.max():.0%} of its spread"

@@ -17,10 +17,9 @@ from symham.runtime.threads import serial_blas
 from symham.trajectories import joining, passes, starting, states
 from symham.trajectories.doubts import doubts
 from symham.trajectories.forecasts import held_out_error
-from symham.trajectories.kernel_choice import on_logarithms, on_positions, with_structure
+from symham.trajectories.kernel_choice import on_logarithms, with_kinetic_energy, with_structure
 from symham.trajectories.measurements import Measurements
 from symham.trajectories.recording import Recording
-from symham.trajectories.smoothing import Smoothing
 from symham.trajectories.switches import Switches
 from symham.trajectories.tuning import Progress
 from symham.trajectories.uncertainty import uncertainty
@@ -39,9 +38,8 @@ def learned_from_runs(
 ) -> Fitted:
     columns = None if measured is None else declared_measured(measured, system, estimate)
     recording = Recording.checked(trajectories, declared_system(system), columns)
-    if isinstance(system, LagrangianSystem) and not set(system.coordinates) <= set(recording.measured):
-        known = system.energy if known is None else known
-        kernel = on_positions(system) if kernel is None else kernel
+    if isinstance(system, LagrangianSystem):
+        kernel, known = with_kinetic_energy(system, recording, kernel, known)
     kernel = on_logarithms(system.chart, recording) if kernel is None else kernel
     problem = Problem.declared(
         system,
@@ -53,6 +51,7 @@ def learned_from_runs(
         estimate,
         inputs=input_symbols(recording.inputs),
         measured=columns or (),
+        arcs=recording.arcs(system.chart),
     )
     if kernel is None and (chosen := with_structure(problem, recording)):
         problem = replace(problem, blank=replace(problem.blank, kernel=chosen))
@@ -64,26 +63,22 @@ def _learned(problem: Problem, recording: Recording, columns: tuple[sp.Expr, ...
     measurements = Measurements.of(recording, problem.blank)
     straightened = replace(problem, blank=Switches.of(problem.blank).straightened(problem.blank))
     state = passes.converged(starting.tuned(starting.best_start(straightened, measurements)))
-    state = joining.with_sticking_found(passes.without_derived_velocities(state))
-    tempered = passes.tempered(state)
-    # A model that can be simulated is worth more than a larger shift.
-    for each in [tempered] if tempered is state else [tempered, state]:
-        if (whole := joining.joined(each)) is not each.smoothing:
-            return _checked(problem, each, whole, columns)
-    return _checked(problem, tempered, tempered.smoothing, columns)
+    state = passes.tempered(passes.without_derived_velocities(state))
+    return _checked(problem, state, joining.joined(state), columns)
 
 
-def _checked(problem: Problem, state: Progress, best: Smoothing, columns: Any) -> Fitted:
+def _checked(problem: Problem, state: Progress, best: joining.Outcome, columns: Any) -> Fitted:
     """The ``best`` model with its report, and a warning of what cannot be trusted."""
     blank, measurements = problem.blank, state.measurements
-    model = replace(best.dynamics, forces=blank.forces, inputs=blank.inputs, holds=measurements.drive.chosen)
+    holds = measurements.drive.chosen
+    model = replace(best.smoothing.dynamics, forces=blank.forces, inputs=blank.inputs, holds=holds)
     report, training = uncertainty(state, best)
     report = replace(
         report,
         measured=columns,
-        states=measurements.recording.by_run(states.at_samples(measurements, best, model)),
+        states=measurements.recording.by_run(states.at_samples(measurements, *best.states, model)),
         forecast_error=held_out_error(state),
-        outliers=states.outliers(measurements, state.smoothing),
+        outliers=states.outliers(measurements, best.smoothing),
         doubts=tuple(doubts(state, best)),
     )
     runs = tuple(_as_measured(measurements, columns or model.system.coordinates))

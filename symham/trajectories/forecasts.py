@@ -22,7 +22,8 @@ def held_out_error(state: Progress) -> dict[str, Any] | None:
     mesh = smoothing.grid.mesh
     if state.is_exact or not (held := _held_out(mesh.opens)).any():
         return None
-    rest, tests = (_part(smoothing, chosen) for chosen in (~held, held))
+    smoothing = smoothing.on(smoothing.grid, smoothing.likeliest)
+    rest, tests = smoothing.only(~held), smoothing.only(held)
     tests = tests.sampled(_HORIZON * measurements.resolution.coarse / mesh.usual_length, _MOST_ELEMENTS)
     grid, path = tests.grid, tests.shot.path.copy()
     # A forecast starts from what was measured, as far as that is the state.
@@ -69,9 +70,3 @@ def _held_out(opens: Any) -> Any:
         return piece % _FOLDS == _FOLDS // 2
     sizes = np.diff(firsts, append=len(opens))
     return np.arange(len(opens)) >= (firsts + sizes - sizes // _FOLDS)[piece]
-
-
-def _part(smoothing: Smoothing, chosen: Any) -> Smoothing:
-    elements = np.flatnonzero(chosen)
-    opens = smoothing.grid.mesh.opens[elements] | (np.diff(elements, prepend=-2) > 1)
-    return smoothing.on(smoothing.grid.take(elements, opens), smoothing.likeliest[elements])

@@ -87,6 +87,14 @@ class Grid:
         lines = self.switches.lines(dynamics, points, fresh, blur)
         return replace(self, inputs=np.concatenate([lines, self.inputs[..., width:]], axis=2))
 
+    def crossed(self, dynamics: Field, path: Array) -> "Grid":
+        """With the lines for a path that crosses the switches, and sticks to them, exactly."""
+        if not self.switches.width:
+            return self
+        points = self._points(path, self.mesh.scheme.points).reshape(*path.shape[:2], -1)
+        lines = self.switches.exact_lines(dynamics, points, self.mesh)
+        return replace(self, inputs=np.concatenate([lines, self.inputs[..., self.switches.width :]], axis=2))
+
     def field(self, dynamics: Field, x: Array, places: Array | None = None) -> Array:
         """The rates of (n, s, d) states at the nodes, or at other places in each element."""
         z, inputs = dynamics.split(self._points(x, places))

@@ -1,68 +1,139 @@
-"""The last passes, which fit one simulation to each whole run."""
+"""The last passes, which fit one simulation to each whole run.
+
+A model is never quite right, and the noise that stands for its errors hides what builds up slowly, such as
+light damping. A simulation shows that, and little else. So the fit so far keeps a small weight.
+"""
 
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from symham.dynamics.field import Field
 from symham.errors import InputError, NumericalError
+from symham.runtime.functionals import Array
+from symham.trajectories.descent import Descent
+from symham.trajectories.grid import Grid
 from symham.trajectories.noise import affordable, estimated_noise, process_freedom
-from symham.trajectories.passes import NEGLIGIBLE, converged
-from symham.trajectories.smoothing import Noise, Smoothing
-from symham.trajectories.stepping import Stepper
+from symham.trajectories.passes import NEGLIGIBLE
+from symham.trajectories.simulations import Simulation
+from symham.trajectories.smoothing import UNKNOWN, Smoothing
 from symham.trajectories.tuning import Progress
+from symham.trajectories.wandering import wandering
 
-ANCHOR = 0.03  # The weight that the fit so far keeps.
+ANCHOR, _BESIDE_A_CURVE = 0.03, 3.0  # An unknown force could imitate what one simulation misses.
 _PROMISING, _GOOD = 0.5, 0.15  # The misfit of a simulation, in spreads, before and after it is fitted.
-_MOST_JOINING, _STAGES = 12, 4
+_ON_THE_WAY, _ROUGHLY, _FINELY = (3, 0.1), (15, 1e-2), (15, 1e-4)  # The most steps, and the least gain.
+_SHARES = (1 / 64, 1 / 16, 1 / 4)  # Of the longest piece.
 _CHAOTIC, _STRETCH, _MOST_ELEMENTS = 3e3, 500, 5000
-_NEAR = 3.0  # Times the errors of the fit so far.
+_ASTRAY = 4.0
+_NO_KICK = 1.5  # Times the mean square residual.
 
 
-def joined(state: Progress) -> Smoothing:
-    """The fit of one simulation to each piece, if the model is good enough for that, and else the fit so far.
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """The end of a fit.
 
-    A model is never quite right, and the noise that stands for its errors hides what builds up slowly, such
-    as light damping. A simulation shows that, and little else. So the fit so far keeps a small weight.
+    Attributes:
+        smoothing: The model, on the likeliest path.
+        simulation: That to which it was fitted, if any.
+        errors: The same, under the noise that it leaves.
+        is_true: Whether its states are the best estimate of the true ones.
     """
-    smoothing, stride = state.smoothing, state.stride
-    assert stride is not None
-    if (
-        state.is_exact
-        or state.level < NEGLIGIBLE
-        or smoothing.grid.stride > 1
-        or process_freedom(affordable(smoothing)) < 1e-2
-    ):
-        return smoothing
-    if _growth(smoothing) > _CHAOTIC:
-        return smoothing
-    stepper = replace(state.stepper, extra=lambda dynamics: ANCHOR * stride.regression.seen_from(dynamics))
-    # If the simulation of this model is too far off, the horizon grows by steps, and the model with it.
-    for stages in (0, _STAGES):
-        with suppress(InputError, NumericalError):  # A simulation may run into a singularity.
-            whole = _simulation(_lengthened(smoothing, stepper, stages))
-            if not _is_simulation(whole, state, _PROMISING):
-                continue
-            for _ in range(_MOST_JOINING):
-                last = stepper.taken(whole)
-                whole = last.smoothing.under(estimated_noise(last.smoothing, 0, whole=True))
-                if last.is_settled or last.stalled:
-                    break
-            return whole if _is_simulation(whole := whole.settled(), state, _GOOD) else smoothing
-    return smoothing
+
+    smoothing: Smoothing
+    simulation: Simulation | None = None
+    errors: Smoothing | None = None
+    is_true: bool = False
+
+    @property
+    def states(self) -> tuple[Grid, Array]:
+        """A grid, and the (rows, d) states at its samples."""
+        if self.simulation and self.is_true:
+            return self.simulation.smoothing.grid, self.simulation.states
+        return self.smoothing.grid, self.smoothing.at_samples
 
 
-def with_sticking_found(state: Progress) -> Progress:
-    """Fitted again from a simulation, if forces switch. A free path slides where it should stick."""
-    if not state.smoothing.grid.switches.width or (whole := joined(state)) is state.smoothing:
-        return state
-    if _misfit(whole, state) > _NEAR * state.level:  # Then the model's own errors are real.
-        return state
-    noise, length = state.smoothing.noise, np.median(whole.grid.mesh.lengths)
-    process = np.minimum(noise.process, ANCHOR * whole.noise.measurement.max() / length)
-    return converged(
-        replace(state, smoothing=whole.under(Noise(noise.measurement, process))).remeshed().stepped()
+def joined(state: Progress) -> Outcome:
+    """The fit of one simulation to each piece, if the model is good enough, and else the fit so far."""
+    with suppress(InputError, NumericalError):  # A simulation may run into a singularity.
+        if _is_worth_joining(state):
+            return _joined(state)
+    return Outcome(state.smoothing)
+
+
+def _is_worth_joining(state: Progress) -> bool:
+    smoothing = state.smoothing
+    if state.is_exact or smoothing.grid.stride > 1:
+        return False
+    is_joined = state.level < NEGLIGIBLE or process_freedom(affordable(smoothing)) < 1e-2
+    return (bool(smoothing.grid.switches.width) or not is_joined) and _growth(smoothing) < _CHAOTIC
+
+
+def _joined(state: Progress) -> Outcome:
+    assert state.stride is not None
+    anchor = _BESIDE_A_CURVE if state.smoothing.dynamics.layout.unknown_forces else ANCHOR
+    descent = Descent.at(state.smoothing.dynamics, state.stride.regression, state.shift, anchor)
+    descent, whole = _lengthened(state, descent)
+    descent, whole = descent.fitted(whole, *_ROUGHLY)
+    if state.smoothing.grid.switches.width and state.smoothing.grid.slack.any():
+        with suppress(InputError, NumericalError):  # A switch that the mesh missed looks like a kick.
+            calm = replace(state.smoothing.grid, slack=0 * state.smoothing.grid.slack)
+            other = replace(state, smoothing=state.smoothing.on(calm))
+            trial = descent.fitted(_simulation(other, descent.dynamics), *_ROUGHLY)
+            if (trial[1].squares < _NO_KICK * whole.squares).all():
+                state, (descent, whole) = other, trial
+    _require_good(state, whole)
+    errors, are_real = wandering(descent, whole, state.smoothing.noise.process)
+    are_real = are_real and _excess(state, whole) > state.level
+    if are_real and _starts_astray(state, whole):
+        with suppress(InputError, NumericalError):
+            held = descent.fitted(_simulation(state, descent.dynamics, doubt=0.0), *_ROUGHLY)
+            _require_good(state, held[1])
+            descent, whole = held
+    descent, whole = descent.fitted(whole, *_FINELY)
+    smoothing = state.smoothing.of(descent.dynamics)
+    smoothing = smoothing.under(estimated_noise(smoothing, 0)).settled() if are_real else smoothing
+    return Outcome(smoothing, whole, errors, not are_real)
+
+
+def _starts_astray(state: Progress, whole: Simulation) -> bool:
+    """Whether the starts are further from the record than the rest. No forecast could gain by that trick."""
+    smoothing = state.smoothing
+    squares = (whole.smoothing.shot.path[:, 0] - smoothing.shot.path[smoothing.grid.slack == 0, 0]) ** 2
+    return bool(
+        np.any(squares[whole.smoothing.grid.mesh.opens].mean(axis=0) > _ASTRAY**2 * squares.mean(axis=0))
     )
+
+
+def _require_good(state: Progress, simulation: Simulation) -> None:
+    if _excess(state, simulation) > _GOOD:
+        raise NumericalError("No simulation follows the record.")
+
+
+def _lengthened(state: Progress, descent: Descent) -> tuple[Descent, Simulation]:
+    """A simulation that is near the record, if need be after fits to ever longer stretches."""
+    with suppress(InputError, NumericalError):
+        if _excess(state, whole := _simulation(state, descent.dynamics)) < _PROMISING:
+            return descent, whole
+    for share in _SHARES:
+        stretches = _simulation(state, descent.dynamics, share, 0.0)
+        descent, stretches = descent.fitted(stretches, *_ON_THE_WAY)
+        _require_good(state, stretches)
+    return descent, _simulation(state, descent.dynamics)
+
+
+def _simulation(state: Progress, dynamics: Field, share: float = 1.0, doubt: float = UNKNOWN) -> Simulation:
+    """From the path so far, anew after each kick and after each share of the longest piece."""
+    smoothing = state.smoothing.only(state.smoothing.grid.slack == 0)
+    if share < 1:
+        smoothing = smoothing.sampled(max(share * np.bincount(np.cumsum(smoothing.grid.mesh.opens)).max(), 2))
+    return Simulation.near(state.measurements, replace(smoothing.of(dynamics), doubt=doubt))
+
+
+def _excess(state: Progress, simulation: Simulation) -> float:
+    """What a simulation misses beyond the noise of the sensors."""
+    return float(np.sqrt((simulation.squares - state.smoothing.noise.measurement).max(initial=0)))
 
 
 def _growth(smoothing: Smoothing) -> float:
@@ -74,35 +145,3 @@ def _growth(smoothing: Smoothing) -> float:
         if (largest := max(largest, float(np.abs(flow).max()))) > _CHAOTIC:
             break
     return largest
-
-
-def _lengthened(smoothing: Smoothing, stepper: Stepper, stages: int) -> Smoothing:
-    """After steps under ever larger errors of measurement, with which the path follows the samples less."""
-    for errors in np.geomspace(smoothing.noise.measurement, _GOOD**2, stages + 1)[1:]:
-        smoothing = smoothing.under(Noise(errors, smoothing.noise.process)).settled()
-        if not (last := stepper.taken(smoothing)).stalled:
-            smoothing = last.smoothing
-        elif smoothing.misfit > smoothing.rows:
-            raise NumericalError("No path follows both the model and the samples.")
-    return smoothing
-
-
-def _simulation(smoothing: Smoothing) -> Smoothing:
-    noise = smoothing.noise
-    blur = noise.process.max() * np.median(smoothing.grid.mesh.lengths)
-    whole = smoothing.under(Noise(noise.measurement + blur, 0 * noise.process)).settled()
-    return whole.under(estimated_noise(whole, 0, whole=True))
-
-
-def _is_simulation(whole: Smoothing, state: Progress, bound: float) -> bool:
-    """Whether the path obeys the model, and misses the samples by less than a bound."""
-    move = np.sqrt(np.mean((whole.likeliest - whole.shot.path) ** 2))
-    return bool(move < bound / 5 and _misfit(whole, state) < bound)
-
-
-def _misfit(whole: Smoothing, state: Progress) -> float:
-    """What a simulation misses beyond the noise of the sensors. A reading may stand for many samples."""
-    weights = whole.grid.readings.weights
-    samples = weights.sum(axis=(0, 2)) / np.count_nonzero(weights, axis=(0, 2)).clip(1)
-    excess = (whole.noise.measurement - state.smoothing.noise.measurement) / samples.clip(1)
-    return float(np.sqrt(excess.max(initial=0)))

@@ -69,9 +69,10 @@ class Filter:
         """Turn (n, r, k) local effects on the rows into innovations, and into the means of the end states.
 
         To go through a long chain in parts, give the number of a part's ``first`` element, and the same
-        (stride, b, k) ``means`` each time. The effects are overwritten.
+        (stride, b, k) ``means`` each time. The effects are overwritten. Last rows of zeros may be left out.
         """
-        effects = contiguous(effects)
+        spare = self.transitions.shape[1] - effects.shape[1]
+        effects = np.pad(effects, ((0, 0), (0, spare), (0, 0))) if spare else contiguous(effects)
         if means is None:
             means = np.zeros((self.stride, self.transitions.shape[2], effects.shape[2]))
         _forward(self.transitions, self.triangles, self.opens, first, means, effects)

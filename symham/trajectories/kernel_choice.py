@@ -1,5 +1,7 @@
 """The default kernel of a fit to trajectories."""
 
+from typing import Any
+
 import numpy as np
 import sympy as sp
 from scipy.interpolate import make_interp_spline
@@ -67,7 +69,13 @@ def on_logarithms(chart: Chart, recording: Recording) -> KernelChoice:
     return Gaussian().on([logarithms.get(feature, feature) for feature in chart.embedding])
 
 
-def on_positions(system: LagrangianSystem) -> KernelChoice:
-    return Gaussian().on(
-        [feature for feature in system.chart.embedding if not feature.has(*system.velocities)]
-    )
+def with_kinetic_energy(
+    system: LagrangianSystem, recording: Recording, kernel: KernelChoice, known: Any
+) -> tuple[KernelChoice, Any]:
+    """The kernel and the known part, with defaults under which the velocities are the positions' rates."""
+    is_partial = not set(system.coordinates) <= set(recording.measured)
+    known = system.energy if known is None and (is_partial or kernel is None) else known
+    names = {velocity.name for velocity in system.velocities}
+    if kernel is None and (is_partial or names & {s.name for s in getattr(known, "free_symbols", ())}):
+        kernel = Gaussian().on([f for f in system.chart.embedding if not f.has(*system.velocities)])
+    return kernel, known

@@ -86,8 +86,15 @@ class Measurements:
 
     def residuals(self, grid: Grid, dynamics: Field, path: Array) -> Array:
         """(n, c): the values less a path's readings, the short way round. Off the mesh they are NaN."""
+        return self._residuals_at(grid, dynamics, grid.mesh.at_samples(path))
+
+    def misses(self, grid: Grid, dynamics: Field, states: Array) -> Array:
+        """Likewise from the states at the samples on the mesh, and with NaN for the outliers."""
+        return np.where(self.aside, np.nan, self._residuals_at(grid, dynamics, states))
+
+    def _residuals_at(self, grid: Grid, dynamics: Field, states: Array) -> Array:
         rows, residuals = grid.mesh.samples[0], np.full(self.values.shape, np.nan)
-        residuals[rows] = self.values[rows] - grid.sensors.read(dynamics, grid.mesh.at_samples(path))
+        residuals[rows] = self.values[rows] - grid.sensors.read(dynamics, states)
         return residuals - self.scales.whole_turns(residuals)
 
     def reviewed(self, smoothing: Smoothing) -> "Measurements":
@@ -99,7 +106,7 @@ class Measurements:
         if np.array_equal(aside, self.aside):
             return self
         rows, values = smoothing.grid.mesh.samples[0], self.values.copy()
-        states = smoothing.grid.mesh.at_samples(smoothing.likeliest)
+        states = smoothing.at_samples
         values[rows] = smoothing.grid.sensors.read(smoothing.dynamics, states) + residuals[rows]
         return replace(self, values=values, aside=aside)
 

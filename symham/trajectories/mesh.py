@@ -107,6 +107,12 @@ class Mesh:
         """The mean duration of an element, where those between the same two samples count as one."""
         return float(self.lengths.sum() / max(np.count_nonzero(self.starts % 1 == 0), 1))
 
+    @cached_property
+    def times(self) -> Array:
+        """(n, 1 + s): those of a path's points. Each element ends exactly where the next starts."""
+        shares = self.scheme.points
+        return np.outer(self.time_at(self.starts), 1 - shares) + np.outer(self.time_at(self.ends), shares)
+
     def time_at(self, rows: Array) -> Array:
         times, before = self.recording.times, rows.astype(int)
         return times[before] + (rows - before) * (times[np.ceil(rows).astype(int)] - times[before])
@@ -123,8 +129,11 @@ class Mesh:
 
     def at_samples(self, path: Array) -> Array:
         """A path's states at the rows that lie on the mesh."""
-        _, elements, places = self.samples
-        return np.einsum("np,npd->nd", self.scheme.from_points(places), path[elements])
+        return np.einsum("np,npd->nd", self._to_samples, path[self.samples[1]])
+
+    @cached_property
+    def _to_samples(self) -> Array:
+        return self.scheme.from_points(self.samples[2])
 
     def halved(self, chosen: Any) -> tuple["Mesh", Indices]:
         """With some elements cut in two, at a sample if they have one inside; and each element's parent."""

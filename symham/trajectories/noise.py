@@ -4,6 +4,10 @@ Their ratio decides what kind of fit it is. With exact samples it fits integrals
 an exact model it fits one simulation to each run.
 """
 
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 
 from symham.runtime.functionals import Array
@@ -23,38 +27,40 @@ def affordable(smoothing: Smoothing) -> Smoothing:
     return smoothing if len(smoothing.grid.mesh) < 2 * most else smoothing.sampled(min(_STRETCH, most), most)
 
 
-def estimated_noise(
-    smoothing: Smoothing, fitted: float, whole: bool = False, holds_measurement: bool = False
-) -> Noise:
-    """By Fellner-Schall updates, given the degrees of freedom that the model took. A zero stays zero."""
+def estimated_noise(smoothing: Smoothing, fitted: float) -> Noise:
+    """Given the degrees of freedom that the model took. A variance of zero stays zero."""
     left = max(1 - fitted / max(smoothing.rows, 1), 0.1)
-    sample = smoothing if whole else affordable(smoothing)
+    return likeliest(affordable(smoothing), ("process", "measurement"), left).noise
+
+
+def likeliest(sample: Smoothing, kinds: Sequence[str], left: float = 1.0) -> Smoothing:
+    """By Fellner-Schall updates of some kinds of noise, given the share of freedom that the model left."""
     for _ in range(_MOST_UPDATES):
-        noise, (of_process, of_measurement) = sample.noise, _squares(sample)
-        measurement, gain = _updated(noise.measurement, of_measurement[0] / left, of_measurement[1])
-        if holds_measurement:
-            measurement, gain = noise.measurement, 0.0
-        process, more = _updated(noise.process, of_process[0] / left, of_process[1])
-        sample = sample.under(Noise(measurement, process))
-        if gain + more < _SETTLED:
+        squares = _squares(sample)
+        updates: dict[str, Any] = {
+            kind: _updated(getattr(sample.noise, kind), squares[kind][0] / left, squares[kind][1])
+            for kind in kinds
+        }
+        sample = sample.under(replace(sample.noise, **{kind: new for kind, (new, _) in updates.items()}))
+        if sum(gain for _, gain in updates.values()) < _SETTLED:
             break
-    return sample.noise
+    return sample
 
 
 def process_freedom(smoothing: Smoothing) -> float:
     """The degrees of freedom that the model's own errors take up."""
-    return float(_squares(smoothing)[0][1].sum())
+    return float(_squares(smoothing)["process"][1].sum())
 
 
-def _squares(smoothing: Smoothing) -> tuple[Array, Array]:
-    """For the process and for the measurements: the squares that each entry explains, and is expected to."""
+def _squares(smoothing: Smoothing) -> dict[str, Array]:
+    """For each kind of noise: the squares that each entry explains, and is expected to."""
     grid, (_, shocks, errors) = smoothing.grid, smoothing.smoothed
     of_shocks, of_errors = smoothing.filter.leverages()
     present = (grid.readings.weights > 0) & (grid.slack == 0)[:, None, None]
-    return (
-        (grid.slack == 0) @ np.reshape([shocks**2, of_shocks], (2, len(present), -1)),
-        np.einsum("knct,nct->kc", np.reshape([errors**2, of_errors], (2, *present.shape)), present),
-    )
+    of_states = (grid.slack == 0) @ np.reshape([shocks**2, of_shocks], (2, len(present), -1))
+    process, drift = np.hsplit(of_states, [len(smoothing.noise.process)])
+    of_errors = np.reshape([errors**2, of_errors], (2, *present.shape))
+    return {"process": process, "drift": drift, "measurement": np.einsum("knct,nct->kc", of_errors, present)}
 
 
 def _updated(variances: Array, seen: Array, freedom: Array) -> tuple[Array, float]:

@@ -9,6 +9,7 @@ import sympy as sp
 from scipy.ndimage import rank_filter
 
 from symham.algebra.expressions import shown
+from symham.declare.chart import Chart
 from symham.declare.lagrangian import LagrangianSystem
 from symham.declare.system import System
 from symham.errors import InputError
@@ -18,6 +19,7 @@ from symham.runtime.states import as_numbers, by_name, checked_states
 Columns = tuple[sp.Expr, ...]
 
 _GAP = 5.0  # Times the usual step.
+_SECTORS = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +83,15 @@ class Recording:
         """The first and the last sample of each piece of two or more."""
         changes = np.diff(np.concatenate([[0], self.joined, [0]]))
         return np.flatnonzero(changes > 0), np.flatnonzero(changes < 0)
+
+    def arcs(self, chart: Chart) -> list[sp.Symbol]:
+        """The angles that are not seen to go all the way round."""
+        whole = set()
+        for quantity, column in zip(self.measured, self.values.T, strict=True):
+            if quantity in chart.periodic:
+                turns = column[np.isfinite(column)] / float(chart.periodic[quantity]) % 1
+                whole |= {quantity} if np.histogram(turns, _SECTORS, (0, 1))[0].all() else set()
+        return [angle for angle in chart.periodic if angle not in whole]
 
     def cut(self, steps: Any) -> "Recording":
         """With the samples parted wherever the (n - 1,) mask holds."""

@@ -59,6 +59,11 @@ class Span:
             factorisation.step()
         return cls(tuned.kernel, tuned.loops, Basis.of(factorisation.parts))
 
+    def weights_of(self, dynamics: Field) -> Array:
+        """Those of the nearest combination to a model's kernel part. The kernel must be the same."""
+        values = self.basis.values(self.loops, dynamics.expansions)
+        return np.concatenate([np.empty(0), *(part.sum(axis=0) for part in values)])
+
 
 @dataclass(frozen=True, eq=False)
 class Regression:
@@ -149,7 +154,7 @@ def design(smoothing: Smoothing, span: Span, free: Sequence[sp.Symbol]) -> Itera
     per_element = max(shot.field[0].size, sites * shot.field.shape[1]) * max(width, 16)
     pieces, means = (
         slices(len(grid.mesh), _CHUNK_ENTRIES // per_element + 1),
-        np.zeros((grid.stride, grid.block, width)),
+        np.zeros((grid.stride, smoothing.filter.transitions.shape[2], width)),
     )
     for first in range(0, len(pieces), thread_count()):
         wave = pieces[first : first + thread_count()]

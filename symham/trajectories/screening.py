@@ -1,11 +1,12 @@
 """Finds what does not belong in a record: spikes, the wait before a release, and kicks."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from scipy.ndimage import median_filter
 
-from symham.runtime.functionals import Array
+from symham.runtime.functionals import Array, Indices
 from symham.trajectories.recording import Recording
 from symham.trajectories.resolution import Resolution, columns_of, difference_weights
 from symham.trajectories.smoothing import Smoothing
@@ -17,11 +18,15 @@ _HARMLESS = 1e-3  # In spreads.
 _MEDIAN = 0.6745  # Of the size of a standard normal variable.
 _KICK = 0.3  # Of the usual move over an element.
 _LEAST_KICKS = (0.02, 0.3)  # In spreads. Where forces switch, the mesh makes small jumps of its own.
+_MOST_DISPLACED = 0.25  # Of the samples. A ball between two walls is no flaw.
 _CALM = 15.0  # Coarse spans. What happens more often than that belongs to the dynamics.
 
 
 def spikes(recording: Recording, periods: Array) -> Any:
-    """(n, c): the values that lie on no smooth run of six. A jump or a kink has such a run on each side."""
+    """(n, c): the values that lie on no smooth run of six, and those that are displaced for a while.
+
+    A jump or a kink has such a run on each side.
+    """
     found = np.zeros(recording.values.shape, bool)
     for _ in range(2):  # A crowd of spikes hides the smaller ones.
         found |= np.column_stack(
@@ -43,7 +48,29 @@ def spikes(recording: Recording, periods: Array) -> Any:
             found[rows[windows[smooth & (np.roll(smooth, 1) | np.roll(smooth, -1))]], k] = False
         if not found.any():
             break
+    for k, (rows, piece) in enumerate(columns_of(recording, np.where(found, np.nan, recording.values))):
+        if len(rows) >= _NEIGHBOURS:
+            found[rows, k] = _displaced(recording.times[rows], recording.values[rows, k], piece, periods[k])
     return found
+
+
+def _displaced(times: Array, values: Array, piece: Indices, period: float) -> Any:
+    """The values between a jump and one that undoes it, as when a tracker flips an angle for some frames."""
+
+    def short_way(change: Array) -> Array:
+        return change - period * np.round(change / period) if period < np.inf else change
+
+    joined, found = np.diff(piece) == 0, np.zeros(len(values), bool)
+    steps, spans = short_way(np.diff(values)) * joined, np.where(joined, np.diff(times), 1)
+    jumps = short_way(steps - spans * median_filter(steps / spans, _ORDER + 1, mode="mirror")) * joined
+    least = min(values.std(), period / 6) / 4
+    bends = np.abs(np.diff(steps / spans, append=0)) * spans
+    places = np.flatnonzero(np.abs(jumps) > _bound(bends, least))
+    for out, back in pairwise(places):
+        is_undone = abs(short_way(jumps[out] + jumps[back])) < abs(jumps[out]) / 4
+        if is_undone and piece[out] == piece[back] and not found[out]:
+            found[out + 1 : back + 1] = True
+    return found & (found.mean() < _MOST_DISPLACED)
 
 
 def _sentinels(values: Array) -> Any:

@@ -8,16 +8,18 @@ A system that is too large for that is taken a coordinate at a time, with J left
 axis of N *blocks* of b coordinates: one for each element, or one for each element and coordinate.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from symham.dynamics.field import Field
 from symham.errors import InputError
-from symham.runtime.functionals import Array
+from symham.runtime.functionals import Array, Indices
 from symham.runtime.threads import chunks, parallel_map
 from symham.trajectories.grid import Grid
+
+_BY_BLOCK = ("jacobian", "propagator", "weights", "transitions", "offsets")
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +78,22 @@ class Shot:
         if not np.isfinite(offsets).all():
             raise InputError("The model or a measured quantity is not finite on the path of the samples.")
         return cls(grid, path, dynamics, field, jacobian, propagator, weights, transitions, offsets)
+
+    def take(self, elements: Indices, opens: Any) -> "Shot":
+        """On some elements. Each that opened a piece must still do so."""
+        grid, stride = self.grid.take(elements, opens), self.grid.stride
+        blocks = (elements[:, None] * stride + np.arange(stride)).ravel()
+        arrays = {name: getattr(self, name)[blocks] for name in _BY_BLOCK}
+        starts = self.path[elements, 0] * (opens & ~self.grid.mesh.opens[elements])[:, None]
+        arrays["offsets"] += applied(arrays["transitions"], starts.reshape(-1, grid.block))
+        return Shot(grid, self.path[elements], self.dynamics, self.field[elements], **arrays)
+
+    def obeyed(self) -> "Shot":
+        """For a path that is known to obey the model, and whose grid holds what it misses of the readings."""
+        count, starts = len(self.offsets), self.path[:, 0] * ~self.grid.mesh.opens[:, None]
+        rows = np.hstack([-self.grid.readings.values.reshape(count, -1), self.path[:, -1]])
+        excess = self.effects(self.field, self.dynamics)[..., 0] + applied(self.transitions, starts) - rows
+        return replace(self, offsets=self.offsets - excess)
 
     def by_block(self, columns: Array) -> Array:
         """(n, s, d, k) columns at the nodes of some elements, as (N, b s, k)."""

@@ -1,13 +1,13 @@
 """The most likely path under given dynamics and noise."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from symham.dynamics.field import Field
-from symham.runtime.functionals import Array
+from symham.runtime.functionals import Array, Indices
 from symham.trajectories.grid import Grid
 from symham.trajectories.kalman import UNKNOWN, Filter
 from symham.trajectories.shooting import Shot
@@ -28,13 +28,14 @@ class Noise:
         measurement: (c,): the variance of a sample in each column.
         process: (d,): the variance that the model's own errors add to each coordinate in unit time. Where it
             is zero, the path is one simulation from the start of a piece to its end.
+        drift: (c,): the variance of a further error in each column, which changes slowly, if there is one.
+        memory: The time over which its correlation falls by a factor of e.
     """
 
     measurement: Array
     process: Array
-
-    def scaled(self, factor: float) -> "Noise":
-        return Noise(factor * self.measurement, factor * self.process)
+    drift: Array = field(default_factory=lambda: np.empty(0))
+    memory: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,12 +64,21 @@ class Smoothing:
     def on(self, grid: Grid, path: Array | None = None) -> "Smoothing":
         return Smoothing.around(grid, self.shot.path if path is None else path, self.dynamics, self.noise)
 
+    def of(self, dynamics: Field) -> "Smoothing":
+        return Smoothing.around(self.grid, self.shot.path, dynamics, self.noise)
+
     def sampled(self, length: float, most: float = np.inf) -> "Smoothing":
         """On about ``most`` of the elements, in stretches up to a length that are not joined."""
-        elements, opens = self.grid.mesh.stretches(length, most)
-        if np.array_equal(opens, self.grid.mesh.opens):
-            return self
-        return self.on(self.grid.take(elements, opens), self.shot.path[elements])
+        return self._part(*self.grid.mesh.stretches(length, most))
+
+    def only(self, chosen: Any) -> "Smoothing":
+        """On the elements of an (n,) mask."""
+        elements = np.flatnonzero(chosen)
+        return self._part(elements, self.grid.mesh.opens[elements] | (np.diff(elements, prepend=-2) > 1))
+
+    def _part(self, elements: Indices, opens: Any) -> "Smoothing":
+        is_whole = np.array_equal(opens, self.grid.mesh.opens)
+        return self if is_whole else replace(self, shot=self.shot.take(elements, opens))
 
     def settled(self, steps: int = _MOST_STEPS, to_rounding: bool = False) -> "Smoothing":
         """After Gauss-Newton steps on the path, which are halved whenever they stop shrinking."""
@@ -107,14 +117,35 @@ class Smoothing:
         rates = (self.shocks / grid.mesh.lengths[:, None]).reshape(count, 1, b)
         variances = self.noise.measurement[:, None] / np.where(weights > 0, weights, 1)
         errors = np.sqrt(variances + (_BLUR * grid.slack[:, None, None]) ** 2)
+        shocks = np.einsum("nrbs->nrb", shot.weights.reshape(count, rows, b, -1)) * rates
+        transitions, shocks = (
+            self._with_drift(shocks) if self.noise.drift.size else (shot.transitions, shocks)
+        )
         return Filter.of(
-            shot.transitions,
-            np.einsum("nrbs->nrb", shot.weights.reshape(count, rows, b, -1)) * rates,
+            transitions,
+            shocks,
             errors.reshape(count, -1),
             np.repeat(grid.mesh.opens, grid.stride),
             grid.stride,
             self.doubt,
         )
+
+    def _with_drift(self, shocks: Array) -> tuple[Array, Array]:
+        """The chain with one more coordinate for each column, which runs straight across each element."""
+        mesh, places, sizes = self.grid.mesh, self.grid.readings.places, np.sqrt(self.noise.drift)
+        (count, c, t), (_, rows, b) = places.shape, shocks.shape
+        kept = np.exp(-mesh.lengths / self.noise.memory)[:, None, None]
+        at_readings, own = (
+            (self.grid.readings.weights > 0).reshape(count, -1, 1),
+            np.repeat(np.diag(sizes), t, 0),
+        )
+        transitions, shocks = (np.pad(a, ((0, 0), (0, c), (0, c))) for a in (self.shot.transitions, shocks))
+        places, fresh = places.reshape(count, -1, 1), np.sqrt(1 - kept**2)
+        transitions[:, : c * t, b:] = (1 - places + places * kept) * own * at_readings
+        shocks[:, : c * t, b:] = places * fresh * own * at_readings
+        transitions[:, rows:, b:], shocks[:, rows:, b:] = kept * np.eye(c), fresh * np.eye(c)
+        transitions[mesh.opens, :, b:] /= self.doubt
+        return transitions, shocks
 
     @cached_property
     def telling(self) -> Any:
@@ -150,6 +181,10 @@ class Smoothing:
         """The logarithm of the determinant of some rows' covariance."""
         return 2 * float(np.log(self.filter.deviations[telling]).sum())
 
+    def deviance(self, telling: Any) -> float:
+        """Minus twice their log likelihood."""
+        return self.complexity(telling) + float(np.sum(self.filtered[:, : telling.shape[1]][telling] ** 2))
+
     @cached_property
     def smoothed(self) -> tuple[Array, Array, Array]:
         return self.filter.smoothed(self.filtered)
@@ -163,6 +198,19 @@ class Smoothing:
     def likeliest(self) -> Array:
         """The path that the linearisation finds best."""
         return self.path_under(self.shot.field, self.smoothed)
+
+    @property
+    def at_samples(self) -> Array:
+        """(rows, d): its states at the samples on the mesh, inside the chart."""
+        mesh = self.grid.mesh
+        ends = self.shot.path[mesh.samples[1], -1]
+        return self.grid.kept_inside(self.dynamics, mesh.at_samples(self.likeliest), ends)
+
+    def predicted(self, dynamics: Field) -> tuple[Array, Array]:
+        """The path that it finds best for another model, and the residuals there."""
+        field = self.grid.field(dynamics, self.shot.path[:, 1:])
+        filtered = self.filtered_under(field, dynamics)
+        return self.path_under(field, self.filter.smoothed(filtered)), self.residuals_of(filtered)
 
     def path_under(self, field: Array, smoothed: tuple[Array, Array, Array]) -> Array:
         missed = smoothed[1].reshape(self.shocks.shape) * self.shocks / self.grid.mesh.lengths[:, None]

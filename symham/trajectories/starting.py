@@ -2,44 +2,70 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
+from symham.dynamics.field import Field
 from symham.errors import InputError, NumericalError
 from symham.learning.estimation import other_guesses
 from symham.learning.problem import Problem
+from symham.trajectories.descent import Descent
 from symham.trajectories.doubts import MATERIAL, unexplained
 from symham.trajectories.forecasts import held_out_error
 from symham.trajectories.measurements import Measurements
 from symham.trajectories.passes import GAIN, has_gained
+from symham.trajectories.regression import Regression
+from symham.trajectories.simulations import Simulation
+from symham.trajectories.start import Start
 from symham.trajectories.tuning import Progress
 
 _WARMING = 6  # Passes.
 _MOST_TRIES, _WORK = 16, 20_000_000  # Other guesses, and the entries of their linearisations in all.
+_SPAN, _ROWS = 6.0, 1000  # Of the simulations: the coarse spans of each, and the rows of all.
+_DESCENT = 25, 1e-2  # The most steps, and the least gain.
 _BETTER, _HOPELESS = 0.8, 10.0  # Ratios of two models' errors.
 
 
 def best_start(problem: Problem, measurements: Measurements) -> Progress:
     """The fit under a smooth kernel. If that does not explain the record, other first guesses are tried."""
     best = _warmed(Progress.begun(problem, measurements))
-    if (
-        not problem.estimated
-        or best.is_exact
-        or (least := unexplained(best, best.smoothing).max()) < MATERIAL
-    ):
-        return best
     # Where the splines give the whole state, the constants have been searched for as in `fit`.
-    tries = 0 if not best.hides else min(_MOST_TRIES, _WORK // best.smoothing.shot.propagator.size)
-    for guesses in other_guesses(problem.blank, best.free, tries):
-        with suppress(InputError, NumericalError):
-            trial = _warmed(
-                Progress.begun(replace(problem, blank=problem.blank.with_values(guesses)), measurements)
-            )
-            if (miss := unexplained(trial, trial.smoothing).max()) < _BETTER * least:
-                best, least = trial, miss
-        if least < MATERIAL:
+    if not best.free or best.is_exact or not best.hides:
+        return best
+    least, floor = unexplained(best, best.smoothing).max(), np.inf
+    tries = min(_MOST_TRIES, _WORK // best.smoothing.shot.propagator.size)
+    for guesses in chain([{}], other_guesses(problem.blank, best.free, tries)):
+        if least < MATERIAL / 2:
             break
+        with suppress(InputError, NumericalError):
+            misfit, found = _by_simulations(best, problem.blank.with_values(guesses))
+            if misfit < _BETTER * floor:
+                floor = misfit
+                trial = _warmed(Progress.begun(replace(problem, blank=found), measurements))
+                if (miss := unexplained(trial, trial.smoothing).max()) < _BETTER * least:
+                    best, least = trial, miss
     return best
+
+
+def _by_simulations(state: Progress, guess: Field) -> tuple[float, Field]:
+    """The constants that fit simulations of short stretches, from a guess, and the misfit of those.
+
+    Under poor constants, a path that is free to stray explains the readings with no hidden state at all.
+    """
+    assert state.stride is not None
+    measurements, dynamics = state.measurements, state.smoothing.dynamics.with_values(guess.parameters)
+    dynamics = dynamics if dynamics.kernel else guess
+    smoothing = Start.of(measurements, dynamics).smoothing(measurements.resolution).settled(3)
+    length = max(_SPAN * measurements.resolution.coarse / smoothing.grid.mesh.usual_length, 8)
+    smoothing = smoothing.sampled(length, _ROWS * len(smoothing.grid.mesh) / max(smoothing.rows, 1))
+    simulation = Simulation.near(measurements, smoothing)
+    regression = Regression.of(simulation.smoothing, state.stepper.span, state.free)
+    shift = state.shift * state.level**2 / simulation.squares.max()
+    descent, simulation = Descent.at(dynamics, regression, shift, 0.0).fitted(simulation, *_DESCENT)
+    found = descent.dynamics
+    guess = replace(guess.with_values(found.parameters), force_coefficients=found.force_coefficients)
+    return float(np.sqrt(simulation.squares.max())), guess
 
 
 def _warmed(state: Progress) -> Progress:

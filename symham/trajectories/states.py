@@ -11,6 +11,7 @@ from symham.errors import InputError, NumericalError
 from symham.learning.fitted import Fitted
 from symham.runtime.functionals import Array, Indices
 from symham.runtime.threads import serial_blas
+from symham.trajectories.grid import Grid
 from symham.trajectories.measurements import Measurements
 from symham.trajectories.recording import Recording
 from symham.trajectories.remeshing import remeshed
@@ -32,17 +33,16 @@ def states_of(model: Field, run: Any) -> Array:
     for _ in range(_PASSES):
         measurements, smoothing = reweighed(measurements, smoothing.settled(), 0)
         smoothing = remeshed(smoothing, measurements)
-    return at_samples(measurements, smoothing.settled(), model)
+    smoothing = smoothing.settled()
+    return at_samples(measurements, smoothing.grid, smoothing.at_samples, model)
 
 
-def at_samples(measurements: Measurements, smoothing: Smoothing, model: Field) -> Array:
-    """(n, d) in the chart, with each angle on the turn on which it was given.
+def at_samples(measurements: Measurements, grid: Grid, x: Array, model: Field) -> Array:
+    """(n, d) in the chart, from the scaled states on a grid. Each angle is on the turn on which it was given.
 
     A row off the mesh has its own values and otherwise the nearest state's. One with no values is simulated.
     """
-    grid, recording, path = smoothing.grid, measurements.recording, smoothing.likeliest
-    (rows, elements, _), sensors = grid.mesh.samples, grid.sensors
-    x = grid.kept_inside(smoothing.dynamics, grid.mesh.at_samples(path), smoothing.shot.path[elements, -1])
+    recording, rows, sensors = measurements.recording, grid.mesh.samples[0], grid.sensors
     nearest = _nearest(recording, rows)
     states, direct = sensors.states.unscaled(x)[nearest], sensors.direct >= 0
     given, own, off = (

@@ -58,13 +58,9 @@ class Stepper:
     ) -> tuple[Smoothing, float, float]:
         """The model and the path after a step, the misfit that it promises, and its squared length."""
         step = regression.step(self.shift, share, self.extra(smoothing.dynamics))[0]
-        dynamics, shot = step.result(), smoothing.shot
-        field = smoothing.grid.field(dynamics, shot.path[:, 1:])
-        filtered = smoothing.filtered_under(field, dynamics)
-        path = smoothing.path_under(field, smoothing.filter.smoothed(filtered))
-        residuals = smoothing.residuals_of(filtered)
+        path, residuals = smoothing.predicted(dynamics := step.result())
         promised, distance = (float(np.sum(r**2)) for r in (residuals, residuals - smoothing.residuals))
-        return smoothing.moved(path - shot.path, dynamics), promised, distance
+        return smoothing.moved(path - smoothing.shot.path, dynamics), promised, distance
 
     def _trials(
         self, smoothing: Smoothing, regression: Regression
@@ -131,7 +127,7 @@ def bias(smoothing: Smoothing, regression: Regression) -> Array:
             if k < forces
             else dynamics.with_values({regression.free[k - forces]: value + change})
         )
-        other = Smoothing.around(sample.grid, sample.shot.path, nudged, sample.noise)
+        other = sample.of(nudged)
         slope = (other.complexity(sample.telling) - sample.complexity(sample.telling)) / change
         matrix[-1, rank + k] = matrix[rank + k, -1] = -slope / 2 * smoothing.rows / sample.rows
     return matrix

@@ -9,12 +9,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import sympy as sp
+from scipy.special import exprel
 
 from symham.dynamics.evaluation import values_of
 from symham.dynamics.field import Field
 from symham.runtime.functionals import Array
+from symham.trajectories.mesh import Mesh
 
-_CREEP = 1e-4  # Of the size of s.
+_CREEP, _STUCK = 1e-4, 1e-8  # Of the size of s.
+_WIDEST_RATIO = 30.0  # Between its rates near a crossing.
 
 
 @dataclass(frozen=True)
@@ -46,9 +49,7 @@ class Switches:
         While the path is in doubt by a ``blur``, in spreads, the lines are no steeper than that. Otherwise a
         path that just misses the sticking would never find it.
         """
-        s = values_of(self.arguments, dynamics, points.reshape(-1, points.shape[2])).reshape(
-            *points.shape[:2], -1
-        )
+        s = self._values(dynamics, points)
         old = points[..., dynamics.system.dimension :][..., : self.width]
         floor = max(_CREEP, blur) * np.sqrt(np.mean(s**2, axis=(0, 1))) + np.finfo(float).tiny
         widths = np.maximum(np.ptp(s, axis=1, keepdims=True) / 2, floor)
@@ -56,3 +57,26 @@ class Switches:
         last = values if fresh else (old[..., ::2] + old[..., 1::2] * s).clip(-1, 1)
         slopes = np.where(np.abs(s) > widths, 1 - last * values, 1) / np.maximum(np.abs(s), widths)
         return np.stack([values - slopes * s, slopes], axis=3).reshape(old.shape)
+
+    def exact_lines(self, dynamics: Field, points: Array, mesh: Mesh) -> Array:
+        """Likewise from the (n, 1 + s) points of a true simulation, with slopes that give its sensitivities.
+
+        A crossing multiplies a change of s by the ratio of its rates after and before. Over an element, a
+        constant slope does the same if it is 2 / (length x the logarithmic mean of those rates).
+        """
+        s = self._values(dynamics, points)
+        least = _STUCK * np.abs(s).max(axis=(0, 1)) + np.finfo(float).tiny ** 0.5
+        signs, stages = np.sign(s) * (np.abs(s) > least), s.shape[1] - 1
+        element, node, switch = np.nonzero(signs[:, :-1] * signs[:, 1:] < 0)
+        rates = np.abs(np.diff(s, axis=1) / np.diff(mesh.times)[..., None]).reshape(-1, s.shape[2])
+        before, across, after = (
+            rates[(element * stages + node + k).clip(0, len(rates) - 1), switch] for k in (-1, 0, 1)
+        )
+        before, after = np.clip([before, after], across / _WIDEST_RATIO, across * _WIDEST_RATIO)
+        means, slopes = before * exprel(np.log(after / before)), (signs[:, 1:] == 0) / least
+        np.add.at(slopes.swapaxes(1, 2), (element, switch), 2 / (mesh.lengths[element] * means)[:, None])
+        return np.stack([signs[:, 1:] - slopes * s[:, 1:], slopes], axis=3).reshape(len(s), stages, -1)
+
+    def _values(self, dynamics: Field, points: Array) -> Array:
+        values = values_of(self.arguments, dynamics, points.reshape(-1, points.shape[2]))
+        return values.reshape(*points.shape[:2], -1)

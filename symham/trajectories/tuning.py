@@ -8,6 +8,7 @@ import sympy as sp
 
 from symham.declare.kernel import Kernel
 from symham.dynamics.field import Field
+from symham.dynamics.unknown_forces import force_kernels
 from symham.errors import InputError
 from symham.integrators.signals import HOLDS
 from symham.learning.estimation import Identifiability, Step
@@ -32,6 +33,7 @@ _TUNING_ROWS = 3000
 _STRETCH, _UNKNOWNS = 12, 240  # The elements of a stretch, and the most values of the field on it.
 _MISSED = 1e-2  # The trace that the basis may miss, in shifts.
 _ROUGHER, _MOST_RUNGS = 3, 6  # Octaves, and the kernels that are tried over them.
+_MODEST = 3.0
 _ROUGH = 1e-2  # The shift, beside the Gram diagonal, is about the square of the relative misfit.
 
 
@@ -75,7 +77,7 @@ class Progress:
         smoothing = start.smoothing(measurements.resolution)
         smoothing = smoothing.settled() if start.hidden.any() else smoothing
         settings = first_settings(problem, evidence := integrals_of(smoothing, 2 * _TUNING_ROWS, 1)[0])
-        smoothing = Smoothing.around(smoothing.grid, smoothing.shot.path, settings.dynamics, smoothing.noise)
+        smoothing = smoothing.of(settings.dynamics)
         state = cls(problem, measurements, settings, settings.dynamics, smoothing)
         everything, of_sensors = (
             frozenset(problem.estimated),
@@ -96,9 +98,7 @@ class Progress:
         dynamics = guessed(
             self.problem, replace(self.settings, dynamics=smoothing.dynamics, known=known), evidence
         ).dynamics
-        return replace(
-            self, smoothing=Smoothing.around(smoothing.grid, smoothing.shot.path, dynamics, smoothing.noise)
-        )
+        return replace(self, smoothing=smoothing.of(dynamics))
 
     @property
     def free(self) -> tuple[sp.Symbol, ...]:
@@ -200,7 +200,12 @@ class Progress:
         variance = Step.taken(
             settings.dynamics, evidence, self.free, settings.shift, "auto"
         ).solution.variance
-        return replace(self, settings=settings, shift=settings.shift / max(variance, _ROUGH * unit**2))
+        shift = settings.shift / max(variance, _ROUGH * unit**2)
+        if (tuned := settings.dynamics).kernel == force_kernels(tuned.kernel):
+            # Expected to be far larger than the field, a force would run away just beyond the data.
+            rows = evidence.observations(tuned)
+            shift = max(shift, Gram(rows, tuned.loops).scale / np.mean(rows.targets[:, -1] ** 2) / _MODEST**2)
+        return replace(self, settings=settings, shift=shift)
 
     def smoother_kernels(self) -> list[Kernel]:
         """Those on the way from the tuned kernel back to where the search started, if it is much rougher."""

@@ -6,18 +6,16 @@ import numpy as np
 
 from symham.learning.fitted import Report, Training
 from symham.trajectories.identifiability import examined
-from symham.trajectories.joining import ANCHOR
-from symham.trajectories.noise import estimated_noise
+from symham.trajectories.joining import ANCHOR, Outcome
 from symham.trajectories.regression import Regression
-from symham.trajectories.smoothing import Noise, Smoothing
 from symham.trajectories.tuning import Progress, integrals_of
 
 _KEPT_ROWS = 12_000  # For formulas. Error bars use the sums over all rows.
 
 
-def uncertainty(state: Progress, best: Smoothing) -> tuple[Report, Training]:
+def uncertainty(state: Progress, best: Outcome) -> tuple[Report, Training]:
     """Those of the ``best`` model. They grow where residuals are correlated, and never shrink."""
-    problem, smoothing, dynamics = state.problem, state.smoothing, best.dynamics
+    problem, smoothing, dynamics = state.problem, state.smoothing, best.smoothing.dynamics
     unit, d = integrals_of(smoothing)[1], dynamics.system.dimension
     regression, count = _regression(state, best), smoothing.rows / d
     regression = replace(
@@ -33,7 +31,7 @@ def uncertainty(state: Progress, best: Smoothing) -> tuple[Report, Training]:
     changes = np.subtract(
         likeliest, [*dynamics.force_coefficients, *(dynamics.parameters[s] for s in state.free)]
     )
-    errors = np.hypot(np.maximum(step.errors(), robust), changes * (best is not smoothing)).tolist()
+    errors = np.hypot(np.maximum(step.errors(), robust), changes * (best.errors is not None)).tolist()
     undetermined = {
         *examined(smoothing, state.smooth_kernel, problem.estimated).undetermined,
         *state.settings.known.held,
@@ -57,17 +55,11 @@ def uncertainty(state: Progress, best: Smoothing) -> tuple[Report, Training]:
     return report, Training(replace(evidence, states=points), step.solution.factor)
 
 
-def _regression(state: Progress, best: Smoothing) -> Regression:
-    """One whose rows are nearly independent.
-
-    The residuals of a simulation may wander, which leaves it far less certain than their size suggests. So
-    the model's own errors are estimated again, beside errors of measurement as large as those residuals.
-    """
+def _regression(state: Progress, best: Outcome) -> Regression:
+    """One whose rows are nearly independent. Those of a simulation are not, if its residuals wander."""
     assert state.stride is not None
-    if best is state.smoothing:
+    if best.errors is None:
         return state.stride.regression
-    wary = best.under(Noise(best.noise.measurement, state.smoothing.noise.process))
-    wary = wary.under(estimated_noise(wary, 0, whole=True, holds_measurement=True))
-    regression = Regression.of(wary, state.stepper.span, state.free)
-    anchor = np.pad(ANCHOR * state.stride.regression.seen_from(best.dynamics), (0, 1))
+    regression = Regression.of(best.errors, state.stepper.span, state.free)
+    anchor = np.pad(ANCHOR * state.stride.regression.seen_from(best.errors.dynamics), (0, 1))
     return replace(regression, products=regression.products + anchor)

@@ -39,8 +39,8 @@ def model():
 def test_a_friction_curve_and_an_input_are_learned_beside_the_potential(model):
     values = model.force_values(FRESH)
     assert values[:, 0] == pytest.approx(2, abs=0.002)
-    # A constant force could as well belong to the potential.
-    assert np.std(values[:, 1] - friction(FRESH[:, 1])) < 0.002
+    # A constant force could as well belong to the potential, so the friction is taken to vanish at rest.
+    assert values[:, 1] == pytest.approx(friction(FRESH[:, 1]), abs=0.004)
     assert model.force_values(FRESH[0]) == pytest.approx(values[0])
     assert (list(model.outliers), model.undetermined) == ([7], ())
     assert model.summary.held_out_error < 0.01 and "force 1 " not in str(model).replace("force 1)", "")
@@ -68,7 +68,7 @@ def test_error_bars_cover_the_error(model):
 def test_the_formula_is_that_of_the_potential_alone(model):
     law = sp.Poly(model.formula(), q, v)
     assert [float(law.coeff_monomial(term)) for term in (q**2, q**4)] == pytest.approx([0.5, 0.25], abs=0.005)
-    assert [term for term in law.monoms() if term[1]] == [(0, 2)]
+    assert set(law.monoms()) == {(0, 2), (2, 0), (4, 0)}
     assert np.std(model.refitted([q**2, q**4]).force_values(FRESH)[:, 1] - friction(FRESH[:, 1])) < 0.002
 
 

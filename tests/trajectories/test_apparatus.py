@@ -11,14 +11,9 @@ from scipy.integrate import solve_ivp
 import symham as sh
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "benchmarks"))
-from records import KINDS, PARTICLE, gain, k1, q, u, v, verdict
+from records import PARTICLE, SPRING, drawn, gain, k1, q, u, v, verdict
 
 pytestmark = pytest.mark.filterwarnings("error::symham.FitWarning")
-SPRING = {"kernel": False, "known": v**2 / 2, "forces": [(0, -v), (0, -sp.sign(v)), (0, u), (0, -q)]}
-
-
-def drawn(kind, seed):
-    return KINDS[kind](np.random.default_rng([seed, *kind.encode()]))
 
 
 @pytest.mark.parametrize(
@@ -89,10 +84,7 @@ def test_standard_errors_allow_for_correlated_noise():
         runs = [(t, np.exp(-0.02 * t) * np.cos(t) + noise)]
         model = sh.fit_trajectories(PARTICLE, runs, False, forces=[(0, -v), (0, -q)])
         scores.append((model.force_coefficients - [0.04, 1.0004]) / model.force_errors)
-    size = np.sqrt(np.mean(np.square(scores)))
-    assert size < 2
-    if size < 0.3:
-        pytest.xfail("A drifting sensor is taken for errors of the model, so the errors are too wide.")
+    assert 0.6 < np.sqrt(np.mean(np.square(scores))) < 1.6
 
 
 def test_a_friction_curve_is_learned_from_positions():

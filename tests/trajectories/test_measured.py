@@ -71,11 +71,7 @@ def test_the_examples_reach_their_figures(measured_data, name, monkeypatch):
         "video_pendulum": [0.005],
         "racquet": [0.04, 0.02],
     }
-    reached = np.all(np.less(found["errors"], bounds[name]))
-    if name == "positioning_stage" and not reached:
-        assert max(found["errors"]) < 15  # The stage travels about 250 mm.
-        pytest.xfail("The fit of a simulation with dry friction stalls at a point that depends on its start.")
-    assert reached
+    assert np.all(np.less(found["errors"], bounds[name]))
 
 
 def test_velocities_that_were_derived_from_a_video_do_not_bias_the_inertia(measured_data):

@@ -65,7 +65,9 @@ def test_without_process_noise_the_path_is_the_least_squares_orbit():
     start, squares, *_ = np.linalg.lstsq(rotations(t).reshape(-1, 2), z.ravel())
     measurements = measured((t, z))
     smoothing = smoothed(Start.of(measurements, OSCILLATOR), 0.05**2, 0.0)
-    assert at_samples(measurements, smoothing, OSCILLATOR) == pytest.approx(rotations(t) @ start, abs=1e-8)
+    assert at_samples(measurements, smoothing.grid, smoothing.at_samples, OSCILLATOR) == pytest.approx(
+        rotations(t) @ start, abs=1e-8
+    )
     assert smoothing.misfit == pytest.approx(squares[0] / 0.05**2)
     rows = as_integrals(smoothing)
     assert np.sum(rows.residuals(OSCILLATOR) ** 2) == pytest.approx(smoothing.misfit)
