@@ -29,7 +29,7 @@ _SCAN_GROUPS = 40
 _SCANS = (200, 32)  # Without a kernel, and with one.
 _WIDEST_GUESS, _DESCENTS, _CLEARLY_BETTER = 8, 3, 0.8
 # The squared share of a unit column that the kernel, or the other columns alone, must leave unexplained.
-_ABSORBED, _DEPENDENT = 1e-6, 1e-11
+_NEARLY, _ABSORBED, _DEPENDENT = 1e-3, 1e-6, 1e-11
 
 
 def without_kernel_part(dynamics: Field) -> Field:
@@ -236,6 +236,11 @@ class Identifiability:
             span = np.linalg.qr(values)[0]
             columns[: len(span)] -= span @ (span.T @ columns[: len(span)])
         null = _null_directions(columns, _ABSORBED if values.size else _DEPENDENT)
+        # Where all of h is fitted, the column of a bracket's constant shares its errors.
+        if values.size and set(dynamics.system.coordinates) <= sp.Tuple(*dynamics.form.features).free_symbols:
+            entries, loose = sp.Tuple(*dynamics.system.entries.values()), _null_directions(columns, _NEARLY)
+            own = [k for k, symbol in enumerate(estimated, len(dynamics.forces)) if entries.has(symbol)]
+            null = np.vstack([null, loose[len(null) :][np.sum(loose[len(null) :, own] ** 2, axis=1) > 0.9]])
         shares = np.linalg.norm(null, axis=0)
         shares[list(dynamics.layout.unknown_forces)] = 0  # They have no coefficients.
         undetermined = compress([*dynamics.force_names, *estimated], shares > 0.02)

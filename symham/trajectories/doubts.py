@@ -51,8 +51,7 @@ def _samples_a_period(state: Progress) -> float:
         if len(changes) > _FEWEST_A_PERIOD and noise < _MANY:
             square = (np.mean(changes**2) - 2 * noise) / (1 - noise)
             least = min(least, np.pi / np.arcsin(np.sqrt(np.clip(square / 4, 1e-9, 1))))
-    is_dense = measurements.resolution.fine > _FEWEST_A_PERIOD * np.median(measurements.recording.steps)
-    return 2.0 if state.smoothing.noise.measurement.min() > 1 - _MANY and not is_dense else least
+    return 2.0 if state.smoothing.noise.measurement.min() > 1 - _MANY else least
 
 
 def unexplained(state: Progress, model: Smoothing) -> Array:

@@ -9,7 +9,7 @@ import sympy as sp
 from symham.declare.kernel import Kernel
 from symham.dynamics.field import Field
 from symham.dynamics.unknown_forces import force_kernels
-from symham.errors import InputError
+from symham.errors import InputError, NumericalError
 from symham.integrators.signals import HOLDS
 from symham.learning.estimation import Identifiability, Step
 from symham.learning.fitting import Settings, first_settings, guessed, retuned
@@ -95,10 +95,11 @@ class Progress:
 
     def _along_splines(self, evidence: Integrals, held: frozenset[sp.Symbol]) -> "Progress":
         smoothing, known = self.smoothing, Identifiability(held=held)
-        dynamics = guessed(
-            self.problem, replace(self.settings, dynamics=smoothing.dynamics, known=known), evidence
-        ).dynamics
-        return replace(self, smoothing=smoothing.of(dynamics))
+        settings = replace(self.settings, dynamics=smoothing.dynamics, known=known)
+        try:
+            return replace(self, smoothing=smoothing.of(guessed(self.problem, settings, evidence).dynamics))
+        except NumericalError:  # The search ran to where the bracket is singular.
+            return self
 
     @property
     def free(self) -> tuple[sp.Symbol, ...]:
