@@ -20,6 +20,7 @@ def best_of_a_scan(problem: Problem) -> float:
     """The root mean square of the components' errors. Scales and weights follow the data's own units."""
     count, (_, d) = MOST_ROWS // problem.z.shape[1], problem.z.shape
     blank, sizes = sh.Dynamics(problem.system, kernel=sh.kernels.Gaussian()), problem.truth.std(axis=0)
+    sizes = np.where(sizes > 1e-9 * sizes.max(), sizes, sizes.max())
     observations = Samples(problem.z[:count], problem.zdot[:count], noise=Noise(1 / sizes)).observations(
         blank
     )
@@ -47,7 +48,7 @@ def best_of_a_scan(problem: Problem) -> float:
             except RidgeError:
                 return np.inf
             misses = np.linalg.norm(field.reshape(truth.shape) - truth, axis=0)
-            return float(np.log(np.mean((misses / norms) ** 2)) / 2)
+            return float(np.log(np.mean((misses[norms > 0] / norms[norms > 0]) ** 2)) / 2)
 
         return error(descended(error, min(range(-13, 1, 4), key=error), 2, 0.5, (-14, 2), 0.005))
 

@@ -29,7 +29,8 @@ class Problem:
 
     def errors(self, field: Array) -> Array:
         """Each component's root-mean-square error on the fresh states, over its own size."""
-        return np.linalg.norm(field - self.truth, axis=0) / np.linalg.norm(self.truth, axis=0)
+        moving = self.truth.any(axis=0)
+        return np.linalg.norm(field - self.truth, axis=0)[moving] / np.linalg.norm(self.truth, axis=0)[moving]
 
 
 @cache
@@ -141,7 +142,7 @@ _BRACKETS = [("canonical", 2)] * 9 + [("canonical", 4)] * 5 + [("canonical", d) 
 _BRACKETS += [("magnetic", 4), ("circle", 2), ("body", 3), ("body", 3), ("top", 6)]
 _BRACKETS += [("populations", 2), ("populations", 3)]
 _SIZES = {5: 2, 12: 2, 40: 5, 150: 22, 300: 30, 600: 26, 2000: 8, 10_000: 3, 50_000: 2}
-_FRESH = 2000
+FRESH = 2000
 
 
 def problem(seed: int) -> Problem:
@@ -155,7 +156,7 @@ def problem(seed: int) -> Problem:
 
     count = int(rng.choice(list(_SIZES), p=np.array(list(_SIZES.values())) / 100))
     designs = ["box"] * 5 + ["clusters", "bell"] + ["orbit"] * (bracket != "populations")
-    z = _states(design := rng.choice(designs), count + _FRESH, d, field, rng)
+    z = _states(design := rng.choice(designs), count + FRESH, d, field, rng)
     if bracket == "populations":
         z = np.exp(z * rng.uniform(1, 5))
     if bracket == "circle" and design != "orbit":

@@ -1,7 +1,7 @@
 """What a fit leaves: a field, a report on it, and the data that it was trained on."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, Self
@@ -134,10 +134,9 @@ class Fitted(Field):
 
     def detached(self) -> Self:
         """Without all that is written in the coordinates of its data."""
+        floors = self.rounding_floor, self.energy_floor
         return replace(
-            self,
-            report=replace(self.report, states=None, unresolved=None, floors=self._floors),
-            training=None,
+            self, report=replace(self.report, states=None, unresolved=None, floors=floors), training=None
         )
 
     def numbered(self, outliers: Indices, rows: int) -> Self:
@@ -180,29 +179,35 @@ class Fitted(Field):
     @property
     def rounding_floor(self) -> float:
         """The relative rounding noise of the field. Tightly tuned fits have large weights that cancel."""
-        return self._floors[0]
+        return self.report.floors[0] if self.report.floors else self._field_floor
 
     @property
     def energy_floor(self) -> float:
         """The absolute rounding noise of h."""
-        return self._floors[1]
+        return self.report.floors[1] if self.report.floors else self._energy_floor
 
     @cached_property
-    def _floors(self) -> tuple[float, float]:
-        """Measured as second differences over steps too small to see any curvature."""
-        if self.report.floors or (sampled := self.sampled_states) is None or self.kernel is None:
-            return self.report.floors or (0.0, 0.0)
+    def _field_floor(self) -> float:
+        if (sampled := self.sampled_states) is None or self.kernel is None:
+            return 0.0
+        values, noise = self._rounding(self.vector_field, sampled)
+        spreads = self.split(sampled)[0].std(axis=0) + np.finfo(float).tiny ** 0.25
+        speed = np.linalg.norm(np.sqrt(np.mean(values**2, axis=0)) / spreads)
+        return float(np.linalg.norm(noise / spreads) / speed) if speed else 0.0
+
+    @cached_property
+    def _energy_floor(self) -> float:
+        if (sampled := self.sampled_states) is None or self.kernel is None:
+            return 0.0
+        return float(self._rounding(self.hamiltonian, sampled)[1])
+
+    def _rounding(self, function: Callable[..., Array], sampled: Array) -> tuple[Array, Array]:
+        """Some values, and their noise: second differences over steps too small to see any curvature."""
         states = sampled[:: len(sampled) // 64 + 1]
         # Towards another sample, so that the steps stay in the chart, and exactly representable.
         steps = (states + 2.0**-30 * (np.roll(states, 1, axis=0) - states)) - states
-        points = [self.split(states + k * steps) for k in range(3)]
-        trios = [[f(*some) for some in points] for f in (self.vector_field, self.hamiltonian)]
-        (field_noise, energy_noise) = (
-            np.sqrt(np.mean((a - 2 * b + c) ** 2, axis=0) / 6) for a, b, c in trios
-        )
-        spreads = self.split(sampled)[0].std(axis=0) + np.finfo(float).tiny ** 0.25
-        speed = np.linalg.norm(np.sqrt(np.mean(trios[0][0] ** 2, axis=0)) / spreads)
-        return float(np.linalg.norm(field_noise / spreads) / speed) if speed else 0.0, float(energy_noise)
+        a, b, c = (function(*self.split(states + k * steps)) for k in range(3))
+        return a, np.sqrt(np.mean((a - 2 * b + c) ** 2, axis=0) / 6)
 
     @property
     def factor(self) -> Any:
