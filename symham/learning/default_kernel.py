@@ -12,10 +12,11 @@ from symham.dynamics.field import Field
 from symham.learning.evidence import Evidence, Samples
 from symham.learning.frames import Frames
 from symham.learning.panel import Panel
-from symham.learning.pieces import Piece, Variables
+from symham.learning.pieces import Piece, summed
 from symham.learning.scoring import TRIAL_WORK
 from symham.learning.screening import Screening
 from symham.learning.structure import Search
+from symham.learning.variables import Variables
 from symham.runtime.progress import progress
 from symham.solvers.sources import spread_choice
 
@@ -55,7 +56,7 @@ def chosen_kernel(plain: Field, evidence: Evidence, estimated: Sequence[sp.Symbo
         for piece in [piece for piece, term in search.terms.items() if term.truncated]:
             del variances[piece]
             variances.update(_at_full_rank(search, piece))
-    return variables.kernel(variances or {Piece.radial(tuple(sorted(variables.preferred)), 2): 1.0})
+    return summed(variances or {Piece.radial(tuple(sorted(variables.preferred)), 2): 1.0}, variables)
 
 
 def _samples(evidence: Evidence, count: int) -> Samples:
@@ -104,13 +105,14 @@ def _beside_whole_blocks(search: Search) -> Search:
     """A function that does not separate can lure the search into many narrow pieces, where one would do."""
     variances, wholes = dict(search.variances), []
     for block in search.blocks.values():
-        if any(len(piece.group) > 1 and not piece.degree for piece in block.pieces):
+        radial = [piece.group for piece in block.pieces if not piece.degree]
+        if len(radial) > 1 and max(map(len, radial)) > 1 and not all(map(search.is_exact, radial)):
             own = set(block.weighing.components)
             moving = (
                 v for v in search.variables.preferred if own.issuperset(search.sampled.components((v,)))
             )
             group = tuple(sorted(moving))
-            if group and [piece.group for piece in block.pieces] != [group]:
+            if group and group not in radial:
                 wholes.append(Piece.radial(group, 1))
                 variances = {piece: x for piece, x in variances.items() if piece not in block.pieces}
     if not wholes:
@@ -138,7 +140,7 @@ def _at_full_rank(search: Search, piece: Piece) -> dict[Piece, float]:
     steadiness = None if panel.screening.steadiness is None else panel.screening.steadiness[chosen]
     screening = Screening(np.zeros(len(chosen), bool), panel.screening.growth, steadiness)
     small = _moved(
-        search, Panel(panel.dynamics, panel.samples.take(chosen), panel.estimated, screening), _WORK
+        search, Panel(panel.dynamics, panel.samples.take(chosen), panel.estimated, screening), _WORK / 2
     )
     small.polished = {}
     piece = small.polish(piece, regrouping=False)

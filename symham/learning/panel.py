@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import sympy as sp
@@ -71,20 +72,30 @@ class Panel:
         """The screening that a fit's residuals call for. Only ``white`` ones tell of noise."""
         residuals, aside = self.residuals(weighings).T / self._factors, self.screening.aside
 
-        def widened(samples: Indices) -> Array:
-            leverages = np.zeros((len(samples), len(self.sizes)))
+        def leverages(samples: Any) -> Array:
+            found = np.zeros((len(samples), len(self.sizes)))
             for weighing in weighings:
-                leverages[:, weighing.components] = weighing.leverages(samples).T
-            # As if each were left out, and with room for a prior that is too sure of a steep end.
-            kept = np.sqrt(np.maximum((1 - leverages) * (1 + 3 * leverages), 0.1))
-            return np.where(aside[samples, None], np.sqrt(1 + 4 * leverages / _ASIDE**2), kept)
+                found[:, weighing.components] = weighing.leverages(samples).T
+            return found
 
-        field, spare = None, min((weighing.spare.min() for weighing in weighings), default=0)
-        if white and spare > self.count / 2 and not self.dynamics.system.declares_metric:
-            diagonal = self._plain.factors
-            field = self.samples.velocities - residuals / diagonal if diagonal.ndim == 2 else None
+        def widened(samples: Indices) -> Array:
+            # As if each were left out, and with room for a prior that is too sure of a steep end.
+            kept = np.sqrt(np.maximum((1 - (shares := leverages(samples))) * (1 + 3 * shares), 0.1))
+            return np.where(aside[samples, None], np.sqrt(1 + 4 * shares / _ASIDE**2), kept)
+
+        growth, spare = None, min((weighing.spare.min() for weighing in weighings), default=0)
+        diagonal, can_grow = self._plain.factors, not self.dynamics.system.declares_metric
+        if white and spare > self.count / 2 and can_grow and diagonal.ndim == 2:
+            noise = np.zeros(len(self.sizes))
+            for weighing in weighings:
+                noise[weighing.components] = weighing.noise
+            # The speed that the other samples expect. One that saw its own noise would favour slow samples.
+            shares = leverages(np.arange(len(aside)))
+            left = 1 - np.minimum(shares, 0.9)
+            squares = (self.velocities - residuals / left) ** 2 + noise * shares / left / self._factors**2
+            growth = residuals / np.sqrt(left), np.sqrt(squares) / diagonal
         return screened(
-            self.samples.states, self.velocities, residuals, field, widened, peeling and white, not white
+            self.samples.states, self.velocities, residuals, growth, widened, peeling and white, not white
         )
 
 

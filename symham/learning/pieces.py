@@ -1,32 +1,29 @@
 """The summands from which the default kernel is made: a shape on a few variables, with a scale for each."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache, reduce
-from itertools import combinations, combinations_with_replacement
-from operator import add
+from itertools import combinations_with_replacement
+from operator import add, mul
 from typing import Any
 
 import numpy as np
 import sympy as sp
 
 from symham.codegen.pairs import pair_loops
-from symham.declare.chart import Chart
 from symham.declare.kernel import Kernel
 from symham.kernels import Gaussian, Matern32, Matern52, Polynomial
-from symham.learning.knobs import half_width
 from symham.learning.panel import Panel
-from symham.runtime.functionals import Array, Functionals
+from symham.learning.variables import Group, Variables
+from symham.runtime.functionals import Array, Functionals, PairLoops
 from symham.solvers.observations import Gram, Observations
 from symham.solvers.variances import Columns, KernelTerm, Term
 
 SHAPES: tuple[type, ...] = (Polynomial, Gaussian, Matern52, Matern32)
 
-_COMPARABLE = 3.0  # The ratio of two spreads, below which they may be in one unit.
-_MOST_SAMPLES = 10_000
-
-Group = tuple[int, ...]
+# In place of a power: the variable enters as a quadratic factor, as momenta do beside a mass matrix.
+QUADRATIC = math.inf
 
 
 @dataclass(frozen=True)
@@ -36,7 +33,7 @@ class Piece:
     Attributes:
         shape: One of `SHAPES`.
         group: The variables.
-        powers: The length scale of each, as a power of two times its half-width.
+        powers: The length scale of each, as a power of two times its half-width, or `QUADRATIC`.
         degree: That of a polynomial.
     """
 
@@ -57,12 +54,24 @@ class Piece:
     def power(self) -> float:
         return min(self.powers)
 
+    @property
+    def factors(self) -> "list[Piece]":
+        """Itself, or its radial factor and its quadratic one."""
+        if QUADRATIC not in self.powers:
+            return [self]
+        quadratic = tuple(v for v, x in zip(self.group, self.powers, strict=True) if x == QUADRATIC)
+        return [reduce(Piece.exchanged, quadratic, self), Piece.polynomial(quadratic, 2)]
+
+    def quadratic_in(self, variables: Group) -> "Piece":
+        pairs = zip(self.group, self.powers, strict=True)
+        return replace(self, powers=tuple(QUADRATIC if v in variables else x for v, x in pairs))
+
     def stretched(self, octaves: float, variable: int | None = None) -> "Piece":
         """With longer scales, for one variable or for all."""
         steps = (octaves * (variable in (None, own)) for own in self.group)
         return replace(self, powers=tuple(map(add, self.powers, steps)))
 
-    def exchanged(self, old: int, new: int | None) -> "Piece":
+    def exchanged(self, old: int, new: int | None = None) -> "Piece":
         """With another variable in place of one, or with none."""
         pairs = sorted(
             (new if v == old else v, x)
@@ -72,119 +81,28 @@ class Piece:
         group: Any = tuple(v for v, _ in pairs)
         return replace(self, group=group, powers=tuple(x for _, x in pairs))
 
-
-@dataclass(frozen=True)
-class Variable:
-    """Features that are only seen together, as an angle's sine and cosine are.
-
-    Attributes:
-        columns: Their positions among the chart's features.
-    """
-
-    columns: tuple[int, ...]
-
-    def expressions(self, features: Sequence[sp.Expr]) -> list[sp.Expr]:
-        return list(features)
-
-    def values(self, points: Array) -> Array:
-        """(n, width), from its own (n, k) features."""
-        return points
-
-    def frames(self, points: Array, frames: Array) -> Array:
-        """(n, d, width), from the (n, d, k) frames of those."""
-        return frames
-
-
-@dataclass(frozen=True)
-class Logarithm(Variable):
-    """That of a feature's distance from a bound, on one ``side`` of which it lies."""
-
-    bound: sp.Expr
-    side: int
-
-    def expressions(self, features: Sequence[sp.Expr]) -> list[sp.Expr]:
-        return [sp.log(self.side * (features[0] - self.bound))]
-
-    def values(self, points: Array) -> Array:
-        return np.log(np.abs(points - float(self.bound)))
-
-    def frames(self, points: Array, frames: Array) -> Array:
-        return frames / (points - float(self.bound))[:, None]
-
-
-@dataclass(frozen=True)
-class Difference(Variable):
-    """One feature less another, as a force between two bodies sees them."""
-
-    def expressions(self, features: Sequence[sp.Expr]) -> list[sp.Expr]:
-        return [features[0] - features[1]]
-
-    def values(self, points: Array) -> Array:
-        return points[:, :1] - points[:, 1:]
-
-    def frames(self, points: Array, frames: Array) -> Array:
-        return frames[:, :, :1] - frames[:, :, 1:]
-
-
-class Variables:
-    """Those that a chart offers, each with a centre and a half-width from the data.
-
-    Attributes:
-        singles: The chart's own, and their logarithms.
-        preferred: One for each of the chart's own. It is the logarithm where that spreads the data evenly.
-        twins: For a feature that has a logarithm, that logarithm, and the other way round.
-        differences: For each pair of features that could be in one unit, their difference.
-    """
-
-    def __init__(self, chart: Chart, points: Array, least: Array) -> None:
-        self.chart, self.all = chart, [Variable(columns) for columns in _linked(chart.embedding)]
-        self.preferred, self.twins, own = list(range(len(self.all))), dict[int, int](), self.all[:]
-        for k, variable in enumerate(own):
-            if logarithm := _logarithm(chart, variable, points, least):
-                self.twins |= {k: len(self.all), len(self.all): k}
-                self.all.append(logarithm)
-                if _skew(logarithm.values(plain := points[:, variable.columns])) < _skew(plain) / 2:
-                    self.preferred[k] = self.twins[k]
-        self.singles, self.differences, spreads = range(len(self.all)), dict[Group, int](), points.std(axis=0)
-        for (i, left), (j, right) in combinations(enumerate(own), 2):
-            pair = [*left.columns, *right.columns]
-            if len(pair) == 2 and spreads[pair].max() < _COMPARABLE * spreads[pair].min():
-                self.differences[i, j] = len(self.all)
-                self.all.append(Difference(tuple(pair)))
-        some = points[:: len(points) // _MOST_SAMPLES + 1]
-        values = [variable.values(some[:, variable.columns]) for variable in self.all]
-        self.centres = [x.mean(axis=0) for x in values]
-        self.widths = [np.array(list(map(half_width, x.T))) for x in values]
-
-    def width(self, group: Group) -> int:
-        return sum(len(self.widths[v]) for v in group)
-
-    def expressions(self, group: Group) -> list[sp.Expr]:
-        features, chosen = self.chart.embedding, (self.all[v] for v in group)
-        return [
-            e for variable in chosen for e in variable.expressions([features[k] for k in variable.columns])
-        ]
-
-    def scales(self, piece: Piece) -> Array:
-        """The length scale of each of its features, in half-widths. Distances grow with their number."""
-        powers = np.repeat(piece.powers, [len(self.widths[v]) for v in piece.group])
+    def scales(self, variables: Variables) -> Array:
+        """The length scale of each feature of a factor, in half-widths. Distances grow with their number."""
+        powers = np.repeat(self.powers, [len(variables.widths[v]) for v in self.group])
         return 2.0**powers * math.sqrt(max(len(powers) / 3, 1))
 
-    def kernel(self, variances: dict[Piece, float]) -> Kernel:
-        """The sum, in a fixed order so that kernels of one build share their compiled code."""
-        pieces = sorted(
-            variances, key=lambda p: (SHAPES.index(p.shape), p.degree, len(p.group), p.group, p.powers)
-        )
-        first, *others = map(self._kernel, pieces)
-        factors = (variances[piece] / variances[pieces[0]] for piece in pieces[1:])
-        return reduce(add, map(Kernel.scaled, others, factors), first)
+    def kernel(self, variables: Variables) -> Kernel:
+        if len(factors := self.factors) > 1:
+            return reduce(mul, (factor.kernel(variables) for factor in factors))
+        scales = tuple(self.scales(variables) * np.concatenate([variables.widths[v] for v in self.group]))
+        centre = np.concatenate([variables.centres[v] for v in self.group]).tolist()
+        kernel = Polynomial(self.degree, scales, centre) if self.degree else self.shape(scales)
+        features = variables.expressions(self.group)
+        return kernel if tuple(features) == tuple(variables.chart.embedding) else kernel.on(features)
 
-    def _kernel(self, piece: Piece) -> Kernel:
-        scales = tuple(self.scales(piece) * np.concatenate([self.widths[v] for v in piece.group]))
-        centre = np.concatenate([self.centres[v] for v in piece.group]).tolist()
-        kernel = Polynomial(piece.degree, scales, centre) if piece.degree else piece.shape(scales)
-        features = self.expressions(piece.group)
-        return kernel if tuple(features) == tuple(self.chart.embedding) else kernel.on(features)
+
+def summed(variances: dict[Piece, float], variables: Variables) -> Kernel:
+    """The sum, in a fixed order so that kernels of one build share their compiled code."""
+    first, *others = sorted(
+        variances, key=lambda p: (SHAPES.index(p.shape), p.degree, len(p.group), p.group, p.powers)
+    )
+    scaled = (piece.kernel(variables).scaled(variances[piece] / variances[first]) for piece in others)
+    return reduce(add, scaled, first.kernel(variables))
 
 
 class Sampled:
@@ -216,31 +134,40 @@ class Sampled:
         return (variable.values(features) - centre) / width, variable.frames(features, frames) / width
 
     def term(self, piece: Piece, most_rank: float) -> Term:
-        components, scales = self.components(piece.group), self.variables.scales(piece)
-        points = self.points(piece.group) / scales
-        directions = np.concatenate([self._seen(v)[1][:, components] for v in piece.group], axis=2) / scales
+        components = self.components(piece.group)
+        points, directions = zip(*(self._scaled(factor, components) for factor in piece.factors), strict=True)
         if piece.degree:
-            return Term(
-                Columns(components, _monomials(points.T, directions.transpose(1, 2, 0), piece.degree))
-            )
+            slopes = _monomials(points[0].T, directions[0].transpose(1, 2, 0), piece.degree)
+            return Term(Columns(components, slopes))
         # Padded to the chart's width, pieces of one shape all run the same compiled loop.
         width = len(self.variables.chart.embedding)
-        atoms = Functionals(_padded(points, width), _padded(directions, width))
-        loops = pair_loops(_formula(piece.shape, self.variables.chart), np.ones(width))
+        widths = tuple(max(x.shape[1], width // len(points)) for x in points)
+        atoms = Functionals(_padded(points, widths), _padded(directions, widths))
         nothing = np.empty((len(atoms), 0))
-        return KernelTerm(
-            Gram(Observations((atoms,), None, nothing, nothing[:0]), [loops]), components, most_rank
-        )
+        gram = Gram(Observations((atoms,), None, nothing, nothing[:0]), [_loops(piece.shape, widths)])
+        return KernelTerm(gram, components, most_rank)
+
+    def _scaled(self, factor: Piece, components: tuple[int, ...]) -> tuple[Array, Array]:
+        directions = np.concatenate([self._seen(v)[1][:, components] for v in factor.group], axis=2)
+        scales = factor.scales(self.variables)
+        return self.points(factor.group) / scales, directions / scales
 
 
 @cache
-def _formula(shape: type, chart: Chart) -> Any:
-    return shape().layout(chart).parts[0].formula
+def _loops(shape: type, widths: tuple[int, ...]) -> PairLoops:
+    """With unit scales, on so many radial features and perhaps so many quadratic ones."""
+    features, radial = sp.symbols(f"x:{sum(widths)}", real=True), widths[0]
+    kernel = shape().on(features[:radial])
+    if len(widths) > 1:
+        kernel *= Polynomial(2).on(features[radial:])
+    (part,) = kernel.parts(features)
+    return pair_loops(part.formula, np.ones(len(part.settings)))
 
 
-def _padded(array: Array, width: int) -> Array:
-    padded = np.zeros((*array.shape[:-1], width))
-    padded[..., : array.shape[-1]] = array
+def _padded(arrays: Sequence[Array], widths: Sequence[int]) -> Array:
+    padded = np.zeros((*arrays[0].shape[:-1], sum(widths)))
+    for array, start in zip(arrays, (0, *widths), strict=False):
+        padded[..., start : start + array.shape[-1]] = array
     return padded
 
 
@@ -265,37 +192,3 @@ def _recipes(width: int, degree: int) -> list[tuple[list[int], list[int], Array]
         weights = np.sqrt(math.perm(degree, k) / np.array(repeats))
         recipes.append(([earlier[m[:-1]] for m in monomials], [m[-1] for m in monomials], weights))
     return recipes
-
-
-def linked(sets: Sequence[set[Any]]) -> Iterator[tuple[int, ...]]:
-    """The positions of the sets, gathered wherever they share a member."""
-    groups: list[tuple[set[Any], list[int]]] = []
-    for k, members in enumerate(sets):
-        joined = [group for group in groups if group[0] & members]
-        groups = [group for group in groups if not group[0] & members]
-        groups.append((members.union(*(g[0] for g in joined)), [k, *(i for g in joined for i in g[1])]))
-    yield from sorted(tuple(sorted(positions)) for _, positions in groups)
-
-
-def _linked(features: Sequence[sp.Expr]) -> Iterator[tuple[int, ...]]:
-    return linked([feature.free_symbols for feature in features])
-
-
-def _logarithm(chart: Chart, variable: Variable, points: Array, least: Array) -> Logarithm | None:
-    """From a coordinate's bound, or if it has none from zero, where its samples crowd over decades."""
-    symbol, values = chart.embedding[variable.columns[0]], points[:, variable.columns[0]]
-    if len(variable.columns) > 1 or symbol not in chart.coordinates:
-        return None
-    lower, upper = chart.bounds.get(symbol, (-sp.oo, sp.oo))
-    if lower.is_finite or upper.is_finite:
-        return Logarithm(variable.columns, *((lower, 1) if lower.is_finite else (upper, -1)))
-    crowded = len(values) > 20 and np.quantile(values, 0.25) < np.quantile(values, 0.75) / 10
-    return (
-        Logarithm(variable.columns, sp.S.Zero, 1)
-        if crowded and least[chart.coordinates.index(symbol)] > 0
-        else None
-    )
-
-
-def _skew(values: Array) -> float:
-    return float(abs(np.mean((values - values.mean()) ** 3)) / (values.std() ** 3 or 1))

@@ -11,8 +11,9 @@ import numpy as np
 from symham.kernels import Gaussian, Matern32, Matern52
 from symham.learning.neighbours import Cells, in_company, nearest_others
 from symham.learning.panel import Panel
-from symham.learning.pieces import SHAPES, Group, Piece, Sampled, Variables, linked
+from symham.learning.pieces import SHAPES, Piece, Sampled
 from symham.learning.screening import FAR, standardised
+from symham.learning.variables import Group, Variables, linked
 from symham.runtime.functionals import Array
 from symham.solvers.variances import Term, Weigher, Weighing
 
@@ -116,6 +117,14 @@ class Scoring:
             return 0.0, 1.0
         return AGREEMENT, float(places.std(axis=0).mean())
 
+    def _lopsidedness(self, variable: int) -> float:
+        """Where the force in a variable is strong, from -1 to 1 over its range."""
+        kept = ~self.panel.screening.aside
+        pulls = self.sampled.pull(variable, self.panel.observed)[kept, 0]
+        squares, places = (pulls - np.median(pulls)) ** 2, self.sampled.points((variable,))[kept, 0]
+        total = squares.sum() * np.ptp(places)
+        return float(squares @ (2 * places - places.min() - places.max()) / total) if total else 0.0
+
     def _cells_of(self, group: Group) -> Cells:
         if group not in self._cells:
             self._cells[group] = Cells(self.sampled.points(group))
@@ -125,7 +134,7 @@ class Scoring:
         """The logarithm of the noise where some variables act."""
         return float(np.log(self.noise[list(self.sampled.components(group))].sum() + _EXACT / 100))
 
-    def _is_exact(self, group: Group) -> bool:
+    def is_exact(self, group: Group) -> bool:
         components = list(self.sampled.components(group))
         return bool(
             np.all(self.noise[components] < _EXACT) and np.all(self._spare[components] > self.panel.count / 4)
@@ -137,14 +146,19 @@ class Scoring:
     def _is_allowed(self, piece: Piece) -> bool:
         if (
             piece in self.variances
+            or len(set(piece.group)) < len(piece.group)
             or piece.shape not in self._shapes
             or not self.sampled.components(piece.group)
         ):
             return False
         if piece.shape in (Gaussian, Matern52, Matern32):
             # A scale that leaves most samples without a neighbour could only imitate noise.
-            resolved = self.variables.scales(piece).max() > self._cells_of(piece.group).spacing
-            return resolved and _POWERS[0] <= piece.power <= _POWERS[1]
+            radial = piece.factors[0]
+            return (
+                _POWERS[0] <= piece.power <= _POWERS[1]
+                and (radial is piece or piece.shape is Gaussian)
+                and radial.scales(self.variables).max() > self._cells_of(radial.group).spacing
+            )
         rank = math.comb(self.variables.width(piece.group) + piece.degree, piece.degree)
         return 1 <= piece.degree <= _MOST_DEGREE and rank <= max(self._most_rank(piece.group), 30)
 

@@ -12,14 +12,14 @@ from symham.runtime.functionals import Array, Indices
 FAR = 5.0  # Standard deviations.
 _SUSPICIOUS = 3.5
 _FEWEST = 12  # Samples, below which none can be called the odd one.
-# Exact data have no noise to measure a residual against. So an outlier must pass many times the usual
-# residual, or a share of the component's usual size. The second pair is for a fit that is only rough.
-_NEGLIGIBLE, _GROSS = (1000.0, 0.01), (25.0, 0.5)
-_ROUNDING, _WILD = 1e-5, 2.0  # Shares too: what is never an error, and what no fit would leave.
+# Exact data have no noise to measure a residual against, so an outlier must pass a share of the component's
+# usual size too. For a fit that is only rough, the share rises with its own residuals.
+_NEGLIGIBLE, _GROSS, _ROUGHNESS = 0.01, 0.5, 25.0
+_WILD = 2.0  # A share that no fit would leave.
 _STEEPEST = 30.0  # The most by which a fit falls short.
 _STRANDED = 10.0  # Times the range of most states.
 _FAINT = 2e-3  # Of that size: noise that is not worth a model of its own.
-_KNEES = 4.0 ** np.arange(-3, 11)
+_KNEES = 4.0 ** np.arange(-8, 11)
 _WORTH_A_KNEE = 18.0
 _MOST_SAMPLES = 5000
 
@@ -57,7 +57,7 @@ def screened(
     states: Array,
     observed: Array,
     residuals: Array,
-    field: Array | None = None,
+    sizes: tuple[Array, Array] | None = None,
     widened: Callable[[Indices], Array] | None = None,
     peeling: bool = False,
     gross: bool = False,
@@ -65,14 +65,15 @@ def screened(
     """Screen (n, d) residuals, which like the ``observed`` velocities are whitened for the metric.
 
     Args:
-        field: The fitted field, if the noise may be found to grow with it.
+        sizes: Those of the noise and of the field at each sample, if one may be found to grow with the other.
         widened: For some samples, the factors by which the fit's own uncertainty widens their residuals.
         peeling: Whether to be stricter where many residuals are large. Outliers hide each other.
     """
     aside = outlying(states, observed, residuals, widened, peeling, gross)
-    if field is None or len(states) < _FEWEST:
+    if sizes is None or len(states) < _FEWEST:
         return Screening(aside)
-    if (growth := _growth(residuals[~aside], field[~aside], _FAINT * _usual(observed, 0.9))) is None:
+    noise, field = sizes
+    if (growth := _growth(noise[~aside], field[~aside], _FAINT * _usual(observed, 0.9))) is None:
         return Screening(aside)
     steadiness: Any = steadiness_under(growth, field)
     aside = outlying(states, observed * steadiness, residuals * steadiness, widened, peeling)
@@ -109,8 +110,7 @@ def outlying(
         return aside
     usual = _usual(observed, 0.9)
     usual = np.maximum(usual, 1e-7 * usual.max())  # One that is zero but for rounding has no size of its own.
-    factor, share = _GROSS if gross else _NEGLIGIBLE
-    floors = np.clip(factor * _usual(residuals, 0.8), _ROUNDING * usual, share * usual)
+    floors = np.clip(gross * _ROUGHNESS * _usual(residuals, 0.8), _NEGLIGIBLE * usual, _GROSS * usual)
     sizes, fitted = standardised(residuals, floors), observed - residuals
     crowded = peeling and np.count_nonzero(sizes > _SUSPICIOUS) > 4 + 0.005 * sizes.size
     # A scale from few samples may be too small.
@@ -124,9 +124,10 @@ def outlying(
             sizes[row, c] > _STEEPEST * (typical := np.median(sizes[alike, c])) or typical < 2
         )
     suspects = np.flatnonzero((sizes_alone > bar).any(axis=1))
-    rows, components = np.nonzero(
-        sizes_alone[suspects] > bar * (widened(suspects) if widened and len(suspects) else 1)
-    )
+    factors = widened(suspects) if widened and len(suspects) else 1
+    # Where the fit is less sure than the noise, as at a wall's end, it can judge no more than the magnitude.
+    near = (np.abs(fitted) > usual) & (short | (np.abs(residuals) < _GROSS * np.abs(fitted)))
+    rows, components = np.nonzero((sizes_alone[suspects] > bar * factors) & ~(near[suspects] & (factors > 2)))
     if not len(rows):
         return aside
     views, rows = [points for _, points in views_of(states)], suspects[rows]

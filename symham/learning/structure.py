@@ -13,13 +13,15 @@ import numpy as np
 import sympy as sp
 
 from symham.kernels import Gaussian, Matern32, Matern52
-from symham.learning.pieces import SHAPES, Group, Piece, linked
+from symham.learning.pieces import SHAPES, Piece
 from symham.learning.scoring import AGREEMENT, INDIFFERENCE, Scoring
+from symham.learning.variables import Group, linked
 
 _PRICE_OF_SCALE = 5.0
 _PROMISING, _LONGEST_WALK = 15.0, 3
 _DECISIVE = 100.0  # A gain after which other pieces may be idle, and would slow every trial.
 _FEW = 100  # Samples.
+_WALL = 0.4  # How far towards one end a force must be strong, to be that of a wall.
 
 
 class Search(Scoring):
@@ -30,7 +32,7 @@ class Search(Scoring):
         for variable in self.variables.singles:
             self.attempt(new=[Piece.polynomial((variable,), 2)])
         if (
-            len(everything := tuple(sorted(v for v in self.variables.preferred if not self._is_exact((v,)))))
+            len(everything := tuple(sorted(v for v in self.variables.preferred if not self.is_exact((v,)))))
             > 1
         ):
             self.attempt(new=[Piece.polynomial(everything, 2)])
@@ -42,10 +44,10 @@ class Search(Scoring):
     def _glance(self) -> None:
         """One smooth piece on each group that asks for any, before any one group gets all the attention."""
         for piece in list(self.variances):  # A high degree may only be the start of a series.
-            if piece.degree > 2 and len(piece.group) > 2 and not self._is_exact(piece.group):
+            if piece.degree > 2 and len(piece.group) > 2 and not self.is_exact(piece.group):
                 self.attempt(new=[Piece.radial(piece.group, 1)])
         for group in self._groups():
-            if not self._is_exact(group) and (found := self._agreement(group))[0] > 2 * AGREEMENT:
+            if not self.is_exact(group) and (found := self._agreement(group))[0] > 2 * AGREEMENT:
                 self.attempt(new=[Piece.radial(group, np.clip(round(found[1]), 0, 1))])
 
     def sweep(self) -> bool:
@@ -53,6 +55,10 @@ class Search(Scoring):
         before = set(self.variances)
         if self._shapes == SHAPES and not self.polished:
             self._glance()
+            self._prune()
+            for piece in sorted(self.variances, key=lambda piece: -len(piece.group)):
+                if len(piece.group) > 1 and not piece.degree:  # Or narrow pieces would patch its wrong scale.
+                    self.polish(piece)
         self._prune()
         for group in self._groups():
             while self._extended(group):
@@ -62,7 +68,7 @@ class Search(Scoring):
         for group in sorted({piece.group for piece in self.variances}):
             self._merge(group)
         for variable in self.variables.preferred:
-            if self.panel.count < _FEW and not self._is_exact((variable,)):
+            if self.panel.count < _FEW and not self.is_exact((variable,)):
                 self.scan((variable,))
         self._prune()
         return set(self.variances) != before
@@ -84,6 +90,11 @@ class Search(Scoring):
         """Vary a piece until no variation gains, unless that was done at about the present noise."""
         if piece not in self.variances or self.polished.get(piece, np.inf) < self._level(piece.group) + 0.5:
             return piece
+        # These have a far lower rank, so they come before any shorter scale.
+        while others := next(
+            filter(None, (self._varied([piece], new, 0) for new in self._leaner(piece))), []
+        ):
+            piece = others[0]
         while True:
             piece, arrived = self._descended(piece)
             # A trend of its own lets a short scale serve the ripple alone.
@@ -111,7 +122,7 @@ class Search(Scoring):
     def _merge(self, group: Group) -> None:
         """Several scales on the same variables may be one rough piece."""
         own = [piece for piece in self.variances if piece.group == group]
-        if len(radial := [piece for piece in own if not piece.degree]) > 1 and not self._is_exact(group):
+        if len(radial := [piece for piece in own if not piece.degree]) > 1 and not self.is_exact(group):
             rough = replace(
                 Piece.radial(group, min(max(piece.power for piece in radial) + 1, 2)), shape=Matern52
             )
@@ -119,18 +130,19 @@ class Search(Scoring):
                 self.polish(piece)
 
     def _variations(self, piece: Piece, regrouping: bool) -> Iterator[tuple[list[Piece], float]]:
-        group, exact = piece.group, self._is_exact(piece.group)
+        group, exact = piece.group, self.is_exact(piece.group)
         if piece.degree:
             for degree in (piece.degree - 1, *[piece.degree + 1, piece.degree + 2] * (not exact)):
                 yield [Piece.polynomial(group, degree)], 0
         elif piece.power > -0.5 and regrouping:
             yield from (([Piece.polynomial(group, degree)], 0) for degree in (4, 3))
         if regrouping and len(group) > 1:
-            yield from (([piece.exchanged(variable, None)], -INDIFFERENCE) for variable in group)
+            yield from (([piece.exchanged(variable)], -INDIFFERENCE) for variable in group)
         if exact:
             return
-        if regrouping and (difference := self.variables.differences.get(group)) is not None:
-            yield [replace(piece, group=(difference,), powers=(piece.power,))], 0
+        yield from ((new, 0) for new in self._leaner(piece))
+        if regrouping and self.variables.width(group) == 1 and piece.degree not in (1, 2):
+            yield from self._walls(piece)
         for variable in group if regrouping else ():
             if variable in self.variables.twins:
                 yield [piece.exchanged(variable, self.variables.twins[variable])], 0
@@ -146,12 +158,34 @@ class Search(Scoring):
         for variable in group if len(group) > 1 and not piece.degree else ():
             yield from (([piece.stretched(octaves, variable)], _PRICE_OF_SCALE) for octaves in (1.5, -1))
 
+    def _leaner(self, piece: Piece) -> Iterator[list[Piece]]:
+        """The piece with its momenta, whichever those are, in a quadratic factor. Or on a difference."""
+        momenta, radial = self._commuting(piece.group), piece.factors[0]
+        if not piece.degree and radial is piece and 0 < len(momenta) < len(piece.group):
+            yield [piece.quadratic_in(momenta)]
+            yield [piece.quadratic_in(tuple(set(piece.group) - set(momenta)))]
+        if (difference := self.variables.differences.get(radial.group)) is not None:
+            potential = [Piece.radial(radial.group, 1)] * (radial is not piece)
+            yield [piece.exchanged(radial.group[0]).exchanged(radial.group[1], difference), *potential]
+
+    def _walls(self, piece: Piece) -> Iterator[tuple[list[Piece], float]]:
+        """The piece on an exponential of its one variable, or on another one."""
+        (variable,), warped = piece.group, self.variables.warped
+        if variable in self.variables.warps:
+            inner, steepness = self.variables.warps[variable]
+            for other in (steepness * 1.5, steepness / 1.5):
+                if 0.4 < abs(other) < 8:
+                    yield [piece.exchanged(variable, warped(inner, other))], 0
+        elif abs(side := self._lopsidedness(variable)) > _WALL:
+            for steepness in (1.0, 2.25):
+                yield [Piece.radial((warped(variable, math.copysign(steepness, side)),), 2)], 0
+
     def _descended(self, piece: Piece) -> tuple[Piece, bool]:
         """Walk downhill along the length scale, and tell whether that ended. Another shape may be nearer."""
         for step in () if piece.degree else (1.0, 0.5):
             for direction in (step, -step):
                 moves = 0
-                while (direction > 0 or not self._is_exact(piece.group)) and self.attempt(
+                while (direction > 0 or not self.is_exact(piece.group)) and self.attempt(
                     [piece], [piece.stretched(direction)]
                 ) > 0:
                     piece, moves = piece.stretched(direction), moves + 1
@@ -163,7 +197,7 @@ class Search(Scoring):
 
     def _extended(self, group: Group) -> bool:
         """Add a piece on some variables, if the residuals ask for one that is not there."""
-        if self.left < 0 or self._is_exact(group) or self._agreement(group)[0] < AGREEMENT:
+        if self.left < 0 or self.is_exact(group) or self._agreement(group)[0] < AGREEMENT:
             return False
         if any(self.terms[piece].truncated and set(group) <= set(piece.group) for piece in self.variances):
             return False
@@ -187,7 +221,7 @@ class Search(Scoring):
     def _groups(self) -> Iterator[Group]:
         """Single variables, then those that pairwise agreement links, then large natural sets."""
         yield from ((variable,) for variable in self.variables.singles)
-        open_ = [variable for variable in self.variables.preferred if not self._is_exact((variable,))]
+        open_ = [variable for variable in self.variables.preferred if not self.is_exact((variable,))]
         every = tuple(sorted(open_))
         scores = {pair: self._agreement(pair)[0] for pair in combinations(every, 2)}
         links = sorted(
@@ -198,19 +232,24 @@ class Search(Scoring):
             (self.variables.differences[link],) for link in links if link in self.variables.differences
         )
         differences = sorted(
-            {v for piece in self.variances for v in piece.group} - set(self.variables.singles)
+            {v for piece in self.variances for v in piece.group} & set(self.variables.differences.values())
         )
         yield from combinations(differences, 2)
         yield from [tuple(differences)] * (2 < len(differences) < len(every))
         for members in linked(list(map(set, links))):
             yield tuple(sorted({variable for k in members for variable in links[k]}))
         yield from links
-        commuting: list[int] = []
-        for variable in reversed(open_):  # Such as the momenta.
+        momenta = self._commuting(open_)
+        yield from filter(None, [tuple(sorted(set(every) - set(momenta))), momenta, every])
+
+    def _commuting(self, variables: Sequence[int]) -> Group:
+        """Some that do not move each other, such as the momenta."""
+        chosen: Group = ()
+        for variable in reversed(variables):
             symbols = sp.Tuple(*self.variables.expressions((variable,))).free_symbols
-            moved = (self.variables.chart.coordinates[c] for c in self.sampled.components(tuple(commuting)))
-            commuting += [variable] * symbols.isdisjoint(moved)
-        yield from filter(None, [tuple(sorted(set(every) - set(commuting))), tuple(sorted(commuting)), every])
+            moved = (self.variables.chart.coordinates[c] for c in self.sampled.components(chosen))
+            chosen += (variable,) * symbols.isdisjoint(moved)
+        return tuple(sorted(chosen))
 
     def _prune(self, but: Sequence[Piece] = ()) -> None:
         for block in list(self.blocks.values()):

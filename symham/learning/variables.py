@@ -1,0 +1,181 @@
+"""What the summands of the default kernel may depend on: a chart's features, and simple functions of them."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from symham.declare.chart import Chart
+from symham.learning.knobs import half_width
+from symham.runtime.functionals import Array
+
+_COMPARABLE = 3.0  # The ratio of two spreads, below which they may be in one unit.
+_MOST_SAMPLES = 10_000
+
+Group = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Variable:
+    """Features that are only seen together, as an angle's sine and cosine are.
+
+    Attributes:
+        columns: Their positions among the chart's features.
+    """
+
+    columns: tuple[int, ...]
+
+    def expressions(self, features: Sequence[sp.Expr]) -> list[sp.Expr]:
+        return list(features)
+
+    def values(self, points: Array) -> Array:
+        """(n, width), from its own (n, k) features."""
+        return points
+
+    def frames(self, points: Array, frames: Array) -> Array:
+        """(n, d, width), from the (n, d, k) frames of those."""
+        return frames
+
+
+@dataclass(frozen=True)
+class Logarithm(Variable):
+    """That of a feature's distance from a bound, on one ``side`` of which it lies."""
+
+    bound: sp.Expr
+    side: int
+
+    def expressions(self, features: Sequence[sp.Expr]) -> list[sp.Expr]:
+        return [sp.log(self.side * (features[0] - self.bound))]
+
+    def values(self, points: Array) -> Array:
+        return np.log(np.abs(points - float(self.bound)))
+
+    def frames(self, points: Array, frames: Array) -> Array:
+        return frames / (points - float(self.bound))[:, None]
+
+
+@dataclass(frozen=True)
+class Difference(Variable):
+    """One feature less another, as a force between two bodies sees them."""
+
+    def expressions(self, features: Sequence[sp.Expr]) -> list[sp.Expr]:
+        return [features[0] - features[1]]
+
+    def values(self, points: Array) -> Array:
+        return points[:, :1] - points[:, 1:]
+
+    def frames(self, points: Array, frames: Array) -> Array:
+        return frames[:, :, :1] - frames[:, :, 1:]
+
+
+@dataclass(frozen=True)
+class Exponential(Variable):
+    """exp(rate (inner - origin)), in which a wall is no steeper than the ground before it."""
+
+    inner: Variable
+    rate: sp.Rational
+    origin: sp.Rational
+
+    def expressions(self, features: Sequence[sp.Expr]) -> list[sp.Expr]:
+        return [sp.exp(self.rate * (self.inner.expressions(features)[0] - self.origin))]
+
+    def values(self, points: Array) -> Array:
+        return np.exp(float(self.rate) * (self.inner.values(points) - float(self.origin)))
+
+    def frames(self, points: Array, frames: Array) -> Array:
+        return self.inner.frames(points, frames) * float(self.rate) * self.values(points)[:, None]
+
+
+class Variables:
+    """Those that a chart offers, each with a centre and a half-width from the data.
+
+    Attributes:
+        singles: The chart's own, and their logarithms.
+        preferred: One for each of the chart's own. It is the logarithm where that spreads the data evenly.
+        twins: For a feature that has a logarithm, that logarithm, and the other way round.
+        differences: For each pair of features that could be in one unit, their difference.
+        warps: For each exponential that was asked for, its inner variable and its rate per half-width.
+    """
+
+    def __init__(self, chart: Chart, points: Array, least: Array) -> None:
+        self.chart, self.all = chart, [Variable(columns) for columns in _linked(chart.embedding)]
+        self.preferred, self.twins, own = list(range(len(self.all))), dict[int, int](), self.all[:]
+        for k, variable in enumerate(own):
+            if logarithm := _logarithm(chart, variable, points, least):
+                self.twins |= {k: len(self.all), len(self.all): k}
+                self.all.append(logarithm)
+                if _skew(logarithm.values(plain := points[:, variable.columns])) < _skew(plain) / 2:
+                    self.preferred[k] = self.twins[k]
+        self.singles, self.differences, spreads = range(len(self.all)), dict[Group, int](), points.std(axis=0)
+        for (i, left), (j, right) in combinations(enumerate(own), 2):
+            pair = [*left.columns, *right.columns]
+            if len(pair) == 2 and spreads[pair].max() < _COMPARABLE * spreads[pair].min():
+                self.differences[i, j] = len(self.all)
+                self.all.append(Difference(tuple(pair)))
+        self._some, self.warps = points[:: len(points) // _MOST_SAMPLES + 1], dict[int, tuple[int, float]]()
+        self.centres, self.widths = list[Array](), list[Array]()
+        for variable in self.all:
+            self._measure(variable)
+
+    def _measure(self, variable: Variable) -> None:
+        values = variable.values(self._some[:, variable.columns])
+        self.centres.append(values.mean(axis=0))
+        self.widths.append(np.array(list(map(half_width, values.T))))
+
+    def warped(self, v: int, steepness: float) -> int:
+        """An exponential of one variable. Its numbers are short, since they are shown and compiled."""
+        inner, centre, width = self.all[v], self.centres[v].item(), self.widths[v].item()
+        unit = sp.Integer(10) ** math.floor(math.log10(width))
+        rate, origin = sp.Rational(f"{steepness / width:.1e}"), unit * round(centre / float(unit))
+        if (warp := Exponential(inner.columns, inner, rate, origin)) not in self.all:
+            self.warps[len(self.all)] = v, steepness
+            self.all.append(warp)
+            self._measure(warp)
+        return self.all.index(warp)
+
+    def width(self, group: Group) -> int:
+        return sum(len(self.widths[v]) for v in group)
+
+    def expressions(self, group: Group) -> list[sp.Expr]:
+        features, chosen = self.chart.embedding, (self.all[v] for v in group)
+        return [
+            e for variable in chosen for e in variable.expressions([features[k] for k in variable.columns])
+        ]
+
+
+def linked(sets: Sequence[set[Any]]) -> Iterator[tuple[int, ...]]:
+    """The positions of the sets, gathered wherever they share a member."""
+    groups: list[tuple[set[Any], list[int]]] = []
+    for k, members in enumerate(sets):
+        joined = [group for group in groups if group[0] & members]
+        groups = [group for group in groups if not group[0] & members]
+        groups.append((members.union(*(g[0] for g in joined)), [k, *(i for g in joined for i in g[1])]))
+    yield from sorted(tuple(sorted(positions)) for _, positions in groups)
+
+
+def _linked(features: Sequence[sp.Expr]) -> Iterator[tuple[int, ...]]:
+    return linked([feature.free_symbols for feature in features])
+
+
+def _logarithm(chart: Chart, variable: Variable, points: Array, least: Array) -> Logarithm | None:
+    """From a coordinate's bound, or if it has none from zero, where its samples crowd over decades."""
+    symbol, values = chart.embedding[variable.columns[0]], points[:, variable.columns[0]]
+    if len(variable.columns) > 1 or symbol not in chart.coordinates:
+        return None
+    lower, upper = chart.bounds.get(symbol, (-sp.oo, sp.oo))
+    if lower.is_finite or upper.is_finite:
+        return Logarithm(variable.columns, *((lower, 1) if lower.is_finite else (upper, -1)))
+    crowded = len(values) > 20 and np.quantile(values, 0.25) < np.quantile(values, 0.75) / 10
+    return (
+        Logarithm(variable.columns, sp.S.Zero, 1)
+        if crowded and least[chart.coordinates.index(symbol)] > 0
+        else None
+    )
+
+
+def _skew(values: Array) -> float:
+    return float(abs(np.mean((values - values.mean()) ** 3)) / (values.std() ** 3 or 1))
