@@ -189,7 +189,8 @@ class Samples(Evidence):
 
     def unlike(self, pilot: Field, noise: Noise, gross: bool) -> "tuple[Samples, Any]":
         """A screen for velocities that a rough fit does not bear out. It gives them a noise model too."""
-        samples, field = self.under(noise, pilot), self.field_of(pilot)
+        field = self.field_of(pilot)
+        samples = replace(self, noise=noise, steadiness=steadiness_under(noise.growth, field))
         observed, residuals = (samples.misfit(pilot, x) for x in (np.zeros_like(field), field))
         return samples, outlying(self.states, observed, residuals, gross=gross)
 

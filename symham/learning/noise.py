@@ -12,7 +12,7 @@ import sympy as sp
 
 from symham.dynamics.field import Field
 from symham.learning.evidence import Evidence, Noise, Samples
-from symham.learning.neighbours import Cells, views_of
+from symham.learning.neighbours import CLEAR, Cells, views_of
 from symham.learning.panel import Panel
 from symham.learning.screening import outlying
 from symham.runtime.functionals import Array
@@ -20,7 +20,7 @@ from symham.solvers.likelihood import LEAST_SHIFT
 from symham.solvers.observations import Gram
 from symham.solvers.variances import Columns, KernelTerm, Term, Weigher, Weighing
 
-_FIRST_ROWS, _MOST_ROWS, _WORK = 1500, 30_000, 5e9
+_FIRST_ROWS, _MOST_ROWS, _WORK = 1100, 30_000, 4e9
 _MOST_SCREENINGS = 7
 _MOST_MOMENTS = 2e7  # Entries. Past this, the components' noise is weighed as one and compared afterwards.
 _GREATEST_BOOST = 1e3  # No component that fits well may count more than this many times its share.
@@ -74,7 +74,10 @@ def calibrated(dynamics: Field, evidence: Evidence, estimated: Sequence[sp.Symbo
         panel, weighing = _screened(Panel.first(dynamics, samples, estimated), weighing)
         rank, atoms = len(weighing.triangle), d * max(sum(len(p.sites) for p in dynamics.layout.parts) / d, 1)
         crowded = 3 * rank > size * d
-        growth = (_WORK / (size * atoms * max(rank, 1) ** 2)) ** (1 / 3 if crowded else 1)
+        # The rank grows with the sample, the more so the nearer it is to the sample's size.
+        growth = (_WORK / (size * atoms * max(rank, 1) ** 2)) ** (
+            1 / (1 + 2 * np.sqrt(min(3 * rank / (size * d), 1)))
+        )
         more = int(min(size * growth, largest))
         if size == largest or more < min(2 * size, largest):
             return _outcome(panel, weighing, crowded and size < evidence.groups)
@@ -98,12 +101,12 @@ def _screened(panel: Panel, earlier: Weighing | None) -> tuple[Panel, Weighing]:
 def _is_white(panel: Panel, weighing: Weighing) -> bool:
     residuals = panel.residuals([weighing]).T
     views = (points for chosen, points in views_of(panel.samples.states) if len(chosen) != 2)
-    return all(Cells(points).agreement(residuals)[0].max() < 6 for points in views)
+    return all(Cells(points).agreement(residuals)[0].max() < CLEAR for points in views)
 
 
 def _weighed(panel: Panel, earlier: Weighing | None) -> Weighing:
     (d, n), dynamics = panel.observed.shape, panel.dynamics
-    pooled = dynamics.system.declares_metric or d * min(d * n, 2 * _FIRST_ROWS) ** 2 > _MOST_MOMENTS * 4
+    pooled = dynamics.system.declares_metric or d * min(d * n, 3000) ** 2 > _MOST_MOMENTS * 4
     k, terms = 1 if pooled else d, list(panel.free)
     if pooled:
         terms = [Term(_pooled(term.columns, d)) for term in terms]

@@ -117,9 +117,7 @@ class Sampled:
 
     def components(self, group: Group) -> tuple[int, ...]:
         """Those of the velocity that a function of these variables moves."""
-        return tuple(
-            sorted({c for v in group for k in self.variables.all[v].columns for c in self._reach[k]})
-        )
+        return tuple(sorted({c for k in self.variables.columns(group) for c in self._reach[k]}))
 
     def points(self, group: Group) -> Array:
         return np.hstack([self._seen(v)[0] for v in group])

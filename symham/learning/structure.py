@@ -47,7 +47,7 @@ class Search(Scoring):
             if piece.degree > 2 and len(piece.group) > 2 and not self.is_exact(piece.group):
                 self.attempt(new=[Piece.radial(piece.group, 1)])
         for group in self._groups():
-            if not self.is_exact(group) and (found := self._agreement(group))[0] > 2 * AGREEMENT:
+            if self._is_open(group) and (found := self._agreement(group))[0] > 2 * AGREEMENT:
                 self.attempt(new=[Piece.radial(group, np.clip(round(found[1]), 0, 1))])
 
     def sweep(self) -> bool:
@@ -73,18 +73,19 @@ class Search(Scoring):
         self._prune()
         return set(self.variances) != before
 
-    def scan(self, group: Group, price: float = 0.0) -> None:
+    def scan(self, group: Group) -> None:
         """Try a piece at every scale that the samples resolve. Few samples agree too weakly to ask."""
         finest = -math.log2(self.panel.count) / len(group) + 1.5
         if any(
-            self.attempt(new=[piece := Piece.radial(group, power)], price=price) > 0
+            self.attempt(new=[piece := Piece.radial(group, power)]) > 0
             for power in np.arange(0, max(finest, -5), -1)
         ):
             self.polish(piece)
 
     def is_white(self) -> bool:
-        """Whether no variable alone leaves any agreement among the residuals."""
-        return all(self._agreement((v,))[0] < 2 * AGREEMENT for v in self.variables.preferred)
+        """Whether no variable leaves any agreement among the residuals, nor all of them together."""
+        groups = [*((v,) for v in self.variables.preferred), tuple(sorted(self.variables.preferred))]
+        return all(self._agreement(group)[0] < 2 * AGREEMENT for group in groups)
 
     def polish(self, piece: Piece, regrouping: bool = True) -> Piece:
         """Vary a piece until no variation gains, unless that was done at about the present noise."""
@@ -195,11 +196,19 @@ class Search(Scoring):
                     break
         return piece, True
 
+    def _is_open(self, group: Group) -> bool:
+        """Whether something is left to explain, beyond what the limit on rank keeps from a wider piece."""
+        features = self.variables.columns
+        cut_short = (piece.group for piece in self.variances if self.terms[piece].truncated)
+        return not (
+            self.left < 0
+            or self.is_exact(group)
+            or any(features(group) <= features(wide) for wide in cut_short)
+        )
+
     def _extended(self, group: Group) -> bool:
         """Add a piece on some variables, if the residuals ask for one that is not there."""
-        if self.left < 0 or self.is_exact(group) or self._agreement(group)[0] < AGREEMENT:
-            return False
-        if any(self.terms[piece].truncated and set(group) <= set(piece.group) for piece in self.variances):
+        if not self._is_open(group) or self._agreement(group)[0] < AGREEMENT:
             return False
         own = [piece for piece in self.variances if piece.group == group]
         if any(self.polish(piece) != piece for piece in own):

@@ -137,6 +137,10 @@ class Variables:
             self._measure(warp)
         return self.all.index(warp)
 
+    def columns(self, group: Group) -> set[int]:
+        """The chart's features that some variables are made of."""
+        return {k for v in group for k in self.all[v].columns}
+
     def width(self, group: Group) -> int:
         return sum(len(self.widths[v]) for v in group)
 

@@ -26,6 +26,7 @@ _SMALLEST_SAMPLE = 2000
 _ATOMS_PER_PIVOT = 6
 _MARGIN = 0.2  # Rows outside the sample are covered less well than those in it.
 _MOST_PASSES = 8
+_PIVOTS_A_LEEWAY = 60
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +34,7 @@ class Reduction:
     """All that a low-rank model needs of its data.
 
     Attributes:
-        leeway: The trace that the basis may miss in any case, in shifts. With none it gives the estimator.
+        leeway: The trace that a small basis may miss in any case, in shifts. With none it gives the estimator.
     """
 
     basis: Basis
@@ -62,7 +63,13 @@ class Reduction:
 
 def allowance(problem: Regularised, leeway: float) -> float:
     """How much of the trace may remain. Error bars need it below the shift, however small the residual."""
-    return problem.shift * (leeway or min(TOLERANCE / max(problem.misfit(), 1e-12), 0.1))
+    tight = min(TOLERANCE / max(problem.misfit(), 1e-12), 0.1)
+    return problem.shift * (_spread(leeway, len(problem.triangle)) or tight)
+
+
+def _spread(leeway: float, rank: float) -> float:
+    """What many pivots miss is spread over as many functions, each too faint for the noise to show."""
+    return leeway * max(rank / _PIVOTS_A_LEEWAY, 1)
 
 
 def most_rank() -> float:
@@ -94,11 +101,8 @@ def lowrank(
         target = _grown(factorisation, shift * share, 1 if share == 1 else _MARGIN, most, budget, leeway)
         if target is not None:
             break
-        if (
-            share == 1
-            or (needed := min(factorisation.forecast(shift * share * (leeway or 1e-2) / 10), source.size))
-            > budget
-        ):
+        remaining = shift * share * (_spread(leeway, budget / 2) or 1e-2) / 10
+        if share == 1 or (needed := min(factorisation.forecast(remaining), source.size)) > budget:
             return None
         size = max(2 * size, int(1.5 * _ATOMS_PER_PIVOT * needed))
     if share == 1:
@@ -121,11 +125,14 @@ def _grown(
     target = margin * shift * (leeway or 1e-2)
     with progress("Choosing pivots") as bar:
         while not factorisation.exhausted:
+            if leeway:
+                target = margin * shift * _spread(leeway, factorisation.rank)
             if factorisation.remaining <= target:
                 target = margin * allowance(factorisation.moments().regularised(shift), leeway)
                 if factorisation.remaining <= target:
                     break
-            hopeless = budget < len(factorisation.gram) and factorisation.forecast(target) > budget
+            last = margin * shift * _spread(leeway, budget) or target
+            hopeless = budget < len(factorisation.gram) and factorisation.forecast(last) > budget
             if factorisation.rank > most or (hopeless and factorisation.rank > min(budget / 6, 400)):
                 return None
             factorisation.step()
