@@ -1,6 +1,7 @@
 """The default kernel of a fit to velocities: searches for its structure, on ever larger samples."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import sympy as sp
@@ -23,7 +24,7 @@ from symham.solvers.sources import spread_choice
 _WORK = 8e10  # Floating-point operations: a few seconds.
 _FIRST_SAMPLES, _FIRST_ROWS, _MOST_SAMPLES, _MOST_ROWS = 2000, 8000, 64_000, 400_000
 _MOST_SWEEPS = 12
-_FEW_ROWS = 200
+_FEW_ROWS, _FEW_OUTLIERS = 200, 4
 _WINDOWS = 3
 
 
@@ -37,18 +38,17 @@ def chosen_kernel(plain: Field, evidence: Evidence, estimated: Sequence[sp.Symbo
     variables = Variables(plain.system.chart, Frames(plain, samples.states).points(0), least)
 
     with progress("Choosing a kernel") as bar:
-        search = Search(
-            variables, Panel.first(plain, samples.at_most(size), estimated), {}, np.ones(d), {}, _WORK
-        )
-        search.begin()
+        first = Panel.first(plain, samples.at_most(size), estimated)
+        search = _beside_other_noise(_afresh(variables, first, _WORK, bar), first, bar)
         while True:
-            search = _settled(search, bar)
             # Finer terms show only in more samples, which low ranks can afford.
             costs = [len(t.columns.components) * (1.5 * t.columns.rank) ** 2 for t in search.terms.values()]
             more = int(min(TRIAL_WORK / max(costs, default=1), 8 * size, largest))
             if more < min(2 * size, largest) or size == largest or search.left < 0:
                 break
-            search = _moved(search, Panel.first(plain, samples.at_most(size := more), estimated))
+            search = _settled(
+                _moved(search, Panel.first(plain, samples.at_most(size := more), estimated)), bar
+            )
         if search.panel.observed.size <= _FEW_ROWS or not search.variances:
             search = _beside_one_piece(search)
         search = _beside_whole_blocks(search)
@@ -70,24 +70,44 @@ def _moved(search: Search, panel: Panel, budget: float | None = None) -> Search:
     return Search(search.variables, panel, search.variances, noise, search.polished, budget or search.left)
 
 
-def _rescreened(search: Search, peeling: bool = True) -> Search | None:
-    screening = search.panel.rescreened(search.weighings, search.is_white(), peeling)
-    return (
-        None if screening.is_like(search.panel.screening) else _moved(search, search.panel.under(screening))
-    )
+def _afresh(variables: Variables, panel: Panel, budget: float, bar: tqdm, **options: Any) -> Search:
+    search = Search(variables, panel, {}, np.ones(len(panel.sizes)), {}, budget)
+    search.begin()
+    return _settled(search, bar, **options)
 
 
-def _settled(search: Search, bar: tqdm) -> Search:
-    """Screen and sweep in turn, until neither changes anything."""
+def _settled(search: Search, bar: tqdm, patience: int = 0, growing: bool = True) -> Search:
+    """Sweep, and after so many sweeps screen too, until neither changes anything."""
     changed = True
     for sweeps in range(_MOST_SWEEPS):
-        other = _rescreened(search, sweeps < _MOST_SWEEPS // 4) if sweeps < _MOST_SWEEPS // 2 else None
-        if search.left < 0 or not (changed or other):
+        panel = search.panel
+        if patience <= sweeps < _MOST_SWEEPS // 2:
+            screening = panel.rescreened(
+                search.weighings, search.is_white(), sweeps < _MOST_SWEEPS // 4, growing
+            )
+            panel = panel if screening.is_like(panel.screening) else panel.under(screening)
+        if search.left < 0 or not (changed or panel is not search.panel or sweeps < patience):
             break
-        search = other or search
+        search = search if panel is search.panel else _moved(search, panel)
         changed = search.sweep()
         bar.update()
     return search
+
+
+def _beside_other_noise(search: Search, first: Panel, bar: tqdm) -> Search:
+    """A structure and a screening can each make up for the other's mistake, so each is tried without it."""
+    found, rivals = search.panel.screening, [search]
+    if found.is_like(first.screening):
+        return search
+    more = int(np.sum(found.aside & ~first.screening.aside))
+    if more:
+        rivals.append(_afresh(search.variables, search.panel, _WORK / 2, bar, patience=2))
+    if found.growth is not None and more > _FEW_OUTLIERS:
+        steady = first.under(Screening(found.aside))
+        rivals.append(_afresh(search.variables, steady, _WORK / 8, bar, patience=2, growing=False))
+    if more <= _FEW_OUTLIERS:
+        rivals.append(_afresh(search.variables, first, _WORK / 8, bar, patience=2, growing=False))
+    return min(rivals, key=lambda rival: rival.full_score)
 
 
 def _beside_one_piece(search: Search) -> Search:

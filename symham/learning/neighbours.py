@@ -87,23 +87,31 @@ def views_of(states: Array) -> Iterator[tuple[tuple[int, ...], Array]]:
             yield chosen, ranks[:, chosen]
 
 
-def in_company(views: Sequence[Array], sizes: Array, samples: Indices, components: Indices) -> Any:
-    """(views, cells): whether more neighbours of a cell come near its size than chance would bring.
+def in_company(views: Sequence[Array], residuals: Array, samples: Indices, components: Indices) -> Any:
+    """(views, cells): whether more neighbours of a cell come near its residual than chance would bring.
+
+    They must have its sign, since a fit that bends towards an outlier leaves its neighbours the other one.
 
     Args:
         views: (n, m) points, in each of which neighbours are sought.
-        sizes: (n, d) residuals, in standard deviations.
+        residuals: (n, d), in standard deviations.
         samples: The row of each cell in question.
         components: Its column.
     """
-    bars, nearest = np.maximum(sizes[samples, components] / 5, 3), min(_NEIGHBOURS, len(sizes) - 1)
+    own, sizes, nearest = (
+        residuals[samples, components],
+        np.abs(residuals),
+        min(_NEIGHBOURS, len(residuals) - 1),
+    )
+    bars = np.maximum(np.abs(own) / 5, 3)
     as_large = np.array([len(sizes) - np.searchsorted(column, bars) for column in np.sort(sizes.T)])
     rates = (np.maximum(as_large[components, np.arange(len(bars))] - 1, 1) / (len(sizes) - 1))[:, None]
     allowed = _CHANCE / len(views) / np.maximum(as_large.sum(axis=0), 1)
     counts, verdicts = np.unique(np.minimum(2 ** np.arange(6), nearest)), []
     for points in views:
         neighbours = cKDTree(points).query(points[samples], nearest + 1)[1]
-        alike = (sizes[neighbours, components[:, None]] >= bars[:, None]) & (neighbours != samples[:, None])
+        theirs = residuals[neighbours, components[:, None]] * np.sign(own)[:, None]
+        alike = (theirs >= bars[:, None]) & (neighbours != samples[:, None])
         found = np.minimum(alike.cumsum(axis=1)[:, counts], counts)
         verdicts.append(np.where(found > 0, bdtrc(found - 1, counts, rates), 1).min(axis=1) < allowed)
     return np.array(verdicts)

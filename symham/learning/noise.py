@@ -85,17 +85,25 @@ def calibrated(dynamics: Field, evidence: Evidence, estimated: Sequence[sp.Symbo
 
 
 def _screened(panel: Panel, earlier: Weighing | None) -> tuple[Panel, Weighing]:
+    """The likeliest of the screenings that the residuals lead to."""
+    found = _screenings(panel, earlier, growing=True)
+    if any(each.screening.growth is not None and each.screening.aside.any() for each, _ in found):
+        found += _screenings(*found[0], growing=False)
+    return min(found, key=lambda pair: pair[1].score + pair[0].surcharge([pair[1]]))
+
+
+def _screenings(panel: Panel, earlier: Weighing | None, growing: bool) -> list[tuple[Panel, Weighing]]:
+    found = []
     for round_ in range(_MOST_SCREENINGS):
-        earlier = _weighed(panel, earlier)
-        rescreened = partial(panel.rescreened, [earlier], _is_white(panel, earlier))
+        found.append((panel, earlier := _weighed(panel, earlier)))
+        rescreened = partial(panel.rescreened, [earlier], _is_white(panel, earlier), growing=growing)
         screening = rescreened(peeling=round_ < 3)
         if round_ < 3 and screening.aside.any() and screening.is_like(panel.screening):
             screening = rescreened(peeling=False)
-        if screening.is_like(panel.screening) or round_ == _MOST_SCREENINGS - 1:
+        if screening.is_like(panel.screening):
             break
         panel = panel.under(screening)
-    assert earlier is not None
-    return panel, earlier
+    return found
 
 
 def _is_white(panel: Panel, weighing: Weighing) -> bool:

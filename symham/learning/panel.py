@@ -10,11 +10,12 @@ import sympy as sp
 from symham.dynamics.field import Field
 from symham.learning.evidence import Samples
 from symham.learning.frames import Frames, Whitening, free_columns
-from symham.learning.screening import Screening, absurd, screened
+from symham.learning.screening import WORTH_A_KNEE, Screening, absurd, screened
 from symham.runtime.functionals import Array, Indices
 from symham.solvers.variances import Columns, Term, Weighing
 
 _ASIDE = 1e-20  # An outlier's rows shrink to nothing, but still tell what the fit predicts there.
+_PRICE_OF_OUTLIER = 10.0  # In units of the score: about one cell in a hundred.
 _FREE = 100.0  # The prior variance of a free column, beside that of the data.
 
 
@@ -22,7 +23,7 @@ class Panel:
     """Samples in units of each component's size, and weighted as a screening says.
 
     Attributes:
-        sizes: (d,) root mean squares of the velocities.
+        sizes: (d,) root mean squares of the velocities, times their steadiness.
         whitening: What takes velocities to rows.
         observed: (d, n) rows of what the known part leaves.
         free: The forces, and the changes of the ``estimated`` parameters, with unit prior variance.
@@ -33,12 +34,12 @@ class Panel:
     ) -> None:
         self.dynamics, self.samples, self.estimated, self.screening = dynamics, samples, estimated, screening
         self.frames, self.count = Frames(dynamics, samples.states), int(np.sum(~screening.aside))
-        self.sizes = _sizes(self.frames, samples, ~screening.aside)
-        weights = None if samples.weights is None else samples.weights / samples.weights.mean()
-        self._plain = self.frames.whitening(1 / self.sizes, weights)
         steadiness = (
             np.ones(samples.velocities.shape) if screening.steadiness is None else screening.steadiness
         )
+        self.sizes = _sizes(self.frames, samples, ~screening.aside, steadiness)
+        weights = None if samples.weights is None else samples.weights / samples.weights.mean()
+        self._plain = self.frames.whitening(1 / self.sizes, weights)
         self._factors = steadiness * np.where(screening.aside, _ASIDE, 1)[:, None]
         self.whitening = Whitening((self._plain.factors.T * self._factors.T).T)
         columns = free_columns(dynamics, samples.states, estimated)
@@ -68,7 +69,27 @@ class Panel:
             residuals[weighing.components] -= weighing.fitted
         return residuals
 
-    def rescreened(self, weighings: Sequence[Weighing], white: bool, peeling: bool) -> Screening:
+    def _noise(self, weighings: Iterable[Weighing]) -> Array:
+        noise = np.ones(len(self.sizes))
+        for weighing in weighings:
+            noise[weighing.components] = weighing.noise
+        return noise
+
+    def surcharge(self, weighings: Sequence[Weighing]) -> float:
+        """What makes the scores of two screenings comparable: their units, their outliers and their prices."""
+        screening, aside = self.screening, self.screening.aside
+        steadiness = np.where(aside[:, None], self._factors / _ASIDE, self._factors)
+        residuals, noise = self.residuals(weighings).T[aside] / _ASIDE, self._noise(weighings)
+        # Each cell of an outlier is either noise, or anything as large as itself or as the data.
+        spread = np.mean(self.velocities[~aside] ** 2, axis=0) + np.finfo(float).tiny
+        wild = np.log(np.maximum(self.velocities**2, spread) * steadiness**2)[aside] + _PRICE_OF_OUTLIER
+        outliers = np.minimum(np.log(noise) + residuals**2 / noise, wild).sum()
+        growing = 0 if screening.growth is None else screening.growth.any(axis=1).sum()
+        return float(outliers + 2 * np.log(self.sizes / steadiness).sum() + WORTH_A_KNEE * growing)
+
+    def rescreened(
+        self, weighings: Sequence[Weighing], white: bool, peeling: bool, growing: bool = True
+    ) -> Screening:
         """The screening that a fit's residuals call for. Only ``white`` ones tell of noise."""
         residuals, aside = self.residuals(weighings).T / self._factors, self.screening.aside
 
@@ -84,11 +105,9 @@ class Panel:
             return np.where(aside[samples, None], np.sqrt(1 + 4 * shares / _ASIDE**2), kept)
 
         growth, spare = None, min((weighing.spare.min() for weighing in weighings), default=0)
-        diagonal, can_grow = self._plain.factors, not self.dynamics.system.declares_metric
+        diagonal, can_grow = self._plain.factors, growing and not self.dynamics.system.declares_metric
         if white and spare > self.count / 2 and can_grow and diagonal.ndim == 2:
-            noise = np.zeros(len(self.sizes))
-            for weighing in weighings:
-                noise[weighing.components] = weighing.noise
+            noise = self._noise(weighings)
             # The speed that the other samples expect. One that saw its own noise would favour slow samples.
             shares = leverages(np.arange(len(aside)))
             left = 1 - np.minimum(shares, 0.9)
@@ -99,9 +118,10 @@ class Panel:
         )
 
 
-def _sizes(frames: Frames, samples: Samples, kept: object = slice(None)) -> Array:
+def _sizes(frames: Frames, samples: Samples, kept: Any, steadiness: Array) -> Array:
     """The root mean square of each component in the metric. None is zero."""
-    states, squares = samples.coordinates[kept], (frames.metric_diagonal() * samples.velocities**2)[kept]  # type: ignore[call-overload]
+    states = samples.coordinates[kept]
+    squares = (frames.metric_diagonal() * (steadiness * samples.velocities) ** 2)[kept]
     speeds, spreads = np.sqrt(squares.mean(axis=0)), states.std(axis=0)
     # A coordinate that stands still gets the speed at which the others cross their own range.
     spreads = np.where(spreads > 1e-13 * np.abs(states).max(axis=0), spreads, np.abs(states[0]))

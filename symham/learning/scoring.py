@@ -67,6 +67,11 @@ class Scoring:
         return [block.weighing for block in self.blocks.values()]
 
     @property
+    def full_score(self) -> float:
+        """One that compares with that under another screening."""
+        return self.score + self.panel.surcharge(self.weighings)
+
+    @property
     def left(self) -> float:
         """The work that may still be done."""
         return self.budget - self.weigher.work
@@ -119,8 +124,9 @@ class Scoring:
 
     def _lopsidedness(self, variable: int) -> float:
         """Where the force in a variable is strong, from -1 to 1 over its range."""
-        kept = ~self.panel.screening.aside
-        pulls = self.sampled.pull(variable, self.panel.observed)[kept, 0]
+        kept, steadiness = ~self.panel.screening.aside, self.panel.screening.steadiness
+        plain = self.panel.observed / (1 if steadiness is None else steadiness.T**2)
+        pulls = self.sampled.pull(variable, plain)[kept, 0]
         squares, places = (pulls - np.median(pulls)) ** 2, self.sampled.points((variable,))[kept, 0]
         total = squares.sum() * np.ptp(places)
         return float(squares @ (2 * places - places.min() - places.max()) / total) if total else 0.0

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from symham.learning.neighbours import Cells, in_company, views_of
+from symham.learning.neighbours import MOST_SEPARATE, Cells, in_company, views_of
 from symham.runtime.functionals import Array, Indices
 
 FAR = 5.0  # Standard deviations.
@@ -17,10 +17,11 @@ _FEWEST = 12  # Samples, below which none can be called the odd one.
 _NEGLIGIBLE, _GROSS, _ROUGHNESS = 0.01, 0.5, 25.0
 _WILD = 2.0  # A share that no fit would leave.
 _STEEPEST = 30.0  # The most by which a fit falls short.
+_RARE = 0.003
 _STRANDED = 10.0  # Times the range of most states.
 _FAINT = 2e-3  # Of that size: noise that is not worth a model of its own.
 _KNEES = 4.0 ** np.arange(-8, 11)
-_WORTH_A_KNEE = 18.0
+WORTH_A_KNEE = 18.0
 _MOST_SAMPLES = 5000
 
 
@@ -131,14 +132,27 @@ def outlying(
     if not len(rows):
         return aside
     views, rows = [points for _, points in views_of(states)], suspects[rows]
-    alone = ~in_company(views, sizes, rows, components).any(axis=0)
+    alone = ~in_company(views, sizes * np.sign(residuals), rows, components).any(axis=0)
     aside[rows[alone]] = True
+    aside[_on_a_wall(states, observed, aside)] = False
     if 2 * aside.sum() > len(aside):  # Most samples cannot be the odd ones.
         return np.zeros(len(aside), bool)
     if aside.sum() > 3 and _are_gathered(views, aside):  # Then it is the fit that fails there.
         wild = np.abs(residuals) > np.where(short, np.inf, _WILD * usual)
         return aside & wild.any(axis=1)
     return aside
+
+
+def _on_a_wall(states: Array, observed: Array, chosen: Any) -> Indices:
+    """Those that are the outermost in one coordinate, if chance would not put so many there."""
+    ranked = states.argsort(axis=0)[:, :MOST_SEPARATE]
+    low, high = (np.logical_and.accumulate(chosen[order]) for order in (ranked, ranked[::-1]))
+    counts = np.sum(rims := low | high[::-1], axis=0)
+    rim = ranked[rims[:, counts.argmax()], counts.argmax()]
+    chance = len(counts) * (len(rim) + 1) * (chosen.mean() ** len(rim))
+    # Marks for missing values are all alike.
+    differ = len(np.unique(np.abs(observed[rim]).max(axis=1))) == len(rim)
+    return rim if len(rim) > 1 and chance < _RARE and differ else rim[:0]
 
 
 def _are_gathered(views: list[Array], chosen: Any) -> bool:
@@ -183,7 +197,7 @@ def _growth(residuals: Array, field: Array, faint: Array) -> Array | None:
     means, growth = speeds.mean(axis=0), np.zeros((d, d))
     shares = np.divide(1, means, out=np.zeros(d), where=means > 1e-18 * means.max())
     for c in np.flatnonzero(squares.mean(axis=0) > faint**2):
-        best = len(squares) * np.log(squares[:, c].mean()) - _WORTH_A_KNEE
+        best = len(squares) * np.log(squares[:, c].mean()) - WORTH_A_KNEE
         for mixture in (np.eye(d)[c], shares):
             if (typical := np.median(speed := speeds @ mixture)) > 0:
                 variances = 1 + speed / (typical * _KNEES[:, None])
