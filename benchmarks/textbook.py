@@ -1,4 +1,4 @@
-"""A second generator of fitting problems: named systems, in the ranges and units in which people meet them."""
+"""A second generator of fitting problems: named systems, in the ranges in which people meet them."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -16,7 +16,7 @@ _CLEAR, _LIKELY = 4.6, 3.0  # Standard deviations.
 _MATERIAL = 0.004  # Of a component's size.
 _LEAST = 2e-6  # Of that size: searches end at about this misfit.
 _FEW, _STRUCTURES = 30, 30.0
-_UNSEEN = 8.0  # Degrees of freedom: a misfit as large as they would cause goes unnoticed.
+_UNSEEN = 16.0  # Degrees of freedom: a misfit as large as they would cause goes unnoticed.
 
 
 @dataclass(frozen=True, eq=False)

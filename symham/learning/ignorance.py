@@ -22,11 +22,16 @@ from symham.runtime.threads import slices
 _MOST_GROUPS = 4000
 _NEIGHBOURS, _REACH = 4, 3.0  # For each feature, and in their standard deviations.
 _MOST_FEATURES, _ENTRIES_AT_ONCE = 40, 2**22
+_FLATTERED = 150  # The number of rows at which tuning halves a variance.
 _FURTHEST = 10.0  # Half-widths.
 
 
 class Ignorance:
-    """Variances to add to the posterior's, for a model whose report has ``unresolved`` errors."""
+    """Variances to add to the posterior's, for a model whose report has ``unresolved`` errors.
+
+    Attributes:
+        widening: A factor for the posterior's variances, which settings tuned to few rows make too small.
+    """
 
     def __init__(self, model: Fitted) -> None:
         assert model.training is not None and model.report.unresolved is not None
@@ -36,7 +41,8 @@ class Ignorance:
         self._seer = Field(model.system, kernel=Gaussian(1.0)) if self._request.structure else model
         parts = self._seer.layout.parts
         is_plain = len(parts) == 1 and len(parts[0].sites) == 1 and parts[0].formula.width <= _MOST_FEATURES
-        self._has_gaps = is_plain and (self._request.structure or self._request.kernel is not None)
+        is_tuned = self._request.structure or self._request.kernel is not None
+        self._has_gaps, self.widening = is_plain and is_tuned, 1 + is_tuned * _FLATTERED / states.size
         learned = model.vector_field(*model.split(states)) - drift(model, states) @ np.append(
             1, model.force_coefficients
         )

@@ -88,22 +88,25 @@ def _screened(panel: Panel, earlier: Weighing | None) -> tuple[Panel, Weighing]:
     """The likeliest of the screenings that the residuals lead to."""
     found = _screenings(panel, earlier, growing=True)
     if any(each.screening.growth is not None and each.screening.aside.any() for each, _ in found):
-        found += _screenings(*found[0], growing=False)
+        found += _screenings(panel, earlier, growing=False)
     return min(found, key=lambda pair: pair[1].score + pair[0].surcharge([pair[1]]))
 
 
 def _screenings(panel: Panel, earlier: Weighing | None, growing: bool) -> list[tuple[Panel, Weighing]]:
+    """Those on the way whose own residuals confirm their outliers."""
     found = []
     for round_ in range(_MOST_SCREENINGS):
-        found.append((panel, earlier := _weighed(panel, earlier)))
+        last = panel, (earlier := _weighed(panel, earlier))
         rescreened = partial(panel.rescreened, [earlier], _is_white(panel, earlier), growing=growing)
         screening = rescreened(peeling=round_ < 3)
         if round_ < 3 and screening.aside.any() and screening.is_like(panel.screening):
             screening = rescreened(peeling=False)
+        if np.all(screening.aside >= panel.screening.aside):
+            found.append(last)
         if screening.is_like(panel.screening):
             break
         panel = panel.under(screening)
-    return found
+    return found or [last]
 
 
 def _is_white(panel: Panel, weighing: Weighing) -> bool:

@@ -15,7 +15,7 @@ from symham.runtime.functionals import Array, Indices
 from symham.solvers.variances import Columns, Term, Weighing
 
 _ASIDE = 1e-20  # An outlier's rows shrink to nothing, but still tell what the fit predicts there.
-_PRICE_OF_OUTLIER = 10.0  # In units of the score: about one cell in a hundred.
+_PRICE_OF_OUTLIER = 10.0  # In units of the score: about one sample in 150.
 _FREE = 100.0  # The prior variance of a free column, beside that of the data.
 
 
@@ -76,14 +76,16 @@ class Panel:
         return noise
 
     def surcharge(self, weighings: Sequence[Weighing]) -> float:
-        """What makes the scores of two screenings comparable: their units, their outliers and their prices."""
+        """What makes the scores of two screenings comparable: their units, outliers and prices."""
         screening, aside = self.screening, self.screening.aside
         steadiness = np.where(aside[:, None], self._factors / _ASIDE, self._factors)
         residuals, noise = self.residuals(weighings).T[aside] / _ASIDE, self._noise(weighings)
         # Each cell of an outlier is either noise, or anything as large as itself or as the data.
         spread = np.mean(self.velocities[~aside] ** 2, axis=0) + np.finfo(float).tiny
-        wild = np.log(np.maximum(self.velocities**2, spread) * steadiness**2)[aside] + _PRICE_OF_OUTLIER
-        outliers = np.minimum(np.log(noise) + residuals**2 / noise, wild).sum()
+        wild = np.log(np.maximum(self.velocities**2, spread) * steadiness**2)[aside] + 1
+        outliers = np.minimum(np.log(noise) + residuals**2 / noise, wild).sum() + _PRICE_OF_OUTLIER * len(
+            wild
+        )
         growing = 0 if screening.growth is None else screening.growth.any(axis=1).sum()
         return float(outliers + 2 * np.log(self.sizes / steadiness).sum() + WORTH_A_KNEE * growing)
 

@@ -102,7 +102,7 @@ class Posterior:
 
         spreads = self._spreads(components, len(states), d).reshape(-1, d)
         if self._ignorance:
-            spreads = np.sqrt(spreads**2 + self._ignorance.of_field(states))
+            spreads = np.sqrt(self._ignorance.widening * spreads**2 + self._ignorance.of_field(states))
         return spreads[0] if points.ndim == 1 else spreads
 
     def energy_std(self, z: ArrayLike, reference: ArrayLike, inputs: Inputs = None) -> Any:
@@ -124,7 +124,9 @@ class Posterior:
 
         spreads = self._spreads(differences, len(states), 1)
         if self._ignorance:
-            spreads = np.sqrt(spreads**2 + self._ignorance.of_energy(states, origins))
+            spreads = np.sqrt(
+                self._ignorance.widening * spreads**2 + self._ignorance.of_energy(states, origins)
+            )
         return spreads[0] if single else spreads
 
     @cached_property

@@ -137,7 +137,8 @@ def outlying(
     aside[_on_a_wall(states, observed, aside)] = False
     if 2 * aside.sum() > len(aside):  # Most samples cannot be the odd ones.
         return np.zeros(len(aside), bool)
-    if aside.sum() > 3 and _are_gathered(views, aside):  # Then it is the fit that fails there.
+    speeds = np.linalg.norm((fitted / usual)[:, np.unique(components[alone])], axis=1)
+    if aside.sum() > 3 and _are_gathered(views, speeds, aside):  # Then it is the fit that fails there.
         wild = np.abs(residuals) > np.where(short, np.inf, _WILD * usual)
         return aside & wild.any(axis=1)
     return aside
@@ -155,9 +156,10 @@ def _on_a_wall(states: Array, observed: Array, chosen: Any) -> Indices:
     return rim if len(rim) > 1 and chance < _RARE and differ else rim[:0]
 
 
-def _are_gathered(views: list[Array], chosen: Any) -> bool:
-    marks = (chosen - chosen.mean())[:, None]
-    return any(
+def _are_gathered(views: list[Array], speeds: Array, chosen: Any) -> bool:
+    """Whether some samples lie together, or where the fit is fast. Errors would fall anywhere."""
+    marks, ranks = (chosen - chosen.mean())[:, None], np.searchsorted(np.sort(speeds), speeds) / len(speeds)
+    return (ranks[chosen].mean() - 0.5) * np.sqrt(12 * chosen.sum()) > _SUSPICIOUS - 0.5 or any(
         Cells(points).nearest_agreement(marks)[0] > FAR - 1
         for points in views
         if points.shape[1] != 2 or len(views) < 4

@@ -34,7 +34,7 @@ class Reduction:
     """All that a low-rank model needs of its data.
 
     Attributes:
-        leeway: The trace that a small basis may miss in any case, in shifts. With none it gives the estimator.
+        leeway: The trace that a small basis may miss in any case, in shifts. Zero gives the estimator.
     """
 
     basis: Basis
