@@ -1,6 +1,7 @@
 """The default kernel of a fit to velocities: searches for its structure, on ever larger samples."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import sympy as sp
@@ -12,17 +13,18 @@ from symham.dynamics.field import Field
 from symham.learning.evidence import Evidence, Samples
 from symham.learning.frames import Frames
 from symham.learning.panel import Panel
-from symham.learning.pieces import Piece, Variables
+from symham.learning.pieces import Piece, summed
 from symham.learning.scoring import TRIAL_WORK
 from symham.learning.screening import Screening
 from symham.learning.structure import Search
+from symham.learning.variables import Variables
 from symham.runtime.progress import progress
 from symham.solvers.sources import spread_choice
 
 _WORK = 8e10  # Floating-point operations: a few seconds.
 _FIRST_SAMPLES, _FIRST_ROWS, _MOST_SAMPLES, _MOST_ROWS = 2000, 8000, 64_000, 400_000
 _MOST_SWEEPS = 12
-_FEW_ROWS = 200
+_FEW_ROWS, _FEW_OUTLIERS = 200, 4
 _WINDOWS = 3
 
 
@@ -36,18 +38,17 @@ def chosen_kernel(plain: Field, evidence: Evidence, estimated: Sequence[sp.Symbo
     variables = Variables(plain.system.chart, Frames(plain, samples.states).points(0), least)
 
     with progress("Choosing a kernel") as bar:
-        search = Search(
-            variables, Panel.first(plain, samples.at_most(size), estimated), {}, np.ones(d), {}, _WORK
-        )
-        search.begin()
+        first = Panel.first(plain, samples.at_most(size), estimated)
+        search = _beside_other_noise(_afresh(variables, first, _WORK, bar), first, bar)
         while True:
-            search = _settled(search, bar)
             # Finer terms show only in more samples, which low ranks can afford.
             costs = [len(t.columns.components) * (1.5 * t.columns.rank) ** 2 for t in search.terms.values()]
             more = int(min(TRIAL_WORK / max(costs, default=1), 8 * size, largest))
             if more < min(2 * size, largest) or size == largest or search.left < 0:
                 break
-            search = _moved(search, Panel.first(plain, samples.at_most(size := more), estimated))
+            search = _settled(
+                _moved(search, Panel.first(plain, samples.at_most(size := more), estimated)), bar
+            )
         if search.panel.observed.size <= _FEW_ROWS or not search.variances:
             search = _beside_one_piece(search)
         search = _beside_whole_blocks(search)
@@ -55,7 +56,7 @@ def chosen_kernel(plain: Field, evidence: Evidence, estimated: Sequence[sp.Symbo
         for piece in [piece for piece, term in search.terms.items() if term.truncated]:
             del variances[piece]
             variances.update(_at_full_rank(search, piece))
-    return variables.kernel(variances or {Piece.radial(tuple(sorted(variables.preferred)), 2): 1.0})
+    return summed(variances or {Piece.radial(tuple(sorted(variables.preferred)), 2): 1.0}, variables)
 
 
 def _samples(evidence: Evidence, count: int) -> Samples:
@@ -69,24 +70,44 @@ def _moved(search: Search, panel: Panel, budget: float | None = None) -> Search:
     return Search(search.variables, panel, search.variances, noise, search.polished, budget or search.left)
 
 
-def _rescreened(search: Search, peeling: bool = True) -> Search | None:
-    screening = search.panel.rescreened(search.weighings, search.is_white(), peeling)
-    return (
-        None if screening.is_like(search.panel.screening) else _moved(search, search.panel.under(screening))
-    )
+def _afresh(variables: Variables, panel: Panel, budget: float, bar: tqdm, **options: Any) -> Search:
+    search = Search(variables, panel, {}, np.ones(len(panel.sizes)), {}, budget)
+    search.begin()
+    return _settled(search, bar, **options)
 
 
-def _settled(search: Search, bar: tqdm) -> Search:
-    """Screen and sweep in turn, until neither changes anything."""
+def _settled(search: Search, bar: tqdm, patience: int = 0, growing: bool = True) -> Search:
+    """Sweep, and after so many sweeps screen too, until neither changes anything."""
     changed = True
     for sweeps in range(_MOST_SWEEPS):
-        other = _rescreened(search, sweeps < _MOST_SWEEPS // 4) if sweeps < _MOST_SWEEPS // 2 else None
-        if search.left < 0 or not (changed or other):
+        panel = search.panel
+        if patience <= sweeps < _MOST_SWEEPS // 2:
+            screening = panel.rescreened(
+                search.weighings, search.is_white(), sweeps < _MOST_SWEEPS // 4, growing
+            )
+            panel = panel if screening.is_like(panel.screening) else panel.under(screening)
+        if search.left < 0 or not (changed or panel is not search.panel or sweeps < patience):
             break
-        search = other or search
+        search = search if panel is search.panel else _moved(search, panel)
         changed = search.sweep()
         bar.update()
     return search
+
+
+def _beside_other_noise(search: Search, first: Panel, bar: tqdm) -> Search:
+    """A structure and a screening can each make up for the other's mistake, so each is tried without it."""
+    found, rivals = search.panel.screening, [search]
+    if found.is_like(first.screening):
+        return search
+    more = int(np.sum(found.aside & ~first.screening.aside))
+    if more:
+        rivals.append(_afresh(search.variables, search.panel, _WORK / 2, bar, patience=2))
+    if found.growth is not None and more > _FEW_OUTLIERS:
+        steady = first.under(Screening(found.aside))
+        rivals.append(_afresh(search.variables, steady, _WORK / 8, bar, patience=2, growing=False))
+    if more <= _FEW_OUTLIERS:
+        rivals.append(_afresh(search.variables, first, _WORK / 8, bar, patience=2, growing=False))
+    return min(rivals, key=lambda rival: rival.full_score)
 
 
 def _beside_one_piece(search: Search) -> Search:
@@ -104,13 +125,14 @@ def _beside_whole_blocks(search: Search) -> Search:
     """A function that does not separate can lure the search into many narrow pieces, where one would do."""
     variances, wholes = dict(search.variances), []
     for block in search.blocks.values():
-        if any(len(piece.group) > 1 and not piece.degree for piece in block.pieces):
+        radial = [piece.group for piece in block.pieces if not piece.degree]
+        if len(radial) > 1 and max(map(len, radial)) > 1 and not all(map(search.is_exact, radial)):
             own = set(block.weighing.components)
             moving = (
                 v for v in search.variables.preferred if own.issuperset(search.sampled.components((v,)))
             )
             group = tuple(sorted(moving))
-            if group and [piece.group for piece in block.pieces] != [group]:
+            if group and group not in radial:
                 wholes.append(Piece.radial(group, 1))
                 variances = {piece: x for piece, x in variances.items() if piece not in block.pieces}
     if not wholes:
@@ -138,7 +160,7 @@ def _at_full_rank(search: Search, piece: Piece) -> dict[Piece, float]:
     steadiness = None if panel.screening.steadiness is None else panel.screening.steadiness[chosen]
     screening = Screening(np.zeros(len(chosen), bool), panel.screening.growth, steadiness)
     small = _moved(
-        search, Panel(panel.dynamics, panel.samples.take(chosen), panel.estimated, screening), _WORK
+        search, Panel(panel.dynamics, panel.samples.take(chosen), panel.estimated, screening), _WORK / 2
     )
     small.polished = {}
     piece = small.polish(piece, regrouping=False)
