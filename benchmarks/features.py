@@ -107,7 +107,7 @@ def _posterior(example, count: int, method: str) -> Iterator[Row]:
         example.sample(500, 2),
     )
     model = sh.fit(example.system, z, zdot, Gaussian(2), 1e-6, method)
-    order = example.system.rank * count if method == "dense" else len(model.expansions[0])
+    order = example.system.rank * count if method == "dense" else len(model.factor.basis)
     label = f'{example.name}, N = {count:,}, "{method}"'
 
     def triangular(columns: int) -> float:

@@ -68,7 +68,7 @@ def with_energies(
             step.solution.factor
         )
         screen = partial(_unlike, pilot=pilot, noise=known.noise)
-        known, aside = known.parted(screen)
+        known, aside = known.parted(partial(screen, unseen=False))
         if not aside.groups:
             break
     samples, aside = samples.parted(screen)
@@ -96,8 +96,11 @@ def _weighed(dynamics: Field, given: "_Conditional", may_grow: bool) -> tuple[Fi
     return dynamics, {"energy_scale": math.sqrt(given.shift / nugget), "energy_centre": given.centre}
 
 
-def _unlike(samples: Samples, pilot: Fitted, noise: Noise) -> tuple[Samples, Any]:
-    """A screen for energies that a fit does not bear out, though it does the velocities there."""
+def _unlike(samples: Samples, pilot: Fitted, noise: Noise, unseen: bool = True) -> tuple[Samples, Any]:
+    """A screen for energies that a fit does not bear out, though it does the velocities there.
+
+    At samples that it has not seen, it may miss by its own error bars too.
+    """
     samples, aside = replace(samples, noise=noise), np.zeros(samples.groups, bool)
     own, places = pilot.evidence_for("outliers"), np.flatnonzero(np.isfinite(samples.all_energies))
     if not len(places) or energy_doubts(pilot, own):
@@ -110,9 +113,10 @@ def _unlike(samples: Samples, pilot: Fitted, noise: Noise) -> tuple[Samples, Any
     spread, usual = fitted.std(), np.quantile(np.abs(misses), 0.8) / 1.28
 
     def widened(rows: Indices) -> Array:
-        some, posterior = known.take(rows), Posterior.of(pilot)
-        z, inputs = pilot.split(some.states)
-        bars = 2 * posterior.energy_std(z, pilot.split(own.states[0])[0], inputs)
+        some, states = known.take(rows), pilot.split(own.states)[0]
+        offsets = np.abs(states - states.mean(axis=0)) / list(map(half_width, states.T))
+        (z, inputs), middle = pilot.split(some.states), states[offsets.max(axis=1).argmin()]
+        bars = 2 * Posterior.of(pilot).energy_std(z, middle, inputs) if unseen else 0
         excess = np.abs(some.residuals(pilot)).max(axis=1) - FAR * math.sqrt(pilot.report.variance)
         speed = np.abs(own.misfit(pilot, 0 * own.field_of(pilot))).mean() or np.inf
         doubt = roots[rows] * (bars + spread * (excess.clip(0) / speed + _NEGLIGIBLE))

@@ -19,9 +19,9 @@ from symham.errors import InputError
 from symham.learning.fitted import Fitted
 from symham.learning.frames import Frames, check_states, energy_slopes, free_columns
 from symham.learning.ignorance import Ignorance
-from symham.runtime.functionals import TILE, Array
+from symham.runtime.functionals import TILE, Array, contiguous
 from symham.runtime.threads import LONGEST_CHUNK, parallel_map, serial_blas, slices, thread_count
-from symham.solvers.blas import FLOPS, trsm
+from symham.solvers.blas import FLOPS, trmm, trsm
 from symham.solvers.cholesky import Cholesky
 from symham.solvers.dense import factor_for_variances
 from symham.solvers.lowrank import Reduction, by_lowrank, lowrank
@@ -64,13 +64,15 @@ class Posterior:
 
     @classmethod
     def _reduced(cls, model: Fitted, reduction: Reduction) -> "Posterior":
-        problem = reduction.moments.regularised(model.shift)
+        basis, problem = reduction.basis, reduction.moments.regularised(model.shift)
+        trsm(problem.triangle, fits := problem.projections.copy(), transposed=True)
+        fits, triangle = basis.on_pivots(fits), basis.on_pivots(problem.explained()).T
 
         def explain(tests: Observations) -> tuple[Array, Array]:
-            values = tests.mixed(reduction.basis.values(model.loops, tests.atoms))
-            spanned = np.einsum("ij,ij->i", values, values)
-            trsm(problem.triangle, values.T)
-            return spanned - model.shift * np.einsum("ij,ij->i", values, values), values @ problem.projections
+            values = contiguous(tests.mixed(basis.products(model.loops, tests.atoms)))
+            fitted = values @ fits
+            trmm(triangle, values.T)
+            return np.einsum("ij,ij->i", values, values), fitted
 
         return cls(
             model,

@@ -44,11 +44,20 @@ def syrk(out: Matrix, alpha: float, a: Matrix) -> None:
 
 def trsm(lower: Matrix, b: Matrix, transposed: bool = False) -> None:
     """b = L^-1 b, or L^-T b."""
+    _triangular("trsm", lower, b, transposed)
+
+
+def trmm(lower: Matrix, b: Matrix) -> None:
+    """b = L b."""
+    _triangular("trmm", lower, b, False)
+
+
+def _triangular(name: str, lower: Matrix, b: Matrix, transposed: bool) -> None:
     if b.size:
         side, shape = (b"R", b.shape[::-1]) if _by_rows(b) else (b"L", b.shape)
         op = b"T" if transposed ^ _by_rows(lower) ^ _by_rows(b) else b"N"
         arguments = *_integers(*shape), *_scalars(b, 1), *_stored(lower), *_stored(b)
-        _routine("blas", "trsm", b)(side, _lower(lower), op, b"N", *arguments)
+        _routine("blas", name, b)(side, _lower(lower), op, b"N", *arguments)
 
 
 def potrf(a: Matrix) -> bool:

@@ -1,4 +1,4 @@
-"""Symmetric products and Cholesky factors in place, on all cores and in pieces that Ctrl-C can stop."""
+"""Symmetric products, factors and solves in place, on all cores and in pieces that Ctrl-C can stop."""
 
 from itertools import pairwise
 
@@ -28,12 +28,19 @@ def add_products(out: Array, alpha: float, a: Array) -> None:
         parallel_map(add, pairwise(edges))
 
 
+def solve(lower: Array, b: Array, transposed: bool = False) -> None:
+    """b = L^-1 b, or L^-T b."""
+    parallel_map(
+        lambda some: trsm(lower, b[:, some], transposed), chunks(b.shape[1], len(b) ** 2 / FLOPS / 4)
+    )
+
+
 def factor(a: Array) -> bool:
     """Replace the lower triangle by its Cholesky factor, and tell whether there is one."""
     while len(a) > _LARGEST_UNSPLIT:
         corner, below, a = a[:_CORNER, :_CORNER], a[_CORNER:, :_CORNER], a[_CORNER:, _CORNER:]
         if not potrf(corner):
             return False
-        parallel_map(lambda rows: trsm(corner, below[rows].T), chunks(len(below), _CORNER**2 / FLOPS / 4))  # noqa: B023
+        solve(corner, below.T)
         add_products(a, -1, below)
     return potrf(a)

@@ -7,7 +7,7 @@ import numpy as np
 
 from symham.runtime.functionals import Array, Functionals, PairLoops
 from symham.solvers.blas import trsm
-from symham.solvers.blocked import add_products, factor
+from symham.solvers.blocked import add_products, factor, solve
 from symham.solvers.observations import Gram, Observations, RidgeError
 from symham.solvers.pivoting import Pivoting
 from symham.solvers.solution import free_coefficients
@@ -34,23 +34,37 @@ class Basis:
     def __len__(self) -> int:
         return sum(map(len, self.pivots))
 
+    def products(self, loops: Sequence[PairLoops], atoms: Sequence[Functionals]) -> list[Array]:
+        """For each part, the (atoms, pivots) inner products. One thread."""
+        parts = zip(loops, atoms, self.pivots, strict=True)
+        return [
+            kernel.block(rows, pivots, np.empty((len(rows), len(pivots)))) for kernel, rows, pivots in parts
+        ]
+
     def values(self, loops: Sequence[PairLoops], atoms: Sequence[Functionals]) -> list[Array]:
-        """For each part, the (atoms, pivots) values of the functionals on the basis functions. One thread."""
-        values = []
-        for kernel, rows, pivots, triangle in zip(loops, atoms, self.pivots, self.triangles, strict=True):
-            values.append(kernel.block(rows, pivots, np.empty((len(rows), len(pivots)))))
-            trsm(triangle, values[-1].T)
+        """Likewise, the values of the functionals on the basis functions."""
+        for triangle, part in zip(self.triangles, values := self.products(loops, atoms), strict=True):
+            trsm(triangle, part.T)
         return values
+
+    def on_pivots(self, weights: Array) -> Array:
+        """(rank, k) combinations of the basis functions, as those of the pivots' representers."""
+        weights, ends = (
+            np.array(weights, order="C"),
+            np.cumsum([len(pivots) for pivots in self.pivots], dtype=int),
+        )
+        for triangle, piece in zip(self.triangles, np.split(weights, ends), strict=False):
+            solve(triangle, piece, transposed=True)
+        return weights
 
     def expansions(self, weights: Array) -> tuple[Functionals, ...]:
         """Each part of a combination of the basis functions, with one centre for each distinct point."""
         expansions = []
-        pieces = np.split(weights.copy(), np.cumsum([len(pivots) for pivots in self.pivots])[:-1])
-        for pivots, triangle, piece in zip(self.pivots, self.triangles, pieces, strict=False):
-            trsm(triangle, piece[:, None], transposed=True)
+        pieces = np.split(self.on_pivots(weights[:, None]), np.cumsum([len(x) for x in self.pivots])[:-1])
+        for pivots, piece in zip(self.pivots, pieces, strict=False):
             centres, places = np.unique(pivots.points, axis=0, return_inverse=True)
             directions = np.zeros((len(centres), 1, pivots.width))
-            np.add.at(directions, places.ravel(), piece[:, None, None] * pivots.directions)
+            np.add.at(directions, places.ravel(), piece[:, None] * pivots.directions)
             expansions.append(Functionals(centres, directions))
         return tuple(expansions)
 
@@ -128,6 +142,20 @@ class Regularised:
         weights = self.projections @ self.combination
         trsm(self.triangle, weights[:, None], transposed=True)
         return weights
+
+    def explained(self) -> Array:
+        """An upper triangular U. The data take |v U|^2 from the prior variance of a row with the values v."""
+        inverse, kept = np.eye(len(self.triangle)), np.zeros(self.triangle.shape)
+        solve(self.triangle, inverse)
+        add_products(kept, self.shift, inverse.T)
+        del inverse
+        # U U^T = I - kept is singular if the data miss some function, so a trace of its diagonal is put back.
+        for share in 1e3 ** np.arange(-4, 1):
+            backwards = -kept.T[::-1, ::-1].copy()
+            backwards[np.diag_indices(len(kept))] += 1 + share * kept.diagonal()[::-1]
+            if factor(backwards):
+                break
+        return np.triu(backwards[::-1, ::-1])
 
     def misfit(self) -> float:
         """The size of the residual beside that of the fitted values."""
