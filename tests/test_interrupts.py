@@ -15,7 +15,7 @@ from symham.runtime.threads import parallel_map
 
 pytestmark = pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="There are no interval timers")
 
-DELAY = 0.3
+DELAY = 0.2
 # The promise is about a second. Processor time, of two threads, is counted so that a busy machine passes.
 MOST_SECONDS = 3
 
@@ -45,7 +45,7 @@ def cross_validated(data, count):
 
 def seconds_to_stop(call):
     """The processor time that a call takes when a keyboard interrupt comes `DELAY` seconds into it."""
-    gc.collect()  # Python drops an interrupt that arrives inside a finaliser of earlier tests' garbage.
+    gc.disable()  # Python drops an interrupt that arrives inside a finaliser of earlier tests' garbage.
     previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
     start = time.process_time()
     signal.setitimer(signal.ITIMER_REAL, DELAY)
@@ -56,6 +56,7 @@ def seconds_to_stop(call):
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, previous)
+        gc.enable()
 
 
 CALLS = {
@@ -74,7 +75,9 @@ CALLS = {
 }
 
 
-@pytest.mark.parametrize("name", CALLS)
+@pytest.mark.parametrize(
+    "name", [pytest.param(x, marks=[pytest.mark.slow] * (x == "tuned fit")) for x in CALLS]
+)
 def test_a_long_call_stops_and_leaves_the_next_one_right(name, data, model):
     call, size = CALLS[name]
     call(data, model, 30)  # Compiles.

@@ -11,13 +11,12 @@ import numpy as np
 from symham.codegen.cache import load_module
 from symham.codegen.pairs import pair_module
 from symham.codegen.render import render
+from symham.declare.kernel import MAX_FEATURES
 from symham.derivation import dynamics
 from symham.derivation.dynamics import Form, Stages
 from symham.errors import LimitError
 from symham.runtime.alignment import aligned
 from symham.runtime.functionals import Array, Functionals
-
-MAX_FEATURES = 16_384  # Over all sites. They live on a thread's stack.
 
 
 @dataclass(frozen=True)

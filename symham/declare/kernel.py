@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
@@ -18,7 +18,9 @@ from symham.declare.kernel_parts import ENERGY_LEVEL, Layout, Part, Scope, Site,
 from symham.declare.kernel_terms import added, averaged, multiplied, on_sites
 from symham.declare.parameters import declared_parameters
 from symham.declare.permutations import folded_layout
-from symham.errors import DeclarationError
+from symham.errors import DeclarationError, LimitError
+
+MAX_FEATURES = 16_384  # Over all sites. They live on a thread's stack.
 
 
 class Kernel:
@@ -42,7 +44,10 @@ class Kernel:
 
     def summed_over(self, sites: Sequence[Sequence[sp.Expr]]) -> "Kernel":
         """The kernel of h = sum of f(site), with one unknown f. Each site is a tuple of expressions."""
-        return OnSites(self, tuple(_expressions(site, "a site") for site in as_sequence(sites, "the sites")))
+        listed = as_sequence(sites, "the sites")
+        if (count := sum(len(site) if isinstance(site, Sized) else 1 for site in listed)) > MAX_FEATURES:
+            raise LimitError(f"The sites hold {count:,} features; the limit is {MAX_FEATURES:,}.")
+        return OnSites(self, tuple(_expressions(site, "a site") for site in listed))
 
     def averaged_over(self, maps: Iterable[Mapping[sp.Symbol, sp.Expr]]) -> "Kernel":
         """The kernel made invariant under the finite group that the maps generate.

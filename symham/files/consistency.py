@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from symham.algebra.expressions import declared
-from symham.codegen.dynamics import MAX_FEATURES
-from symham.declare.kernel import Kernel, OnSites, Product, Sum
+from symham.declare.kernel import MAX_FEATURES, Kernel, OnSites, Product, Sum
 from symham.declare.kernel_parts import ENERGY_LEVEL
 from symham.declare.parameters import declared_parameters
 from symham.dynamics.field import checked_system

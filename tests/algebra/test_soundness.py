@@ -64,9 +64,10 @@ def defect(draw):
     return sp.S(10) ** -draw.choice([0, 0, 12, 30]) * draw.choice(shapes)()
 
 
-def test_no_planted_defect_is_proved():
+@pytest.mark.parametrize("seeds", [range(20), pytest.param(range(20, 200), marks=pytest.mark.slow)], ids=str)
+def test_no_planted_defect_is_proved(seeds):
     missed = 0
-    for seed in range(40):
+    for seed in seeds:
         draw = random.Random(seed)
         true, flaw = identity(draw), defect(draw)
         assert vanishes(true), seed
@@ -74,7 +75,7 @@ def test_no_planted_defect_is_proved():
         assert not verdict, seed
         assert not verdict.refuted or Evaluator(verdict.witness, 200)(tidy(flaw)) != 0, seed
         missed += not verdict.refuted
-    assert missed <= 2
+    assert missed <= len(seeds) / 20
 
 
 def test_later_periods_of_an_inequality_count():

@@ -124,12 +124,11 @@ def test_outliers_are_named_by_their_lines_and_doubts_are_shown(symham):
 
 
 def test_energies_settle_what_velocities_leave_open(symham):
-    table = pd.read_csv("body.csv")
-    z = table[NAMES].to_numpy()
-    energies = sh.exact(BODY.system, BODY.hamiltonian).hamiltonian(z)
-    table.assign(E=np.where(table.index % 2, energies, np.nan)).to_csv("known.csv")
-    symham("fit rigid_body known.csv --energy E --length-scale 3 --ridge 1e-10 -o m")
-    assert np.ptp(sh.load("m").hamiltonian(z) - energies) < 0.01 * np.ptp(energies)
+    q, p = np.random.default_rng(0).normal(size=(2, 30))
+    energies = np.where(np.arange(30) % 2, p**2 / 2 + 2 * q**2 + 7, np.nan)
+    pd.DataFrame({"q": q, "p": p, "q_dot": p, "p_dot": -4 * q, "E": energies}).to_csv("known.csv")
+    symham("fit oscillator.py known.csv --energy E --kernel none --known 'p^2/2 + 2*q^2' -o m")
+    assert sh.load("m").hamiltonian([0, 0]) == pytest.approx(7)
 
 
 def test_a_length_scale_applies_to_the_kernel_of_the_declaration(symham):

@@ -120,10 +120,11 @@ def test_an_arctangent_is_not_continuous():
     assert CASES["shear"].system().casimirs().continuous == (sp.log(p) - y / p,)
 
 
-def test_an_incomplete_search_says_so():
+@pytest.mark.parametrize("thorough", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_an_incomplete_search_says_so(thorough):
     # The rates are the roots of a cubic with a free parameter, which the search does not adjoin.
     system = sh.PoissonSystem([x, y, z, w], {(x, w): y, (y, w): z, (z, w): x + a * y}, parameters=[a])
-    found = system.casimirs()
+    found = system.casimirs(thorough)
     assert (len(found), found.complete, found.timed_out) == (1, False, False)
     assert "1 of 2" in repr(found)
     assert system.check_casimir(found[0])

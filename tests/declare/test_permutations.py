@@ -45,6 +45,7 @@ def test_a_quarter_turn_permutes_features_with_signs(method):
     assert np.array_equal(pickle.loads(pickle.dumps(ours)).vector_field(z), ours.vector_field(z))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["dense", "lowrank"])
 def test_like_atoms_permute_many_distances(method):
     atoms = sp.Matrix(6, 2, sp.symbols("r:12", real=True))

@@ -109,7 +109,10 @@ def populations(z):
 @pytest.mark.usefixtures("no_model")
 @pytest.mark.parametrize(
     ("field", "d", "rank", "noise"),
-    [(charge, 6, 6, 0), (field_of(TOP.system, TOP.hamiltonian), 6, 4, 0.02)],
+    [
+        pytest.param(charge, 6, 6, 0, marks=pytest.mark.slow),
+        (field_of(TOP.system, TOP.hamiltonian), 6, 4, 0.02),
+    ],
     ids=["charge", "top"],
 )
 def test_rotated_coordinates_in_other_units(field, d, rank, noise):
@@ -182,6 +185,7 @@ def test_the_local_invariants_that_every_flow_has_are_not_listed():
     assert not sh.discover(X[:3], *observed(lorenz, cube(3) + np.array([5, 8, 20]), 0.02)).invariants
 
 
+@pytest.mark.usefixtures("no_model")
 def test_an_invariant_of_a_field_that_is_no_polynomial():
     def kepler(z):
         return np.c_[z[:, 2:], -z[:, :2] / np.linalg.norm(z[:, :2], axis=1, keepdims=True) ** 3]
@@ -245,6 +249,7 @@ def test_noisy_runs_of_a_pendulum_and_one_run_alone():
     assert not found.invariants and found.system is None
 
 
+@pytest.mark.slow
 def test_a_thrown_racquet_obeys_eulers_equations(measured_data):
     x, y, z = rates = sp.symbols("wx wy wz")
     with pytest.warns(sh.FitWarning, match="not only by noise"):

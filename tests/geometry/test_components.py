@@ -55,6 +55,7 @@ def test_kernel_pca_with_the_natural_kernel():
     assert_allclose(sh.kernel_pca(family("normal").natural_kernel(), NORMALS).scores, theirs, atol=1e-9)
 
 
+@pytest.mark.slow
 def test_kernel_pca_with_a_kernel_that_needs_quadrature():
     """Laplace densities of scales s and t about one centre overlap by ``2 sqrt(s t) / (s + t)``."""
     scales = NORMALS[:12, 1]

@@ -252,11 +252,12 @@ def test_information_that_is_infinite_everywhere_is_refused(density):
         sh.Family(density, x, sp.S.Reals, [mu])
 
 
-def test_the_skew_normal_for_either_sign_of_its_shape():
+@pytest.mark.parametrize("compiles", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_the_skew_normal_for_either_sign_of_its_shape(compiles):
     z = (x - mu) / sigma
     skewed = sh.Family(bell(z) * (1 + sp.erf(p * z / sp.sqrt(2))) / sigma, x, sp.S.Reals, [mu, sigma, p])
 
-    compiled = compile_routine(Routine("last", "One entry.", {"z": skewed.coordinates}, (skewed.g[2, 2],)))
+    last = Routine("last", "One entry.", {"z": skewed.coordinates}, (skewed.g[2, 2],))
 
     def integrand(t, shape):
         logarithm = stats.norm.logpdf(t) + 2 * stats.norm.logpdf(shape * t) - stats.norm.logcdf(shape * t)
@@ -265,7 +266,9 @@ def test_the_skew_normal_for_either_sign_of_its_shape():
     for shape in (1, -4, 300):
         expected = integrate.quad(integrand, -12 / abs(shape), 12 / abs(shape), (shape,), epsabs=0)[0]
         assert float(skewed.g[2, 2].subs(p, shape)) == pytest.approx(expected, rel=1e-8)
-        assert compiled([5, 2, shape]).item() == pytest.approx(expected, rel=1e-8)
+        assert not compiles or compile_routine(last)([5, 2, shape]).item() == pytest.approx(
+            expected, rel=1e-8
+        )
 
 
 def test_special_functions_that_leave_the_range_of_floats():

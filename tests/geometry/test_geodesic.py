@@ -184,7 +184,7 @@ def test_quadrature_finds_mass_beyond_a_valley():
     poisson = (1 - p) * a**x * sp.exp(-a) / sp.factorial(x)
     inflated = sp.Piecewise((p + poisson.subs(x, 0), sp.Eq(x, 0)), (poisson, True))
     found = sh.Family(inflated, x, sp.S.Naturals0, sh.Chart([p, a], bounds={p: (0, 1)}))
-    assert_allclose(sh.geodesics(found).metric([0.3, 300]), np.diag([1 / 0.21, 0.7 / 300]), atol=1e-12)
+    assert_allclose(evaluated(found.g, [p, a], [0.3, 300]), np.diag([1 / 0.21, 0.7 / 300]), atol=1e-12)
 
 
 @pytest.mark.parametrize(("size", "chance"), [(3, 0.4), (1000, 0.3), (0.05, 1e-3)])

@@ -1,6 +1,7 @@
 """A family's metric and kernel serve in a system and in a fit."""
 
 import numpy as np
+import pytest
 import sympy as sp
 from family_cases import a, family, mu, sigma
 
@@ -22,6 +23,7 @@ def test_a_natural_gradient_flow_is_learned():
     assert relative_error(model, truth, fresh) < 1e-3
 
 
+@pytest.mark.slow
 def test_a_kernel_that_needs_quadrature(tmp_path):
     x = sp.Symbol("x", positive=True)
     shapes = sh.Family(a * x ** (a - 1) * sp.exp(-(x**a)), x, sp.Interval(0, sp.oo), [a])

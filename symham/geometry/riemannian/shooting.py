@@ -105,6 +105,12 @@ def _shoot(space: Space, pair: Pair, x: Any, side: int, tolerance: float) -> boo
 
 
 @compiled
+def _shoot_both(space: Space, pair: Pair, x: Any, tolerance: float) -> bool:
+    first, second = np.int64(0), np.int64(1)  # Each literal would get a compiled copy of its own.
+    return _shoot(space, pair, x, first, tolerance) and _shoot(space, pair, x, second, tolerance)
+
+
+@compiled
 def _mismatch(space: Space, pair: Pair, reach: float, out: Any) -> float:
     """How the two shots differ in position and in velocity, in the middle frame."""
     m, landed, frame = space.m, pair.landed, at(pair.frames, 2 * space.m * space.m)
@@ -120,7 +126,7 @@ def _mismatch(space: Space, pair: Pair, reach: float, out: Any) -> float:
 def _linearise(space: Space, pair: Pair, reach: float) -> float:
     """Take rough shots, a frame where they land, and their Jacobian. Returns the residual, or NaN."""
     m, n, frame = space.m, 2 * space.m, at(pair.frames, 2 * space.m * space.m)
-    if not (_shoot(space, pair, pair.x, 0, ROUGH) and _shoot(space, pair, pair.x, 1, ROUGH)):
+    if not _shoot_both(space, pair, pair.x, ROUGH):
         return math.nan
     for i in range(m):
         pair.point[i] = pair.ends[i] + 0.5 * (pair.landed[i] + reach * pair.gap[i] + pair.landed[n + i])
@@ -158,7 +164,7 @@ def _try(space: Space, pair: Pair, reach: float, share: float, tolerance: float)
     """The residual after a share of the step, or infinity."""
     for i in range(2 * space.m):
         pair.trial[i] = pair.x[i] - share * pair.step[i]
-    if _shoot(space, pair, pair.trial, 0, tolerance) and _shoot(space, pair, pair.trial, 1, tolerance):
+    if _shoot_both(space, pair, pair.trial, tolerance):
         return _mismatch(space, pair, reach, pair.new_residual)
     return math.inf
 
