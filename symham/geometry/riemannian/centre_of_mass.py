@@ -104,8 +104,8 @@ class _Problem:
         engine, best = self.engine, None
         inverse_hessian = np.eye(engine.m) if inverse_hessian is None else inverse_hessian
         for _ in range(MOST_ITERATIONS):
-            if here and here.miss > MISS and here.pull @ here.pull <= here.miss * here.variance:
-                here = self.at(here.point, here.velocities, MISS)  # The next gain is below their error.
+            if here and here.miss > MISS and here.pull @ here.pull <= here.miss**2 * here.variance:
+                here = self.at(here.point, here.velocities, MISS)  # What is left may be their error.
             if here is None:
                 break
             step, size = inverse_hessian @ here.pull, np.linalg.norm(here.pull)
@@ -121,10 +121,15 @@ class _Problem:
                 None,
                 NOISE * here.variance * (size < 1e3 * NOISE * np.sqrt(here.variance)),
             )
-            miss = np.clip(0.1 * (size**2 / here.variance) ** 2, MISS, ROUGH_MISS)
+            miss = min(max(0.1 * (size**2 / here.variance) ** 2, MISS), ROUGH_MISS)
             for _ in range(20):
                 there = self.at(*_moved(engine, here, step), miss)
-                bar = here.variance * (1 + 1e-9) - 0.2 * step @ here.pull + rounding @ rounding + slack
+                bar = (
+                    here.variance * (1 + here.miss / 10)
+                    - 0.2 * step @ here.pull
+                    + rounding @ rounding
+                    + slack
+                )
                 if there and there.variance <= bar:
                     inverse_hessian = _updated(inverse_hessian, step, here.pull - there.pull)
                     break
