@@ -235,10 +235,14 @@ def _with_noise(
     else:
         kept = replace(kept, noise=Noise(), steadiness=None)
     if kept.groups + outliers.groups < samples.groups or not isinstance(samples, Samples):
-        pilot = _roughly(problem, settings, kept).dynamics
-        kept, outliers = samples.parted(
-            partial(Samples.unlike, pilot=pilot, noise=kept.noise, gross=found.crowded)
-        )
+        screen = partial(Samples.unlike, noise=kept.noise, gross=found.crowded)
+        size, pilot = kept.groups, _roughly(problem, settings, kept).dynamics
+        kept, outliers = samples.parted(partial(screen, pilot=pilot))
+        if (
+            found.crowded and outliers.groups
+        ):  # Then a pilot is rough, and one on more samples may bear them out.
+            pilot = _roughly(problem, settings, kept.at_most(4 * size)).dynamics
+            kept, outliers = samples.parted(partial(screen, pilot=pilot))
     if (
         request.ridge
         and found.crowded

@@ -92,6 +92,35 @@ class _Search:
             self.bar.update()
         return self.scores[position]
 
+    def on(self, source: Source, share: float) -> "_Search":
+        """The same search on another sample."""
+        return _Search(
+            self.blank, self.knobs, source.cross_section(share)[0], self.shift, self.level, self.bar
+        )
+
+    def afresh(self, source: Source, share: float) -> Position:
+        """Scan and descend. At full rank the long scans cost much, and a few rows serve them as well."""
+        if self.knobs.of_kind(OTHERS) and len(self.observations) > _FIRST_ROWS / 2:
+            self.score(self.knobs.start)
+            if self._is_crowded():
+                position = (few := self.on(source, share / 4))._from_scans()
+                if few._is_crowded():
+                    return self.polished(position, 0.5)
+        return self._from_scans()
+
+    def _from_scans(self) -> Position:
+        position = self.knobs.start
+        for knob in self.knobs.of_kind(LENGTHS, OTHERS):
+            position = self.scanned(position, knob)
+        return self.polished(position, 1.0)
+
+    def _is_crowded(self) -> bool:
+        """Whether the best setting so far explains the rows, and needs nearly all of them for that."""
+        best = self.best and self.best[1]
+        return bool(
+            best and best.misfit < _UNEXPLAINED and best.factorisation.rank > 0.9 * len(self.observations)
+        )
+
     def scanned(self, position: Position, knob: int) -> Position:
         """The best of a coarse scan, which gets a descent off any plateau.
 
@@ -166,14 +195,7 @@ class _Search:
         if part < 1:
             if part * len(self.observations) < _ROWS_A_KNOB * len(knobs):
                 return
-            search = _Search(
-                self.blank,
-                self.knobs,
-                source.cross_section(part * share)[0],
-                self.shift,
-                self.level,
-                self.bar,
-            )
+            search = self.on(source, part * share)
         if (moved := search.descended(position, knobs, 1.0, 1.0, _WORTH_A_KNOB)) != position:
             self.polished(moved, 0.5)
 
@@ -230,10 +252,10 @@ def tuned(
     with progress("Tuning") as bar:
         search = _Search(blank, knobs, observations, shift, earlier.level if earlier else -4.0, bar)
         position = earlier.position if earlier else knobs.start
-        for knob in [] if earlier else knobs.of_kind(LENGTHS, OTHERS):
-            position = search.scanned(position, knob)
-        if not earlier or abs(search.score(position) - earlier.score) > _CLEARLY:
-            position = search.polished(position, 0.5 if earlier else 1.0)
+        if not earlier:
+            position = search.afresh(source, share)
+        elif abs(search.score(position) - earlier.score) > _CLEARLY:
+            position = search.polished(position, 0.5)
         if by_feature:
             search.by_feature(position, source, share)
     return search.outcome(share)
