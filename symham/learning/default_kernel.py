@@ -1,6 +1,7 @@
 """The default kernel of a fit to velocities: searches for its structure, on ever larger samples."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -97,16 +98,12 @@ def _settled(search: Search, bar: tqdm, patience: int = 0, growing: bool = True)
 def _beside_other_noise(search: Search, first: Panel, bar: tqdm) -> Search:
     """A structure and a screening can each make up for the other's mistake, so each is tried without it."""
     found, rivals = search.panel.screening, [search]
-    if found.is_like(first.screening):
-        return search
-    more = int(np.sum(found.aside & ~first.screening.aside))
-    if more:
-        rivals.append(_afresh(search.variables, search.panel, _WORK / 2, bar, patience=2))
-    if found.growth is not None and more > _FEW_OUTLIERS:
-        steady = first.under(Screening(found.aside))
-        rivals.append(_afresh(search.variables, steady, _WORK / 8, bar, patience=2, growing=False))
-    if more <= _FEW_OUTLIERS:
-        rivals.append(_afresh(search.variables, first, _WORK / 8, bar, patience=2, growing=False))
+    afresh = partial(_afresh, search.variables, bar=bar, patience=2)
+    if np.any(found.aside > first.screening.aside):
+        rivals.append(afresh(search.panel, _WORK / 2))
+    if found.growth is not None or 0 < found.aside.sum() <= _FEW_OUTLIERS:
+        plain = Screening(found.aside & (found.aside.sum() > _FEW_OUTLIERS))
+        rivals.append(afresh(first.under(plain), _WORK / 8, growing=False))
     return min(rivals, key=lambda rival: rival.full_score)
 
 

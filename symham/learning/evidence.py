@@ -12,7 +12,8 @@ from symham.dynamics.field import Field
 from symham.dynamics.states import as_states
 from symham.errors import InputError
 from symham.learning.frames import Frames, Whitening, check_states, energy_columns, free_columns
-from symham.learning.screening import outlying, steadiness_under, stranded
+from symham.learning.screening import outlying, steadiness_under
+from symham.learning.typos import marked, stranded
 from symham.runtime.functionals import Array, Indices
 from symham.runtime.states import as_numbers
 from symham.solvers.observations import Observations
@@ -184,8 +185,8 @@ class Samples(Evidence):
         )
 
     def misplaced(self) -> "tuple[Samples, Any]":
-        """A screen for states that cannot be right."""
-        return self, stranded(self.coordinates, self.velocities)
+        """A screen for samples that cannot be right."""
+        return self, stranded(self.coordinates, self.velocities) | marked(self.velocities)
 
     def unlike(self, pilot: Field, noise: Noise, gross: bool) -> "tuple[Samples, Any]":
         """A screen for velocities that a rough fit does not bear out. It gives them a noise model too."""

@@ -15,7 +15,7 @@ CLEAR = 6.0  # Standard deviations of agreement that chance does not reach.
 MOST_SEPARATE = 24  # With more coordinates, they are only looked at together.
 _MOST_PAIRED = 8
 _NEAREST, _MOST_QUERIES = 9, 2000
-_NEIGHBOURS, _CHANCE = 32, 0.02
+_NEIGHBOURS, _CHANCE, _WINDOW = 32, 0.02, 7
 
 
 class Cells:
@@ -76,6 +76,31 @@ class Cells:
 
 def nearest_others(points: Array) -> Indices:
     return cKDTree(points).query(points, [2])[1][:, 0]
+
+
+def along_coordinates(states: Array, values: Array) -> Iterator[tuple[int, Indices, Array]]:
+    """Each column of values that one coordinate nearly decides, with the samples' order and places in it."""
+    if states.shape[1] > MOST_SEPARATE:
+        return
+    orders = states.argsort(axis=0).T
+    steps = np.array([np.median(np.abs(np.diff(values[order], axis=0)), axis=0) for order in orders])
+    for column, k in enumerate(steps.argmin(axis=0)):
+        if steps[k, column] <= np.median(np.abs(values[:, column] - np.median(values[:, column]))) / 2:
+            yield column, orders[k], states[orders[k], k]
+
+
+def off_the_line(places: Array, values: Array) -> tuple[Array, Array]:
+    """How far values in order are from a robust line through their neighbours, and how far those are."""
+    count, (left, right) = len(places), np.triu_indices(_WINDOW, 1)
+    firsts = np.arange(count) - _WINDOW // 2
+    windows = firsts.clip(0, count - _WINDOW)[:, None] + np.arange(_WINDOW)
+    x, y = places[windows] - places[:, None], values[windows]
+    runs, rises = x[:, right] - x[:, left], y[:, right] - y[:, left]
+    y = y - x * np.median(np.divide(rises, runs, out=0 * rises, where=runs > 0), axis=1)[:, None]
+    levels = np.median(y, axis=1)
+    spreads = np.sort(np.abs(y - levels[:, None]), axis=1)[:, -3]  # Two may be outliers.
+    # With neighbours on one side only, a steep end is far from their line.
+    return values - levels, np.where(firsts == windows[:, 0], spreads, _WINDOW * spreads)
 
 
 def views_of(states: Array) -> Iterator[tuple[tuple[int, ...], Array]]:

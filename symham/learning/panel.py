@@ -1,6 +1,7 @@
 """Velocity samples laid out for the marginal likelihood, which weighs terms and noise against them."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -10,7 +11,7 @@ import sympy as sp
 from symham.dynamics.field import Field
 from symham.learning.evidence import Samples
 from symham.learning.frames import Frames, Whitening, free_columns
-from symham.learning.screening import WORTH_A_KNEE, Screening, absurd, screened
+from symham.learning.screening import WORTH_A_KNEE, Screening, absurd, far_off, screened
 from symham.runtime.functionals import Array, Indices
 from symham.solvers.variances import Columns, Term, Weighing
 
@@ -115,9 +116,12 @@ class Panel:
             left = 1 - np.minimum(shares, 0.9)
             squares = (self.velocities - residuals / left) ** 2 + noise * shares / left / self._factors**2
             growth = residuals / np.sqrt(left), np.sqrt(squares) / diagonal
-        return screened(
-            self.samples.states, self.velocities, residuals, growth, widened, peeling and white, not white
-        )
+        states = self.samples.states
+        found = screened(states, self.velocities, residuals, growth, widened, peeling and white, not white)
+        if white or not aside.any():
+            return found
+        # A fit that misses the neighbours too is no reason to take a sample back.
+        return replace(found, aside=found.aside | (aside & far_off(self.velocities, residuals)))
 
 
 def _sizes(frames: Frames, samples: Samples, kept: Any, steadiness: Array) -> Array:

@@ -6,19 +6,25 @@ from typing import Any
 
 import numpy as np
 
-from symham.learning.neighbours import MOST_SEPARATE, Cells, in_company, views_of
+from symham.learning.neighbours import (
+    MOST_SEPARATE,
+    Cells,
+    along_coordinates,
+    in_company,
+    off_the_line,
+    views_of,
+)
 from symham.runtime.functionals import Array, Indices
 
 FAR = 5.0  # Standard deviations.
 _SUSPICIOUS = 3.5
-_FEWEST = 12  # Samples, below which none can be called the odd one.
+FEWEST = 12  # Samples, below which none can be called the odd one.
 # Exact data have no noise to measure a residual against, so an outlier must pass a share of the component's
 # usual size too. For a fit that is only rough, the share rises with its own residuals.
 _NEGLIGIBLE, _GROSS, _ROUGHNESS = 0.01, 0.5, 25.0
 _WILD = 2.0  # A share that no fit would leave.
 _STEEPEST = 30.0  # The most by which a fit falls short.
 _RARE = 0.003
-_STRANDED = 10.0  # Times the range of most states.
 _FAINT = 2e-3  # Of that size: noise that is not worth a model of its own.
 _KNEES = 4.0 ** np.arange(-8, 11)
 WORTH_A_KNEE = 18.0
@@ -71,7 +77,7 @@ def screened(
         peeling: Whether to be stricter where many residuals are large. Outliers hide each other.
     """
     aside = outlying(states, observed, residuals, widened, peeling, gross)
-    if sizes is None or len(states) < _FEWEST:
+    if sizes is None or len(states) < FEWEST:
         return Screening(aside)
     noise, field = sizes
     if (growth := _growth(noise[~aside], field[~aside], _FAINT * _usual(observed, 0.9))) is None:
@@ -82,8 +88,16 @@ def screened(
 
 
 def absurd(states: Array, observed: Array) -> Screening:
-    """Before any fit: the lone values that would swamp one, such as a mark for a missing value."""
-    return Screening(outlying(states, observed, observed, lambda samples: np.full((len(samples), 1), 2.0)))
+    """Before any fit: the lone values that would swamp one, or that a rough kernel would bend to."""
+    if len(states) < FEWEST:
+        return Screening.none(len(states))
+    residuals = observed.copy()
+    for c, order, places in along_coordinates(states, observed):
+        misses, spreads = off_the_line(places, observed[order, c])
+        typical = _usual(misses, 0.8)
+        residuals[order, c] = np.where(np.abs(misses) > FAR * spreads, misses, misses.clip(-typical, typical))
+    doubled = lambda samples: np.full((len(samples), 1), 2.0)  # noqa: E731
+    return Screening(outlying(states, observed, residuals, doubled, gross=True))
 
 
 def standardised(residuals: Array, floors: Any) -> Array:
@@ -91,6 +105,16 @@ def standardised(residuals: Array, floors: Any) -> Array:
     return np.abs(residuals) / np.maximum(
         _usual(residuals, 0.8) / 1.28, floors / FAR + np.finfo(float).tiny ** 0.25
     )
+
+
+def far_off(observed: Array, residuals: Array) -> Any:
+    """(n,): whether any residual is a large share of its component's usual size."""
+    return np.any(np.abs(residuals) > _GROSS * _usual_sizes(observed), axis=1)
+
+
+def _usual_sizes(observed: Array) -> Array:
+    usual = _usual(observed, 0.9)
+    return np.maximum(usual, 1e-7 * usual.max())  # One that is zero but for rounding has no size of its own.
 
 
 def outlying(
@@ -107,10 +131,9 @@ def outlying(
     """
     aside = np.zeros(len(states), bool)
     # Among thousands of components, some look odd in each of a few samples.
-    if len(states) < _FEWEST * max(np.log(residuals.shape[1]) / 2.5, 1):
+    if len(states) < FEWEST * max(np.log(residuals.shape[1]) / 2.5, 1):
         return aside
-    usual = _usual(observed, 0.9)
-    usual = np.maximum(usual, 1e-7 * usual.max())  # One that is zero but for rounding has no size of its own.
+    usual = _usual_sizes(observed)
     floors = np.clip(gross * _ROUGHNESS * _usual(residuals, 0.8), _NEGLIGIBLE * usual, _GROSS * usual)
     sizes, fitted = standardised(residuals, floors), observed - residuals
     crowded = peeling and np.count_nonzero(sizes > _SUSPICIOUS) > 4 + 0.005 * sizes.size
@@ -120,7 +143,7 @@ def outlying(
     short = (observed * fitted > 0) & (np.abs(observed) < _STEEPEST * np.abs(fitted))
     sizes_alone = sizes.copy()
     for row, c in np.argwhere(short & (np.abs(fitted) > 2 * usual) & (sizes > bar))[: _MOST_SAMPLES // 10]:
-        alike = np.argpartition(np.abs(fitted[:, c] - fitted[row, c]), _FEWEST // 2)[: _FEWEST // 2 + 1]
+        alike = np.argpartition(np.abs(fitted[:, c] - fitted[row, c]), FEWEST // 2)[: FEWEST // 2 + 1]
         sizes_alone[row, c] *= (
             sizes[row, c] > _STEEPEST * (typical := np.median(sizes[alike, c])) or typical < 2
         )
@@ -133,6 +156,7 @@ def outlying(
         return aside
     views, rows = [points for _, points in views_of(states)], suspects[rows]
     alone = ~in_company(views, sizes * np.sign(residuals), rows, components).any(axis=0)
+    alone &= ~_vouched_for(states, observed, np.abs(residuals) / FAR)[rows, components]
     aside[rows[alone]] = True
     aside[_on_a_wall(states, observed, aside)] = False
     if 2 * aside.sum() > len(aside):  # Most samples cannot be the odd ones.
@@ -142,6 +166,17 @@ def outlying(
         wild = np.abs(residuals) > np.where(short, np.inf, _WILD * usual)
         return aside & wild.any(axis=1)
     return aside
+
+
+def _vouched_for(states: Array, observed: Array, tolerances: Array) -> Any:
+    """(n, d): whether the next two samples on one side agree with a value, as they do beside a jump."""
+    vouched = np.zeros(observed.shape, bool)
+    for c, order, _ in along_coordinates(states, observed):
+        for way in (order, order[::-1]):
+            values = observed[way, c]
+            gaps = np.maximum(np.abs(values[1:-1] - values[:-2]), np.abs(values[2:] - values[:-2]))
+            vouched[way[:-2], c] |= gaps < tolerances[way[:-2], c]
+    return vouched & (np.abs(observed) < _WILD * _usual_sizes(observed))
 
 
 def _on_a_wall(states: Array, observed: Array, chosen: Any) -> Indices:
@@ -164,27 +199,6 @@ def _are_gathered(views: list[Array], speeds: Array, chosen: Any) -> bool:
         for points in views
         if points.shape[1] != 2 or len(views) < 4
     )
-
-
-def stranded(states: Array, velocities: Array) -> Any:
-    """(n,): whether a coordinate is far from all others while the velocity is ordinary, as a typed error is.
-
-    A distant cluster of distinct states is no error.
-    """
-    aside = np.zeros(len(states), bool)
-    if len(states) < _FEWEST:
-        return aside
-    low, high = np.quantile(states[:: len(states) // _MOST_SAMPLES + 1], [0.1, 0.9], axis=0)
-    for column, middle, reach in zip(states.T, (low + high) / 2, _STRANDED * (high - low), strict=True):
-        offsets = column - middle
-        for side in (offsets, -offsets) if reach > 0 and np.abs(offsets).max() > reach else ():
-            far = side > reach
-            rest = np.abs(offsets) <= reach
-            if far.any() and side[far].min() > _STRANDED / 2 * np.abs(offsets[rest]).max():
-                is_cluster = len(np.unique(column[far])) > 3 and np.ptp(column[far]) < reach
-                ordinary = (np.abs(velocities) <= 2 * np.abs(velocities[rest]).max(axis=0)).all(axis=1)
-                aside |= far & ordinary & (not is_cluster)
-    return aside
 
 
 def _usual(values: Array, quantile: float) -> Array:

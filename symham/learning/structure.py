@@ -178,8 +178,8 @@ class Search(Scoring):
                 if 0.4 < abs(other) < 8:
                     yield [piece.exchanged(variable, warped(inner, other))], 0
         elif abs(side := self._lopsidedness(variable)) > _WALL:
-            for steepness in (1.0, 2.25):
-                yield [Piece.radial((warped(variable, math.copysign(steepness, side)),), 2)], 0
+            for steepness, power in ((1.0, 2), (2.25, 2), (2.25, 0)):
+                yield [Piece.radial((warped(variable, math.copysign(steepness, side)),), power)], 0
 
     def _descended(self, piece: Piece) -> tuple[Piece, bool]:
         """Walk downhill along the length scale, and tell whether that ended. Another shape may be nearer."""

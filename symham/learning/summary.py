@@ -15,12 +15,12 @@ from symham.learning.estimation import Step
 from symham.learning.evidence import Samples
 from symham.learning.fitted import Fitted
 from symham.learning.frames import Frames
-from symham.runtime.functionals import Array, Indices
+from symham.runtime.functionals import Array
 from symham.runtime.threads import serial_blas
 from symham.solvers.lowrank import Reduction
 
 _MOST_GROUPS = 20_000
-_FOLDS, _WORK, _RIM = 8, 2e10, 3
+_FOLDS, _WORK = 8, 2e10
 _MOST_LISTED = 12
 
 
@@ -160,7 +160,7 @@ def held_out_errors(model: Fitted) -> Array | None:
         return None
     if samples.groups < 2:
         return None
-    order, centres = _shuffled(samples.coordinates), sum(map(len, model.expansions))
+    order, centres = np.random.default_rng(0).permutation(samples.groups), sum(map(len, model.expansions))
     rank = min(
         centres * (model.system.dimension if model.report.method != "lowrank" else 1), samples.states.size
     )
@@ -179,16 +179,6 @@ def held_out_errors(model: Fitted) -> Array | None:
         squares, count = squares + test.count * np.average(misses**2, 0, test.weights), count + test.count
     sizes = count * np.average(samples.velocities**2, 0, samples.weights)
     return np.sqrt(np.divide(squares, sizes, out=np.zeros(len(sizes)), where=sizes > 0))
-
-
-def _shuffled(states: Array) -> Indices:
-    """Numbers that assign the folds. New states lie beyond the rims too, so each rim is held out whole."""
-    order = np.random.default_rng(0).permutation(len(states))
-    if len(states) > 2 * _RIM * states.shape[1] * _RIM:
-        ranked = states.argsort(axis=0)
-        for rim in np.hstack([ranked[:_RIM], ranked[-_RIM:]]).T:
-            order[rim] = order[rim[0]]
-    return order
 
 
 def _refit(model: Fitted, samples: Samples) -> Field:

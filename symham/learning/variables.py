@@ -166,19 +166,19 @@ def _linked(features: Sequence[sp.Expr]) -> Iterator[tuple[int, ...]]:
 
 
 def _logarithm(chart: Chart, variable: Variable, points: Array, least: Array) -> Logarithm | None:
-    """From a coordinate's bound, or if it has none from zero, where its samples crowd over decades."""
+    """From a coordinate's bound. Or else from zero, if samples span decades and keep clear of it."""
     symbol, values = chart.embedding[variable.columns[0]], points[:, variable.columns[0]]
     if len(variable.columns) > 1 or symbol not in chart.coordinates:
         return None
     lower, upper = chart.bounds.get(symbol, (-sp.oo, sp.oo))
     if lower.is_finite or upper.is_finite:
         return Logarithm(variable.columns, *((lower, 1) if lower.is_finite else (upper, -1)))
-    crowded = len(values) > 20 and np.quantile(values, 0.25) < np.quantile(values, 0.75) / 10
-    return (
-        Logarithm(variable.columns, sp.S.Zero, 1)
-        if crowded and least[chart.coordinates.index(symbol)] > 0
-        else None
-    )
+    if len(values) <= 20 or least[chart.coordinates.index(symbol)] <= 0:
+        return None
+    ordered, quarter = np.sort(values), len(values) // 4
+    crowds = ordered[quarter] < ordered[-quarter] / 10
+    shuns_zero = ordered[8] / 2 < ordered[0] < ordered[-1] / 10
+    return Logarithm(variable.columns, sp.S.Zero, 1) if crowds or shuns_zero else None
 
 
 def _skew(values: Array) -> float:
