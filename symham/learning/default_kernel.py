@@ -104,7 +104,16 @@ def _beside_other_noise(search: Search, first: Panel, bar: tqdm) -> Search:
     if found.growth is not None or 0 < found.aside.sum() <= _FEW_OUTLIERS:
         plain = Screening(found.aside & (found.aside.sum() > _FEW_OUTLIERS))
         rivals.append(afresh(first.under(plain), _WORK / 8, growing=False))
-    return min(rivals, key=lambda rival: rival.full_score)
+    return min(rivals, key=lambda rival: (len(rivals) > 1 and _has_stale_growth(rival), rival.full_score))
+
+
+def _has_stale_growth(search: Search) -> bool:
+    """Weights from an earlier structure can give away where the field is large, and so stand in for it."""
+    panel = search.panel
+    return (
+        panel.screening.growth is not None
+        and panel.rescreened(search.weighings, search.is_white(), False).growth is None
+    )
 
 
 def _beside_one_piece(search: Search) -> Search:

@@ -159,10 +159,12 @@ class Scoring:
             return False
         if piece.shape in (Gaussian, Matern52, Matern32):
             # A scale that leaves most samples without a neighbour could only imitate noise.
+            # Beside a factor or an exponential, a rough shape would go anywhere past the samples.
             radial = piece.factors[0]
+            is_plain = radial is piece and self.variables.warps.keys().isdisjoint(piece.group)
             return (
                 _POWERS[0] <= piece.power <= _POWERS[1]
-                and (radial is piece or piece.shape is Gaussian)
+                and (is_plain or piece.shape is Gaussian)
                 and radial.scales(self.variables).max() > self._cells_of(radial.group).spacing
             )
         rank = math.comb(self.variables.width(piece.group) + piece.degree, piece.degree)

@@ -157,8 +157,10 @@ def outlying(
     views, rows = [points for _, points in views_of(states)], suspects[rows]
     alone = ~in_company(views, sizes * np.sign(residuals), rows, components).any(axis=0)
     alone &= ~_vouched_for(states, observed, np.abs(residuals) / FAR)[rows, components]
-    aside[rows[alone]] = True
-    aside[_on_a_wall(states, observed, aside)] = False
+    cells = np.zeros(observed.shape, bool)
+    cells[rows[alone], components[alone]] = True
+    aside = cells.any(axis=1)
+    aside[_on_a_wall(states, observed, cells)] = False
     if 2 * aside.sum() > len(aside):  # Most samples cannot be the odd ones.
         return np.zeros(len(aside), bool)
     speeds = np.linalg.norm((fitted / usual)[:, np.unique(components[alone])], axis=1)
@@ -179,16 +181,17 @@ def _vouched_for(states: Array, observed: Array, tolerances: Array) -> Any:
     return vouched & (np.abs(observed) < _WILD * _usual_sizes(observed))
 
 
-def _on_a_wall(states: Array, observed: Array, chosen: Any) -> Indices:
-    """Those that are the outermost in one coordinate, if chance would not put so many there."""
-    ranked = states.argsort(axis=0)[:, :MOST_SEPARATE]
+def _on_a_wall(states: Array, observed: Array, cells: Any) -> Indices:
+    """The suspects that are outermost in one coordinate, if chance would not put so many there."""
+    ranked, chosen = states.argsort(axis=0)[:, :MOST_SEPARATE], cells.any(axis=1)
     low, high = (np.logical_and.accumulate(chosen[order]) for order in (ranked, ranked[::-1]))
     counts = np.sum(rims := low | high[::-1], axis=0)
     rim = ranked[rims[:, counts.argmax()], counts.argmax()]
     chance = len(counts) * (len(rim) + 1) * (chosen.mean() ** len(rim))
-    # Marks for missing values are all alike.
+    # Marks for missing values are all alike, and a wall pushes on only some of the components.
     differ = len(np.unique(np.abs(observed[rim]).max(axis=1))) == len(rim)
-    return rim if len(rim) > 1 and chance < _RARE and differ else rim[:0]
+    is_wall = len(rim) > 1 and chance < _RARE and differ and not cells[rim].any(axis=0).all()
+    return rim if is_wall else rim[:0]
 
 
 def _are_gathered(views: list[Array], speeds: Array, chosen: Any) -> bool:

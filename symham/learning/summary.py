@@ -15,7 +15,7 @@ from symham.learning.estimation import Step
 from symham.learning.evidence import Samples
 from symham.learning.fitted import Fitted
 from symham.learning.frames import Frames
-from symham.runtime.functionals import Array
+from symham.runtime.functionals import Array, Indices
 from symham.runtime.threads import serial_blas
 from symham.solvers.lowrank import Reduction
 
@@ -160,7 +160,7 @@ def held_out_errors(model: Fitted) -> Array | None:
         return None
     if samples.groups < 2:
         return None
-    order, centres = np.random.default_rng(0).permutation(samples.groups), sum(map(len, model.expansions))
+    order, centres = _shuffled(samples.coordinates), sum(map(len, model.expansions))
     rank = min(
         centres * (model.system.dimension if model.report.method != "lowrank" else 1), samples.states.size
     )
@@ -179,6 +179,14 @@ def held_out_errors(model: Fitted) -> Array | None:
         squares, count = squares + test.count * np.average(misses**2, 0, test.weights), count + test.count
     sizes = count * np.average(samples.velocities**2, 0, samples.weights)
     return np.sqrt(np.divide(squares, sizes, out=np.zeros(len(sizes)), where=sizes > 0))
+
+
+def _shuffled(states: Array) -> Indices:
+    """Numbers that assign the folds. New states may lie past the outermost, which so joins its neighbour."""
+    order, ranked = np.random.default_rng(0).permutation(len(states)), states.argsort(axis=0)
+    if len(states) > 2 * _FOLDS * states.shape[1]:
+        order[ranked[[0, -1]]] = order[ranked[[1, -2]]]
+    return order
 
 
 def _refit(model: Fitted, samples: Samples) -> Field:
