@@ -20,7 +20,7 @@ from symham.runtime.threads import serial_blas
 from symham.solvers.lowrank import Reduction
 
 _MOST_GROUPS = 20_000
-_FOLDS, _WORK, _RIM = 8, 2e10, 3
+_FOLDS, _WORK = 8, 2e10
 _MOST_LISTED = 12
 
 
@@ -182,12 +182,10 @@ def held_out_errors(model: Fitted) -> Array | None:
 
 
 def _shuffled(states: Array) -> Indices:
-    """Numbers that assign the folds. New states lie beyond the rims too, so each rim is held out whole."""
-    order = np.random.default_rng(0).permutation(len(states))
-    if len(states) > 2 * _RIM * states.shape[1] * _RIM:
-        ranked = states.argsort(axis=0)
-        for rim in np.hstack([ranked[:_RIM], ranked[-_RIM:]]).T:
-            order[rim] = order[rim[0]]
+    """Numbers that assign the folds. New states may lie past the outermost, which so joins its neighbour."""
+    order, ranked = np.random.default_rng(0).permutation(len(states)), states.argsort(axis=0)
+    if len(states) > 2 * _FOLDS * states.shape[1]:
+        order[ranked[[0, -1]]] = order[ranked[[1, -2]]]
     return order
 
 
