@@ -4,7 +4,9 @@ The frames are those of rMD17, in the folder that SYMHAM_DATA names. SYMHAM_FRAM
 """
 
 import os
+import pickle
 import sys
+import tempfile
 import time
 from collections.abc import Iterator
 from functools import partial
@@ -24,10 +26,11 @@ SGDML_ERRORS = {200: (0.830, 0.157), 1000: (0.360, 0.057)}  # Of forces and of e
 KERNEL = ethanol.of_the_molecule(sh.kernels.Matern52(LENGTH_SCALE), lambda distance: 1 / distance)
 
 _ALONE = """
-import molecule, harness
-fit = molecule.{fit}
+import pickle, pathlib, molecule, harness
+fit, models = molecule.{fit}, [None]
 fit(50)
-print(harness.seconds(lambda: fit({count}), 3, warm=False), harness.peak_bytes())
+print(harness.seconds(lambda: models.__setitem__(0, fit({count})), 3, warm=False), harness.peak_bytes())
+pathlib.Path({path!r}).write_bytes(pickle.dumps(models[0]))
 """
 
 
@@ -45,23 +48,28 @@ def their_fit(count: int) -> dict:
     return with_sgdml.fit(frames, ethanol.PERMUTATIONS, LENGTH_SCALE, SHIFT)
 
 
-def _fits(count: int) -> Iterator[Row]:
-    ours, theirs = (printed_numbers(_ALONE.format(fit=fit, count=count)) for fit in ("our_fit", "their_fit"))
-    yield Row(f"fit of {count:,} frames", ours[0], theirs[0], "sGDML", 2, 5 if count < 1000 else 4)
-    targets = (11.5 / 4, 11.5 / 2.5) if count == 1000 else ()
-    yield Row("its whole process's memory", ours[1] / 1e9, theirs[1] / 1e9, "sGDML", *targets, unit="GB")
+def _alone(fit: str, count: int) -> tuple[float, float, object]:
+    """A fit's seconds and bytes in a process of its own, and its model."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "model"
+        took, peak = printed_numbers(_ALONE.format(fit=fit, count=count, path=str(path)))
+        return took, peak, pickle.loads(path.read_bytes())
 
 
-def _predictions(count: int) -> Iterator[Row]:
+def _beside_sgdml(count: int) -> Iterator[Row]:
     from rivals import with_sgdml
 
-    ours, model, (z, _, _) = our_fit(count), their_fit(count), ethanol.frames("test", 1000)
+    (*mine, ours), (*other, model) = _alone("our_fit", count), _alone("their_fit", count)
+    yield Row(f"fit of {count:,} frames", mine[0], other[0], "sGDML", 2, 5 if count < 1000 else 4)
+    targets = (11.5 / 4, 11.5 / 2.5) if count == 1000 else ()
+    yield Row("its whole process's memory", mine[1] / 1e9, other[1] / 1e9, "sGDML", *targets, unit="GB")
+    z = ethanol.frames("test", 1000)[0]
     ways = with_sgdml.forces(model)
     np.testing.assert_allclose(ours.vector_field(z[:20]), ways[0](z[:20]), atol=1e-3)
     for states, label in ((z[:1], "one frame"), (z, "1,000 frames")):
         theirs = min(seconds(partial(way, states), 0.3) for way in ways)
         times = seconds(partial(ours.vector_field, states), 0.3), theirs
-        yield Row(f"forces at {label}, learned from {count:,}", *times, "sGDML", 2, 5)
+        yield Row(f"its forces at {label}", *times, "sGDML", 2, 5)
 
 
 def _tuned(count: int) -> Iterator[Row]:
@@ -84,6 +92,5 @@ def rows() -> Iterator[Row]:
         return
     counts = [int(word) for word in os.environ.get("SYMHAM_FRAMES", "200 1000").split()]
     for count in counts:
-        yield from _fits(count)
+        yield from _beside_sgdml(count)
         yield from _tuned(count) if count in SGDML_ERRORS else ()
-    yield from _predictions(counts[0])

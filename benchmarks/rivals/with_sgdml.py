@@ -1,6 +1,7 @@
-"""sGDML without PyTorch, given the permutations that it would otherwise search for."""
+"""sGDML, given the permutations that it would otherwise search for."""
 
 import builtins
+from importlib.util import find_spec
 
 import numpy as np
 
@@ -25,7 +26,7 @@ def fit(frames, permutations, length_scale, shift):
 
 
 def forces(model):
-    """Functions from flat frames to their forces: in this process, and by each way of sharing the work."""
+    """Functions from flat frames to their forces: in this process, shared out in two ways, and by PyTorch."""
 
     def way(workers, by_frames):
         predictor = GDMLPredict(model, num_workers=workers, max_processes=thread_count())
@@ -33,4 +34,8 @@ def forces(model):
         predictor._set_bulk_mp(by_frames)
         return lambda z: predictor.predict(z)[1]
 
-    return [way(0, False), way(thread_count(), False), way(thread_count(), True)]
+    ways = [way(0, False), way(thread_count(), False), way(thread_count(), True)]
+    if find_spec("torch"):
+        on_torch = GDMLPredict(model, use_torch=True)
+        ways.append(lambda z: on_torch.predict(z)[1])
+    return ways
