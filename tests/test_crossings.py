@@ -61,8 +61,14 @@ def test_energies_may_first_come_with_an_update():
     model, (z, zdot, inputs, energies) = fitted(), samples(1)
     grown = model.updated(z, zdot, inputs=inputs, energies=energies + 5)
     assert_allclose(grown.hamiltonian(z, inputs), energies + 5, atol=5e-3)
+    assert_allclose(grown.refitted([sp.cos(2 * q)]).hamiltonian(z, inputs), energies + 5, atol=5e-3)
     with pytest.raises(sh.InputError, match="tuned again"):
         model.updated(z, zdot, inputs=inputs, energies=energies, retune=False)
+
+
+def test_a_local_law_moves_with_its_inputs():
+    model, (z, _, inputs, _) = fitted(**FITS["sites"]), samples(1)
+    assert sh.field_error(model.moved_to(PLANE, [(q,)], known=KNOWN), TRUTH, z, inputs) < 5e-4
 
 
 def test_what_reads_a_model_takes_its_inputs():

@@ -52,7 +52,9 @@ def refitted(model: Fitted, terms: Terms | None = None) -> Fitted:
         raise InputError("There is nothing to fit: no term was given, or none explains any of the data.")
     problem = Problem(blank, (*model.report.parameter_errors, *coefficients), None, "auto")
     if isinstance(evidence, Samples):
-        fitted, aside = learned(problem, replace(evidence, noise=Noise(), steadiness=None, energies=None))
+        # Energies hold the Casimirs too, which a formula leaves out.
+        energies = evidence.energies if model.system.rank == model.system.dimension else None
+        fitted, aside = learned(problem, replace(evidence, noise=Noise(), steadiness=None, energies=energies))
         return _with_all_outliers(model, fitted, aside)
     if not (model.training and model.training.runs):
         raise InputError("This model's file is from before trajectories were kept in it. Fit them again.")
@@ -78,5 +80,6 @@ def _with_all_outliers(model: Fitted, fitted: Fitted, aside: Samples) -> Fitted:
     rows, outliers = model.training.rows or evidence.groups, np.asarray(model.report.outliers)
     kept = np.setdiff1d(np.arange(rows), outliers)
     if len(kept) == evidence.groups:  # Otherwise copies were merged, and rows can no longer be told.
-        outliers = np.union1d(outliers, kept[aside.rows_in(fitted, evidence.states, evidence.velocities)])
+        z, inputs = model.split(evidence.states)
+        outliers = np.union1d(outliers, kept[aside.rows_in(fitted, z, evidence.velocities, inputs)])
     return fitted.numbered(outliers, rows)

@@ -48,11 +48,14 @@ def moved_to(
             f"The model's known part, {shown(model.known, 60)}, and its {len(model.forces)} forces are "
             "written in its own coordinates. Give them for the new system, as `known` and `forces`."
         )
+    if model.layout.unknown_forces:
+        raise InputError("An unknown force belongs to no site, so a model that has one cannot be moved.")
     blank = Problem.declared(
         system,
         _with_sites(model.kernel, sites),
         forces=forces,
         known=known.xreplace(model.constants) if isinstance(known, sp.Expr) else known,
+        inputs=model.inputs,
     ).blank
     blank = replace(blank, constants=_level(model))
     if [part.formula for part in blank.layout.parts] != [part.formula for part in model.layout.parts]:
