@@ -147,6 +147,16 @@ def bursts(random: Generator) -> Case:
 
 
 @kind
+def clumps(random: Generator) -> Case:
+    """Bursts that are up to two periods apart."""
+    o, count = Oscillator(random), random.integers(10, 40)
+    o.friction /= 3
+    gaps = np.cumsum(random.uniform(0.4, 2) * random.uniform(0.8, 1.2, 20))
+    t = 2 * np.pi / o.rate * (gaps[:, None] + np.linspace(0, random.uniform(0.1, 0.25), count)).ravel()
+    return o.case(t, o.seen(states := o.path(t)), states)
+
+
+@kind
 def missing(random: Generator) -> Case:
     z = (o := Oscillator(random)).noisy(states := o.path(o.t))
     if random.random() < 0.5:
@@ -162,6 +172,18 @@ def released(random: Generator) -> Case:
     wait, kicked = int(len(o.t) * random.uniform(0.03, 0.4)), random.random() < 0.5
     moving = o.path(o.t, [0, 1.2 * o.rate] if kicked else None)
     states = np.vstack([np.tile([0 if kicked else o.start[0], 0], (wait, 1)), moving[:-wait]])
+    return o.case(o.t, o.seen(states), states)
+
+
+@kind
+def handled(random: Generator) -> Case:
+    """Held in a shaking hand before the release, and perhaps caught at the end."""
+    o = Oscillator(random)
+    wait, caught = (len(o.t) * np.array([random.uniform(0.1, 0.3), random.choice([0, 0.15])])).astype(int)
+    tremor = 0.01 * np.sin(np.outer(o.t[:wait], o.rate * random.uniform(0.2, 3, 3))).sum(axis=1)
+    held = np.column_stack([o.start[0] + tremor - tremor[-1], np.gradient(tremor, o.t[1])])
+    states = np.vstack([held, o.path(o.t)[:-wait]])
+    states[len(states) - caught :] = states[-caught - 1, 0], 0
     return o.case(o.t, o.seen(states), states)
 
 
@@ -308,7 +330,9 @@ def hidden(random: Generator) -> Case:
         "kernel": False,
         "known": PAIR.energy + (k1 * q**2 + k2 * (x - q) ** 2 + x**2) / 2 - u * q,
         "forces": [(0, 0, -v, 0)],
-        "estimate": dict(zip((k1, k2, gain), [a, b, scale] * 2 ** random.uniform(-1, 1, 3), strict=True)),
+        "estimate": dict(
+            zip((k1, k2, gain), [a, b, scale] * np.power([2, 2, 1e3], random.uniform(-1, 1, 3)), strict=True)
+        ),
         "measured": [gain * q],
     }
     return Case(PAIR, [run], options, states, [0.1, a, b, scale], noise, slope)

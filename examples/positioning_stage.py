@@ -1,4 +1,4 @@
-"""Fit a motor-driven stage with constant friction terms and with a learned curve, and simulate a test record.
+"""Fit a motor-driven stage with constant friction terms and with learned curves, and simulate a test record.
 
 python examples/positioning_stage.py DATA_FOLDER
 
@@ -19,9 +19,9 @@ q, v, u = sp.symbols("q v u", real=True)
     for part in ("train", "test")
 )
 system, errors = sh.lagrangian_system([q], [v], v**2 / 2), []
-for friction in ([(0, -v), (0, 1)], [sh.unknown_force((0, 1), sh.kernels.Gaussian().on([v]))]):
-    forces = [(0, u), (0, -sp.sign(v)), *friction]
-    model = sh.fit_trajectories(system, [(t, position, {u: force})], kernel=False, forces=forces)
+dry, curve = (0, -sp.sign(v)), sh.unknown_force((0, 1), sh.kernels.Gaussian().on([v]))
+for friction in ([dry, (0, -v), (0, 1)], [dry, curve], [curve]):
+    model = sh.fit_trajectories(system, [(t, position, {u: force})], kernel=False, forces=[(0, u), *friction])
     inputs = {u: sh.Signal(later, pushes)}
     start = model.states_of((later[:20], measured[:20], inputs))[-1]
     errors.append(

@@ -66,7 +66,7 @@ def _numbers(dynamics: Field, integrators: Sequence[Integrator]) -> str:
             "# ---- The model's numbers.\n",
             f"COORDINATES = (\n{_listed(names)}\n)",
             f"INPUTS = {tuple(symbol.name for symbol in form.inputs)!a}",
-            f"HOLDS = { ({symbol.name: dynamics.holds.get(symbol) for symbol in dynamics.inputs})!a}",
+            f"INPUT_HOLDS = { ({symbol.name: dynamics.holds.get(symbol) for symbol in dynamics.inputs})!a}",
             f"NEEDS = {[[symbol.name for symbol in form.inputs if symbol in need] for need in needs]!a}",
             f"COST = {float(dynamics.cost)!r}  # About how many nanoseconds the field takes at one state.",
             'DATA = aligned(np.array("""',

@@ -15,6 +15,7 @@ from symham.learning.fitting import announced
 from symham.learning.problem import KernelChoice, Problem, Ridge, declared_measured, input_symbols
 from symham.runtime.threads import serial_blas
 from symham.trajectories import joining, passes, starting, states
+from symham.trajectories.bursts import with_bursts_joined
 from symham.trajectories.doubts import doubts
 from symham.trajectories.forecasts import held_out_error
 from symham.trajectories.kernel_choice import on_logarithms, with_kinetic_energy, with_structure
@@ -63,7 +64,7 @@ def _learned(problem: Problem, recording: Recording, columns: tuple[sp.Expr, ...
     measurements = Measurements.of(recording, problem.blank)
     straightened = replace(problem, blank=Switches.of(problem.blank).straightened(problem.blank))
     state = passes.converged(starting.tuned(starting.best_start(straightened, measurements)))
-    state = passes.tempered(passes.without_derived_velocities(state))
+    state = passes.tempered(with_bursts_joined(passes.without_derived_velocities(state)))
     return _checked(problem, state, joining.joined(state), columns)
 
 

@@ -83,7 +83,7 @@ class Grid:
         """With the switches' lines moved to a path."""
         if not (width := self.switches.width):
             return self
-        points = self._points(path[:, 1:]).reshape(*self.inputs.shape[:2], -1)
+        points = self._points(path[:, 1:], None, dynamics).reshape(*self.inputs.shape[:2], -1)
         lines = self.switches.lines(dynamics, points, fresh, blur)
         return replace(self, inputs=np.concatenate([lines, self.inputs[..., width:]], axis=2))
 
@@ -91,18 +91,18 @@ class Grid:
         """With the lines for a path that crosses the switches, and sticks to them, exactly."""
         if not self.switches.width:
             return self
-        points = self._points(path, self.mesh.scheme.points).reshape(*path.shape[:2], -1)
+        points = self._points(path, self.mesh.scheme.points, dynamics).reshape(*path.shape[:2], -1)
         lines = self.switches.exact_lines(dynamics, points, self.mesh)
         return replace(self, inputs=np.concatenate([lines, self.inputs[..., self.switches.width :]], axis=2))
 
     def field(self, dynamics: Field, x: Array, places: Array | None = None) -> Array:
         """The rates of (n, s, d) states at the nodes, or at other places in each element."""
-        z, inputs = dynamics.split(self._points(x, places))
+        z, inputs = dynamics.split(self._points(x, places, dynamics))
         return (dynamics.vector_field(z, inputs) / self.sensors.states.stretch(z)).reshape(x.shape)
 
     def jacobian(self, dynamics: Field, x: Array, field: Array, places: Array | None = None) -> Array:
         """(n, s, d, d): the derivative of those rates."""
-        z, inputs = dynamics.split(self._points(x, places))
+        z, inputs = dynamics.split(self._points(x, places, dynamics))
         scales, diagonal = self.sensors.states, np.arange(x.shape[2])
         stretch = scales.stretch(z)
         jacobian = (dynamics.jacobian(z, inputs) * (stretch[:, None, :] / stretch[:, :, None])).reshape(
@@ -131,12 +131,14 @@ class Grid:
             inside &= conditions_routine(chart)(self._states(x)).all(axis=1).reshape(inside.shape)
         return np.where(inside[..., None], x, fallback)
 
-    def _points(self, x: Array, places: Array | None = None) -> Array:
-        """The states in the chart, each followed by its inputs."""
+    def _points(self, x: Array, places: Array | None = None, dynamics: Field | None = None) -> Array:
+        """The states in the chart, each followed by its inputs. With no kernel, a model may lack `time`."""
         if not self.inputs.size:
             return self._states(x)
-        inputs = self.inputs if places is None else self.mesh.scheme.from_nodes(places) @ self.inputs
-        return np.hstack([self._states(x), inputs.reshape(-1, inputs.shape[2])])
+        inputs = self.inputs[..., : dynamics and len(dynamics.form.inputs)]
+        inputs = inputs if places is None else self.mesh.scheme.from_nodes(places) @ inputs
+        states = self._states(x)
+        return np.hstack([states, inputs.reshape(len(states), inputs.shape[2])])
 
     def _states(self, x: Array) -> Array:
         return self.sensors.states.unscaled(x.reshape(-1, x.shape[-1]))

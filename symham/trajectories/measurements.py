@@ -21,7 +21,7 @@ from symham.trajectories.smoothing import Smoothing
 from symham.trajectories.switches import Switches
 
 _LONG_STEP = 2.2  # Times the median. Such a step is a gap if the motion turns far in it.
-_MANY_GAPS, _RELATED = 8, 0.9  # Unrelated states are 1.4 spreads apart.
+MANY_GAPS, _RELATED = 8, 0.9  # Unrelated states are 1.4 spreads apart.
 _FINER = 6
 _PARDON = 0.05  # In spreads.
 _MOST_HALVINGS, _FAR, _CLOSE = 4, 4.0, 3e-4
@@ -61,7 +61,9 @@ class Measurements:
         x = scales.unwrapped(np.where(aside, np.nan, given), recording.joined)
         resolution = Resolution.of(recording, x)
         if not dynamics.form.inputs:  # Otherwise they explain why the motion starts.
-            aside |= screening.waits(recording, x, resolution)[:, None] & np.isfinite(x)
+            aside |= screening.waits(recording, x, resolution, not Switches.of(dynamics).arguments)[
+                :, None
+            ] & np.isfinite(x)
         recording = _parted(recording, (np.isfinite(x) & ~aside).any(axis=1), resolution.coarse)
         return cls(recording, scales, resolution, np.where(aside, given.clip(-1e9), x), aside, drive)
 
@@ -117,7 +119,7 @@ class Measurements:
 def _with_bursts_joined(recording: Recording, plain: Scales) -> Recording:
     """Long steps that are frequent, and across which little changes, are the rhythm of the sampling."""
     gaps = np.flatnonzero(recording.within_runs & ~recording.joined)
-    if len(gaps) < _MANY_GAPS:
+    if len(gaps) < MANY_GAPS:
         return recording
     scales = plain.suited_to(recording.values)
     changes = scales.scaled(recording.values[gaps + 1]) - scales.scaled(recording.values[gaps])

@@ -4,7 +4,7 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from scipy.ndimage import median_filter
+from scipy.ndimage import median_filter, uniform_filter1d
 
 from symham.runtime.functionals import Array, Indices
 from symham.trajectories.recording import Recording
@@ -19,6 +19,7 @@ _MEDIAN = 0.6745  # Of the size of a standard normal variable.
 _KICK = 0.3  # Of the usual move over an element.
 _LEAST_KICKS = (0.02, 0.3)  # In spreads. Where forces switch, the mesh makes small jumps of its own.
 _MOST_DISPLACED = 0.25  # Of the samples. A ball between two walls is no flaw.
+_SUDDEN, _LIVELY = 4.0, 0.05  # The ratio of the moves after and before a release, and the least after it.
 _CALM = 15.0  # Coarse spans. What happens more often than that belongs to the dynamics.
 
 
@@ -84,20 +85,44 @@ def _sentinels(values: Array) -> Any:
     return np.isin(values, rest if is_apart and _ORDER * len(rest) < len(most) else [])
 
 
-def waits(recording: Recording, x: Array, resolution: Resolution) -> Any:
-    """(n,): the rows before a release or a kick, which stand still far longer than a turning point does."""
-    found, levels = np.zeros(len(x), bool), np.maximum(_GROSS * resolution.noise, _HARMLESS)
+def waits(recording: Recording, x: Array, resolution: Resolution, at_ends: bool) -> Any:
+    """(n,): the rows before a release or a kick, and if asked those after the motion was caught."""
+    found = np.zeros(len(x), bool)
     for first, last in np.transpose(recording.pieces):
         if last - first < _NEIGHBOURS:
             continue
         times, piece = recording.times[first : last + 1], x[first : last + 1]
-        rest = np.ma.median(np.ma.masked_invalid(piece[: _ORDER + 1]), axis=0).filled(np.nan)
-        away = np.nan_to_num(np.abs(piece - rest) / levels).max(axis=1)
-        leaves, gone = int(np.argmax(away > 1)), int(np.argmax(away > 4))
-        rise = times[gone] - times[leaves - 1]
-        if gone >= leaves > _ORDER and rise < min((times[leaves] - times[0]) / 3, resolution.coarse / 2):
-            found[first : first + leaves] = True
+        found[first : first + max(_still(times, piece, resolution), _handled(times, piece, resolution))] = (
+            True
+        )
+        if at_ends:
+            found[last + 1 - _handled(-times[::-1], piece[::-1], resolution) : last + 1] = True
     return found
+
+
+def _still(times: Array, x: Array, resolution: Resolution) -> int:
+    """The number of first rows that stand still, if they do so for far longer than a turning point does."""
+    rest = np.ma.median(np.ma.masked_invalid(x[: _ORDER + 1]), axis=0).filled(np.nan)
+    away = np.nan_to_num(np.abs(x - rest) / np.maximum(_GROSS * resolution.noise, _HARMLESS)).max(axis=1)
+    leaves, gone = int(np.argmax(away > 1)), int(np.argmax(away > 4))
+    rise = times[gone] - times[leaves - 1]
+    is_sudden = gone >= leaves > _ORDER and rise < min((times[leaves] - times[0]) / 3, resolution.coarse / 2)
+    return leaves if is_sudden else 0
+
+
+def _handled(times: Array, x: Array, resolution: Resolution) -> int:
+    """Likewise of those that move, as in a hand, but all far more slowly than what follows at once."""
+    span, moves = resolution.coarse, np.zeros(len(times))
+    for column in x.T:
+        if (known := np.isfinite(column)).any():
+            smooth = uniform_filter1d(column[known], int(known.sum() * min(span / 6 / np.ptp(times), 1)) + 1)
+            now, before = (np.interp(times - lag, times[known], smooth) for lag in (0, span / 4))
+            moves = np.maximum(moves, np.abs(now - before))
+    starts, stops = np.searchsorted(times, [times + span / 2, times + 2 * span])
+    sums = np.append(0, np.cumsum(moves))
+    soon = (sums[stops] - sums[starts]) / np.maximum(stops - starts, 1)
+    is_calm = (soon > _SUDDEN * np.maximum.accumulate(moves)) & (times > times[0] + span) & (soon > _LIVELY)
+    return int(np.flatnonzero(is_calm).max(initial=-1)) + 1
 
 
 def misfits(residuals: Array, smoothing: Smoothing) -> Any:

@@ -9,8 +9,11 @@ from symham.dynamics.field import Field
 from symham.dynamics.simulation import simulate
 from symham.errors import NumericalError
 from symham.runtime.functionals import Array
+from symham.trajectories.drive import Drive
 from symham.trajectories.measurements import Measurements
+from symham.trajectories.mesh import Mesh
 from symham.trajectories.readings import Readings
+from symham.trajectories.scales import Scales
 from symham.trajectories.shooting import Shot
 from symham.trajectories.smoothing import Noise, Smoothing
 
@@ -102,36 +105,45 @@ def _is_abrupt(smoothing: Smoothing) -> bool:
 def _collocated(measurements: Measurements, smoothing: Smoothing) -> Simulation:
     """By Newton's method on the whole path, which finds the best free starts too."""
     allowed = _LINEAR * np.sqrt(smoothing.noise.measurement.min())
-    for _ in range(_MOST_STEPS):
+    for reach in 2.0 ** np.arange(-1, _MOST_STEPS):  # Under a poor guess of a gain, the way is long.
         move = smoothing.likeliest - smoothing.shot.path
         if np.mean(move**2) < allowed:
             return Simulation(measurements, smoothing, smoothing.at_samples)
-        smoothing = smoothing.moved(move, smoothing.dynamics)
+        smoothing = smoothing.moved(move, smoothing.dynamics, reach)
     raise NumericalError("No path follows both the model and the samples.")
 
 
 def _integrated(measurements: Measurements, like: Smoothing, dynamics: Field, guess: Array) -> Simulation:
     """By the integrator, which finds each switch and each stuck stretch. Polynomials would round them off."""
     grid, drive = like.grid, measurements.drive
-    mesh, scales = grid.mesh, grid.sensors.states
-    model = replace(dynamics, forces=drive.dynamics.forces, inputs=drive.dynamics.inputs)
-    (rows, elements, _), bounds = mesh.samples, np.append(np.flatnonzero(mesh.opens), len(mesh))
-    path, states = np.empty_like(guess), np.empty((len(rows), guess.shape[2]))
-    runs = np.searchsorted(mesh.recording.run_starts, mesh.starts[mesh.opens], "right") - 1
     tolerance = float(np.clip(_ACCURACY * np.sqrt(like.noise.measurement.min()), *_TOLERANCES))
-    for first, last, run in zip(bounds, bounds[1:], runs, strict=False):
-        own = slice(*np.searchsorted(elements, [first, last]))
-        wanted = np.append(mesh.times[first:last], mesh.recording.times[rows[own]])
-        times, order = np.unique(wanted, return_inverse=True)
-        z = simulate(
-            model,
-            scales.unscaled(guess[first, 0]),
-            times,
-            inputs=drive.held[run] or None,
-            tolerance=tolerance,
-        )
-        nodes, states[own] = np.split(scales.scaled(z)[order], [mesh.times[first:last].size])
-        path[first:last] = nodes.reshape(path[first:last].shape)
-    grid = replace(grid, readings=Readings.on(mesh, measurements.misses(grid, dynamics, states)))
+    path, states = followed(
+        drive, dynamics, grid.mesh, grid.sensors.states, guess[grid.mesh.opens, 0], tolerance
+    )
+    grid = replace(grid, readings=Readings.on(grid.mesh, measurements.misses(grid, dynamics, states)))
     shot = Shot.around(grid.crossed(dynamics, path), path, dynamics).obeyed()
     return Simulation(measurements, replace(like, shot=shot), states)
+
+
+def followed(
+    drive: Drive,
+    dynamics: Field,
+    mesh: Mesh,
+    scales: Scales,
+    starts: Array,
+    tolerance: float = _TOLERANCES[1],
+) -> tuple[Array, Array]:
+    """The path from each piece's start, and its states at the samples."""
+    model = replace(dynamics, forces=drive.dynamics.forces, inputs=drive.dynamics.inputs)
+    (rows, elements, _), bounds = mesh.samples, np.append(np.flatnonzero(mesh.opens), len(mesh))
+    path, states = np.empty((*mesh.times.shape, starts.shape[1])), np.empty((len(rows), starts.shape[1]))
+    runs = np.searchsorted(mesh.recording.run_starts, mesh.starts[mesh.opens], "right") - 1
+    for start, first, last, run in zip(scales.unscaled(starts), bounds, bounds[1:], runs, strict=False):
+        own = slice(*np.searchsorted(elements, [first, last]))
+        times, order = np.unique(
+            np.append(mesh.times[first:last], mesh.recording.times[rows[own]]), return_inverse=True
+        )
+        z = simulate(model, start, times, inputs=drive.held[run] or None, tolerance=tolerance)
+        nodes, states[own] = np.split(scales.scaled(z)[order], [mesh.times[first:last].size])
+        path[first:last] = nodes.reshape(path[first:last].shape)
+    return path, states

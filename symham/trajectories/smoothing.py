@@ -97,10 +97,10 @@ class Smoothing:
                 break
         return state
 
-    def moved(self, move: Array, dynamics: Field) -> "Smoothing":
+    def moved(self, move: Array, dynamics: Field, reach: float = _LONGEST_MOVE) -> "Smoothing":
         """Linearised anew, with each element moved no further than can be trusted."""
         path, sizes = self.shot.path, np.abs(move).reshape(len(move), -1).max(axis=1)
-        move = move * (_LONGEST_MOVE / np.maximum(sizes, _LONGEST_MOVE))[:, None, None]
+        move = move * (reach / np.maximum(sizes, reach))[:, None, None]
         path = self.grid.kept_inside(dynamics, path + move, path)
         blur = _BLUR * float(np.sqrt(self.noise.process.max() * np.median(self.grid.mesh.lengths)))
         return replace(self, shot=Shot.around(self.grid.switched(dynamics, path, blur=blur), path, dynamics))

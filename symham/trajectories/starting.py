@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import chain
 
 import numpy as np
+import sympy as sp
 
 from symham.dynamics.field import Field
 from symham.errors import InputError, NumericalError
@@ -24,12 +25,13 @@ _WARMING = 6  # Passes.
 _MOST_TRIES, _WORK = 16, 20_000_000  # Other guesses, and the entries of their linearisations in all.
 _SPAN, _ROWS = 6.0, 1000  # Of the simulations: the coarse spans of each, and the rows of all.
 _DESCENT = 25, 1e-2  # The most steps, and the least gain.
+_DECADES, _TOO_FAST = 8, 20.0  # The second in spreads to a coarse span.
 _BETTER, _HOPELESS = 0.8, 10.0  # Ratios of two models' errors.
 
 
 def best_start(problem: Problem, measurements: Measurements) -> Progress:
     """The fit under a smooth kernel. If that does not explain the record, other first guesses are tried."""
-    best = _warmed(Progress.begun(problem, measurements))
+    best = _warmed(Progress.begun(problem := _with_likely_gains(problem, measurements), measurements))
     # Where the splines give the whole state, the constants have been searched for as in `fit`.
     if not best.free or best.is_exact or not best.hides:
         return best
@@ -46,6 +48,20 @@ def best_start(problem: Problem, measurements: Measurements) -> Progress:
                 if (miss := unexplained(trial, trial.smoothing).max()) < _BETTER * least:
                     best, least = trial, miss
     return best
+
+
+def _with_likely_gains(problem: Problem, measurements: Measurements) -> Problem:
+    """With the sensors' constants moved by powers of ten, if the model would far outrun the record."""
+    blank, measured = problem.blank, sp.Tuple(*measurements.recording.measured)
+    gains = {symbol: blank.parameters[symbol] for symbol in problem.estimated if measured.has(symbol)}
+    for power in sorted(range(-_DECADES, _DECADES + 1), key=abs) if any(gains.values()) else ():
+        with suppress(InputError):
+            guess = blank.with_values({symbol: 10.0**power * value for symbol, value in gains.items()})
+            start = Start.of(measurements, replace(guess, kernel=None))
+            speed = np.sqrt(np.mean(start.grid.field(start.dynamics, start.path[:, 1:]) ** 2))
+            if speed * min(measurements.resolution.coarse, start.grid.mesh.lengths.sum()) < _TOO_FAST:
+                return replace(problem, blank=guess)
+    return problem
 
 
 def _by_simulations(state: Progress, guess: Field) -> tuple[float, Field]:

@@ -33,7 +33,8 @@ _TUNING_ROWS = 3000
 _STRETCH, _UNKNOWNS = 12, 240  # The elements of a stretch, and the most values of the field on it.
 _MISSED = 1e-2  # The trace that the basis may miss, in shifts.
 _ROUGHER, _MOST_RUNGS = 3, 6  # Octaves, and the kernels that are tried over them.
-_MODEST = 3.0
+_CLEARLY = 8.0  # In twice the log likelihood.
+_MODEST = 3.0  # Times the field.
 _ROUGH = 1e-2  # The shift, beside the Gram diagonal, is about the square of the relative misfit.
 
 
@@ -161,11 +162,10 @@ class Progress:
             trials = (
                 sample.on(sample.grid.driven(drive, sample.dynamics, sample.shot.path)) for drive in drives
             )
-            left = [
-                Regression.of(t, stepper.span, self.free).step(self.shift)[0].solution.variance
-                for t in trials
-            ]
-            if (best := drives[int(np.argmin(left))]).holds != state.measurements.drive.holds:
+            fits = (Regression.of(t, stepper.span, self.free).step(self.shift)[0].solution for t in trials)
+            is_held = [drive.holds == state.measurements.drive.holds for drive in drives]
+            scores = sample.rows * np.log([fit.variance for fit in fits]) - _CLEARLY * np.array(is_held)
+            if (best := drives[int(np.argmin(scores))]).holds != state.measurements.drive.holds:
                 smoothing = state.smoothing
                 smoothing = smoothing.on(smoothing.grid.driven(best, smoothing.dynamics, smoothing.shot.path))
                 state = replace(

@@ -1,5 +1,6 @@
 """Driven, half-seen and flawed records. The truth is from SciPy's integrator or from closed forms."""
 
+import runpy
 import sys
 from pathlib import Path
 
@@ -14,19 +15,22 @@ sys.path.insert(0, str(Path(__file__).parents[2] / "benchmarks"))
 from records import PARTICLE, SPRING, drawn, gain, k1, q, u, v, verdict
 
 pytestmark = pytest.mark.filterwarnings("error::symham.FitWarning")
+LINEAR = {**SPRING, "forces": [(0, -v), (0, u), (0, -q)]}
 
 
 @pytest.mark.parametrize(
     ("kind", "seed"),
     [
         ("spikes", 0),
+        ("flipped", 7),
         ("bursts", 1),
+        ("clumps", 1),
         ("missing", 0),
         ("released", 1),
+        ("handled", 3),
         ("kicked", 0),
         ("smoothed", 0),
-        ("sticking", 2),
-        ("hidden", 1),
+        ("hidden", 3),
     ],
 )
 def test_a_flawed_or_partial_record_is_right(kind, seed):
@@ -58,13 +62,39 @@ def pushed(hold, seed, count=300):
 
 @pytest.mark.parametrize("hold", ["step", "linear", "smooth"])
 def test_the_hold_is_found_and_a_new_record_is_forecast(hold, tmp_path):
-    options = {**SPRING, "forces": [(0, -v), (0, u), (0, -q)]}
-    sh.fit_trajectories(PARTICLE, [pushed(hold, 0)[0]], **options).save(tmp_path / "model")
+    sh.fit_trajectories(PARTICLE, [pushed(hold, 0)[0]], **LINEAR).save(tmp_path / "model")
     model, ((t, y, inputs), states) = sh.load(tmp_path / "model"), pushed(hold, 1)
     assert model.holds == {u: hold}
     assert model.force_coefficients == pytest.approx([0.2, 1, 1], rel=2e-3)
     y[60:] = np.nan
     assert model.states_of((t, y, inputs)) == pytest.approx(states, abs=0.01)
+
+
+def test_an_exported_model_keeps_its_hold(tmp_path):
+    (t, _, inputs), states = run = pushed("step", 0)
+    sh.fit_trajectories(PARTICLE, run[:1], **LINEAR).export(tmp_path / "exported.py")
+    simulate = runpy.run_path(str(tmp_path / "exported.py"))["simulate"]
+    assert simulate(states[0], t, inputs={"u": inputs[u]}) == pytest.approx(states, abs=0.01)
+
+
+def test_dry_friction_is_exact_through_stuck_stretches():
+    case = drawn("sticking", 4)
+    assert np.mean(case.states[:, 1] == 0) > 0.1
+    model = sh.fit_trajectories(case.system, case.runs, **case.options)
+    assert model.force_coefficients == pytest.approx(case.constants, rel=1e-3)
+    assert model.states[0] == pytest.approx(case.states, abs=2e-3)
+    assert not len(model.outliers[0])
+
+
+def test_time_may_stand_in_the_kernel_alone():
+    t = np.linspace(0, 30, 300)
+    stiffness = 1 + 0.3 * np.cos(1.3 * t)
+    z = solve_ivp(
+        lambda t, z: [z[1], -(1 + 0.3 * np.cos(1.3 * t)) * z[0]], (0, 30), [1, 0], t_eval=t, rtol=1e-9
+    ).y.T
+    run = t, np.random.default_rng(0).normal(z[:, 0], 1e-3)
+    model = sh.fit_trajectories(PARTICLE, [run], sh.kernels.Gaussian().on([q, sp.cos(1.3 * sh.time)]))
+    assert model.vector_field(z, {sh.time: t})[:, 1] == pytest.approx(-stiffness * z[:, 0], abs=0.02)
 
 
 def test_a_gain_that_the_hidden_state_makes_up_for_is_named():

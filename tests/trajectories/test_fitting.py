@@ -45,18 +45,23 @@ def test_henon_heiles_from_snapshot_pairs():
     example = sh.catalog.henon_heiles()
     truth, fresh = sh.exact(example.system, example.hamiltonian), example.sample(2000, seed=1)
     runs, states = simulated(truth, example.sample(500), np.array([0, 0.1]))
-    midpoints = sh.fit(example.system, states.mean(axis=1), np.diff(states, axis=1)[:, 0] / 0.1)
+    midpoints = sh.fit(
+        example.system, states.mean(axis=1), np.diff(states, axis=1)[:, 0] / 0.1, sh.kernels.Gaussian()
+    )
     assert field_error(sh.fit_trajectories(example.system, runs), truth, fresh) < 1e-5
     assert field_error(midpoints, truth, fresh) > 1e-3
 
 
+@pytest.mark.filterwarnings("ignore:The model does not explain the rate")
 def test_a_noisy_rigid_body_is_ten_times_better_than_from_differences():
     example = sh.catalog.rigid_body()
     truth, t = sh.exact(example.system, example.hamiltonian), 0.1 * np.arange(200)
     runs, _ = simulated(truth, example.sample(20), t, noise=0.01)
     fresh, z = truth.simulate(example.sample(20, seed=1), t), np.array([z for _, z in runs])
     slopes = (z[:, 2:] - z[:, :-2]) / 0.2
-    differences = sh.fit(example.system, z[:, 1:-1].reshape(-1, 3), slopes.reshape(-1, 3))
+    differences = sh.fit(
+        example.system, z[:, 1:-1].reshape(-1, 3), slopes.reshape(-1, 3), sh.kernels.Gaussian()
+    )
     error = field_error(sh.fit_trajectories(example.system, runs), truth, fresh)
     assert error < 0.01
     assert 10 * error < field_error(differences, truth, fresh)

@@ -38,6 +38,7 @@ def test_lynx_and_hare(measured_data):
     assert 9 < years[closest] < 11.5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("factors", "columns"), [((1.3, 0.7), 4), ((0.7, 1.3), 2)], ids=["with velocities", "positions alone"]
 )
@@ -61,19 +62,34 @@ def test_double_pendulum(measured_data, factors, columns):
     assert max(forecast_error(model, *runs[k], angles=2) for k in held_out) < 0.04
 
 
-@pytest.mark.parametrize("name", ["silverbox", "positioning_stage", "video_pendulum", "racquet"])
-def test_the_examples_reach_their_figures(measured_data, name, monkeypatch):
+@pytest.mark.parametrize(
+    ("name", "bounds"),
+    [
+        pytest.param("silverbox", [0.33, 0.6, 0.33], marks=pytest.mark.slow),
+        pytest.param("positioning_stage", [7.5, 7, 7], marks=pytest.mark.slow),
+        ("video_pendulum", [0.005]),
+        ("racquet", [0.04, 0.02]),
+    ],
+)
+def test_the_examples_reach_their_figures(measured_data, name, bounds, monkeypatch):
     monkeypatch.setattr("sys.argv", [name, str(measured_data)])
     found = runpy.run_path(str(Path(__file__).parents[2] / "examples" / f"{name}.py"))
-    bounds = {
-        "silverbox": [0.33, 0.6, 0.33],
-        "positioning_stage": [7.5, 7],
-        "video_pendulum": [0.005],
-        "racquet": [0.04, 0.02],
-    }
-    assert np.all(np.less(found["errors"], bounds[name]))
+    assert np.all(np.less(found["errors"], bounds))
 
 
+@pytest.mark.slow
+def test_inertias_for_which_a_learned_hamiltonian_makes_up_are_named(measured_data):
+    """Any mixture of the energy and the Casimir can serve as the Casimir of another rigid body."""
+    system = sh.catalog.gyroscope().system
+    Ix, Iy, _ = system.parameters
+    runs = sh.read_trajectories(measured_data / "racquet.csv", system)
+    with pytest.warns(sh.UndeterminedWarning):
+        model = sh.fit_trajectories(system, runs, estimate={Ix: 0.5, Iy: 0.5})
+    assert min(model.parameters.values()) > 0
+    assert max(forecast_error(model, t[:30], z[:30], angles=3) for t, z in runs) < 0.5
+
+
+@pytest.mark.slow
 def test_velocities_that_were_derived_from_a_video_do_not_bias_the_inertia(measured_data):
     theta1, theta2, omega1, omega2, b, c = sp.symbols("theta1 theta2 omega1 omega2 b c")
     angles = sh.Chart([theta1, theta2], periodic={theta1: 2 * sp.pi, theta2: 2 * sp.pi})
