@@ -88,17 +88,17 @@ class Wish(NamedTuple):
     guarded: bool = True
 
 
-_integrators: WeakKeyDictionary[Field, dict[Wish, Integrator]] = WeakKeyDictionary()
+_integrators: WeakKeyDictionary[Field, dict[tuple[Any, ...], Integrator]] = WeakKeyDictionary()
 
 
-def integrator_of(dynamics: Field, wish: Wish, starts: np.ndarray) -> Integrator:
-    """It is built once, and lives as long as the model. One that could project serves where none need."""
+def integrator_of(dynamics: Field, wish: tuple[Any, ...], starts: np.ndarray) -> Integrator:
+    """That for the fields of a `Wish`. It lives as long as the model. One that projects serves without too."""
     if (built := _integrators.get(dynamics)) is None:
         built = _integrators[dynamics] = {}
-    if (found := built.get(wish) or built.get(wish._replace(conserving=True))) is None:
+    if (found := built.get(wish) or built.get(Wish(*wish)._replace(conserving=True))) is None:
         if len(built) >= MOST_KEPT:
             built.clear()
-        found = built[wish] = integrator_for(dynamics, _request(dynamics, wish, starts))
+        found = built[wish] = integrator_for(dynamics, _request(dynamics, Wish(*wish), starts))
     return found
 
 

@@ -11,17 +11,18 @@ from numpy.typing import ArrayLike
 from symham.algebra.expressions import declared, one_or_several, time
 from symham.dynamics.field import Field
 from symham.dynamics.inputs import Inputs, keyed_by
-from symham.dynamics.requests import Drives, Wish, integrator_of
+from symham.dynamics.requests import Drives, integrator_of
 from symham.dynamics.states import as_states
 from symham.errors import InputError
-from symham.integrators.batch import NO_SCHEDULE
-from symham.integrators.forecast import as_times, checked_outcome, conserves, method_choices, points_from
+from symham.integrators.batch import NO_SCHEDULE, Choices
+from symham.integrators.forecast import as_times, checked_outcome, method_choices, points_from
 from symham.integrators.outcome import IntegrationError, Outcome
 from symham.integrators.signals import Signal, schedule_of
 from symham.runtime import memory
 from symham.runtime.functionals import Array
 
 _LISTS = (list, tuple, sp.Basic)
+_STOPS, _EXPONENTS = (("stops", 1),), (("renews", 1),)
 
 
 def simulate(
@@ -63,7 +64,7 @@ def simulate(
     Warns:
         ExtrapolationWarning: A trajectory left the region that the model's data supports.
     """
-    task = {} if until is None else {"stops": 1}
+    task = () if until is None else _STOPS
     return _run(dynamics, z0, t, until, task, method, step, tolerance, conserve, inputs, parameters)[0]
 
 
@@ -87,14 +88,14 @@ def crossings(
             f"Expected the first time and the last, such as (0, 10), but got {len(times)} times."
         )
     event = declared(expr, dynamics.symbols, "the event")
-    states, outcome = _run(dynamics, z0, times, event, {"event_sense": direction}, **options)
+    states, outcome = _run(dynamics, z0, times, event, (("event_sense", direction),), **options)
     return outcome.crossings() if states.ndim == 3 else outcome.crossings()[0]
 
 
 def flow_jacobian(dynamics: Field, z0: ArrayLike, t: ArrayLike, **options: Any) -> Array:
     """The derivative of `simulate` in `z0`, with its options: (m, d, d), or (n, m, d, d) for n starts."""
     d, until = dynamics.system.dimension, options.pop("until", None)
-    points = _run(dynamics, z0, t, until, {"stops": 1}, tangents=True, **options)[0]
+    points = _run(dynamics, z0, t, until, _STOPS, tangents=True, **options)[0]
     return points[..., d : d * (d + 1)].reshape(*points.shape[:-1], d, d).mT.copy()
 
 
@@ -103,7 +104,7 @@ def lyapunov(dynamics: Field, z0: ArrayLike, duration: float, **options: Any) ->
     if not (isinstance(duration, numbers.Real) and 0 < float(duration) < np.inf):
         raise InputError(f"`duration` must be a positive number, but got {duration!r}.")
     d = dynamics.system.dimension
-    points = _run(dynamics, z0, [0, duration], None, {"renews": 1}, tangents=True, **options)[0][..., -1, :]
+    points = _run(dynamics, z0, [0, duration], None, _EXPONENTS, tangents=True, **options)[0][..., -1, :]
     tangents = points[..., d:-d].reshape(*points.shape[:-1], d, d)
     order = np.argsort(~tangents.any(axis=-1), kind="stable")  # Those that sticking has ended come last.
     triangles = np.linalg.qr(np.take_along_axis(tangents, order[..., None], -2).mT, mode="r")
@@ -118,7 +119,7 @@ def _run(
     z0: ArrayLike,
     t: ArrayLike,
     event: Any,
-    task: dict[str, Any],
+    task: Choices,
     method: str = "adaptive",
     step: float | None = None,
     tolerance: float | None = None,
@@ -130,12 +131,14 @@ def _run(
     """The checked points and the whole outcome. `task` holds the caller's own choices for the integrator."""
     starts, single = as_states(z0, dynamics.system.chart, "z0")
     times, d = as_times(t), starts.shape[1]
-    choices = method_choices(method, step, tolerance, dynamics.rounding_floor) | task
-    integrals = _integrals(dynamics, conserve) if isinstance(conserve, _LISTS) else None
-    conserving, guarded = integrals is not None or conserves(conserve, method), "stages" not in choices
-    if not guarded and (event is not None or "renews" in task):
+    integrals = _integrals(dynamics, conserve) if isinstance(conserve, _LISTS) else ()
+    conserve = isinstance(conserve, _LISTS) or conserve
+    choices, conserving = method_choices(method, step, tolerance, conserve, dynamics.rounding_floor)
+    if (event is not None or task is _EXPONENTS) and method != "adaptive":
         raise InputError(f"Events and exponents need the adaptive method, and not {method!r}.")
-    kinds, values, schedule = tuple[Any, ...](), [], NO_SCHEDULE
+    kinds: tuple[Any, ...] = ()
+    values: list[Any] = []
+    schedule = NO_SCHEDULE
     if dynamics.inputs or event is not None or inputs is not None or parameters is not None:
         drives = Drives(dynamics, times, inputs, parameters, event)
         kinds, values, event = tuple(drives.kinds.items()), drives.numbers, drives.event
@@ -144,15 +147,12 @@ def _run(
     if not memory.fits(size := starts.nbytes * (len(times) + 1) * (d + 2 if tangents else 1)):
         what = f"A result for {len(starts):,} starts at {len(times):,} times"
         memory.require(size, what, "Ask for fewer times, or simulate the starts in batches.")
-    wish = Wish(kinds, conserving, integrals or (), event, tangents, guarded)
-    integrator = integrator_of(dynamics, wish, starts)
-    if not conserving:
-        choices["invariant_count"] = 0
-    outcome = integrator.run(
-        points_from(integrator, starts, times[0], values), times, schedule, tuple(choices.items())
+    integrator = integrator_of(
+        dynamics, (kinds, conserving, integrals, event, tangents, method == "adaptive"), starts
     )
+    outcome = integrator.run(points_from(integrator, starts, times, values), times, schedule, choices + task)
     try:
-        return checked_outcome(outcome, starts, single, stacklevel=4), outcome
+        return checked_outcome(outcome, starts, single, 4), outcome
     except IntegrationError as error:
         error.states = error.states[..., :d]
         raise

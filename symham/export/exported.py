@@ -19,7 +19,6 @@ from symham.integrators.batch import NO_SCHEDULE, Callees, Integrator
 from symham.integrators.forecast import (
     as_times,
     checked_outcome,
-    conserves,
     first_out_of_order,
     method_choices,
     points_from,
@@ -73,7 +72,8 @@ def require_sound(bad_row: int) -> None:
 
 def serial_run(integrator: Integrator) -> Any:
     """`run(starts, times)` for compiled callers, with the default settings and every method linked in."""
-    settings = integrator.chosen(False, method_choices("adaptive", None, None, integrator.settings["noise"]))
+    choices = method_choices("adaptive", None, None, None, integrator.settings["noise"])[0]
+    settings = integrator.chosen(False, dict(choices))
     methods = [
         EXPLICIT,
         *[IMPLICIT] * ("carried" in integrator.functions),
@@ -150,16 +150,13 @@ def simulated(
     conserve: Any,
 ) -> np.ndarray:
     """`simulate`, given the integrators for adaptive and for fixed steps, and the hold of each input."""
-    times, choices = as_times(t), method_choices(method, step, tolerance, integrators[0].settings["noise"])
-    integrator = integrators["stages" in choices]
-    if not conserves(conserve, method):
-        choices["invariant_count"] = 0
+    times, noise = as_times(t), integrators[0].settings["noise"]
+    choices = method_choices(method, step, tolerance, conserve, noise)[0]
+    integrator = integrators[method != "adaptive"]
     given = named_inputs(inputs, list(holds))
     signals = [sampled(value, times, holds[name], name) for name, value in given.items()]
     schedule = schedule_of(signals, times[0], times[-1]) if signals else NO_SCHEDULE
-    outcome = integrator.run(
-        points_from(integrator, starts, times[0], ()), times, schedule, tuple(choices.items())
-    )
+    outcome = integrator.run(points_from(integrator, starts, times, ()), times, schedule, choices)
     return checked_outcome(outcome, starts, single, stacklevel=3)
 
 

@@ -20,34 +20,40 @@ from symham.runtime.pointers import at, scratch
 
 HIGHEST, LOWEST = 12, 5  # Orders. Below the second, the field is rough or stiff.
 YOUTH = 48  # The steps in which it rises from the first order.
-SHARE = 0.02  # Of the tolerance. With it, errors grow as they do under the explicit method.
-NOISY = 0.5  # Of the field's noise: high differences magnify that, so no step would err by less.
-AIM, INVISIBLE = 0.2, 1e-5  # Of the allowed error.
+SHARE = 0.08  # Of the tolerance. With it, errors grow as they do under the explicit method.
+NOISY = 0.4  # Of the field's noise: high differences magnify that, so no step would err by less.
+AIM, INVISIBLE = 0.25, 1e-6  # Of the allowed error.
 STEPS_PER_PROJECTION = 16
 ONES, RECIPROCALS = np.ones(SLOPES), 1 / np.arange(1.0, SLOPES + 1)
 
 
+@inlined
+def _shift(out: Any, base: Any, factor: float, row: Any, width: int) -> None:
+    combine(out, base, factor, at(ONES, 0), 1, row, width)
+
+
 @compiled
-def _integrals(shares: Any, count: int, fraction: float, out: Any) -> None:
+def _integrals(shares: Any, fraction: float, out: Any) -> None:
     """The integrals of Newton's first polynomials, over a fraction of the step.
 
     Each has one more factor than the last, which rises over the step by its share, and ends at 1.
     """
     moments, power = scratch(SLOPES), 1.0
-    for q in range(count):
+    for q in range(HIGHEST + 2):  # Loops of constant length are unrolled.
         power *= fraction
         moments[q] = power * RECIPROCALS[q]
-    for j in range(count):
+    for j in range(HIGHEST + 2):
         out[j], share = moments[0], shares[j]
-        for q in range(count - j - 1):
-            moments[q] += share * (moments[q + 1] - moments[q])
+        for q in range(HIGHEST + 1):
+            if q + j <= HIGHEST:
+                moments[q] += share * (moments[q + 1] - moments[q])
 
 
 @compiled
 def recall(trip: Trip, fraction: float) -> None:
     """Write the state at this fraction of the last step to `trip.point`."""
     weights, h = scratch(SLOPES), trip.direction * trip.last_step
-    _integrals(at(trip.ages, SLOPES), trip.degree + 1, fraction, weights)
+    _integrals(at(trip.ages, SLOPES), fraction, weights)
     combine(trip.point, trip.previous, h, weights, trip.degree + 1, trip.table, trip.width)
 
 
@@ -78,15 +84,15 @@ def _advance(trip: Trip, step: float, known: int, weights: Any) -> float:
         at(table, (SLOPES - 1) * width),
     )
     for j in range(known):
-        combine(at(table, j * width), trip.zero, stretch, at(ONES, 0), 1, at(trip.slopes, j * width), width)
+        _shift(at(table, j * width), trip.zero, stretch, at(trip.slopes, j * width), width)
         shares[j] = step / (step + ages[j])
         stretch *= (step + ages[j]) / ages[j + 1]
-    _integrals(shares, known + 1, 1.0, weights)
+    _integrals(shares, 1.0, weights)
     combine(trip.trial, trip.state, h, weights, k, table, width)
     if evaluate(trip, trip.trial, trip.point) != RUNNING:
         return math.nan
     combine(difference, trip.point, -1.0, at(ONES, 0), k, table, width)
-    combine(trip.trial, trip.trial, h, at(weights, k), 1, difference, width)
+    _shift(trip.trial, trip.trial, h * weights[k], difference, width)
     allow_errors(trip)
     error = _error(trip, difference, step * (weights[k] - weights[k - 1]))
     if error <= 1 and trip.invariant_count and trip.attempts % STEPS_PER_PROJECTION == 0:
@@ -115,7 +121,7 @@ def adams_step(trip: Trip) -> None:
     copy(slopes, trip.point, width)
     for j in range(known):
         row = at(slopes, j * width)
-        combine(at(row, width), row, -1.0, at(ONES, 0), 1, at(trip.table, j * width), width)
+        _shift(at(row, width), row, -1.0, at(trip.table, j * width), width)
         trip.ages[known - j] = trip.ages[known - j - 1] + step
     copy(at(trip.table, k * width), at(trip.table, (SLOPES - 1) * width), width)
     accept(trip, step, end)

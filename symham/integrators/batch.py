@@ -71,6 +71,7 @@ _DRIVER = {
 # How many pointers the equation's functions take, if not 3.
 _POINTERS = {"inside": 2, "watch": 2, "lone": 2, "abreast": 2, "settle": 2, "rates": 4, "carried": 4}
 
+Choices = tuple[tuple[str, Any], ...]  # Settings by name, in a form that is quick to look up.
 Callees = dict[str, tuple[Any, tuple[Any, ...]]]  # For fields of a trip: a function and its arguments' types.
 
 
@@ -102,7 +103,7 @@ class Integrator:
         starts: np.ndarray,
         times: np.ndarray,
         schedule: np.ndarray,
-        choices: tuple[tuple[str, Any], ...],
+        choices: Choices,
     ) -> Outcome:
         """Integrate from each start. The result depends on neither the other starts nor the threads.
 
@@ -110,22 +111,24 @@ class Integrator:
             starts: (n, dimension) points at the first time.
             times: (m,) finite times, rising or falling.
             schedule: The rows of `Trip.schedule`.
-            choices: More settings, by name. With ``"renews"``, tangents are kept orthonormal.
+            choices: More settings. With ``"renews"``, tangents are kept orthonormal.
         """
         count = len(starts)
         plan, size, settings = self._plans.get((count == 1, choices)) or self._plan(count == 1, choices)
-        d, found = settings["coordinates"], list[np.ndarray]()
-        room = 1 + MOST_CROSSINGS * (2 + d) if "event_sense" in settings else 1
+        d, room, budget = settings["coordinates"], "event_sense" in settings, int(FIRST_SLICE / self.cost) + 8
         states, reports = np.empty((count, len(times), settings["shown"])), np.empty((count, REPORTED + d))
-        first, budget = np.zeros(size + room), int(FIRST_SLICE / self.cost) + 8
-        shared = plan, self.data, schedule, times, starts, states, reports, first
-        queues, began = [first], time.perf_counter()
-        reasons = [run_queue(*shared, first, budget)]
+        first = np.zeros(size + 1 + room * MOST_CROSSINGS * (2 + d))
+        shared, began = (
+            (plan, self.data, schedule, times, starts, states, reports, first),
+            time.perf_counter(),
+        )
+        queues, reasons = [first], [run_queue(*shared, first, budget)]
+        found: list[np.ndarray] = []
         while True:
-            if room > 1:
+            if room:
                 found += [_drained(queue[size:], 2 + d) for queue in queues]
             if not any(reasons):
-                return Outcome(states, reports, times, first[EVENTFUL] > 0, found)
+                return Outcome(states, reports, times, first.item(EVENTFUL) > 0, found)
             budget = max(int(budget * min(SLICE_SECONDS / (time.perf_counter() - began + 1e-9), 64)), 1)
             # A slice that ends with its crossings' room says nothing of the budget.
             budget = min(budget, int(4e9 * SLICE_SECONDS / self.cost) + 8)
@@ -135,7 +138,7 @@ class Integrator:
                 set_fields(plan, addresses | {"methods": count_in(plan, "methods") | 1 << method})
             queues = [queue for queue, reason in zip(queues, reasons, strict=True) if reason != DONE]
             idle = min(free_threads() - len(queues), count - first.view(np.intp)[CLAIMED])
-            queues += [np.zeros(size + room) for _ in range(idle)]
+            queues += [np.zeros(len(first)) for _ in range(idle)]
             began = time.perf_counter()
             reasons = parallel_map(_advance, [(*shared, queue, budget) for queue in queues])
 
@@ -198,9 +201,7 @@ class Integrator:
             "orthonormalise": "renews" in settings,
         }
 
-    def _plan(
-        self, is_lone: bool, choices: tuple[tuple[str, Any], ...]
-    ) -> tuple[np.ndarray, int, dict[str, Any]]:
+    def _plan(self, is_lone: bool, choices: Choices) -> tuple[np.ndarray, int, dict[str, Any]]:
         if len(self._plans) >= MOST_PLANS:
             self._plans.clear()
         settings = self.chosen(is_lone, dict(choices))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from symham.errors import InputError
-from symham.integrators.batch import Integrator
+from symham.integrators.batch import Choices, Integrator
 from symham.integrators.outcome import Outcome
 from symham.integrators.tableaus import MOST_GAUSS_STAGES
 from symham.integrators.trip import SINGULAR_START
@@ -60,8 +60,10 @@ def first_out_of_order(times: np.ndarray) -> int:
     return -1
 
 
-def method_choices(method: Any, step: Any, tolerance: Any, floor: float) -> dict[str, float]:
-    """A user's settings, for `Integrator.run`. No tolerance is less than the model's rounding `floor`."""
+def method_choices(
+    method: Any, step: Any, tolerance: Any, conserve: Any, floor: float
+) -> tuple[Choices, bool]:
+    """A user's settings, and whether to project. No tolerance is less than the model's rounding `floor`."""
     if not isinstance(method, str) or method not in METHODS:
         raise InputError(f"`method` must be one of {', '.join(map(repr, METHODS))}, but got {method!r}.")
     stages = METHODS[method]
@@ -74,25 +76,21 @@ def method_choices(method: Any, step: Any, tolerance: Any, floor: float) -> dict
     tolerance = DEFAULT_TOLERANCE if tolerance is None else tolerance
     if not (isinstance(tolerance, _NUMBERS) and TIGHTEST <= float(tolerance) <= LOOSEST):
         raise InputError(f"`tolerance` must be a number from {TIGHTEST} to {LOOSEST}, but got {tolerance!r}.")
-    choices = {"tolerance": max(float(tolerance), floor)}
-    return choices | {"stages": stages, "step": float(step or np.inf)} if stages else choices
-
-
-def conserves(conserve: Any, method: Any) -> bool:
-    """Whether to project."""
-    if conserve is None:
-        return method == "adaptive"
-    if not isinstance(conserve, int | np.bool_):
+    if not (conserve is None or isinstance(conserve, int | np.bool_)):
         raise InputError(
             f"`conserve` must be True, False, None or a list of integrals, but got {conserve!r}."
         )
-    return bool(conserve)
+    choices: Choices = (("tolerance", max(float(tolerance), floor)),)
+    if stages:
+        choices += (("stages", stages), ("step", float(step or np.inf)))
+    conserving = not stages if conserve is None else bool(conserve)
+    return choices if conserving else (*choices, ("invariant_count", 0)), conserving
 
 
 def points_from(
-    integrator: Integrator, starts: np.ndarray, first: float, values: Sequence[Any]
+    integrator: Integrator, starts: np.ndarray, times: np.ndarray, values: Sequence[Any]
 ) -> np.ndarray:
-    """The points at the `first` time, given the values of the drives that are numbers."""
+    """The points at the first time, given the values of the drives that are numbers."""
     settings, d = integrator.settings, starts.shape[1]
     if settings["dimension"] == d:
         return starts
@@ -101,7 +99,7 @@ def points_from(
     if settings["shown"] > d:
         points[:, d : d * (d + 1)] = np.eye(d).ravel()
     if clock := settings["clock"]:
-        points[:, clock + 1], place = first, clock + 2
+        points[:, clock + 1], place = times[0], clock + 2
     for k, value in enumerate(values):
         points[:, place + k] = value
     return points

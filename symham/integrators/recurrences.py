@@ -5,6 +5,7 @@ own coefficients k, and all the inner ones need only lower orders. So inner sums
 the course of one linear pass over the terms.
 """
 
+import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
@@ -59,7 +60,7 @@ class Program:
                 pending += term.operands
                 if term.rule == FUNCTION and term.degree:
                     pairs = zip(term.operands, SLOPES[term.formula](term, *term.operands), strict=True)
-                    own = [(x, tape.term(RAMP, abs, x), slope) for x, slope in pairs if degree(x)]
+                    own = [(x, tape.term(RAMP, abs, _shape(x)[1]), slope) for x, slope in pairs if degree(x)]
                     self.slopes[term.index] = own
                     pending += [x for triple in own for x in triple]
         self.terms = [found[index] for index in sorted(found)]
@@ -71,17 +72,23 @@ class Program:
                 self.straight.add(term.index)
         self.inner = {term.index: self._inner(term) for term in self.varying}
 
-    def _inner(self, term: Term) -> list[Inner]:
-        if term.rule == PRODUCT:
-            return [Inner(term.operands[0].index, term.operands[1].index)]
-        if term.rule == QUOTIENT:
-            return [Inner(term.operands[1].index, term.index)]
+    def _inner(self, term: Term) -> list[tuple[Inner, list[Operand]]]:
+        """A term's inner sums, each with its constant factors."""
+        pairs, exponent = (
+            [(ramp, slope, _shape(x)[0]) for x, ramp, slope in self.slopes.get(term.index, ())],
+            None,
+        )
+        if term.rule in (PRODUCT, QUOTIENT, POWER):
+            a, b = term.operands
+            pairs = [(a, b, []) if term.rule == PRODUCT else (b if term.rule == QUOTIENT else a, term, [])]
         if term.rule == POWER:
-            base, exponent = term.operands
-            return [
-                Inner(base.index, term.index, (exponent.index,) if isinstance(exponent, Term) else exponent)
-            ]
-        return [Inner(ramp.index, slope.index) for _, ramp, slope in self.slopes.get(term.index, ())]
+            exponent = (b.index,) if isinstance(b, Term) else b
+        found = []
+        for left, right, factors in pairs:
+            (first, left), (second, right) = _shape(left), _shape(right)
+            indices = (left.index, right.index) if exponent is not None else sorted((left.index, right.index))
+            found.append((Inner(indices[0], indices[1], exponent), [*factors, *first, *second]))
+        return found
 
     @property
     def has_series(self) -> bool:
@@ -93,7 +100,16 @@ class Program:
 
     @property
     def sums(self) -> list[Inner]:
-        return list(dict.fromkeys(x for own in self.inner.values() for x in own if not self.is_short(x)))
+        return list(dict.fromkeys(x for own in self.inner.values() for x, _ in own if not self.is_short(x)))
+
+
+def _shape(x: Term) -> tuple[list[Operand], Term]:
+    """Constant factors, and the term that x is their multiple of but for a constant. Such share their sums."""
+    factors = []
+    while x.rule == SCALED or (x.rule == SUM and len(_moving(x)) == 1):
+        factors += [x.operands[1]] * (x.rule == SCALED)
+        (x,) = _moving(x)
+    return factors, x
 
 
 def _moving(term: Term) -> list[Term]:
@@ -165,14 +181,27 @@ class Expansion:
     def __init__(self, values: Values) -> None:
         self.values, self.program, self.lanes = values, values.program, values.lanes
         self.partials = {term.index: values.partials(term) for term in self.program.varying}
-        self.reciprocals = {
-            term.index: 1 / values[term.operands[term.rule == QUOTIENT]]
+        self.factors = {
+            term.index: [self._factor(term, factors) for _, factors in self.program.inner[term.index]]
             for term in self.program.varying
-            if term.rule in (QUOTIENT, POWER)
         }
-        short = (x for own in self.program.inner.values() for x in own if self.program.is_short(x))
+        short = (x for own in self.program.inner.values() for x, _ in own if self.program.is_short(x))
         # For the operands of short sums: coefficient 1 of the straight ones, and the last of the others.
         self.recent = {index: Cell(self.lanes.real(0.0)) for inner in short for index in inner[:2]}
+
+    def _factor(self, term: Term, factors: Sequence[Operand]) -> Real:
+        """That of an inner sum, apart from any power of the order."""
+        number = math.prod(
+            (x for x in factors if not isinstance(x, Term)), start=-1.0 if term.rule == QUOTIENT else 1.0
+        )
+        factor = math.prod(
+            (self.values[x] for x in factors if isinstance(x, Term)), start=self.lanes.real(number)
+        )
+        return (
+            factor / self.values[term.operands[term.rule == QUOTIENT]]
+            if term.rule in (QUOTIENT, POWER)
+            else factor
+        )
 
     def linear_pass(self, z: Callable[[int], Real], sums: Any, write: Callable[[int, Any], None]) -> None:
         """Find one order of each term, from the point's and its `Sums`, and `write` that of each output.
@@ -181,7 +210,7 @@ class Expansion:
         """
         program, found = self.program, dict[int, Any]()
         recent = {index: cell.value for index, cell in self.recent.items()}
-        long = {k: [x for x in own if not program.is_short(x)] for k, own in program.inner.items()}
+        long = {k: [x for x, _ in own if not program.is_short(x)] for k, own in program.inner.items()}
         summed = [term for term in program.varying if long[term.index]]
 
         def complete(root: Term) -> None:
@@ -191,11 +220,11 @@ class Expansion:
                     pending += missing[::-1]
                 elif (term := pending.pop()).index not in found:
                     written = len(sums.totals)
-                    inner = (
+                    inner = [
                         sums[x] if x in long[term.index] else self._short(x, recent, sums)
-                        for x in program.inner[term.index]
-                    )
-                    found[term.index] = self._coefficient(term, sums.order, z, found, _total(*inner))
+                        for x, _ in program.inner[term.index]
+                    ]
+                    found[term.index] = self._coefficient(term, sums.order, z, found, inner)
                     sums.keep(term.index, found)
                     if len(sums.totals) > written:
                         pending += [x for x in summed[::-1] if sums.are_known(long[x.index])]
@@ -219,7 +248,7 @@ class Expansion:
         )
 
     def _coefficient(
-        self, term: Term, k: Real, z: Callable[[int], Real], found: Mapping[int, Any], sums: Any
+        self, term: Term, k: Real, z: Callable[[int], Real], found: Mapping[int, Any], inner: Sequence[Real]
     ) -> Any:
         def of(x: Operand) -> Any:
             return found[x.index] if degree(x) else None
@@ -233,10 +262,8 @@ class Expansion:
             return _times(of(operands[0]), k)
         if rule == SELECT:
             return self.values[operands[0]].choose(*(of(x) or 0.0 for x in operands[1:]))
+        factors = [x * (1 / k) if rule in (FUNCTION, POWER) else x for x in self.factors[term.index]]
+        sums = _total(*map(operator.mul, inner, factors))
         if rule == PRODUCT and operands[0] is operands[1]:
             return _total(sums, _times(of(operands[0]), 2.0 * self.values[operands[0]]))
-        if rule in (FUNCTION, POWER):
-            sums = sums * (1 / k if rule == FUNCTION else self.reciprocals[term.index] * (1 / k))
-        elif rule == QUOTIENT:
-            sums = sums * -self.reciprocals[term.index]
         return _total(sums, *(_times(of(x), slope) for x, slope in self.partials[term.index]))

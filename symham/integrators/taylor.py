@@ -21,7 +21,8 @@ from symham.runtime.jit import jit
 from symham.runtime.pointers import POINTER
 from symham.runtime.tracing import WIDEST_VECTORS, Real, polynomial
 
-LOWEST_ORDER, HIGHEST_ORDER = 12, 24
+LOWEST_ORDER, HIGHEST_ORDER = 12, 22
+MOST_CACHED = 24  # Inner sums. With more, high orders outgrow the fastest cache.
 MOST_UNROLLED = 8  # Inner sums, for a lone trajectory. Otherwise the orders are a loop.
 MOST_UNROLLED_PACKS = 4  # Of coordinates.
 MOST_GROWTH = 256.0
@@ -75,7 +76,8 @@ class TaylorSteps:
     def layout(self, is_lone: bool, tolerance: float) -> dict[str, int]:
         """The fields of a `Trip` that describe these steps."""
         lanes, digits = 1 if is_lone else self.wide, -math.log10(tolerance)
-        order = min(max(2 * round(0.65 * digits + 2.4), LOWEST_ORDER), HIGHEST_ORDER)
+        half = 0.6 * digits + 3 if len(self.motion.sums) <= MOST_CACHED else 0.4 * digits + 3.2
+        order = min(max(2 * round(half), LOWEST_ORDER), HIGHEST_ORDER)
         per_order = _spaced(self.convolutions(lanes).end, lanes)
         sizes = {
             "series": self.series,
