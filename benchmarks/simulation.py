@@ -10,6 +10,7 @@ from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 
 import numpy as np
+import sympy as sp
 from experiments import Experiment
 from harness import Row, seconds
 from scipy.integrate import solve_ivp
@@ -66,7 +67,33 @@ def example_rows(name, duration):
         yield Row(f"{name}, {STARTS} starts", seconds(lambda: model.simulate(starts, t)), theirs, AGAINST)
 
 
+def flow_rows():
+    """Figures that have a bound, and no peer."""
+    star = sh.catalog.henon_heiles()
+    flow, start, t = sh.exact(star.system, star.hamiltonian), np.full(4, 0.1), np.array([0, 1e-3])
+    yield Row(
+        "a call that takes one step",
+        seconds(lambda: flow.simulate(start, t)),
+        30e-6,
+        "30 µs",
+        at_least=1,
+        aim=3,
+    )
+
+    heights, section = np.linspace(-0.4, 0.6, 100), star.system.coordinates[0]
+    starts = np.c_[0 * heights, heights, np.sqrt(1 / 4 - heights**2 + 2 * heights**3 / 3), 0 * heights]
+    count = sum(len(times) for times, _ in flow.crossings(starts, (0, 65_000), section, 1))
+    taken = seconds(lambda: flow.crossings(starts, (0, 65_000), section, 1), warm=False)
+    yield Row(f"a section of Hénon-Heiles with {count:,} points", taken, 1, "a second")
+
+    x, y = sp.symbols("x y")
+    valley = sh.exact(sh.System([x, y], -sp.eye(2)), ((x + y) ** 2 + 1e7 * (x - y) ** 2) / 4)
+    taken = seconds(lambda: valley.simulate([1, 0], [0, 10]))
+    yield Row("a gradient flow with rates 1 and 1e7", taken, 0.01, "10 ms", at_least=1)
+
+
 def rows():
+    yield from flow_rows()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*region that the data supports")
         for name, duration in CASES.items():

@@ -10,7 +10,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 
-from harness import Row, seconds
+from harness import Row, printed_numbers, seconds
 
 FEW_SECONDS = 5.0
 IMPORTS = "import numba, scipy.linalg, sympy"
@@ -23,6 +23,17 @@ z = np.random.default_rng(0).uniform(-1, 1, (10, 2 * {sites}))
 angles, momenta = np.hsplit(z, 2)
 zdot = np.hstack([momenta, np.diff(angles, 2, prepend=0, append=0) - np.sin(angles)])
 sh.fit(system, z, zdot, {settings}).vector_field(z)
+"""
+FIRST_CALL = """
+import time, sympy as sp, symham as sh
+
+q, p = sp.symbols("q p")
+plane, exact, times = sh.PoissonSystem([q, p], {(q, p): 1}), sh.exact, []
+for energy in (p**2 / 2 + q**4, p**2 / 2 - sp.cos(q)):
+    began = time.perf_counter()
+    exact(plane, energy).simulate([1, 0], [0, 100])
+    times.append(time.perf_counter() - began)
+print(*times)
 """
 GIVEN = "sh.kernels.Gaussian(3.0), ridge=1e-6"
 
@@ -40,8 +51,16 @@ def cold_and_warm(sites: int, settings: str) -> tuple[float, float]:
         return cold, seconds(lambda: run(code, cache), budget=4, warm=False)
 
 
+def simulation_rows() -> Iterator[Row]:
+    with tempfile.TemporaryDirectory() as cache:
+        cold, new = printed_numbers(FIRST_CALL, env=os.environ | {"SYMHAM_CACHE_DIR": cache})
+    yield Row("first simulation, with an empty cache", cold, 3, "three seconds")
+    yield Row("first simulation of another system", new, 3, "three seconds", at_least=1, aim=3)
+
+
 def rows() -> Iterator[Row]:
     run("import symham; symham.fit", "")
+    yield from simulation_rows()
     imports = seconds(lambda: run(IMPORTS, ""), budget=4)
     floor = "importing SymPy, Numba and SciPy"
     small, small_again = cold_and_warm(2, GIVEN)

@@ -44,7 +44,8 @@ class Switches:
     def held(self, expr: sp.Basic) -> sp.Basic:
         """The expression in terms of modes."""
         if expr not in self._held:
-            self._held[expr] = self._hold(expr) if expr.has(*_SWITCHING) and self.moves(expr) else expr
+            own = _with_magnitudes(expr)
+            self._held[expr] = self._hold(own) if own.has(*_SWITCHING) and self.moves(own) else expr
         return self._held[expr]
 
     def moves(self, expr: sp.Basic) -> bool:
@@ -91,6 +92,14 @@ class Switches:
             mode = self._fresh()
             self.guards += [Guard(DOWN, value - mode, mode), Guard(UP, mode + 1 - value, mode)]
         return self.guards[position].mode
+
+
+def _with_magnitudes(expr: sp.Basic) -> sp.Basic:
+    """With |x| for the root of x^2, which SymPy writes only if it knows that x is real."""
+    roots = (x for x in expr.atoms(sp.Pow) if x.base.is_Pow and x.base.exp == 2 and (2 * x.exp).is_odd)
+    return expr.xreplace(
+        {x: sp.Pow(sp.Abs(x.base.base, evaluate=False), 2 * x.exp, evaluate=False) for x in roots}
+    )
 
 
 def exponents(exprs: Sequence[sp.Expr]) -> Iterator[sp.Expr]:

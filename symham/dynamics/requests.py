@@ -92,7 +92,7 @@ _integrators: WeakKeyDictionary[Field, dict[tuple[Any, ...], Integrator]] = Weak
 
 
 def integrator_of(dynamics: Field, wish: tuple[Any, ...], starts: np.ndarray) -> Integrator:
-    """That for the fields of a `Wish`. It lives as long as the model. One that projects serves without too."""
+    """That for the fields of a `Wish`, kept with the model. One that can project serves where none need."""
     if (built := _integrators.get(dynamics)) is None:
         built = _integrators[dynamics] = {}
     if (found := built.get(wish) or built.get(Wish(*wish)._replace(conserving=True))) is None:

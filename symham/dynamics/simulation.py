@@ -105,12 +105,8 @@ def lyapunov(dynamics: Field, z0: ArrayLike, duration: float, **options: Any) ->
         raise InputError(f"`duration` must be a positive number, but got {duration!r}.")
     d = dynamics.system.dimension
     points = _run(dynamics, z0, [0, duration], None, _EXPONENTS, tangents=True, **options)[0][..., -1, :]
-    tangents = points[..., d:-d].reshape(*points.shape[:-1], d, d)
-    order = np.argsort(~tangents.any(axis=-1), kind="stable")  # Those that sticking has ended come last.
-    triangles = np.linalg.qr(np.take_along_axis(tangents, order[..., None], -2).mT, mode="r")
-    with np.errstate(divide="ignore"):
-        growths = np.log(np.abs(np.diagonal(triangles, axis1=-2, axis2=-1)))
-    growths += np.take_along_axis(points[..., -d:], order, -1)
+    is_kept = points[..., d:-d].reshape(*points.shape[:-1], d, d).any(axis=-1)  # Sticking ends a tangent.
+    growths = np.where(is_kept, points[..., -d:], -np.inf)
     return -np.sort(-growths) / float(duration)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from symham.integrators.flow import mode_across, side_of, sliding_order
 from symham.integrators.sliding import DEPENDENT, row_size, set_modes
-from symham.integrators.trip import DOWN, EPSILON, TINY, UP, Trip
+from symham.integrators.trip import DOWN, EPSILON, SWITCH, TINY, UP, Trip
 from symham.integrators.vectors import add_multiple, copy, fill
 from symham.runtime.addresses import call
 from symham.runtime.jit import compiled
@@ -199,6 +199,10 @@ def switch(trip: Trip, is_on: bool) -> None:
     if not side:  # From a start on the switch, an energy that jumps has the side that it agrees with.
         z[mode] = trip.side if gap else -trip.side
     elif is_free:
+        for other in range(trip.guard_count if trip.slack[j] else 0):
+            # A switch may matter on one side only of another that slides, as in the largest of three.
+            if sliding_order(trip, other, z) == 1 and trip.kinds[3 * other] == SWITCH:
+                z[int(trip.kinds[3 * other + 1])] *= 1 - 2 * (trip.switchings >> other % 8 & 1)
         if gap > 0:
             trip.resolve(j)
         if not sliding_order(trip, j, z) and not (gap and trip.bounces(j, gap)):

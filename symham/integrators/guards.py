@@ -14,6 +14,7 @@ from symham.integrators.projection import REACH
 from symham.integrators.roots import BINOMIALS, MOST_TERMS, first_exit, from_powers
 from symham.integrators.rows import REACHED
 from symham.integrators.trip import (
+    APPROACH,
     EDGE,
     EPSILON,
     EVENT,
@@ -95,7 +96,10 @@ def find_exit(trip: Trip, j: int, earliest: float) -> float:
         trip.slack[j] = 0.0
     margin, first = trip.slack[j] + 1e3 * TINY * (kind == EDGE), 2.0
     if kind == GATE:
-        side, margin = math.copysign(1.0, terms[0]), GATE_STEP - min(abs(terms[0]), FLAT)
+        side, margin = (
+            math.copysign(1.0, terms[0]),
+            GATE_STEP - min(abs(terms[0]), max(FLAT, APPROACH * abs(terms[0]))),
+        )
     for turn in range(1 if side else 2):
         sign = side if side else 1.0 - 2 * turn
         for k in range(degree + 1):

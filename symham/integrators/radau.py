@@ -145,9 +145,10 @@ def _attempt(trip: Trip, h: float, moves: Any, factors: Any) -> float:
         _correct(trip, factors, residuals, moves)
         copy(trip.trial, trip.state, width)
         add_multiple(trip.trial, 1.0, end, width)
-        allow_errors(trip)
-        change = 0.0
+        stray, change = EPSILON * allow_errors(trip), 0.0
         for i in range(n):
+            if trip.sliding or not trip.slopes[i]:  # Elimination leaves a trace in what stands still.
+                trip.allowed[i] += stray
             change += ((end[i] - trip.point[i]) / (trip.allowed[i] + noise[i])) ** 2
         if (iteration and change <= CONVERGED**2) or (iteration > 1 and last <= change < 1):
             break

@@ -104,7 +104,7 @@ class Program:
 
 
 def _shape(x: Term) -> tuple[list[Operand], Term]:
-    """Constant factors, and the term that x is their multiple of but for a constant. Such share their sums."""
+    """Constant factors, and the term of which x is that multiple, plus a constant. Those share sums."""
     factors = []
     while x.rule == SCALED or (x.rule == SUM and len(_moving(x)) == 1):
         factors += [x.operands[1]] * (x.rule == SCALED)

@@ -21,9 +21,12 @@ DEPENDENT = 1e-12  # Of its row: a smaller entry is rounding.
 
 @compiled
 def set_modes(trip: Trip, z: Any, is_strict: bool) -> None:
-    """Put each mode on the side where z is, unless z is on the switch. Modes may depend on each other."""
+    """Put each mode on the side where z is, unless z is on the switch. Modes may depend on each other.
+
+    If `is_strict`, the modes have failed: no slack counts, and a switch within rounding takes its other side.
+    """
     values = trip.speeds
-    for _ in range(trip.guard_count + 1):
+    for sweep in range(trip.guard_count + 1):
         call(trip.guards, (z, trip.data, values))
         changed = False
         for j in range(trip.guard_count):
@@ -31,7 +34,9 @@ def set_modes(trip: Trip, z: Any, is_strict: bool) -> None:
             old, slack = z[mode], 0.0 if is_strict else trip.slack[j]
             if sliding_order(trip, j, z) or not math.isfinite(value):
                 continue
-            if kind < EVENT and abs(value) >= slack:
+            if kind < EVENT and is_strict and abs(value) <= 64 * EPSILON * values[trip.guard_count + j]:
+                z[mode] = old if sweep else -old
+            elif kind < EVENT and abs(value) >= slack:
                 z[mode] = (value > 0) - (value < 0)
             elif kind == DOWN and not sliding_order(trip, j + 1, z):
                 is_out = value < -slack or values[j + 1] <= (0.0 if is_strict else -trip.slack[j + 1])

@@ -9,6 +9,7 @@ from symham.integrators.trip import (
     CHATTERS,
     EXPLICIT,
     FINISHED,
+    IDLES,
     IMPLICIT,
     MULTISTEP,
     RUNNING,
@@ -26,6 +27,7 @@ STEPS_PER_CHECK = 256
 MOST_STEPS = 1e10  # A trajectory has stalled if it would need more, at the pace of its last...
 STEPS_PER_STALL = 1 << 15  # ...so many.
 MOST_CHATTER, CHATTER = 1e8, 2e6  # The same once it has switched so often, in every few steps.
+MOST_IDLE_STEPS = 1e7  # The same for steps that are quiet under both methods.
 FEWEST_STIFF_STEPS = 2e4  # Fewer explicit steps cost less than compiling the implicit method.
 QUIET = 1e-7  # Of a coordinate's range. Steps whose cubic term is smaller are held back by stability alone.
 CALM, FEWEST_CALM_STEPS = 6, 16  # Explicit steps after a jump, and before a knot, to pay for Adams's start.
@@ -68,27 +70,36 @@ def conclude(trip: Trip, end: float) -> bool:
     return is_cut
 
 
-@compiled
-def check_stiffness(trip: Trip, pace: float) -> None:
-    """Move a trajectory to the implicit method if its last step was far shorter than its motion needs."""
-    gain = 4 + trip.coordinates / 4  # By how much an implicit step must be longer to pay.
-    if trip.method == IMPLICIT:
-        if pace < gain * trip.pace:
-            trip.method, trip.has_slope, trip.patience = EXPLICIT, 0, trip.attempts + trip.attempts // 4
-        return
-    if trip.degree or trip.attempts < trip.patience or trip.limit - trip.elapsed <= 4 * gain * pace:
-        return
+@inlined
+def _loudness(trip: Trip) -> float:
+    """0 if the last step was far shorter than the motion itself needs, or else its cubic term over noise."""
     copy(trip.trial, trip.state, trip.dimension)
-    noise, margin = allow_errors(trip), max(300.0, QUIET / trip.tolerance)
+    noise, margin, loudest = allow_errors(trip), max(300.0, QUIET / trip.tolerance), 0.0
     for i in range(trip.coordinates):
         if trip.method == TAYLOR:
             cubic = trip.lane[(trip.series + 3 * trip.per_order + i) * trip.lanes]
             cubic *= trip.lane[REACHED * trip.lanes] ** 3
         else:
             cubic = trip.table[2 * trip.width + i]
-        if abs(cubic) > max(trip.allowed[i] * margin, noise):
-            return
-    if trip.span - trip.elapsed > FEWEST_STIFF_STEPS * pace:
+        if abs(cubic) > trip.allowed[i] * margin:
+            loudest = max(loudest, abs(cubic) / noise)
+    return loudest
+
+
+@compiled
+def check_stiffness(trip: Trip, pace: float) -> None:
+    """Move a stiff trajectory to the implicit method, and back if that does not pay."""
+    gain, loudness = 4 + trip.coordinates / 4, math.inf if trip.degree else _loudness(trip)
+    trip.quiet += loudness <= 1
+    if trip.method == IMPLICIT:
+        if pace < gain * trip.pace:
+            trip.method, trip.has_slope, trip.patience = EXPLICIT, 0, trip.attempts + trip.attempts // 4
+    elif (
+        loudness <= (1 if trip.method == TAYLOR else 300)  # A Runge-Kutta step may err by the noise.
+        and trip.attempts >= trip.patience
+        and trip.span - trip.elapsed > FEWEST_STIFF_STEPS * pace
+        and trip.limit - trip.elapsed > 4 * gain * pace
+    ):
         trip.method, trip.pace, trip.next_step = IMPLICIT, pace, max(pace, trip.last_step)
 
 
@@ -100,11 +111,17 @@ def check_progress(trip: Trip) -> None:
     trip.last_check = trip.elapsed
     trip.next_check += STEPS_PER_CHECK
     if trip.next_check % STEPS_PER_STALL == 0:
-        needed = STEPS_PER_STALL * (trip.span - trip.elapsed) / (trip.elapsed - trip.stall_check)
-        chatters = 8 * trip.switchings > trip.attempts
-        if needed > (MOST_CHATTER if chatters and trip.switchings > CHATTER else MOST_STEPS):
+        rate, chatters = (
+            STEPS_PER_STALL / (trip.elapsed - trip.stall_check),
+            8 * trip.switchings > trip.attempts,
+        )
+        most = MOST_CHATTER if chatters and trip.switchings > CHATTER else MOST_STEPS
+        if rate * (trip.span - trip.elapsed) > most:
             trip.status = CHATTERS if chatters else STALLED
-        trip.stall_check = trip.elapsed
+        is_idle = 2 * trip.quiet * STEPS_PER_CHECK > STEPS_PER_STALL and not chatters
+        if is_idle and rate * (trip.limit - trip.elapsed) > MOST_IDLE_STEPS:
+            trip.status = IDLES
+        trip.stall_check, trip.quiet = trip.elapsed, 0
 
 
 @compiled
@@ -132,6 +149,8 @@ def _follow_up(trip: Trip) -> None:
     if trip.watch and math.isnan(trip.departure):
         _watch(trip)
     end = end_of_cut(trip)
+    if trip.orthonormalise and end == trip.span:
+        trip.orthonormalise()
     write_states(trip, end)
     is_changed = trip.conclude(end)
     if trip.sliding and trip.attempts % STEPS_PER_RETURN == 0 and not is_changed:
@@ -141,7 +160,7 @@ def _follow_up(trip: Trip) -> None:
         trip.has_slope = 0
         trip.method = EXPLICIT if trip.method == MULTISTEP else trip.method
         trip.detour = max(trip.detour, trip.attempts + CALM * trip.is_costly)
-    if trip.orthonormalise and trip.attempts >= trip.detour:
+    if trip.orthonormalise and trip.attempts >= trip.detour and end < trip.span:
         trip.detour = trip.attempts + 4
         trip.orthonormalise()
     if trip.attempts >= trip.next_check and trip.status == RUNNING:

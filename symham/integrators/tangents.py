@@ -2,8 +2,8 @@
 
 import math
 
-from symham.integrators.trip import EPSILON, Trip
-from symham.integrators.vectors import add_multiple, copy, fill
+from symham.integrators.trip import EPSILON, TINY, Trip
+from symham.integrators.vectors import add_multiple, copy
 from symham.runtime.addresses import call
 from symham.runtime.jit import compiled
 from symham.runtime.pointers import at
@@ -38,19 +38,34 @@ def carry_tangents(trip: Trip, has_arrived: bool) -> None:
 
 @compiled
 def orthonormalise(trip: Trip) -> None:
-    """Gram and Schmidt's process. The lengths' logarithms add up in the d entries after the tangents."""
-    d = trip.coordinates
-    for k in range(1, d + 1):
-        tangent = at(trip.state, k * d)
-        whole = dot(tangent, tangent, d)
-        for earlier in range(d, k * d, d):
-            add_multiple(tangent, -dot(tangent, at(trip.state, earlier), d), at(trip.state, earlier), d)
-        length = math.sqrt(dot(tangent, tangent, d))
-        if trip.switchings and length <= 64 * EPSILON * math.sqrt(whole):  # Sticking forgets a direction.
-            length = 0.0
-        trip.state[d * (d + 1) + k - 1] += math.log(length) if length else 0.0
+    """Gram and Schmidt's process. The lengths' logarithms add up in the d entries after the tangents.
+
+    Each coordinate is measured by its range, and at the end so are the first vectors, so no unit matters.
+    """
+    d, units, largest = trip.coordinates, trip.point, 0.0
+    logarithms = at(trip.state, d * (d + 1))
+    for i in range(d):
+        units[i] = trip.high[i] - trip.low[i] + 16 * EPSILON * abs(trip.state[i])
+        largest = max(largest, units[i])
+    for i in range(d):
+        units[i] = units[i] if units[i] > 1e-100 * largest else largest if largest else 1.0
+        logarithms[i] += math.log(units[i]) if trip.elapsed == trip.span else 0.0
+    for i in range(d, trip.moving):
+        trip.state[i] /= units[i % d]
+    for k in range(d):
+        tangent, largest = at(trip.state, (k + 1) * d), TINY
         for i in range(d):
-            tangent[i] = tangent[i] / length if length else 0.0
-    fill(at(trip.low, d), -0.5, d * d)
-    fill(at(trip.high, d), 0.5, d * d)
+            largest = max(largest, abs(tangent[i]))
+        for earlier in range(d, (k + 1) * d, d):
+            add_multiple(tangent, -dot(tangent, at(trip.state, earlier), d), at(trip.state, earlier), d)
+        for i in range(d):
+            tangent[i] /= largest
+        length = math.sqrt(dot(tangent, tangent, d))
+        is_lost = length <= 64 * EPSILON * (trip.switchings > 0)  # Sticking forgets a direction.
+        logarithms[k] += 0.0 if is_lost else math.log(length * largest)
+        for i in range(d):
+            tangent[i] = 0.0 if is_lost else tangent[i] / length
+    for i in range(d, trip.moving):
+        trip.state[i] *= units[i % d]
+        trip.low[i], trip.high[i] = -0.5 * units[i % d], 0.5 * units[i % d]
     trip.has_slope = 0

@@ -16,7 +16,7 @@ from symham.integrators.projection import DEPENDENT, LAST_CORRECTION, MOST_CURVA
 from symham.integrators.recurrences import Expansion, Program, Values
 from symham.integrators.rows import POINT_ROWS
 from symham.integrators.terms import POWER, QUOTIENT, SUM, Term, split
-from symham.integrators.trip import EPSILON, EVENT, FLAT, GATE, GATE_STEP, POINT, TINY
+from symham.integrators.trip import APPROACH, EPSILON, EVENT, FLAT, GATE, GATE_STEP, POINT, TINY
 from symham.runtime.jit import jit
 from symham.runtime.pointers import POINTER
 from symham.runtime.tracing import WIDEST_VECTORS, Real, polynomial
@@ -26,8 +26,9 @@ MOST_CACHED = 24  # Inner sums. With more, high orders outgrow the fastest cache
 MOST_UNROLLED = 8  # Inner sums, for a lone trajectory. Otherwise the orders are a loop.
 MOST_UNROLLED_PACKS = 4  # Of coordinates.
 MOST_GROWTH = 256.0
-WAKING = 1e-60  # Of the largest coordinate. One that starts from zero may err by this.
+WAKING = 1e-60  # Of the largest of the first terms. A coordinate that starts from zero may err by this.
 DEFECT = 100.0  # The defect of a step, in allowed errors, is about its order times its error.
+NEAREST = 0.8  # The share of the way to a pole that a step may go.
 HEAD = 6  # A guard is bounded by the Bernstein coefficients of so many terms, less the sizes of the others.
 
 # For the callers of `stride` and `settle`, whose instructions must stay as they are written.
@@ -127,7 +128,8 @@ def _inverse_root(x: Real, k: Real) -> Real:
 def _hides_a_wall(term: Term) -> bool:
     """Whether a term falls off so fast from its poles that, far from them, it moves no coordinate."""
     if term.rule == POWER:
-        return not isinstance(term.operands[1], Term) and term.operands[1] < -1.5
+        base, exponent = term.operands
+        return not isinstance(exponent, Term) and exponent < (0 if split(base)[1].rule == SUM else -1.5)
     below = term.operands[1] if term.rule == QUOTIENT else None
     return below is not None and (2 if below.rule == SUM else 4) <= below.degree < math.inf
 
@@ -189,9 +191,9 @@ class _Step:
     def _step(self, values: Values) -> None:
         steps, lanes = self.steps, self.lanes
         now, unit = lanes.load(rows.NOW), lanes.load(rows.UNIT)
-        floor = self._widen()
+        self._widen()
         self._expand(values, unit * self.sense)
-        free = self._free_step(values, floor, unit) * unit
+        free = self._free_step(values, unit) * unit
         longest = free.at_most(lanes.load(rows.LONGEST))
         end = (now + longest).at_most(lanes.load(rows.LATEST))
         x = (end - now) * (1 / unit)
@@ -204,16 +206,14 @@ class _Step:
         verdict = (end >= lanes.load(rows.WANTED)).choose(float(rows.DUE), 0.0)
         lanes.store(rows.VERDICT, verdict + vanished.choose(float(rows.VANISHED), 0.0))
 
-    def _widen(self) -> Real:
-        """Take the state into the ranges and the series. Returns what a waking coordinate may err by."""
-        steps, largest = self.steps, self._largest()
+    def _widen(self) -> None:
+        """Take the state into the ranges and the series."""
+        steps = self.steps
         for at, size in self._packs():
             z = at.load(POINT_ROWS, size)
             low, high = at.load(steps.low, size).at_most(z), at.load(steps.high, size).at_least(z)
             for row, value in ((steps.low, _whole(low)), (steps.high, _whole(high)), (steps.series, z)):
                 at.store(row, value)
-            largest.add(abs(z), size)
-        return WAKING * largest.value
 
     def _expand(self, values: Values, rate: Real) -> None:
         """Store the series."""
@@ -250,7 +250,7 @@ class _Step:
 
         expansion.linear_pass(of_point, sums, write)
 
-    def _free_step(self, values: Values, floor: Real, unit: Real) -> Real:
+    def _free_step(self, values: Values, unit: Real) -> Real:
         """The step, in units, at which the last two terms of each series reach its allowed error."""
         steps, lanes, orders = self.steps, self.lanes, (self.order, self.order - 1)
 
@@ -259,7 +259,11 @@ class _Step:
                 Real.at_most, [_inverse_root(x, lanes.number(k)) for x, k in zip(ratios, orders, strict=True)]
             )
 
-        worst = [self._largest() for _ in orders]
+        first = self._largest()
+        for at, size in self._packs():
+            for row in range(steps.series, steps.series + 3 * self.stride, self.stride):
+                first.add(abs(at.load(row, size)), size)
+        floor, worst = WAKING * first.value, [self._largest() for _ in orders]
         for at, size in self._packs():
             ranges = (at.load(row, size) for row in (POINT_ROWS, steps.low, steps.high))
             allowed = _allowed(*ranges, *(lanes.spread(x, size) for x in (self.tolerance, floor)))
@@ -273,11 +277,13 @@ class _Step:
             ratios = [abs(self._term(k, i)) * (1 / (size * self.tolerance + TINY)) for k in orders]
             asked = (ratios[0] >= 0).choose(asked.at_most(longest(ratios)), asked)
         if walls := [x for x in steps.motion.varying if _hides_a_wall(x)]:  # They must converge.
-            tails = Largest(lanes)
+            tails = [Largest(lanes), Largest(lanes)]
             for term in walls:
-                tails.add(abs(self._term(orders[1], self.sums.row_of(term.index)) / values[term]))
-            own = _inverse_root(tails.value, lanes.number(orders[1]))
-            asked = (tails.value < math.inf).choose(asked.at_most(own), asked)
+                for k, tail in enumerate(tails, 1):
+                    ratio = abs(self._term(self.order - k, self.sums.row_of(term.index)) * (1 / values[term]))
+                    tail.add((ratio < math.inf).choose(ratio, 0.0))
+            for k, tail in enumerate(tails, 1):
+                asked = asked.at_most(NEAREST * _inverse_root(tail.value, lanes.number(self.order - k)))
         return free.at_most(asked.at_least(self.shortest / unit)) if steps.guards or walls else free
 
     def _advance(self, x: Real) -> Real:
@@ -365,7 +371,7 @@ def _fault(defect: Real, bound: Real, rounding: Real) -> Real:
 def _may_leave(kind: int, mode: Real, terms: Sequence[Real], x: Real, moved: Real, tail: Real) -> Any:
     """Whether a guard may leave its side within the step. It has `moved` by so much at most."""
     if kind == GATE:
-        return moved > (abs(terms[0]) - FLAT).at_least(0.0) + GATE_STEP
+        return moved > (abs(terms[0]) - (APPROACH * abs(terms[0])).at_least(FLAT)).at_least(0.0) + GATE_STEP
     departs = mode.equals(0) & (abs(terms[0]) + moved > 0)
     if kind == POINT:
         return departs

@@ -20,7 +20,7 @@ TINY = 1e-300
 
 # The status of a trajectory.
 NEW, RUNNING, FINISHED, OUTSIDE_CHART, NOT_FINITE, STEP_VANISHED, NOT_CONVERGED, STALLED = range(8)
-SINGULAR_START, CHATTERS = 8, 9
+SINGULAR_START, CHATTERS, IDLES = 8, 9, 10
 
 TAYLOR, EXPLICIT, IMPLICIT, MULTISTEP = range(4)
 
@@ -32,6 +32,7 @@ DOWN, UP = 3, 4  # A pair, which keeps a floor's argument above the mode, and be
 EDGE = 5  # It is positive in the chart.
 GATE = 6  # An exponent, which must approach zero in short steps, so that they see what it lets through.
 FLAT, GATE_STEP = 50.0, 8.0  # Where a gate starts to matter, and how far it may then move in a step.
+APPROACH = 0.1  # Before that, it keeps this much of itself in a step, so that no rounding hides its dip.
 SAMPLES = 9  # After a Runge-Kutta step the guards are sampled at so many places.
 SHORTEST_SHARE = 1e-11  # Of the whole time. A guard with a pole or a jump asks for no shorter step.
 
@@ -73,6 +74,7 @@ class Trip:
     last_check: float  # ...and the time at which it was last.
     stall_check: float  # The same for stalls, which are judged less often.
     pace: float  # The explicit method's step, when it last gave way to another.
+    quiet: int  # The checks since the last for stalls at which steps were far shorter than the motion needs.
     patience: int  # The attempt before which it does not give way to the implicit one again.
 
     # The equation, and how it is integrated.

@@ -171,6 +171,12 @@ def test_exponents_outlast_a_state_that_underflows():
     assert damped(3, 2).lyapunov([1, 0], 2000) == pytest.approx([-1, -2], abs=1e-3)
 
 
+def test_exponents_do_not_depend_on_units():
+    scaled = sh.exact(PLANE.with_parameters({c: 0.3}), (k * p**2 + q**2 / k) / 2, [[0, -c * p]])
+    exponents = scaled.lyapunov([[1, 0], [1e9, 0]], 200, parameters={k: [1, 1e18]})
+    assert np.allclose(exponents, -0.15, rtol=0, atol=0.01)
+
+
 def test_given_integrals_are_kept_and_false_ones_refused():
     x, y, px, py = symbols = sp.symbols("x y px py", real=True)
     orbit = sh.exact(

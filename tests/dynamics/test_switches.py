@@ -3,6 +3,7 @@ from functools import cache
 import numpy as np
 import pytest
 import sympy as sp
+from scipy.special import ellipk
 
 import symham as sh
 
@@ -56,6 +57,8 @@ def test_friction_may_stand_in_the_bundle_map():
     "barrier",
     [
         1e5 * sp.exp(-((q / 0.001) ** 2)),
+        1e5 * sp.exp(-((q / 0.00001) ** 4)),
+        5 / sp.cosh(q / 0.001) ** 2 + 1 / (1 + sp.exp((q + 0.9) / 0.001)),  # Their parts overflow.
         1e5 * sp.exp(-((q / 0.001) ** 2)) + 1e-9 * sp.besselj(0, q),  # This has no Taylor steps.
         5 * (1 - sp.tanh(q / 0.001)),
         (0.001 / q) ** 12,
@@ -118,3 +121,103 @@ def test_a_step_of_the_energy_refracts_or_reflects():
     ends = step.simulate([0, 2], [0, 3], parameters={a: heights})[:, 1]
     assert np.allclose(ends, [[-4, -2], [-4, -2], [5, 2], [6.5, 2]], rtol=0, atol=1e-12)
     assert np.allclose(step.simulate(ends, [3, 0], parameters={a: heights})[:, 1], [0, 2], rtol=0, atol=1e-12)
+
+
+def test_a_belt_that_jumps_leaves_its_block_behind():
+    belt = sh.exact(PLANE, p**2 / 2, forces=[[0, -sp.sign(p - u)]], inputs=[u])
+    path = belt.simulate([0, 1], [0, 2, 4], inputs={u: sh.Signal([0, 2, 5], [1, 2, 2], "step")})
+    assert np.allclose(path, [[0, 1], [2, 1], [5.5, 2]], rtol=0, atol=1e-12)
+
+
+@cache
+def blocks():
+    """Each rubs on the ground, by 1 and by a, and on the other, by b. The first is pushed by u."""
+    x, y, v, w = coordinates = sp.symbols("x y v w", real=True)
+    system = sh.PoissonSystem(coordinates, {(x, v): 1, (y, w): 1}, parameters={a: 0.5, b: 2})
+    between = b * sp.sign(v - w)
+    forces = [[0, 0, u - sp.sign(v) - between, between - a * sp.sign(w)]]
+    return sh.exact(system, (v**2 + w**2) / 2, forces, inputs=[u])
+
+
+def test_stacked_blocks_stick_move_as_one_and_part():
+    # Under the push t they start together at t = 1.5, and part at t = 4.5. A weaker bond breaks at 1.25.
+    t = [0, 1.2, 4.5, 6]
+    paths = blocks().simulate([0, 0, 0, 0], t, inputs={u: sh.time}, parameters={b: [2, 0.25]})
+    assert np.allclose(paths[0, 1:, 2:], [[0, 0], [2.25, 2.25], [5.625, 4.5]], rtol=0, atol=1e-10)
+    assert np.allclose(paths[1, 1:, 2:], [[0, 0], [3.25**2 / 2, 0], [4.75**2 / 2, 0]], rtol=0, atol=1e-10)
+
+
+def test_dependent_frictions_agree_with_small_implicit_steps():
+    rng, count, h = np.random.default_rng(0), 100, 2e-3
+    limits, speeds = np.c_[np.ones(count), rng.uniform(0, 2, (count, 2))], rng.normal(size=(count, 2))
+    limits[::3], speeds[::2] = limits[::3].round(), speeds[::2].round()  # Ties, and starts on the switches.
+    starts, values = np.c_[0 * speeds, speeds], {a: limits[:, 1], b: limits[:, 2]}
+    ends = blocks().simulate(starts, [0, 6], inputs={u: 3 * sp.sin(sh.time)}, parameters=values)[:, 1]
+
+    contacts, impulses, places = np.array([[1.0, 0], [0, 1], [1, -1]]), np.zeros((count, 3)), 0 * speeds
+    for t in np.arange(h / 2, 6, h):
+        speeds = speeds + np.array([3 * h * np.sin(t), 0]) - impulses @ contacts
+        for k in [0, 1, 2] * 3:
+            wanted = impulses[:, k] + speeds @ contacts[k] / (contacts[k] @ contacts[k])
+            change = np.minimum(np.maximum(wanted, -h * limits[:, k]), h * limits[:, k]) - impulses[:, k]
+            impulses[:, k] += change
+            speeds -= change[:, None] * contacts[k]
+        places += h * speeds
+    assert np.abs(ends - np.c_[places, speeds]).max() < 10 * h
+
+
+def test_switches_that_come_ever_faster_end_at_rest_and_let_go_again():
+    rattle = sh.exact(PLANE, p**2 / 2 + sp.Abs(q), forces=[[0, u - b * sp.sign(p) - a * p]], inputs=[u])
+    path = rattle.simulate([1, 0], [0, 100, 140], inputs={u: sh.time / 100}, parameters={a: 0, b: 0.3})
+    assert np.allclose(path[1:], [[0, 0], [10 / 6, 0.5]], rtol=0, atol=1e-10)
+    assert np.abs(rattle.simulate([1, 0], [0, 60], inputs={u: 0}, parameters={b: 0})[1]).max() < 1e-12
+
+
+def test_a_spiral_of_switches_reaches_its_centre_and_leaves_along_one():
+    turning = [2 * sp.sign(p) - sp.sign(q), sh.time / 10 - 2 * sp.sign(q) - sp.sign(p)]
+    path = sh.exact(PLANE, 0, forces=[turning]).simulate([1, 1], [0, 24, 29, 40])
+    assert np.allclose(path[1:], [[0, 0], [1.6, 0], [12.5, 5]], rtol=0, atol=1e-10)
+
+
+@cache
+def bowl():
+    x, y, v, w = coordinates = sp.symbols("x y v w", real=True)
+    wall = sp.Piecewise((1e3, x**2 + y**2 > 1), (0, True))
+    return sh.exact(sh.PoissonSystem(coordinates, {(x, v): 1, (y, w): 1}), (v**2 + w**2) / 2 + y + wall)
+
+
+def test_a_bead_that_rests_on_a_curved_wall_swings_as_a_pendulum():
+    start = [0.6, -0.8, 0, 0]
+    assert np.allclose(bowl().simulate(start, [0, 40 * ellipk(0.1)])[1], start, rtol=0, atol=1e-8)
+
+
+def test_tangents_bounce_with_a_billiard():
+    start, t = np.array([0.1, 0.2, 1, 0.3]), [0, 7]
+    ahead, behind = (bowl().simulate(start + h * np.eye(4), t, tolerance=1e-14)[:, 1] for h in (1e-6, -1e-6))
+    assert np.allclose(bowl().flow_jacobian(start, t)[1], (ahead - behind).T / 2e-6, rtol=0, atol=1e-6)
+
+
+def test_sticking_forgets_the_speed():
+    exponents = block().lyapunov([1, 0], 1000, inputs={u: 0}, parameters={b: 0.3})
+    assert exponents == pytest.approx([0, -np.inf], abs=0.01)
+
+
+def test_a_stiff_flow_may_stick():
+    x, y, v, w = coordinates = sp.symbols("x y v w", real=True)
+    energy, forces = ((x - y) ** 2 + y**2 + v**2 + w**2) / 2, [[0, 0, -3 * sp.sign(v), -1e8 * w]]
+    creeping = sh.exact(sh.PoissonSystem(coordinates, {(x, v): 1, (y, w): 1}), energy, forces)
+    assert creeping.simulate([1, 0, 0, 0], [0, 1e8])[1, :2] == pytest.approx([1, (1 - np.exp(-2)) / 2])
+
+
+def test_a_field_with_no_one_value_at_rest_stops_with_its_reason():
+    speed = sp.sqrt(q**2 + p**2)
+    with pytest.raises(sh.IntegrationError, match="no one value") as caught:
+        sh.exact(PLANE, 0, forces=[[-5 * q / speed, -5 * p / speed]]).simulate([3, 4], [0, 3])
+    assert caught.value.time == pytest.approx(1, abs=1e-3)
+
+
+def test_a_smooth_pulse_wakes_a_state_from_zero():
+    x, widths, times = (sh.time - b) / a, np.logspace(-6, -4, 9), np.linspace(1, 9, 9)
+    pulse = (sp.erf(x + 1) - sp.erf(x - 1)) / (4 * a)
+    ends = sh.exact(PLANE, p**2 / 2 - q * pulse).simulate([0, 0], [0, 10], parameters={a: widths, b: times})
+    assert np.allclose(ends[:, 1], np.c_[10 - times, np.ones(9)], rtol=1e-7, atol=0)
