@@ -155,6 +155,16 @@ def anchored(dynamics: Anchored, evidence: Any, whole: Solution | None = None) -
     return dynamics.with_values({ENERGY_LEVEL: dynamics.constants[ENERGY_LEVEL] + gap})
 
 
+def has_odd_energy(model: Fitted, samples: Samples) -> bool:
+    """Whether some energy is further from the model than the noise of those that it was fitted to."""
+    if not (scale := samples.noise.energy_scale) or not (known := samples.with_known_energy()).groups:
+        return False
+    squares = (scale * (known.all_energies - energy_at(model, known.states))) ** 2
+    return bool(
+        np.max(squares * (1 if known.weights is None else known.weights)) > FAR**2 * model.report.variance
+    )
+
+
 def energy_doubts(dynamics: Field, evidence: object) -> tuple[str, ...]:
     if not (known := known_energies(evidence)) or known.groups < _MANY:
         return ()

@@ -7,7 +7,7 @@ import numpy as np
 
 from symham.errors import InputError, NumericalError
 from symham.kernels import Gaussian
-from symham.learning.energies import anchored, without_energies
+from symham.learning.energies import anchored, has_odd_energy, without_energies
 from symham.learning.estimation import Step, settled
 from symham.learning.evidence import Noise, Samples
 from symham.learning.fitted import Fitted, Request, Training
@@ -53,7 +53,8 @@ def updated(
     had, more = (samples.with_known_energy().groups for samples in (old, new))
     if more and not had and (retune is False or not whole):
         raise InputError("A model's first energies need their noise estimated, so it must be tuned again.")
-    if is_levelled := retune is not False and whole and had + more > _GROWTH * had:
+    odd = has_odd_energy(model, replace(new, noise=old.noise))
+    if is_levelled := retune is not False and whole and (odd or had + more > _GROWTH * had):
         retune, old = True, replace(old, energies=old.all_energies)
     elif retune is None and whole and request:
         retune = old.count + new.count > _GROWTH * request.count or _is_surprised(

@@ -136,3 +136,13 @@ def test_wrong_energies_are_set_aside_here_and_on_dask(lazy):
     assert model.outliers.tolist() == wrong and error(model, BODY) < 1e-3
     for each in (model, model.updated(*data(BODY, 20, 3, noise=0.05), retune=False)):
         assert rms(each.hamiltonian(FRESH) - 50 - truth(BODY).hamiltonian(FRESH)) < 3e-4
+
+
+def test_an_update_sets_a_wrong_energy_aside():
+    z, zdot = data(BODY, 210, noise=0.05)
+    energies = noisy(truth(BODY).hamiltonian(z), 1e-3)
+    model = sh.fit(BODY.system, z[:200], zdot[:200], Gaussian(8.0), energies=energies[:200])
+    assert model.updated(z[200:], zdot[200:], energies=energies[200:]).ridge == model.ridge
+    energies[205] += 1
+    updated = model.updated(z[200:], zdot[200:], energies=energies[200:])
+    assert updated.outliers.tolist() == [205] and error(updated, BODY) < 3e-3
