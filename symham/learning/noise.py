@@ -21,6 +21,7 @@ from symham.solvers.observations import Gram
 from symham.solvers.variances import Columns, KernelTerm, Term, Weigher, Weighing
 
 _FIRST_ROWS, _MOST_ROWS, _WORK = 1100, 30_000, 4e9
+_EXACT, _AMPLE = 1e-12, 50  # A relative variance, and rows for each function.
 _MOST_SCREENINGS = 7
 _MOST_MOMENTS = 2e7  # Entries. Past this, the components' noise is weighed as one and compared afterwards.
 _GREATEST_BOOST = 1e3  # No component that fits well may count more than this many times its share.
@@ -79,7 +80,9 @@ def calibrated(dynamics: Field, evidence: Evidence, estimated: Sequence[sp.Symbo
             1 / (1 + 2 * np.sqrt(min(3 * rank / (size * d), 1)))
         )
         more = int(min(size * growth, largest))
-        if size == largest or more < min(2 * size, largest):
+        # Rounding errors, on this many rows, leave no noise for more rows to measure.
+        is_exact = weighing.noise.max() < _EXACT and size * d > _AMPLE * max(rank, 150)
+        if size == largest or more < min(2 * size, largest) or is_exact:
             return _outcome(panel, weighing, crowded and size < evidence.groups)
         size = more
 
