@@ -6,6 +6,7 @@ The folder holds silverbox.csv, with the columns u and y in volts: see docs/traj
 """
 
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -18,8 +19,13 @@ drive, output = np.loadtxt(Path(sys.argv[1]) / "silverbox.csv", delimiter=",", s
 t, train = np.arange(len(output)) / 610.35, slice(40650, 105712)
 
 system = sh.lagrangian_system([y], [v], v**2 / 2)
+began = time.perf_counter()
 model = sh.fit_trajectories(system, [(t[train], output[train], {u: drive[train]})], forces=[(0, -v), (0, u)])
-print(model, f"The input's hold is {model.holds[u]}.", sep="\n")
+print(
+    model,
+    f"The fit took {time.perf_counter() - began:.1f} s. The input's hold is {model.holds[u]}.",
+    sep="\n",
+)
 
 errors, inputs = [], {u: sh.Signal(t, drive)}
 for first, last in ((105712, 127400), (100, 40575), (100, 32100)):

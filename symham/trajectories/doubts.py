@@ -51,7 +51,7 @@ def _samples_a_period(state: Progress) -> float:
         if len(changes) > _FEWEST_A_PERIOD and noise < _MANY:
             square = (np.mean(changes**2) - 2 * noise) / (1 - noise)
             least = min(least, np.pi / np.arcsin(np.sqrt(np.clip(square / 4, 1e-9, 1))))
-    return 2.0 if state.smoothing.noise.measurement.min() > 1 - _MANY else least
+    return 2.0 if state.is_noise else least
 
 
 def unexplained(state: Progress, model: Smoothing) -> Array:
@@ -87,6 +87,7 @@ def _drift(state: Progress) -> str | None:
     grid, ends, dynamics = smoothing.grid, smoothing.likeliest[:, -1:], smoothing.dynamics
     if dynamics.forces or dynamics.form.inputs or not dynamics.system.conservative:
         return None
+    ends = grid.kept_inside(dynamics, ends, smoothing.shot.path[:, -1:])
     before = grid.kept_inside(dynamics, ends - (smoothing.jumps * (grid.slack == 0)[:, None])[:, None], ends)
     after, without = (dynamics.hamiltonian(grid.sensors.states.unscaled(x[:, 0])) for x in (ends, before))
     gains, scale = after - without, np.sqrt(np.mean((after - _at_centre(smoothing)) ** 2))

@@ -63,7 +63,10 @@ def learned_from_runs(
 def _learned(problem: Problem, recording: Recording, columns: tuple[sp.Expr, ...] | None) -> Fitted:
     measurements = Measurements.of(recording, problem.blank)
     straightened = replace(problem, blank=Switches.of(problem.blank).straightened(problem.blank))
-    state = passes.converged(starting.tuned(starting.best_start(straightened, measurements)))
+    state = starting.best_start(straightened, measurements)
+    if state.is_noise:  # Further passes would only chase it.
+        return _checked(problem, replace(state, settled=True), joining.Outcome(state.smoothing), columns)
+    state = passes.converged(starting.tuned(state))
     state = passes.tempered(with_bursts_joined(passes.without_derived_velocities(state)))
     return _checked(problem, state, joining.joined(state), columns)
 

@@ -22,7 +22,7 @@ def held_out_error(state: Progress) -> dict[str, Any] | None:
     mesh = smoothing.grid.mesh
     if state.is_exact or not (held := _held_out(mesh.opens)).any():
         return None
-    smoothing = smoothing.on(smoothing.grid, smoothing.likeliest)
+    smoothing = smoothing.moved(smoothing.likeliest - smoothing.shot.path, smoothing.dynamics)
     rest, tests = smoothing.only(~held), smoothing.only(held)
     tests = tests.sampled(_HORIZON * measurements.resolution.coarse / mesh.usual_length, _MOST_ELEMENTS)
     grid, path = tests.grid, tests.shot.path.copy()

@@ -34,6 +34,7 @@ _STRETCH, _UNKNOWNS = 12, 240  # The elements of a stretch, and the most values 
 _MISSED = 1e-2  # The trace that the basis may miss, in shifts.
 _ROUGHER, _MOST_RUNGS = 3, 6  # Octaves, and the kernels that are tried over them.
 _CLEARLY = 8.0  # In twice the log likelihood.
+_MOSTLY = 0.8  # Of a column's variance.
 _MODEST = 3.0  # Times the field.
 _ROUGH = 1e-2  # The shift, beside the Gram diagonal, is about the square of the relative misfit.
 
@@ -113,6 +114,11 @@ class Progress:
         return self.settings.dynamics.kernel is not None and self.smoothing.rows <= min(
             d * (d + 3) / 2, _HANDFUL
         )
+
+    @property
+    def is_noise(self) -> bool:
+        """Whether the model explains next to nothing of any column."""
+        return not self.is_exact and self.smoothing.noise.measurement.min() > _MOSTLY
 
     @property
     def hides(self) -> bool:

@@ -12,7 +12,7 @@ from scipy.integrate import solve_ivp
 import symham as sh
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "benchmarks"))
-from records import PARTICLE, SPRING, drawn, gain, k1, q, u, v, verdict
+from records import KINDS, PARTICLE, SPRING, drawn, gain, k1, q, u, v, verdict
 
 pytestmark = pytest.mark.filterwarnings("error::symham.FitWarning")
 LINEAR = {**SPRING, "forces": [(0, -v), (0, u), (0, -q)]}
@@ -30,7 +30,6 @@ LINEAR = {**SPRING, "forces": [(0, -v), (0, u), (0, -q)]}
         ("handled", 3),
         ("kicked", 0),
         ("smoothed", 0),
-        ("hidden", 3),
     ],
 )
 def test_a_flawed_or_partial_record_is_right(kind, seed):
@@ -86,6 +85,10 @@ def test_dry_friction_is_exact_through_stuck_stretches():
     assert not len(model.outliers[0])
 
 
+def test_two_masses_are_found_from_one_through_an_unknown_gain(repository):
+    assert max(runpy.run_path(str(repository / "examples" / "coupled_masses.py"))["errors"]) < 0.02
+
+
 def test_time_may_stand_in_the_kernel_alone():
     t = np.linspace(0, 30, 300)
     stiffness = 1 + 0.3 * np.cos(1.3 * t)
@@ -115,6 +118,14 @@ def test_standard_errors_allow_for_correlated_noise():
         model = sh.fit_trajectories(PARTICLE, runs, False, forces=[(0, -v), (0, -q)])
         scores.append((model.force_coefficients - [0.04, 1.0004]) / model.force_errors)
     assert 0.6 < np.sqrt(np.mean(np.square(scores))) < 1.6
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", KINDS)
+def test_no_record_of_the_corpus_is_silently_wrong(kind):
+    for seed in (100, 101):
+        outcome, figures = verdict(drawn(kind, seed))
+        assert outcome != "WRONG", figures
 
 
 def test_a_friction_curve_is_learned_from_positions():

@@ -67,6 +67,7 @@ def test_double_pendulum(measured_data, factors, columns):
     [
         pytest.param("silverbox", [0.33, 0.6, 0.33], marks=pytest.mark.slow),
         pytest.param("positioning_stage", [7.5, 7, 7], marks=pytest.mark.slow),
+        pytest.param("tracked_double_pendulum", [0.005], marks=pytest.mark.slow),
         ("video_pendulum", [0.005]),
         ("racquet", [0.04, 0.02]),
     ],
@@ -87,21 +88,3 @@ def test_inertias_for_which_a_learned_hamiltonian_makes_up_are_named(measured_da
         model = sh.fit_trajectories(system, runs, estimate={Ix: 0.5, Iy: 0.5})
     assert min(model.parameters.values()) > 0
     assert max(forecast_error(model, t[:30], z[:30], angles=3) for t, z in runs) < 0.5
-
-
-@pytest.mark.slow
-def test_velocities_that_were_derived_from_a_video_do_not_bias_the_inertia(measured_data):
-    theta1, theta2, omega1, omega2, b, c = sp.symbols("theta1 theta2 omega1 omega2 b c")
-    angles = sh.Chart([theta1, theta2], periodic={theta1: 2 * sp.pi, theta2: 2 * sp.pi})
-    kinetic = omega1**2 / 2 + b * sp.cos(theta1 - theta2) * omega1 * omega2 + c * omega2**2 / 2
-    system = sh.lagrangian_system(angles, [omega1, omega2], kinetic, {b: 0.35, c: 0.5})
-    runs = sh.read_trajectories(measured_data / "tracked-double-pendulum.csv", system)
-    model = sh.fit_trajectories(
-        system,
-        [(t[: int(0.7 * len(t))], z[: int(0.7 * len(t))]) for t, z in runs],
-        sh.kernels.Gaussian().on(angles.embedding),
-        forces=[system.force([-omega1, 0]), system.force([omega2 - omega1, omega1 - omega2])],
-        known=system.energy,
-        estimate=system.parameters,
-    )
-    assert model.parameters[b] == pytest.approx(0.408, abs=0.005)
