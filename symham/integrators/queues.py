@@ -53,7 +53,7 @@ from symham.runtime.addresses import call, holds
 from symham.runtime.jit import compiled, entry
 from symham.runtime.pointers import at
 
-ROUND = 8
+ROUND = 16
 DETOUR_STEPS = 16  # Runge-Kutta steps, past a place where there is no Taylor series.
 MOST_CROSSINGS = 4096  # A queue pauses when it has noted so many.
 

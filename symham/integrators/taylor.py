@@ -15,7 +15,7 @@ from symham.integrators.lanes import NATIVE, PACK, Cell, FusingBuilder, Lanes, L
 from symham.integrators.projection import DEPENDENT, LAST_CORRECTION, MOST_CURVATURE
 from symham.integrators.recurrences import Expansion, Program, Values
 from symham.integrators.rows import POINT_ROWS
-from symham.integrators.terms import POWER, QUOTIENT, SUM, Term, split
+from symham.integrators.terms import POWER, QUOTIENT, SUM, Term, degree, split
 from symham.integrators.trip import APPROACH, EPSILON, EVENT, FLAT, GATE, GATE_STEP, POINT, TINY
 from symham.runtime.jit import jit
 from symham.runtime.pointers import POINTER
@@ -63,6 +63,8 @@ class TaylorSteps:
         self.motion, self.invariants = (
             Program(f, coordinates, dimension, clock, parameters) for f in (motion, invariants)
         )
+        # The series of a guard that is linear is as good as those of the coordinates.
+        self.curved = [i for i, x in enumerate(self.motion.outputs) if i >= coordinates and degree(x) > 1]
         self.low, self.high = POINT_ROWS + dimension, POINT_ROWS + dimension + coordinates
         self.defects, self.targets = self.high + coordinates, self.high + 2 * coordinates
         # What a step keeps for its judgement, and then the series.
@@ -272,19 +274,18 @@ class _Step:
             for k, largest in zip(orders, worst, strict=True):
                 largest.add(abs(at.after(k, self.stride).load(steps.series, size)) * weight, size)
         free, asked = longest([x.value for x in worst]).at_most(MOST_GROWTH), lanes.real(MOST_GROWTH)
-        for i in range(steps.d, steps.d + len(steps.guards)):
+        for i in steps.curved:
             size = paired(operator.add, [abs(self._term(k, i)) for k in range(3)])
             ratios = [abs(self._term(k, i)) * (1 / (size * self.tolerance + TINY)) for k in orders]
             asked = (ratios[0] >= 0).choose(asked.at_most(longest(ratios)), asked)
         if walls := [x for x in steps.motion.varying if _hides_a_wall(x)]:  # They must converge.
-            tails = [Largest(lanes), Largest(lanes)]
+            tails = Largest(lanes)
             for term in walls:
-                for k, tail in enumerate(tails, 1):
-                    ratio = abs(self._term(self.order - k, self.sums.row_of(term.index)) * (1 / values[term]))
-                    tail.add((ratio < math.inf).choose(ratio, 0.0))
-            for k, tail in enumerate(tails, 1):
-                asked = asked.at_most(NEAREST * _inverse_root(tail.value, lanes.number(self.order - k)))
-        return free.at_most(asked.at_least(self.shortest / unit)) if steps.guards or walls else free
+                last, before = (abs(self._term(self.order - k, self.sums.row_of(term.index))) for k in (1, 2))
+                ratio = (last + before) * (1 / abs(values[term]))
+                tails.add((ratio < math.inf).choose(ratio, 0.0))
+            asked = asked.at_most(NEAREST * _inverse_root(tails.value, lanes.number(self.order - 1)))
+        return free.at_most(asked.at_least(self.shortest / unit)) if steps.curved or walls else free
 
     def _advance(self, x: Real) -> Real:
         """Sum the series, and keep their slopes and allowed defects. Returns whether any is not finite."""
@@ -326,6 +327,8 @@ class _Step:
         for j, (kind, mode, _) in enumerate(steps.guards):
             may_leave, end, moved = self._follow_guard(d + j, kind, self.point[mode])
             guarded, gap = may_leave.choose(float(rows.GUARDED), guarded), abs(end - values.outputs[d + j])
+            if d + j not in steps.curved:
+                continue
             gap = ((abs(step) > 2 * self.shortest) & (gap < math.inf)).choose(gap, 0.0)
             gaps.append((gap, (DEFECT * self.tolerance * moved).at_least(TINY)))
             is_suspect |= ~(gap <= gaps[-1][1])
@@ -338,7 +341,7 @@ class _Step:
             for at, size in self._packs():
                 rounding = at.load(steps.fields, size) * lanes.spread(abs(step), size)
                 worst.add(_fault(at.load(steps.slopes, size), at.load(steps.bounds, size), rounding), size)
-            for (gap, bound), rounding in zip(gaps, roundings[d:], strict=True):
+            for (gap, bound), rounding in zip(gaps, [roundings[i] for i in steps.curved], strict=True):
                 of_guards.add(_fault(gap, bound, rounding))
             lanes.store(rows.VERDICT, verdict + worst.value.at_least(of_guards.value))
 
