@@ -59,6 +59,9 @@ def example_rows(name, duration):
     ours = seconds(lambda: model.simulate(starts[0], t))
     yield Row(f"{name}, one trajectory to {error:.0e}", ours, theirs, AGAINST, at_least=20, aim=100)
     if name == "rigid_body":
+        many = 0.6 * example.sample(1000, seed=1)
+        taken = seconds(lambda: model.simulate(many, t))
+        yield Row(f"{name}, 1,000 starts", taken, len(many) * ours, "1,000 times the one")
         module = exported(model)
         yield Row(
             f"{name}, the same, exported", seconds(lambda: module.simulate(starts[0], t)), ours, "the model"

@@ -20,7 +20,7 @@ from symham.runtime.pointers import at
 
 DRIFT = 1e3  # Allowed errors. A sliding state that is further from its switch has been left by it.
 UNDECIDED = 1e-13  # Of its terms: a smaller rate leaves a switch as it is.
-OVERSTAY = 1e-12  # The slack of a weight.
+OVERSTAY = 1e-12  # The slack of a weight, beyond the field's noise.
 
 # What `samples` holds of each guard here, after its value and the size of its terms.
 SPREAD = 2  # How far it moves over the ranges of the coordinates.
@@ -179,7 +179,7 @@ def resolve(trip: Trip, met: int) -> None:
         if trip.kinds[3 * j + 2] and trip.slack[j]:
             depth = -side_of(trip, j, z) * values[j]  # A slack that decided nothing grows.
             rounding = 64 * EPSILON * (values[SPREAD * count + j] + values[count + j]) + TINY
-            own = OVERSTAY if sliding_order(trip, j, z) else rounding + 2 * abs(depth)
+            own = OVERSTAY + 300 * trip.noise if sliding_order(trip, j, z) else rounding + 2 * abs(depth)
             trip.slack[j] = own + 6 * max(depth, 0.0)
 
 

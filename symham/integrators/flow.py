@@ -18,6 +18,7 @@ from symham.runtime.addresses import call, holds
 from symham.runtime.jit import compiled, inlined
 
 NOISE_SHARE = 1e-3  # Of the tolerance, on the largest component.
+ROUGH_WEIGHT = 1e-8  # What counts as noise in a weight. A slide that ends so late errs by its square.
 
 
 @inlined
@@ -115,4 +116,4 @@ def guard_values(trip: Trip, z: Any, out: Any) -> None:
             if sliding_order(trip, j, z):
                 weight = trip.weights[j]
                 out[j] = side_of(trip, j, z) * weight * (1.0 if trip.ramps[j] else 1 - weight)
-                out[trip.guard_count + j] = 1e3 + weight * weight
+                out[trip.guard_count + j] = (ROUGH_WEIGHT + 30 * trip.noise) / EPSILON + weight * weight

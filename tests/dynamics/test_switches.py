@@ -48,6 +48,12 @@ def test_a_stuck_block_starts_when_it_is_pushed_hard_enough():
     assert np.allclose(path, [[0, 0], [0, 0], [-3, 0]], rtol=0, atol=1e-10)
 
 
+def test_a_block_starts_on_time_under_a_load_that_dwarfs_its_friction():
+    for load in np.linspace(1e6, 1e7, 9):
+        end = block().simulate([load, 0], [0, 2 + np.pi], inputs={u: float(load) + sh.time / 2})[1]
+        assert end - [load, 0] == pytest.approx([np.pi / 2, 1], abs=1e-7)
+
+
 def test_friction_may_stand_in_the_bundle_map():
     rubbing = sh.exact(sh.System([q, p], [[0, 1], [-1, -0.3 / sp.Abs(p)]]), (p**2 + q**2) / 2)
     assert np.allclose(rubbing.simulate([1, -1e-9], [0, 20])[1], [-0.2, 0], rtol=0, atol=1e-9)

@@ -161,3 +161,17 @@ def test_a_known_hamiltonian_with_awkward_names_exports_and_loads_from_its_path(
 def test_a_path_that_cannot_be_written_is_named(model, tmp_path):
     with pytest.raises(sh.FileError, match="missing"):
         model.export(tmp_path / "missing" / "body.py")
+
+
+@pytest.mark.slow
+def test_switches_and_inputs_are_exported(tmp_path):
+    q, p, u = sp.symbols("q p u", real=True)
+    energy = p**2 / 2 + q + sp.Piecewise((1e3, q < 0), (0, True))
+    block = sh.exact(sh.PoissonSystem([q, p], {(q, p): 1}), energy, [[0, u - sp.sign(p) / 4]], [u])
+    block.export(tmp_path / "block.py")
+    specification = importlib.util.spec_from_file_location("block", tmp_path / "block.py")
+    specification.loader.exec_module(module := importlib.util.module_from_spec(specification))
+    lift, t = ([0, 30, 40], [0, 2.25, 0], "step"), [0, 30, 32]
+    path = module.simulate([1, 0], t, inputs={"u": module.Signal(*lift)})
+    assert np.allclose(path, [[1, 0], [0, 0], [2, 2]], rtol=0, atol=1e-9)
+    assert np.array_equal(path, block.simulate([1, 0], t, inputs={u: sh.Signal(*lift)}))
