@@ -25,6 +25,7 @@ LOWEST_ORDER, HIGHEST_ORDER = 12, 22
 MOST_CACHED = 24  # Inner sums. With more, high orders outgrow the fastest cache.
 MOST_UNROLLED = 8  # Inner sums, for a lone trajectory. Otherwise the orders are a loop.
 MOST_UNROLLED_PACKS = 4  # Of coordinates.
+SHARE = 0.1  # Of the allowed error, for the last terms. A round of steps passes between two projections.
 MOST_GROWTH = 256.0
 WAKING = 1e-60  # Of the largest of the first terms. A coordinate that starts from zero may err by this.
 DEFECT = 100.0  # The defect of a step, in allowed errors, is about its order times its error.
@@ -78,7 +79,7 @@ class TaylorSteps:
 
     def layout(self, is_lone: bool, tolerance: float) -> dict[str, int]:
         """The fields of a `Trip` that describe these steps."""
-        lanes, digits = 1 if is_lone else self.wide, -math.log10(tolerance)
+        lanes, digits = 1 if is_lone else self.wide, -math.log10(SHARE * tolerance)
         half = 0.6 * digits + 3 if len(self.motion.sums) <= MOST_CACHED else 0.4 * digits + 3.2
         order = min(max(2 * round(half), LOWEST_ORDER), HIGHEST_ORDER)
         per_order = _spaced(self.convolutions(lanes).end, lanes)
@@ -270,7 +271,7 @@ class _Step:
             ranges = (at.load(row, size) for row in (POINT_ROWS, steps.low, steps.high))
             allowed = _allowed(*ranges, *(lanes.spread(x, size) for x in (self.tolerance, floor)))
             at.store(steps.bounds, allowed)
-            weight = 1 / allowed
+            weight = (1 / SHARE) / allowed
             for k, largest in zip(orders, worst, strict=True):
                 largest.add(abs(at.after(k, self.stride).load(steps.series, size)) * weight, size)
         free, asked = longest([x.value for x in worst]).at_most(MOST_GROWTH), lanes.real(MOST_GROWTH)

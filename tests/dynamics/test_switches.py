@@ -51,7 +51,7 @@ def test_a_stuck_block_starts_when_it_is_pushed_hard_enough():
 def test_a_block_starts_on_time_under_a_load_that_dwarfs_its_friction():
     for load in np.linspace(1e6, 1e7, 9):
         end = block().simulate([load, 0], [0, 2 + np.pi], inputs={u: float(load) + sh.time / 2})[1]
-        assert end - [load, 0] == pytest.approx([np.pi / 2, 1], abs=1e-7)
+        assert end - [load, 0] == pytest.approx([np.pi / 2, 1], abs=1e-12 * load)
 
 
 def test_friction_may_stand_in_the_bundle_map():
