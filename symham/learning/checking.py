@@ -7,7 +7,7 @@ import numpy as np
 from symham.learning.evidence import Samples
 from symham.learning.fitted import Fitted
 from symham.learning.frames import Frames
-from symham.learning.neighbours import Cells, views_of
+from symham.learning.neighbours import Cells, normalised, views_of
 from symham.learning.summary import held_out_errors, moving, off_leaves
 from symham.runtime.functionals import Array
 
@@ -70,10 +70,7 @@ def _sizes(vectors: Array) -> Array:
 def _agreement(states: Array, residuals: Array) -> tuple[Array, Array]:
     """For each component, how clearly neighbours agree at best, and the mean square on which they do."""
     views = [Cells(points).agreement(residuals) for _, points in views_of(states)]
-    scores, shared = (np.vstack(parts) for parts in zip(*views, strict=True))
-    # Sums over few cells are skewed, like chi-squared. Wilson and Hilferty's cube root makes them normal.
-    cells = 2.0 ** np.tile(np.arange(len(views[0][0]))[::-1], len(views))[:, None]
-    scores = (np.cbrt(1 + scores * np.sqrt(2 / cells)) - 1 + 2 / (9 * cells)) / np.sqrt(2 / (9 * cells))
+    scores, shared = np.vstack([normalised(x) for x, _ in views]), np.vstack([x for _, x in views])
     clear = scores >= np.minimum(scores.max(axis=0), _CLEAR)
     return scores.max(axis=0), np.max(shared * clear, axis=0).clip(0, np.mean(residuals**2, axis=0))
 

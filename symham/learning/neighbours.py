@@ -74,6 +74,12 @@ class Cells:
         return cKDTree(self.points).query(self.points[:_MOST_QUERIES], ranks, eps=0.5)
 
 
+def normalised(scores: Array) -> Array:
+    """Scores of agreement with normal tails, by Wilson and Hilferty's cube root. Few cells skew them."""
+    variances = 2 / 9 / 2.0 ** np.arange(len(scores))[::-1, None]
+    return (np.cbrt(1 + 3 * scores * np.sqrt(variances)) - 1 + variances) / np.sqrt(variances)
+
+
 def nearest_others(points: Array) -> Indices:
     return cKDTree(points).query(points, [2])[1][:, 0]
 
@@ -89,18 +95,17 @@ def along_coordinates(states: Array, values: Array) -> Iterator[tuple[int, Indic
             yield column, orders[k], states[orders[k], k]
 
 
-def off_the_line(places: Array, values: Array) -> tuple[Array, Array]:
-    """How far values in order are from a robust line through their neighbours, and how far those are."""
-    count, (left, right) = len(places), np.triu_indices(_WINDOW, 1)
-    firsts = np.arange(count) - _WINDOW // 2
-    windows = firsts.clip(0, count - _WINDOW)[:, None] + np.arange(_WINDOW)
-    x, y = places[windows] - places[:, None], values[windows]
+def off_the_line(places: Array, values: Array, chosen: Indices) -> tuple[Array, Array]:
+    """How far some values in order are from a robust line through their neighbours, and how far those are."""
+    firsts, (left, right) = chosen - _WINDOW // 2, np.triu_indices(_WINDOW, 1)
+    windows = firsts.clip(0, len(places) - _WINDOW)[:, None] + np.arange(_WINDOW)
+    x, y = places[windows] - places[chosen, None], values[windows]
     runs, rises = x[:, right] - x[:, left], y[:, right] - y[:, left]
     y = y - x * np.median(np.divide(rises, runs, out=0 * rises, where=runs > 0), axis=1)[:, None]
     levels = np.median(y, axis=1)
     spreads = np.sort(np.abs(y - levels[:, None]), axis=1)[:, -3]  # Two may be outliers.
     # With neighbours on one side only, a steep end is far from their line.
-    return values - levels, np.where(firsts == windows[:, 0], spreads, _WINDOW * spreads)
+    return values[chosen] - levels, np.where(firsts == windows[:, 0], spreads, _WINDOW * spreads)
 
 
 def views_of(states: Array) -> Iterator[tuple[tuple[int, ...], Array]]:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from symham.kernels import Gaussian, Matern32, Matern52
-from symham.learning.neighbours import Cells, in_company, nearest_others
+from symham.learning.neighbours import Cells, in_company, nearest_others, normalised
 from symham.learning.panel import Panel
 from symham.learning.pieces import SHAPES, Piece, Sampled
 from symham.learning.screening import FAR, standardised
@@ -23,6 +23,7 @@ TRIAL_WORK = 2e9  # Rows times squared rank, for one piece.
 _PRICE_OF_POLYNOMIAL, _PRICE_OF_RADIAL, INDIFFERENCE = 5.0, 8.0, 0.7
 AGREEMENT = 3.0  # Standard deviations.
 _EXACT = 1e-12  # A relative variance of the noise at which only rounding errors are left.
+_STEEP = 3.5  # Times the root mean square of a force.
 _POWERS, _MOST_DEGREE = (-11.0, 6.0), 4
 
 
@@ -99,9 +100,9 @@ class Scoring:
         """How clearly neighbours in some variables ask for the same change, and at what power of length."""
         cells, shortening = self._cells_of(group), math.sqrt(max(self.variables.width(group) / 3, 1))
         pulls = np.hstack(list(map(self._pull, group)))
-        scores = cells.agreement(pulls)[0].max(axis=1)
-        if (score := float(scores.max())) >= AGREEMENT:
-            width = cells.width(int(scores.argmax()))
+        scores = cells.agreement(pulls)[0].max(axis=1, keepdims=True)
+        if normalised(scores).max() >= AGREEMENT:
+            score, width = float(scores.max()), cells.width(int(scores.argmax()))
         elif pulls.shape[1] > 2 and len(pulls) > 2:
             score, width = cells.nearest_agreement(pulls)
         else:
@@ -123,13 +124,15 @@ class Scoring:
         return AGREEMENT, float(places.std(axis=0).mean())
 
     def _lopsidedness(self, variable: int) -> float:
-        """Where the force in a variable is strong, from -1 to 1 over its range."""
+        """Where the force in a variable is strong, from -1 to 1 over its range. Zero if it is nowhere."""
         kept, steadiness = ~self.panel.screening.aside, self.panel.screening.steadiness
         plain = self.panel.observed / (1 if steadiness is None else steadiness.T**2)
         pulls = self.sampled.pull(variable, plain)[kept, 0]
         squares, places = (pulls - np.median(pulls)) ** 2, self.sampled.points((variable,))[kept, 0]
         total = squares.sum() * np.ptp(places)
-        return float(squares @ (2 * places - places.min() - places.max()) / total) if total else 0.0
+        if not total or squares.max() < _STEEP**2 * squares.mean():
+            return 0.0
+        return float(squares @ (2 * places - places.min() - places.max()) / total)
 
     def _cells_of(self, group: Group) -> Cells:
         if group not in self._cells:
@@ -141,10 +144,7 @@ class Scoring:
         return float(np.log(self.noise[list(self.sampled.components(group))].sum() + _EXACT / 100))
 
     def is_exact(self, group: Group) -> bool:
-        components = list(self.sampled.components(group))
-        return bool(
-            np.all(self.noise[components] < _EXACT) and np.all(self._spare[components] > self.panel.count / 4)
-        )
+        return bool(self._exact[list(self.sampled.components(group))].all())
 
     def _most_rank(self, group: Group) -> float:
         return math.sqrt(TRIAL_WORK / (self.panel.count * len(self.sampled.components(group))))
@@ -202,11 +202,12 @@ class Scoring:
 
     def _adopt(self, blocks: dict[Any, _Block], score: float) -> None:
         self.blocks, self.score, self.variances = blocks, score, {}
-        self.noise, self._spare = np.empty((2, len(self.noise)))
+        self.noise, spare = np.empty((2, len(self.noise)))
         for block in blocks.values():
             weighing = block.weighing
             self.variances.update(zip(block.pieces, weighing.variances.tolist(), strict=False))
-            self.noise[weighing.components], self._spare[weighing.components] = weighing.noise, weighing.spare
+            self.noise[weighing.components], spare[weighing.components] = weighing.noise, weighing.spare
         residuals = self.panel.residuals(self.weighings)
+        self._exact = (np.sum(residuals**2, axis=1) < _EXACT * spare) & (spare > self.panel.count / 4)
         self._pull = cache(partial(self.sampled.pull, residuals=residuals / self.noise[:, None]))
         self._sizes = standardised(residuals.T, math.sqrt(_EXACT))

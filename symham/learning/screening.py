@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from symham.learning.neighbours import (
     MOST_SEPARATE,
@@ -93,9 +94,15 @@ def absurd(states: Array, observed: Array) -> Screening:
         return Screening.none(len(states))
     residuals = observed.copy()
     for c, order, places in along_coordinates(states, observed):
-        misses, spreads = off_the_line(places, observed[order, c])
-        typical = _usual(misses, 0.8)
-        residuals[order, c] = np.where(np.abs(misses) > FAR * spreads, misses, misses.clip(-typical, typical))
+        values = observed[order, c]
+        misses = values - np.sort(sliding_window_view(np.pad(values, 2, "reflect"), 5))[:, 2]
+        typical = _usual(misses, 0.9)
+        residuals[order, c] = misses.clip(-typical, typical)
+        # A steep slope hides an error from the median, so the largest are measured from a line.
+        chosen = np.argsort(np.abs(misses))[-len(order) // 5 :][-_MOST_SAMPLES:]
+        misses, spreads = off_the_line(places, values, chosen)
+        far = np.abs(misses) > FAR * spreads
+        residuals[order[chosen[far]], c] = misses[far]
     doubled = lambda samples: np.full((len(samples), 1), 2.0)  # noqa: E731
     return Screening(outlying(states, observed, residuals, doubled, gross=True))
 

@@ -149,7 +149,7 @@ class Search(Scoring):
                 yield [piece.exchanged(variable, self.variables.twins[variable])], 0
         if piece.degree:
             yield [Piece.radial(group, 1)], 0
-        elif piece.shape is Gaussian and piece.power < 2:
+        elif piece.shape is Gaussian and piece.power < 1:
             yield [replace(piece.stretched(2), shape=Matern52)], 0
         elif piece.shape is Matern52:
             yield [replace(piece.stretched(1), shape=Matern32)], 0
