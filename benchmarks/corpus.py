@@ -1,7 +1,7 @@
 """Default fits on 200 generated problems, beside the best of a scan of fixed kernels that knows the truth.
 
-``python benchmarks/corpus.py FIRST LAST`` prints a line for each of some seeds. Those below 1000 served for
-tuning the method, and the table is of others.
+``python benchmarks/corpus.py FIRST LAST`` prints a line for each of some seeds. Those from 2000 are of
+`textbook.py`. The method was tuned on others than `SEEDS`.
 """
 
 import sys
@@ -10,13 +10,15 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import problems
+import textbook
 from harness import Row
 from oracle import best_of_a_scan
-from problems import Problem, problem
+from problems import Problem
 
 import symham as sh
 
-SEEDS = range(1000, 1200)
+SEEDS = [*range(1122, 1222), *range(3000, 3100)]
 _BARS = 300  # States at which error bars are tried.
 
 
@@ -70,6 +72,10 @@ def table(outcomes: list[Outcome]) -> Iterator[Row]:
     yield count("under 90% within three error bars", (x.covered < 0.9 for x in outcomes), 0)
     width = float(np.median([x.width for x in noisy]))
     yield Row("median error bar under noise", width, 1, "the error", unit="error")
+
+
+def problem(seed: int) -> Problem:
+    return (problems if seed < 2000 else textbook).problem(seed)
 
 
 def outcomes_of(seeds: Iterable[int]) -> Iterator[Outcome]:

@@ -97,7 +97,7 @@ def fit_formula(
         model: A fitted model.
         terms: Expressions in the coordinates, or a function from the features of one site to such a list. By
             default, the monomials in the kernel's features, with and without any logarithm, and the logarithm
-            and the reciprocal of a positive one, each summed over its sites.
+            and two inverse powers of a positive one, each summed over its sites.
         degree: The highest degree of those monomials. By default up to 8, and less for many features.
         max_terms: The most terms that may be chosen.
         tolerance: The relative error of the field below which no term is worth adding.

@@ -17,6 +17,7 @@ from symham.dynamics.field import Field
 from symham.errors import InputError, LimitError
 from symham.formulas.features import Feature, monomials, origin_of
 from symham.learning.energies import without_energies
+from symham.learning.fitted import Fitted
 from symham.learning.frames import Frames
 from symham.runtime.functionals import Array
 
@@ -42,7 +43,7 @@ class Term:
     field: Array
 
 
-def default_libraries(model: Field, states: Array, degree: int | None) -> Iterator[Iterator[Term]]:
+def default_libraries(model: Fitted, states: Array, degree: int | None) -> Iterator[Iterator[Term]]:
     """Monomials in each part's plain features, summed over its sites, and then in other forms of those.
 
     The other forms are the distance from a round number, for a feature that stays far from zero, and the
@@ -50,6 +51,8 @@ def default_libraries(model: Field, states: Array, degree: int | None) -> Iterat
     """
     chart, frames = model.system.chart, Frames(without_energies(model), states)
     seen = [_features(frames, index) for index in range(len(model.layout.parts))]
+    if model.training and model.training.request.structure:
+        seen = [[_unwarped(f, chart) for f in part] for part in seen]
     plain = [_in_order(list(map(_without_logarithm, part)), chart) for part in seen]
     logarithms = [[f for f in part if isinstance(f.expressions[0], sp.log)] for part in seen]
     forms = [plain]
@@ -90,6 +93,26 @@ def _bare(argument: sp.Expr) -> tuple[float, float, sp.Expr]:
     return float(offset), float(factor), bare
 
 
+def _unwarped(feature: Feature, chart: Chart) -> Feature:
+    """f in place of exp(a + b f), whose numbers the default kernel chose for its own ease."""
+    (expression,) = feature.expressions
+    is_power = len(expression.free_symbols) == 1 and isinstance(expression, sp.Pow | sp.Mul)
+    if (
+        expression in chart.embedding
+        or not (isinstance(expression, sp.exp) or is_power)
+        or feature.values.min() <= 0
+    ):
+        return feature
+    offset, rest = sp.expand_log(sp.log(expression), force=True).as_independent(
+        *expression.free_symbols, as_Add=True
+    )
+    factor, bare = rest.primitive()
+    if bare.could_extract_minus_sign():
+        factor, bare = -factor, -bare
+    values = (np.log(feature.values) - float(offset)) / float(factor)
+    return feature.mapped(lambda _: bare, values, 1 / (float(factor) * feature.values))
+
+
 def _without_logarithm(feature: Feature) -> Feature:
     """f in place of log(a + b f)."""
     if not all(isinstance(f, sp.log) for f in feature.expressions):
@@ -111,14 +134,16 @@ def _in_logarithms(plain: list[Feature], logarithms: list[Feature]) -> list[Feat
 
 
 def _singular(plain: list[Feature], logarithms: list[Feature], chart: Chart) -> Iterator[tuple[int, Feature]]:
-    """The logarithm and the reciprocal of each positive feature, such as a population or a distance."""
-    signs = assuming(chart.coordinates, chart)
+    """The logarithm and two inverse powers of each positive feature, such as a population or a distance."""
+    signs, logged = assuming(chart.coordinates, chart), {f.expressions[0].args[0] for f in logarithms}
     yield from ((1, f) for f in logarithms)
     for feature in plain:
         if feature.values.min() > 0 and all(
-            f.xreplace(signs).is_nonnegative or (f.is_Pow and f.exp == sp.S.Half) for f in feature.expressions
+            f in logged or f.xreplace(signs).is_nonnegative or (f.is_Pow and f.exp == sp.S.Half)
+            for f in feature.expressions
         ):
-            yield from ((1, feature.logarithm()), (2, feature.reciprocal()))
+            inverse = feature.reciprocal()
+            yield from ((1, feature.logarithm()), (2, inverse), (2, inverse * inverse))
 
 
 def given_terms(model: Field, terms: Terms) -> list[tuple[sp.Expr, ...]]:

@@ -41,6 +41,7 @@ _SPREAD_GROUPS = 5000  # For the spread of the features.
 _FEW_GROUPS = 200
 _MOST_GROWTH = 16  # Powers of ten.
 _FIRM = 1e-5  # A shift, as a share of the Gram diagonal.
+_SMALL_MISS = 0.2  # Of the greatest speed.
 _ROUGH_GROUPS, _TUNING_GROUPS = 20_000, 50_000
 
 
@@ -235,14 +236,7 @@ def _with_noise(
     else:
         kept = replace(kept, noise=Noise(), steadiness=None)
     if kept.groups + outliers.groups < samples.groups or not isinstance(samples, Samples):
-        screen = partial(Samples.unlike, noise=kept.noise, gross=found.crowded)
-        size, pilot = kept.groups, _roughly(problem, settings, kept).dynamics
-        kept, outliers = samples.parted(partial(screen, pilot=pilot))
-        if (
-            found.crowded and outliers.groups
-        ):  # Then a pilot is rough, and one on more samples may bear them out.
-            pilot = _roughly(problem, settings, kept.at_most(4 * size)).dynamics
-            kept, outliers = samples.parted(partial(screen, pilot=pilot))
+        kept, outliers = _screened_by_pilots(problem, settings, samples, kept, found.crowded)
     if (
         request.ridge
         and found.crowded
@@ -250,6 +244,28 @@ def _with_noise(
     ):
         settings = replace(settings, shift=dense_shift(source, settings.dynamics.loops, settings.shift))
     return settings, kept, outliers
+
+
+def _screened_by_pilots(
+    problem: Problem, settings: Settings, samples: Any, some: Samples, rough: bool
+) -> tuple[Any, Samples]:
+    """Part all samples by a fit to some. A second fit, to more, may bear out what the first did not."""
+    screen, pilot = (
+        partial(Samples.unlike, noise=some.noise, gross=rough),
+        _roughly(problem, settings, some).dynamics,
+    )
+    kept, outliers = samples.parted(partial(screen, pilot=pilot))
+    if not outliers.groups:
+        return kept, outliers
+    # Small misses are mostly where samples are sparse, and so few cannot bend a fit where they are not.
+    misses = np.abs(outliers.velocities - outliers.field_of(pilot)) / np.abs(some.velocities).max(
+        axis=0
+    ).clip(1e-300)
+    small = outliers.take(np.flatnonzero(misses.max(axis=1) < _SMALL_MISS)[: some.groups // 50])
+    if not (rough or small.groups):
+        return kept, outliers
+    more = kept.at_most(min(4 * some.groups, _ROUGH_GROUPS - small.groups)).joined(small)
+    return samples.parted(partial(screen, pilot=_roughly(problem, settings, more).dynamics))
 
 
 def _searched(problem: Problem, settings: Settings, given: Samples, request: Request) -> Settings:

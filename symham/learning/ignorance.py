@@ -43,14 +43,22 @@ class Ignorance:
         is_plain = len(parts) == 1 and len(parts[0].sites) == 1 and parts[0].formula.width <= _MOST_FEATURES
         is_tuned = self._request.structure or self._request.kernel is not None
         self._has_gaps, self.widening = is_plain and is_tuned, 1 + is_tuned * _FLATTERED / states.size
-        learned = model.vector_field(*model.split(states)) - drift(model, states) @ np.append(
-            1, model.force_coefficients
-        )
-        self._sizes = np.sqrt(np.mean(learned**2, axis=0))
+        self._sizes = np.sqrt(np.mean(self._learned(states) ** 2, axis=0))
 
     def of_field(self, states: Array) -> Array:
-        """(n, d)."""
-        return self._unresolved**2 + (self._gaps(states)[:, None] * self._sizes) ** 2
+        """(n, d). Past the samples, what a polynomial or a wall adds to the field is as much in doubt."""
+        if not (gaps := self._gaps(states)[:, None]).any():
+            return np.broadcast_to(self._unresolved**2, (len(states), len(self._sizes)))
+        return (
+            self._unresolved**2
+            + np.maximum(gaps * self._sizes, gaps.clip(0, 1) * abs(self._learned(states))) ** 2
+        )
+
+    def _learned(self, states: Array) -> Array:
+        """The kernel's part of the field."""
+        model = self._model
+        known = drift(model, states) @ np.append(1, model.force_coefficients)
+        return model.vector_field(*model.split(states)) - known
 
     def of_energy(self, states: Array, origins: Array) -> Array:
         """(n,), for h(state) - h(origin)."""
