@@ -136,7 +136,7 @@ def outlying(
 
     If the fit is rough, only ``gross`` errors can be told from its own.
     """
-    aside = np.zeros(len(states), bool)
+    aside: Any = np.zeros(len(states), bool)
     # Among thousands of components, some look odd in each of a few samples.
     if len(states) < FEWEST * max(np.log(residuals.shape[1]) / 2.5, 1):
         return aside

@@ -1,6 +1,7 @@
 """Adds samples to a model, reusing what its solver left."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -69,7 +70,16 @@ def updated(
         ]
         outliers.append(first_row + aside.rows_in(model, z, zdot, inputs))
         return fitted.numbered(np.sort(np.concatenate(outliers)), rows)
-    return _with_same_settings(model, old, new.under(old.noise, model), replace(training, rows=rows))
+    new, outliers = new.under(old.noise, model), model.report.outliers
+    if request and (retune is False or not whole):  # Otherwise the model has borne them all out.
+        new, aside = new.parted(partial(_gross_errors, model=model, old=old.at_most(_MOST_COMPARED)))
+        outliers = np.append(outliers, first_row + aside.rows_in(model, z, zdot, inputs))
+    return (_with_same_settings(model, old, new, training) if new.groups else model).numbered(outliers, rows)
+
+
+def _gross_errors(new: Samples, model: Fitted, old: Samples) -> tuple[Samples, Any]:
+    """A screen for new samples, however few, beside the old."""
+    return new, old.joined(new).unlike(model, old.noise, gross=True)[1][old.groups :]
 
 
 def _is_surprised(model: Fitted, new: Samples) -> bool:

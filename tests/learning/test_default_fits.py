@@ -223,6 +223,7 @@ def test_an_update_tunes_again_when_the_data_call_for_it():
     assert error(grown, ripple) < 0.02 and covered(grown, *drawn(ripple, 300, seed=2)) > 0.9
     assert list(grown.outliers) == [25 + 7]
     assert model.updated(z[8:], zdot[8:], retune=False).kernel == model.kernel
+    assert list(grown.updated(z[:9], zdot[:9], retune=False).outliers) == [25 + 7, 3025 + 7]
     assert grown.updated(*drawn(ripple, 30, 0.1, seed=3)).kernel == grown.kernel
 
 
