@@ -70,11 +70,11 @@ def updated(
         ]
         outliers.append(first_row + aside.rows_in(model, z, zdot, inputs))
         return fitted.numbered(np.sort(np.concatenate(outliers)), rows)
-    new, outliers = new.under(old.noise, model), model.report.outliers
+    new, rejected = new.under(old.noise, model), np.array(model.report.outliers, np.intp)
     if request and (retune is False or not whole):  # Otherwise the model has borne them all out.
         new, aside = new.parted(partial(_gross_errors, model=model, old=old.at_most(_MOST_COMPARED)))
-        outliers = np.append(outliers, first_row + aside.rows_in(model, z, zdot, inputs))
-    return (_with_same_settings(model, old, new, training) if new.groups else model).numbered(outliers, rows)
+        rejected = np.append(rejected, first_row + aside.rows_in(model, z, zdot, inputs))
+    return (_with_same_settings(model, old, new, training) if new.groups else model).numbered(rejected, rows)
 
 
 def _gross_errors(new: Samples, model: Fitted, old: Samples) -> tuple[Samples, Any]:
