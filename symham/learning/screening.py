@@ -148,17 +148,11 @@ def outlying(
     bar = (_SUSPICIOUS if crowded else FAR) * (1 + 10 / len(states))
     # A smooth fit falls short of a peak or a singularity, though it shows that the speed there is unusual.
     short = (observed * fitted > 0) & (np.abs(observed) < _STEEPEST * np.abs(fitted))
-    sizes_alone = sizes.copy()
-    for row, c in np.argwhere(short & (np.abs(fitted) > 2 * usual) & (sizes > bar))[: _MOST_SAMPLES // 10]:
-        alike = np.argpartition(np.abs(fitted[:, c] - fitted[row, c]), FEWEST // 2)[: FEWEST // 2 + 1]
-        sizes_alone[row, c] *= (
-            sizes[row, c] > _STEEPEST * (typical := np.median(sizes[alike, c])) or typical < 2
-        )
-    suspects = np.flatnonzero((sizes_alone > bar).any(axis=1))
+    suspects = np.flatnonzero((sizes > bar).any(axis=1))
     factors = widened(suspects) if widened and len(suspects) else 1
     # Where the fit is less sure than the noise, as at a wall's end, it can judge no more than the magnitude.
     near = (np.abs(fitted) > usual) & (short | (np.abs(residuals) < _GROSS * np.abs(fitted)))
-    rows, components = np.nonzero((sizes_alone[suspects] > bar * factors) & ~(near[suspects] & (factors > 2)))
+    rows, components = np.nonzero((sizes[suspects] > bar * factors) & ~(near[suspects] & (factors > 2)))
     if not len(rows):
         return aside
     views, rows = [points for _, points in views_of(states)], suspects[rows]
@@ -228,6 +222,8 @@ def _growth(residuals: Array, field: Array, faint: Array) -> Array | None:
             if (typical := np.median(speed := speeds @ mixture)) > 0:
                 variances = 1 + speed / (typical * _KNEES[:, None])
                 scores = len(squares) * np.log(np.mean(squares[:, c] / variances, axis=1))
+                # The few samples at the top of a wall are more likely misfitted than noisy.
+                scores[np.sum(variances > 2, axis=1) < FEWEST] = np.inf
                 if (scores := scores + np.log(variances).sum(axis=1)).min() < best:
                     best, growth[c] = scores.min(), mixture / (typical * _KNEES[scores.argmin()])
     return growth if growth.any() else None

@@ -65,8 +65,6 @@ class Search(Scoring):
                 pass
         for piece in list(self.variances):
             self.polish(piece)
-        for group in sorted({piece.group for piece in self.variances}):
-            self._merge(group)
         for variable in self.variables.preferred:
             if self.panel.count < _FEW and not self.is_exact((variable,)):
                 self.scan((variable,))
@@ -119,16 +117,6 @@ class Search(Scoring):
         rescaled = gain > -_PROMISING and new[0].shape is not old[0].shape and not new[0].degree
         trials = ([new[0].stretched(octaves)] for octaves in (1, -1) if rescaled)
         return next((trial for trial in trials if self.attempt(old, trial) > 0), [])
-
-    def _merge(self, group: Group) -> None:
-        """Several scales on the same variables may be one rough piece."""
-        own = [piece for piece in self.variances if piece.group == group]
-        if len(radial := [piece for piece in own if not piece.degree]) > 1 and not self.is_exact(group):
-            rough = replace(
-                Piece.radial(group, min(max(piece.power for piece in radial) + 1, 2)), shape=Matern52
-            )
-            for piece in self._varied(own, [rough], 0):
-                self.polish(piece)
 
     def _variations(self, piece: Piece, regrouping: bool) -> Iterator[tuple[list[Piece], float]]:
         group, exact = piece.group, self.is_exact(piece.group)
