@@ -38,7 +38,9 @@ def _sensors_noise(simulation: Simulation) -> Noise:
     if not memory:
         return noise
     step = mesh.lengths.sum() / len(simulation.residuals)
-    lag = int(np.clip(np.median(mesh.lengths) / step / 2, memory / 4 + 1, memory))
+    # Detail is what is quick beside the memory, and beside the motion too.
+    brief = min(memory / 4, simulation.measurements.resolution.coarse / step / 4) + 1
+    lag = int(np.clip(np.median(mesh.lengths) / step / 2, brief, memory))
     changes = np.ma.masked_invalid(simulation.residuals[lag:] - simulation.residuals[:-lag])
     quick = np.maximum((changes**2).mean(axis=0).filled(np.inf) / 2, 1e-4 * noise.measurement)
     white = (2 * lag - 1) * np.minimum(quick, noise.measurement)

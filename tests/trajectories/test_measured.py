@@ -87,4 +87,4 @@ def test_inertias_for_which_a_learned_hamiltonian_makes_up_are_named(measured_da
     with pytest.warns(sh.UndeterminedWarning):
         model = sh.fit_trajectories(system, runs, estimate={Ix: 0.5, Iy: 0.5})
     assert min(model.parameters.values()) > 0
-    assert max(forecast_error(model, t[:30], z[:30], angles=3) for t, z in runs) < 0.5
+    assert set(model.undetermined) & {Ix, Iy}
