@@ -26,7 +26,8 @@ _PROMISING, _GOOD = 0.5, 0.15  # The misfit of a simulation, in spreads, before 
 _ON_THE_WAY, _ROUGHLY, _FINELY = (3, 0.1), (15, 1e-2), (15, 1e-4)  # The most steps, and the least gain.
 _SHARES = (1 / 64, 1 / 16, 1 / 4)  # Of the longest piece.
 _CHAOTIC, _STRETCH, _MOST_ELEMENTS = 3e3, 500, 5000
-_ASTRAY = 4.0
+_SLIGHT = 0.1  # Of the errors of the fit so far. A simulation that misses less has the better states.
+_ASTRAY = 4.0  # Times the usual distance from the record.
 _NO_KICK = 1.5  # Times the mean square residual.
 
 
@@ -85,7 +86,7 @@ def _joined(state: Progress) -> Outcome:
                 state, (descent, whole) = other, trial
     _require_good(state, whole)
     errors, are_real = wandering(descent, whole, state.smoothing.noise.process)
-    are_real = are_real and _excess(state, whole) > state.level
+    are_real = are_real and _excess(state, whole) > _SLIGHT * state.level
     if are_real and _starts_astray(state, whole):
         with suppress(InputError, NumericalError):
             held = descent.fitted(_simulation(state, descent.dynamics, doubt=0.0), *_ROUGHLY)
