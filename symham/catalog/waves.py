@@ -14,6 +14,7 @@ from symham.catalog.example import Example, counted, vector
 from symham.declare.kernel import Kernel, positive_number
 from symham.declare.poisson import PoissonSystem
 from symham.errors import DeclarationError, InputError
+from symham.kernels import Gaussian
 
 MAX_POINTS = 2048
 
@@ -68,10 +69,10 @@ class Waves(Example):
     def kernel(self) -> Kernel:
         """That of V(x) |psi|^2, plus, unless g is 0, that of a function of |psi|^2 with no linear term."""
         x, y = (sp.symbols(f"{name}:{self.grid.shape[1]}", real=True) for name in "xy")
-        r, s, scale, width = sp.symbols("r s l w", real=True)
+        r, s, scale = sp.symbols("r s l", real=True)
         near = sp.exp(-sum((a - b) ** 2 for a, b in zip(x, y, strict=True)) / (scale * self.length / 10) ** 2)
         linear = Kernel(r * s * near, [*x, r], [*y, s], {scale: None}).summed_over(self.sites or ())
-        local = Kernel((r * s) ** 2 * sp.exp(-((r - s) ** 2) / width**2), [r], [s], {width: None})
+        local = Kernel((r * s) ** 2, [r], [s]) * Gaussian()
         return linear + local.summed_over(self.densities).scaled() if self.g else linear
 
     def states(self, psi: ArrayLike) -> np.ndarray:

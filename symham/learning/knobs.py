@@ -12,6 +12,8 @@ from symham.runtime.functionals import Array
 # Positions are powers of two. That of a kernel's length scales is relative to its features' half-widths.
 LENGTHS, OTHERS, ONE_FEATURE = (-8.0, 7.0), (-40.0, 40.0), (-4.0, 6.0)
 
+_FEW_STATES = 24
+
 Position = tuple[float, ...]
 
 
@@ -48,6 +50,8 @@ class Knobs:
         ]
         for k, amplitude in _amplitudes(frames, base).items():
             base[k] = layout.settings[k].value or amplitude
+        if len(layout.parts) > 1:
+            base = _balanced(dynamics, states[:: len(states) // _FEW_STATES + 1], base)
         bounds = [LENGTHS if group[0] in half_widths else OTHERS for group in groups.values()]
         singles = [[k] for group in groups.values() if len(group) > 1 for k in group]
         return cls(
@@ -66,6 +70,28 @@ class Knobs:
         for group, power in zip(self.groups, position, strict=True):
             settings[group] *= 2.0**power
         return settings
+
+
+def _balanced(dynamics: Field, states: Array, base: list[float]) -> list[float]:
+    """With each open weight of a whole part such that it is as strong as the first, whatever the units."""
+    layout, settings = dynamics.layout, np.array(base, float)
+    weights = [
+        (k, position)
+        for k, part in enumerate(layout.parts)
+        for symbol, position in zip(part.formula.settings, part.settings, strict=True)
+        if layout.settings[position].value is None
+        and not part.levers
+        and not (part.formula.expression / symbol).has(symbol)
+        and sum(position in other.settings for other in layout.parts) == 1
+    ]
+    if weights := list(dict(weights).items()):
+        rows = Frames(dynamics, states).components(np.zeros((len(states), dynamics.system.dimension, 1)))
+        parts = zip(rows.importance, dynamics.loops_for(settings), rows.atoms, strict=True)
+        traces = np.array([importance @ loops.diagonal(atoms) for importance, loops, atoms in parts])
+        first = traces[next((k for k in range(len(traces)) if k not in dict(weights)), 0)]
+        for k, position in weights:
+            settings[position] *= first / traces[k] if 0 < first < np.inf and 0 < traces[k] < np.inf else 1
+    return settings.tolist()
 
 
 def _amplitudes(frames: Frames, base: list[float]) -> dict[int, float]:

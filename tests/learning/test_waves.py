@@ -46,6 +46,16 @@ def test_refusals():
         sh.catalog.schroedinger(potential=lambda x: -1 / abs(x))
 
 
+@pytest.mark.parametrize("height", [1e-5, 1e6])
+def test_the_nonlinear_term_is_learned_in_any_units(height):
+    waves = sh.catalog.schroedinger(12, g=height**-2)
+    z = height * waves.sample(12)
+    psi, noise = waves.psi(z), np.random.default_rng(0).normal(0, 0.01 * height, z.shape)
+    rates = -1j * (waves.potential + waves.g * abs(psi) ** 2) * psi
+    model = sh.fit(waves.system, z, waves.states(rates) + noise, waves.kernel)
+    assert model.site_energy([0.8 * height**2], part=1) == pytest.approx(0.32 * height**2, rel=0.03)
+
+
 def test_a_sample_for_tuning_takes_rows_from_many_states():
     model = sh.fit(
         PLANE.system, *data(PLANE, 30, noise=0.1), PLANE.kernel.with_settings(PLANE.system.chart, [1]), 1e-6
