@@ -22,7 +22,7 @@ from symham.runtime.threads import slices
 _MOST_GROUPS = 4000
 _NEIGHBOURS, _REACH = 4, 3.0  # For each feature, and in their standard deviations.
 _MOST_FEATURES, _ENTRIES_AT_ONCE = 40, 2**22
-_FLATTERED = 150  # The number of rows at which tuning halves a variance.
+_FLATTERED = 100  # The number of rows at which tuning halves a variance.
 _FURTHEST = 10.0  # Half-widths.
 
 
