@@ -54,8 +54,8 @@ def outcome(case: Problem, best: float) -> Outcome:
         best,
         any(issubclass(warning.category, sh.FitWarning) for warning in caught),
         bool(np.any(errors > 3 * reported + 0.01)),
-        float(np.mean(misses < 3 * bars)),
-        float(np.median(bars / np.maximum(misses, np.finfo(float).eps * bars))),
+        float(np.mean(misses <= 3 * bars)),
+        float(np.median(bars[bars > 0] / np.maximum(misses, np.finfo(float).eps * bars)[bars > 0])),
     )
 
 
@@ -69,6 +69,9 @@ def table(outcomes: list[Outcome]) -> Iterator[Row]:
     yield Row("median error under noise", ratio, 1, "best of the scan", 1 / 0.75, 2, unit="error")
     yield count("error far above the report, unwarned", (x.understated and not x.warned for x in outcomes), 0)
     yield count("accurate, and yet warned", (x.warned for x in good), 0.02 * len(good))
+    yield count(
+        "the same, with an error below 10%", (x.warned for x in good if x.error < 0.1), 0.02 * len(good)
+    )
     yield count("under 90% within three error bars", (x.covered < 0.9 for x in outcomes), 0)
     width = float(np.median([x.width for x in noisy]))
     yield Row("median error bar under noise", width, 1, "the error", unit="error")

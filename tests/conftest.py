@@ -1,5 +1,6 @@
 """Settings for the whole suite."""
 
+import gc
 import os
 import tempfile
 from pathlib import Path
@@ -12,6 +13,7 @@ from threadpoolctl import threadpool_limits
 def pytest_configure(config):
     """Compile into a temporary cache, which workers and subprocesses inherit, unless one is named."""
     threadpool_limits(1, "blas")  # In parallel runs, the workers' BLAS threads would spin against each other.
+    gc.set_threshold(100_000, 20, 20)  # SymPy and Numba keep millions of objects for it to walk.
     os.environ["MPLBACKEND"] = "agg"
     if "SYMHAM_CACHE_DIR" not in os.environ:
         cache = tempfile.TemporaryDirectory(prefix="symham-tests-")

@@ -86,7 +86,9 @@ def test_a_long_call_stops_and_leaves_the_next_one_right(name, data, model):
     np.testing.assert_array_equal(model.vector_field(data[0][:2000]), expected)
 
 
-def test_an_interrupt_that_reaches_the_compiler_in_a_callback_is_kept(monkeypatch):
+def test_an_interrupt_that_reaches_the_compiler_in_a_callback_is_kept(monkeypatch, request):
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job inherits none.
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, usual))
     codegen = numba.core.registry.cpu_target.target_context.codegen()
     engine, notify = codegen._engine._ee, codegen._engine._ee._object_cache_notify
     monkeypatch.setattr(

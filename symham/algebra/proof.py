@@ -99,11 +99,6 @@ def vanishes(
     )
 
 
-def all_vanish(residuals: Iterable[tuple[str, sp.Expr]], chart: Region | None = None) -> Verdict:
-    """The first refutation among named residuals, or else the first one undecided, or else a proof."""
-    return combined(vanishes(residual, chart, subject) for subject, residual in residuals)
-
-
 def combined(verdicts: Iterable[Verdict]) -> Verdict:
     """The verdict on several claims together."""
     worst = PROVED

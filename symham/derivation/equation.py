@@ -13,7 +13,7 @@ from symham.algebra.calculus import gradient, gradients
 from symham.algebra.expressions import time
 from symham.algebra.matrices import product
 from symham.derivation.dynamics import Form, numbered_symbols, stages, velocity
-from symham.derivation.overflow import without_overflow
+from symham.derivation.overflow import in_decaying_exponentials
 from symham.derivation.routine import Routine
 from symham.derivation.switches import DOWN, EDGE, GATE, SWITCH, UP, Guard, Switches, exponents
 
@@ -102,13 +102,13 @@ def equation_of(form: Form, request: Request) -> Equation:
             age, *terms = clock - fresh(), *(fresh() for _ in range(drive))
             rule[symbol] = _horner(terms, age)
         elif drive != "number":
-            rule[symbol] = without_overflow(drive).xreplace(rule)
+            rule[symbol] = in_decaying_exponentials(drive).xreplace(rule)
     scheduled = tuple(entries[first_scheduled:])
 
     switches = Switches([*coordinates, *[clock] * timed], fresh)
 
     def prepared(expr: sp.Expr) -> sp.Expr:
-        own = without_overflow(expr).xreplace(rule)
+        own = in_decaying_exponentials(expr).xreplace(rule)
         return switches.held(own) if request.guarded else own
 
     held, invariants = form.mapped(prepared), tuple(map(prepared, request.invariants))

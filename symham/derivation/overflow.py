@@ -11,7 +11,7 @@ MOST_POWER = 8
 
 
 @lru_cache(maxsize=1024)
-def without_overflow(expr: sp.Expr) -> sp.Expr:
+def in_decaying_exponentials(expr: sp.Expr) -> sp.Expr:
     """The same function, written in decaying exponentials where growing ones would meet in a quotient."""
     if not expr.has(sp.exp, sp.cosh, sp.sech):
         return expr
@@ -22,7 +22,7 @@ def without_overflow(expr: sp.Expr) -> sp.Expr:
         )
         if is_below and (pieces := _pieces(factors, factor.args[0])):
             return sp.Piecewise(*pieces)
-    return expr.func(*map(without_overflow, expr.args)) if expr.is_Add or expr.is_Mul else expr
+    return expr.func(*map(in_decaying_exponentials, expr.args)) if expr.is_Add or expr.is_Mul else expr
 
 
 def _pieces(factors: tuple[sp.Expr, ...], below: sp.Expr) -> list[tuple[sp.Expr, sp.Basic]]:

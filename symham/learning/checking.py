@@ -15,7 +15,7 @@ _MOST_ENTRIES = 40_000
 _CLEAR, _LIKELY = 4.6, 3.0  # Standard deviations.
 _MATERIAL = 0.004  # Of a component's size.
 _LEAST = 2e-6  # Of that size: searches end at about this misfit.
-_FEW, _STRUCTURES = 30, 30.0
+_FEW, _SOME, _STRUCTURES = 30, 100, 30.0
 _UNSEEN = 16.0  # Degrees of freedom: a misfit as large as they would cause goes unnoticed.
 
 
@@ -39,7 +39,8 @@ def findings(model: Fitted, samples: Samples) -> Findings:
     scores, shared = _agreement(samples.states, relative)
     scores *= given**2 > len(names)  # Among thousands of components, a few samples agree on some by chance.
     sizes = _sizes(samples.velocities)
-    unresolved = sizes**2 * (shared * (scores > _LIKELY) + _UNSEEN * _sizes(relative) ** 2 / everything)
+    left = _sizes(relative) ** 2  # Cells share only the smoothest part of a misfit.
+    unresolved = sizes**2 * (np.minimum(4 * shared, left) * (scores > _LIKELY) + _UNSEEN * left / everything)
     doubts = []
     if (structured := (scores > _CLEAR) & (shared > _MATERIAL**2)).any():
         c = int(np.argmax(shared * structured))
@@ -47,9 +48,13 @@ def findings(model: Fitted, samples: Samples) -> Findings:
             f"The model does not explain the rate of {names[c]}: {np.sqrt(shared[c]):.0%} of it is left, and "
             f"that is not noise, since neighbouring samples agree on it. {_cause(model, samples, residuals)}"
         )
-    if everything < _FEW and (errors := held_out_errors(model)) is not None:
+    # On a wall two or three samples hold all of the signal, and the others say nothing of it.
+    squares = (samples.velocities / np.where(judged, sizes, 1)) ** 2
+    telling = np.minimum(everything, 3 * everything / np.mean(squares**2, axis=0).clip(1))
+    if everything < _SOME and telling.min() < _FEW and (errors := held_out_errors(model)) is not None:
         # The chance that one of the structures tried would predict so few samples this well by luck.
-        luck = np.minimum(_STRUCTURES * np.minimum(errors, 1) ** max((everything - 3) / 2, 0), 1) * judged
+        luck = np.minimum(_STRUCTURES * np.minimum(errors, 1) ** ((telling - 3) / 2).clip(0), 1)
+        luck *= judged & (telling < _FEW)
         unresolved += luck * sizes**2 * np.maximum(errors, 1).clip(0, 3) ** 2
         if luck.max() > 0.5:
             c = int(np.argmax(luck * (1 + errors)))

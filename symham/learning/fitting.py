@@ -264,7 +264,9 @@ def _screened_by_pilots(
     small = outliers.take(np.flatnonzero(misses.max(axis=1) < _SMALL_MISS)[: some.groups // 50])
     if not (rough or small.groups):
         return kept, outliers
-    more = kept.at_most(min(4 * some.groups, _ROUGH_GROUPS - small.groups)).joined(small)
+    more = kept.at_most(min(4 * some.groups, _ROUGH_GROUPS - small.groups)).joined(
+        small.under(some.noise, pilot)
+    )
     return samples.parted(partial(screen, pilot=_roughly(problem, settings, more).dynamics))
 
 

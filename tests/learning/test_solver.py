@@ -127,6 +127,7 @@ def test_a_dense_fit_that_cannot_fit_is_refused_with_its_size():
         sh.fit(BODY.system, z, z, Gaussian(1.0), 1e-3, "dense")
 
 
+@pytest.mark.slow
 @threadpool_limits.wrap(limits=2, user_api="blas")
 def test_a_dense_fit_of_17000_unknowns_works():
     z, zdot = data(BODY, 8500)

@@ -19,6 +19,7 @@ def test_noise_free_data_are_fitted_closely(name):
     assert error(sh.fit(example.system, *data(example, example.paper.samples)), example) < 1e-5
 
 
+@pytest.mark.slow
 def test_the_3_norm_is_fitted_as_well_as_at_the_papers_settings():
     example = sh.catalog.spherical_norm()
     z, zdot = data(example, 1200)
@@ -43,9 +44,9 @@ def best_of_a_scan(example, z, zdot, scales):
     ("name", "count", "powers"),
     [
         ("rigid_body", 250, range(2, 16, 2)),
-        ("underwater_vehicle", 80, range(6, 18, 2)),
-        ("gaussian_section", 250, range(-1, 5)),
-        ("spherical_norm", 120, range(0, 12, 2)),
+        pytest.param("underwater_vehicle", 80, range(6, 18, 2), marks=pytest.mark.slow),
+        pytest.param("gaussian_section", 250, range(-1, 5), marks=pytest.mark.slow),
+        pytest.param("spherical_norm", 120, range(0, 12, 2), marks=pytest.mark.slow),
         ("two_vortex", 120, range(-3, 3)),
     ],
 )

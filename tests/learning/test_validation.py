@@ -55,6 +55,7 @@ def test_the_error_falls_with_the_number_of_samples():
     assert study.rate == pytest.approx(-0.5, abs=0.2)
 
 
+@pytest.mark.slow
 def test_the_fit_converges_in_the_kernels_norm_and_the_flow_with_it(repository):
     example = runpy.run_path(repository / "examples" / "convergence.py")
     norm, flow = example["study"]([250, 4000, 64_000]).median.T

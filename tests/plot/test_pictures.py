@@ -119,6 +119,7 @@ def test_a_bad_slice_is_refused(options, message):
         plot.hamiltonian(TRUTH, **options)
 
 
+@pytest.mark.slow
 def test_the_example_draws_the_eight_figures_with_labels_and_colour_bars(repository):
     example = runpy.run_path(repository / "examples" / "paper_figures.py")
     panels = {}
