@@ -1,9 +1,12 @@
 """Checks a fit: what in its residuals is no noise, and whether its samples are enough to tell."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from symham.declare.kernel import Kernel
+from symham.kernels import BuiltIn, Polynomial
 from symham.learning.evidence import Samples
 from symham.learning.fitted import Fitted
 from symham.learning.frames import Frames
@@ -15,7 +18,8 @@ _MOST_ENTRIES = 40_000
 _CLEAR, _LIKELY = 4.6, 3.0  # Standard deviations.
 _MATERIAL = 0.004  # Of a component's size.
 _LEAST = 2e-6  # Of that size: searches end at about this misfit.
-_FEW, _SOME, _STRUCTURES = 30, 100, 30.0
+_HANDFUL, _FEW, _SOME = 12, 30, 100  # Samples.
+_STRUCTURES = 30.0
 _UNSEEN = 16.0  # Degrees of freedom: a misfit as large as they would cause goes unnoticed.
 
 
@@ -45,19 +49,18 @@ def findings(model: Fitted, samples: Samples) -> Findings:
     if (structured := (scores > _CLEAR) & (shared > _MATERIAL**2)).any():
         c = int(np.argmax(shared * structured))
         doubts.append(
-            f"The model does not explain the rate of {names[c]}: {np.sqrt(shared[c]):.0%} of it is left, and "
-            f"that is not noise, since neighbouring samples agree on it. {_cause(model, samples, residuals)}"
+            f"The model does not explain the rate of {names[c]}: {np.sqrt(shared[c]):.1%} of it is left, "
+            f"and that is not noise, since neighbouring samples agree on it. {_cause(model, samples, residuals)}"
         )
     # On a wall two or three samples hold all of the signal, and the others say nothing of it.
     squares = (samples.velocities / np.where(judged, sizes, 1)) ** 2
     telling = np.minimum(everything, 3 * everything / np.mean(squares**2, axis=0).clip(1))
     if everything < _SOME and telling.min() < _FEW and (errors := held_out_errors(model)) is not None:
-        # The chance that one of the structures tried would predict so few samples this well by luck.
-        luck = np.minimum(_STRUCTURES * np.minimum(errors, 1) ** ((telling - 3) / 2).clip(0), 1)
-        luck *= judged & (telling < _FEW)
-        unresolved += luck * sizes**2 * np.maximum(errors, 1).clip(0, 3) ** 2
-        if luck.max() > 0.5:
-            c = int(np.argmax(luck * (1 + errors)))
+        unresolved += _luck(errors, everything) * judged * sizes**2 * errors.clip(1, 3) ** 2
+        # So few leave a sixth of the states outside their range, where only a simple law can be trusted.
+        is_bare = everything <= _HANDFUL and not _is_quadratic(model.kernel)
+        if (unsettled := judged & ((_luck(errors, telling) > 0.5) | (is_bare & (errors > 0.01)))).any():
+            c = int(np.argmax(errors * unsettled))
             doubts.append(
                 f"{given} samples cannot settle the rate of {names[c]}, whose held-out error is "
                 f"{errors[c]:.2g}. Give more samples, or what you know of the Hamiltonian."
@@ -66,6 +69,18 @@ def findings(model: Fitted, samples: Samples) -> Findings:
         np.sqrt(unresolved + (sizes * max(model.rounding_floor, _LEAST * bool(model.kernel))) ** 2),
         tuple(doubts),
     )
+
+
+def _luck(errors: Array, counts: Any) -> Array:
+    """The chance that one of the structures tried would predict so few samples this well."""
+    return np.minimum(_STRUCTURES * np.minimum(errors, 1) ** np.maximum((counts - 3) / 2, 0), 1) * (
+        counts < _FEW
+    )
+
+
+def _is_quadratic(kernel: Kernel | None) -> bool:
+    shapes = [piece for piece in kernel.pieces() if isinstance(piece, BuiltIn)] if kernel else []
+    return all(isinstance(shape, Polynomial) and shape.degree <= 2 for shape in shapes)
 
 
 def _sizes(vectors: Array) -> Array:

@@ -202,6 +202,12 @@ def test_error_bars_hold_from_a_handful_of_samples(count):
     assert min(covered(model, *drawn(swing, 200, seed=9)) for model in models) > 0.9
 
 
+def test_a_few_samples_cannot_settle_a_wall_but_they_can_a_spring():
+    with pytest.warns(sh.FitWarning, match="20 samples cannot settle the rate of p"):
+        sh.fit(PLANE, *drawn(wall, 20, 0.05, seed=3), Gaussian())
+    assert error(sh.fit(PLANE, *drawn(np.negative, 10, 0.02)), np.negative) < 0.03
+
+
 def test_error_bars_hold_off_an_orbit_that_a_simpler_law_would_explain():
     angles, fresh = np.linspace(0, 6, 150), np.random.default_rng(0).uniform(-1.8, 1.8, (300, 2))
     field = lambda x: x[:, ::-1] * [1, -1] * np.sum(x**2, axis=1, keepdims=True)  # noqa: E731
