@@ -49,8 +49,8 @@ def findings(model: Fitted, samples: Samples) -> Findings:
     if (structured := (scores > _CLEAR) & (shared > _MATERIAL**2)).any():
         c = int(np.argmax(shared * structured))
         doubts.append(
-            f"The model does not explain the rate of {names[c]}: {np.sqrt(shared[c]):.1%} of it is left, "
-            f"and that is not noise, since neighbouring samples agree on it. {_cause(model, samples, residuals)}"
+            f"The model does not explain the rate of {names[c]}: {np.sqrt(shared[c]):.1%} of it is left, and "
+            f"that is not noise, since neighbouring samples agree on it. {_cause(model, samples, residuals)}"
         )
     # On a wall two or three samples hold all of the signal, and the others say nothing of it.
     squares = (samples.velocities / np.where(judged, sizes, 1)) ** 2

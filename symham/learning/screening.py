@@ -25,7 +25,7 @@ FEWEST = 12  # Samples, below which none can be called the odd one.
 _NEGLIGIBLE, _GROSS, _ROUGHNESS = 0.01, 0.5, 25.0
 _WILD = 2.0  # A share that no fit would leave.
 _STEEPEST = 30.0  # The most by which a fit falls short.
-_RARE = 0.003
+_RARE, _SPARSE = 0.003, 100
 _FAINT = 2e-3  # Of that size: noise that is not worth a model of its own.
 _KNEES = 4.0 ** np.arange(-8, 11)
 WORTH_A_KNEE = 18.0
@@ -158,6 +158,7 @@ def outlying(
     views, rows = [points for _, points in views_of(states)], suspects[rows]
     alone = ~in_company(views, sizes * np.sign(residuals), rows, components).any(axis=0)
     alone &= ~_vouched_for(states, observed, np.abs(residuals) / FAR)[rows, components]
+    alone &= ~_top_of_a_rise(states, observed)[rows, components]
     cells = np.zeros(observed.shape, bool)
     cells[rows[alone], components[alone]] = True
     aside = cells.any(axis=1)
@@ -182,6 +183,17 @@ def _vouched_for(states: Array, observed: Array, tolerances: Array) -> Any:
     return vouched & (np.abs(observed) < _WILD * _usual_sizes(observed))
 
 
+def _top_of_a_rise(states: Array, observed: Array) -> Any:
+    """(n, d): whether a value is outermost, and carries on a rise that few samples can only begin to show."""
+    tops, heights = np.zeros(observed.shape, bool), observed - np.median(observed, axis=0)
+    ranked = states[:, :MOST_SEPARATE].argsort(axis=0)
+    for rim in np.hstack([ranked[:3], ranked[:-4:-1]]).T if len(states) < _SPARSE else ():
+        last, before, earlier = heights[rim] * np.sign(heights[rim[0]])
+        is_steep = before > np.maximum(earlier, 3 * _usual(heights, 0.5))
+        tops[rim[0]] |= is_steep & (before < last) & (last < _STEEPEST * before)
+    return tops
+
+
 def _on_a_wall(states: Array, observed: Array, cells: Any) -> Indices:
     """The suspects that are outermost in one coordinate, if chance would not put so many there."""
     ranked, chosen = states.argsort(axis=0)[:, :MOST_SEPARATE], cells.any(axis=1)
@@ -191,7 +203,8 @@ def _on_a_wall(states: Array, observed: Array, cells: Any) -> Indices:
     chance = len(counts) * (len(rim) + 1) * (chosen.mean() ** len(rim))
     # Marks for missing values are all alike, and a wall pushes on only some of the components.
     differ = len(np.unique(np.abs(observed[rim]).max(axis=1))) == len(rim)
-    is_wall = len(rim) > 1 and chance < _RARE and differ and not cells[rim].any(axis=0).all()
+    is_rare = len(rim) > 1 and (chance < _RARE or len(rim) == chosen.sum())
+    is_wall = is_rare and differ and not cells[rim].any(axis=0).all()
     return rim if is_wall else rim[:0]
 
 
