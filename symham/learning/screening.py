@@ -184,13 +184,13 @@ def _vouched_for(states: Array, observed: Array, tolerances: Array) -> Any:
 
 
 def _top_of_a_rise(states: Array, observed: Array) -> Any:
-    """(n, d): whether a value is outermost, and carries on a rise that few samples can only begin to show."""
+    """(n, d): whether a value is among the outermost of a rise that few samples can only begin to show."""
     tops, heights = np.zeros(observed.shape, bool), observed - np.median(observed, axis=0)
     ranked = states[:, :MOST_SEPARATE].argsort(axis=0)
     for rim in np.hstack([ranked[:3], ranked[:-4:-1]]).T if len(states) < _SPARSE else ():
         last, before, earlier = heights[rim] * np.sign(heights[rim[0]])
         is_steep = before > np.maximum(earlier, 3 * _usual(heights, 0.5))
-        tops[rim[0]] |= is_steep & (before < last) & (last < _STEEPEST * before)
+        tops[rim] |= is_steep & (before < last) & (last < _STEEPEST * before)
     return tops
 
 

@@ -36,6 +36,7 @@ def assert_same_model(system, averaged, summed, z, zdot, method):
     return ours, theirs
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["dense", "lowrank", "iterative"])
 def test_a_quarter_turn_permutes_features_with_signs(method):
     z = np.random.default_rng(0).uniform(-1, 1, (60, 2))

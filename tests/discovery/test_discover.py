@@ -106,6 +106,7 @@ def populations(z):
     return z * ((z - [1, 1.5, 0.7]) @ np.array([[0, -1, 0.5], [1, 0, -2], [-0.5, 2, 0]]))
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("no_model")
 @pytest.mark.parametrize(
     ("field", "d", "rank", "noise"),

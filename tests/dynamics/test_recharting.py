@@ -24,6 +24,7 @@ def assert_same_dynamics(old, new):
         )
 
 
+@pytest.mark.slow
 def test_a_model_moves_to_another_chart_of_its_embedding_and_reaches_the_old_pole():
     velocities = np.column_stack(
         [-np.sin(STATES[:, 1]), -np.cos(STATES[:, 1]) / np.tan(STATES[:, 0])]

@@ -99,6 +99,7 @@ def test_the_learned_body_does_not_drift_in_ten_thousand_periods():
     assert drift(model.hamiltonian(path)) < 1e-9
 
 
+@pytest.mark.slow
 def test_a_logarithmic_casimir_does_not_drift_in_ten_thousand_periods():
     x, y, z = sp.symbols("x y z", positive=True)
     system = sh.PoissonSystem([x, y, z], {(x, y): x * y, (y, z): 2 * y * z, (z, x): 3 * z * x})

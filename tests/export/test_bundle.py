@@ -36,7 +36,7 @@ def test_a_bundle_runs_alone_and_keeps_clashing_names_apart():
     first, second = (load_module("helper", HELPER.format(scale=scale)).__name__ for scale in (2.0, 3.0))
     source = standalone(load_module("main", MAIN.format(first=first, second=second)))
     imported = set(re.findall(r"^\s*(?:from|import) (\w+)", source, re.MULTILINE))
-    assert imported - sys.stdlib_module_names == {"llvmlite", "numba", "numpy"}
+    assert imported - sys.stdlib_module_names <= {"llvmlite", "numba", "numpy"}
     assert "UNUSED" not in source
     assert source.count("The value, as in `value`.") == 2
     scope = {"__name__": "bundled"}

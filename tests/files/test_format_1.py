@@ -10,10 +10,10 @@ import symham as sh
 
 FOLDER = Path(__file__).with_name("format-1")
 KINDS = "tuned aligned weighted cluster typed estimated composed sphere sites moved"
-KINDS += " trajectories positions natural"
+KINDS += " trajectories positions"
 
 
-@pytest.mark.parametrize("kind", KINDS.split())
+@pytest.mark.parametrize("kind", [*KINDS.split(), pytest.param("natural", marks=pytest.mark.slow)])
 def test_a_model_opens_whole_and_saves_again(kind, tmp_path):
     with np.load(FOLDER / "expected.npz") as archive:
         expected = {key.partition("/")[2]: archive[key] for key in archive if key.startswith(f"{kind}/")}

@@ -106,6 +106,7 @@ def test_one_law_for_all_sites():
     assert [taylor[r**2], taylor[r**3], taylor[p**2]] == pytest.approx([1 / 2, -1 / 6, 1 / 2], abs=0.005)
 
 
+@pytest.mark.slow
 def test_a_formula_from_snapshots():
     times = [0, 0.1]
     runs = sh.exact(HENON.system, HENON.hamiltonian).simulate(HENON.sample(100), times)
@@ -135,6 +136,7 @@ def test_a_law_far_from_the_origin_is_found_about_a_round_number():
     assert_same_terms(fitted_in_a_box(system, hamiltonian, [999, -1], [1001, 1]).formula(), hamiltonian, 1e-5)
 
 
+@pytest.mark.slow
 def test_an_angle_in_degrees_leaves_no_pi_in_a_coefficient():
     q, p = sp.symbols("q p")
     system = sh.brackets.canonical(sh.Chart([q, p], periodic={q: 360}))
@@ -192,6 +194,7 @@ def test_a_refit_to_trajectories_goes_back_to_the_measurements_also_after_loadin
     assert_same_terms(refitted.formula(), species.hamiltonian, rel=0.02)
 
 
+@pytest.mark.slow
 def test_a_lag_in_measured_velocities_adds_no_term(measured_data):
     theta, omega = sp.symbols("theta omega")
     system = sh.PoissonSystem(sh.Chart([theta, omega], periodic={theta: 2 * sp.pi}), {(theta, omega): 1})

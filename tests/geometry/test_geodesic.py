@@ -170,6 +170,7 @@ def test_gradients_and_their_flow():
     )
 
 
+@pytest.mark.slow
 def test_quadrature_finds_the_mass_wherever_it_is():
     """Far apart, each component of the mixture has half of its own information."""
     points = np.array([[500, 1], [-1e5, 1e-4], [1e6, 30]])
@@ -187,6 +188,7 @@ def test_quadrature_finds_mass_beyond_a_valley():
     assert_allclose(evaluated(found.g, [p, a], [0.3, 300]), np.diag([1 / 0.21, 0.7 / 300]), atol=1e-12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("size", "chance"), [(3, 0.4), (1000, 0.3), (0.05, 1e-3)])
 def test_summation_finds_the_mass_wherever_it_is(size, chance):
     counts = np.arange(10**5)

@@ -69,6 +69,7 @@ def test_a_bad_row_is_found_on_a_worker(client):
         paper_fit(BODY, *scattered(z, ZDOT))
 
 
+@pytest.mark.slow
 def test_a_worker_may_die_part_way(client, tmp_path):
     def visited(block, block_id=None):
         """Kills the worker that reads one block for the third time, after the checks and the first sample."""

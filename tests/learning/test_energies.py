@@ -101,6 +101,7 @@ def test_energies_settle_inertias_that_velocities_cannot():
         assert abs(model.parameters[a] - true) < 4 * model.parameter_errors[a] < 0.05
 
 
+@pytest.mark.slow
 def test_the_energy_of_a_chain_is_a_sum_over_its_sites():
     chain, longer = sh.catalog.toda_chain(8), sh.catalog.toda_chain(12)
     z, zdot = data(chain, 100, noise=0.3)

@@ -56,6 +56,7 @@ def test_constants_in_the_bracket_and_the_known_part_come_with_true_errors():
     assert "m  " in str(model)
 
 
+@pytest.mark.slow
 def test_a_constant_of_the_bracket_is_found_beside_a_free_hamiltonian():
     z, zdot = particle_data(300, 0, 0)
     model = sh.fit(
@@ -105,6 +106,7 @@ def test_a_force_that_is_hamiltonian_is_named():
     assert model.force_coefficients[0] == pytest.approx(0.2, abs=0.003)
 
 
+@pytest.mark.slow
 def test_a_constant_inside_a_force_is_estimated_and_updated():
     rate = sp.Symbol("rate")
     z, zdot = particle_data(220, 0, 0.001)

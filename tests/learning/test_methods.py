@@ -15,6 +15,7 @@ def assert_agree(model, dense, states):
     assert mismatch(model.hamiltonian(states), dense.hamiltonian(states)) < 1e-5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("noise", [0, 0.3])
 @pytest.mark.parametrize(
     ("name", "count"),

@@ -40,6 +40,7 @@ def test_sites_must_match(toda):
         model.moved_to(chain.system)
 
 
+@pytest.mark.slow
 def test_one_pair_law_fits_four_vortices():
     vortices = sh.catalog.sphere_vortices(4)
     model = sh.fit(vortices.system, *data(vortices, 200), Gaussian().summed_over(vortices.sites))

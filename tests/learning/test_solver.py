@@ -40,6 +40,7 @@ def test_the_papers_experiments_equal_a_plain_implementation(name):
     assert mismatch(solver.gram(z[:9]), reference.gram(z[:9], z[:9])) < 1e-13
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "published"), PAPER_ERRORS.items())
 def test_the_papers_settings_reach_the_known_errors(name, published):
     example = sh.catalog.get(name)

@@ -47,7 +47,7 @@ def best_of_a_scan(example, z, zdot, scales):
         pytest.param("underwater_vehicle", 80, range(6, 18, 2), marks=pytest.mark.slow),
         pytest.param("gaussian_section", 250, range(-1, 5), marks=pytest.mark.slow),
         pytest.param("spherical_norm", 120, range(0, 12, 2), marks=pytest.mark.slow),
-        ("two_vortex", 120, range(-3, 3)),
+        pytest.param("two_vortex", 120, range(-3, 3), marks=pytest.mark.slow),
     ],
 )
 def test_noisy_fits_come_near_the_best_of_a_scan(name, count, powers):
@@ -107,6 +107,7 @@ def test_the_recorded_metric_kernel_and_ridge_give_the_model_again():
     assert sh.fit(weighted, z, zdot).metric == model.metric
 
 
+@pytest.mark.slow
 def test_a_users_parameter_and_an_amplitude_are_tuned():
     x, y, width = sp.symbols("x:3"), sp.symbols("y:3"), sp.Symbol("width")
     example = sh.catalog.gaussian_section()

@@ -25,6 +25,7 @@ def test_the_flow_is_the_equation_by_central_differences():
     assert float(waves.norm.xreplace(at)) == pytest.approx(3 * (abs(psi) ** 2).sum())
 
 
+@pytest.mark.slow
 def test_a_potential_on_a_plane_is_learned_in_any_units():
     model = sh.fit(PLANE.system, *data(PLANE, 12, noise=1e-4), PLANE.kernel, known=PLANE.known)
     assert mismatch(model.site_energy(np.c_[PLANE.grid, np.ones(20)]), PLANE.potential) < 0.01

@@ -41,6 +41,7 @@ def noisy(duffing):
     return sh.fit_trajectories(PLANE, runs), runs, states
 
 
+@pytest.mark.slow
 def test_henon_heiles_from_snapshot_pairs():
     example = sh.catalog.henon_heiles()
     truth, fresh = sh.exact(example.system, example.hamiltonian), example.sample(2000, seed=1)
@@ -52,6 +53,7 @@ def test_henon_heiles_from_snapshot_pairs():
     assert field_error(midpoints, truth, fresh) > 1e-3
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:The model does not explain the rate")
 def test_a_noisy_rigid_body_is_ten_times_better_than_from_differences():
     example = sh.catalog.rigid_body()
@@ -204,6 +206,7 @@ def test_populations_that_span_orders_of_magnitude():
     assert np.std(np.log(np.array(model.states) / states)) < 0.01
 
 
+@pytest.mark.slow
 def test_a_chain_is_learned_site_by_site():
     chain = sh.catalog.toda_chain(32)
     truth = sh.exact(chain.system, chain.hamiltonian)
