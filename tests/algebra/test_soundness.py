@@ -64,6 +64,12 @@ def defect(draw):
     return sp.S(10) ** -draw.choice([0, 0, 12, 30]) * draw.choice(shapes)()
 
 
+def is_nonzero(flaw, witness):
+    """Far out, 1 - tanh or 1 + tanh has no digits left, unless it is written as a quotient."""
+    forms = (flaw.replace(sp.tanh, lambda u, s=s: s - 2 * s / (sp.exp(2 * s * u) + 1)) for s in (1, -1))
+    return any(Evaluator(witness, 200)(form) != 0 for form in (tidy(flaw), *forms))
+
+
 @pytest.mark.parametrize("seeds", [range(20), pytest.param(range(20, 200), marks=pytest.mark.slow)], ids=str)
 def test_no_planted_defect_is_proved(seeds):
     missed = 0
@@ -73,7 +79,7 @@ def test_no_planted_defect_is_proved(seeds):
         assert vanishes(true), seed
         verdict = vanishes(true + flaw)
         assert not verdict, seed
-        assert not verdict.refuted or Evaluator(verdict.witness, 200)(tidy(flaw)) != 0, seed
+        assert not verdict.refuted or is_nonzero(flaw, verdict.witness), seed
         missed += not verdict.refuted
     assert missed <= len(seeds) / 20
 
