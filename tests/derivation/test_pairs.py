@@ -141,6 +141,7 @@ def test_a_rough_kernel_is_refused(expr):
         sh.generate(PLANE, typed(expr))
 
 
+@pytest.mark.slow
 def test_many_features_run_in_loops_and_give_the_estimator():
     system = sh.catalog.canonical(8).system
     scales, P = np.linspace(2, 4, 16), np.array(system.bracket, float)

@@ -36,6 +36,7 @@ def test_a_model_moves_to_another_chart_of_its_embedding_and_reaches_the_old_pol
     np.testing.assert_allclose(moved.vector_field([0, 0]), [0, -0.5], atol=1e-3)
 
 
+@pytest.mark.slow
 def test_features_known_parts_and_forces_move_too():
     x, y, z = DIRECTION
     kernel, force = sh.kernels.Gaussian(1.0).on([x, y * z]), [sp.sin(theta), 0]

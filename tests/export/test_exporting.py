@@ -89,6 +89,7 @@ def results(folder):
     return run(folder, "compiled")
 
 
+@pytest.mark.slow
 def test_it_gives_the_numbers_of_the_model(model, results):
     for name in ("hamiltonian", "vector_field", "jacobian"):
         assert np.array_equal(results[name], getattr(model, name)(STATES))
@@ -97,11 +98,13 @@ def test_it_gives_the_numbers_of_the_model(model, results):
     assert np.array_equal(results["gauss"], model.simulate(STATES[0], TIMES, method="gauss4", step=0.1))
 
 
+@pytest.mark.slow
 def test_threads_and_forked_children_agree(results):
     assert np.array_equal(results["threads"], results["vector_field"])
     assert np.array_equal(results["fork"], results["vector_field"])
 
 
+@pytest.mark.slow
 def test_compiled_code_can_call_it(results):
     expected = results["hamiltonian"][0], results["vector_field"][0], results["jacobian"], results["simulate"]
     for found, value in zip(results["compiled"], expected, strict=True):
@@ -109,6 +112,7 @@ def test_compiled_code_can_call_it(results):
         assert np.allclose(found, value, rtol=0, atol=1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("case", "words"),
     [
@@ -125,10 +129,12 @@ def test_it_checks_its_inputs(results, case, words):
     assert words in results[case]
 
 
+@pytest.mark.slow
 def test_it_warns_on_leaving_the_data(results):
     assert results["far"].startswith("ExtrapolationWarning")
 
 
+@pytest.mark.slow
 def test_a_second_process_compiles_nothing(folder, results):
     again = run(folder, "python")
     assert results["compilations"] > 0 == again["compilations"]

@@ -180,6 +180,7 @@ def test_a_refit_is_more_accurate_and_its_error_bars_hold(henon_model):
     assert (np.abs(refitted.vector_field(z) - truth) < 4 * refitted.vector_field_std(z)).all()
 
 
+@pytest.mark.slow
 def test_a_refit_to_trajectories_goes_back_to_the_measurements_also_after_loading(tmp_path):
     species, t = sh.catalog.lotka_volterra(), np.linspace(0, 10, 60)
     x, y = species.system.coordinates

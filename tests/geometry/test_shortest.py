@@ -57,6 +57,7 @@ def test_angles_wind_as_often_as_is_shortest():
     assert variance(circle.mean(p[:9, :1])) <= variance(np.linspace(0, 1, 10_001)).min()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("q", [(0.5, -0.4, np.pi), (0.9, -0.4, np.pi + 1e-9)])
 def test_a_geodesic_passes_through_the_centre_of_spherical_coordinates(q):
     """The Bures metric of a qubit, by the radius, the polar angle's cosine and the longitude."""

@@ -34,6 +34,7 @@ def scattered(*arrays):
     return [da.from_array(array, chunks=(3500, 2)[: array.ndim]) for array in arrays]
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_the_local_model(client, tmp_path):
     weights = 1 + np.arange(len(Z)) % 3
     local = sh.fit(BODY.system, Z, ZDOT, weights=weights)

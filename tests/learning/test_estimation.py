@@ -28,6 +28,7 @@ def particle_data(count, seed, noise):
     return z, TRUTH.vector_field(z) + rng.normal(0, noise, z.shape)
 
 
+@pytest.mark.slow
 def test_a_known_kinetic_energy_extrapolates_in_speed():
     z, zdot = particle_data(300, 0, 0.02)
     fast = particle_data(500, 1, 0)[0] * [1, 1, 3, 3]
@@ -118,6 +119,7 @@ def test_a_constant_inside_a_force_is_estimated_and_updated():
     assert mismatch(model.updated(z[200:], zdot[200:]).vector_field(z), refit.vector_field(z)) < 1e-5
 
 
+@pytest.mark.slow
 def test_a_poor_first_guess_of_a_wave_number_is_escaped():
     (x, p), k = sp.symbols("x p"), sp.Symbol("k", positive=True)
     plane, z = sh.PoissonSystem([x, p], {(x, p): 1}), np.random.default_rng(0).uniform(-3, 3, (200, 2))

@@ -47,6 +47,7 @@ def test_refusals():
         sh.catalog.schroedinger(potential=lambda x: -1 / abs(x))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("height", [1e-5, 1e6])
 def test_the_nonlinear_term_is_learned_in_any_units(height):
     waves = sh.catalog.schroedinger(12, g=height**-2)

@@ -17,6 +17,7 @@ def forecast_error(model, t, z, angles):
     return np.sqrt(np.mean((model.simulate(z[0], t) - z)[:, :angles] ** 2))
 
 
+@pytest.mark.slow
 def test_pendulum(measured_data):
     theta, omega = sp.symbols("theta omega")
     system = sh.PoissonSystem(sh.Chart([theta, omega], periodic={theta: 2 * sp.pi}), {(theta, omega): 1})
@@ -25,6 +26,7 @@ def test_pendulum(measured_data):
     assert max(forecast_error(model, *runs[k], angles=1) for k in (2, 4)) < 0.025
 
 
+@pytest.mark.slow
 def test_lynx_and_hare(measured_data):
     hare, lynx = sp.symbols("Hare Lynx", positive=True)
     table = pd.read_csv(measured_data / "lynx-hare.csv", comment="#", skipinitialspace=True)
