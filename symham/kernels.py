@@ -80,13 +80,13 @@ class BuiltIn(Kernel):
 
 def _brief(value: Any) -> str:
     if isinstance(value, tuple):
-        return f"({', '.join([*map(_brief, value[:9]), *['...'] * (len(value) > 9)])})"
+        return f"[{', '.join([*map(_brief, value[:9]), *['...'] * (len(value) > 9)])}]"
     return f"{value:.6g}" if isinstance(value, float) else repr(value)
 
 
 @dataclass(frozen=True, repr=False)
 class Gaussian(BuiltIn):
-    """exp(-r^2), the default kernel. Its length scale is sqrt(2) times scikit-learn's."""
+    """exp(-r^2). Its length scale is sqrt(2) times scikit-learn's."""
 
     length_scale: LengthScale = None
 

@@ -109,10 +109,8 @@ class HamiltonianRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         """The states and the inputs."""
         if not self.inputs:
             return X, None
-        rows, d = (
-            checked_states(X, names_of(self.system) + names_of(self.inputs), "X")[0],
-            self.system.dimension,
-        )
+        rows = checked_states(X, names_of(self.system) + names_of(self.inputs), "X")[0]
+        d = self.system.dimension
         return rows[:, :d], dict(zip(self.inputs, rows[:, d:].T, strict=True))
 
     def _kernel(self) -> KernelChoice:

@@ -74,6 +74,10 @@ def test_compatible_brackets():
     verdict = rotation.check_compatible(other)
     assert verdict.refuted and verdict.residual.subs(verdict.witness) != 0
     assert rotation.check_compatible(other.with_parameters({a1: -1}))
+    assert other.check_compatible(other.with_parameters({a1: 3}))
+    member = sh.PoissonSystem(X[:3], sh.hat([a1, 1, 0]) * sp.exp(a1 * x3), parameters={a1: 1})
+    assert member.check_compatible(member)
+    assert member.check_compatible(member.with_parameters({a1: 2})).refuted
     with pytest.raises(sh.DeclarationError, match="coordinates"):
         rotation.check_compatible(PLANE)
 

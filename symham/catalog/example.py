@@ -119,10 +119,8 @@ def body_with_vectors(*names: str) -> tuple[PoissonSystem, list[sp.Matrix]]:
     """A body's angular momentum ``Pi`` and some vectors that are fixed in space, as the body sees them."""
     vectors = [vector(name) for name in ("Pi", *names)]
     bracket = sp.zeros(3 * len(vectors))
-    bracket[:3, :], bracket[:, :3] = (
-        sp.Matrix.hstack(*map(hat, vectors)),
-        sp.Matrix.vstack(*map(hat, vectors)),
-    )
+    bracket[:3, :] = sp.Matrix.hstack(*map(hat, vectors))
+    bracket[:, :3] = sp.Matrix.vstack(*map(hat, vectors))
     return PoissonSystem([x for v in vectors for x in v], bracket), vectors
 
 

@@ -35,10 +35,8 @@ def run(options: Namespace) -> int:
     if options.constraint:
         system = dirac(system, [formula(text, system.symbols, "--constraint") for text in options.constraint])
     hamiltonian = _hamiltonian(options, system, names.get("hamiltonian"))
-    candidates, findings = (
-        list(_candidates(options, system, hamiltonian)),
-        _findings(options, system, hamiltonian),
-    )
+    candidates = list(_candidates(options, system, hamiltonian))
+    findings = _findings(options, system, hamiltonian)
     jacobi = system.jacobi if isinstance(system, PoissonSystem) else None
     casimirs = system.casimirs()
     facts = {

@@ -96,11 +96,9 @@ class ChartChange:
     @cached_property
     def _left_inverse(self) -> Entries:
         """The matrix that turns the old components of a tangent vector into the new ones."""
-        n, what, across = (
-            self._new.dimension,
-            "the Jacobian of the change of chart",
-            transposed(self._jacobian),
-        )
+        n = self._new.dimension
+        what = "the Jacobian of the change of chart"
+        across = transposed(self._jacobian)
         if n == self._old.dimension:
             return inverse(self._jacobian, n, self._new, what)
         return tidy_product(inverse(tidy_product(across, self._jacobian), n, self._new, what), across)

@@ -8,13 +8,7 @@ import sympy as sp
 
 from symham.algebra.expressions import gradients
 from symham.algebra.jumps import jumps_cancel, sides_in
-from symham.algebra.matrices import (
-    Entries,
-    by_row,
-    exact_entries,
-    has_floats,
-    transposed,
-)
+from symham.algebra.matrices import Entries, by_row, exact_entries, has_floats, transposed
 from symham.algebra.proof import PROVED, Verdict, cancels, coefficients, combined
 from symham.algebra.ranks import is_nowhere_positive
 from symham.declare.chart import Chart

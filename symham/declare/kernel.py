@@ -180,6 +180,14 @@ def positive_number(value: Any, what: str) -> float:
     return float(value)
 
 
+def _text(kernel: Kernel, bracketed: type) -> str:
+    return f"({kernel})" if isinstance(kernel, bracketed) else repr(kernel)
+
+
+def _factor_latex(kernel: Kernel) -> str:
+    return rf"\left({kernel._latex()}\right)" if isinstance(kernel, Sum) else kernel._latex()
+
+
 def _as_kernel(value: Kernel | float) -> Kernel:
     return value if isinstance(value, Kernel) else Constant(value)
 
@@ -277,10 +285,10 @@ class Sum(_Binary):
         return added(self.left._terms(features, scope) + self.right._terms(features, scope))
 
     def __repr__(self) -> str:
-        return f"({self.left} + {self.right})"
+        return f"{self.left} + {self.right}"
 
     def _latex(self) -> str:
-        return rf"\left({self.left._latex()} + {self.right._latex()}\right)"
+        return f"{self.left._latex()} + {self.right._latex()}"
 
 
 @dataclass(frozen=True, repr=False)
@@ -289,10 +297,10 @@ class Product(_Binary):
         return multiplied(self.left._terms(features, scope), self.right._terms(features, scope))
 
     def __repr__(self) -> str:
-        return f"({self.left} * {self.right})"
+        return f"{_text(self.left, Sum)} * {_text(self.right, Sum)}"
 
     def _latex(self) -> str:
-        return rf"{self.left._latex()} \cdot {self.right._latex()}"
+        return rf"{_factor_latex(self.left)} \cdot {_factor_latex(self.right)}"
 
 
 @dataclass(frozen=True, repr=False)
@@ -315,15 +323,12 @@ class OnSites(Kernel):
         return replace(self, kernel=self.kernel._filled(values, len(self.sites[0])))
 
     def __repr__(self) -> str:
-        first = shown(list(self.sites[0]), 80)
-        more = len(self.sites) - 1
-        return (
-            f"{self.kernel}.summed_over([{first}, ... {more} more])" if more else f"{self.kernel}.on({first})"
-        )
+        kernel, first, more = _text(self.kernel, _Binary), shown(list(self.sites[0]), 80), len(self.sites) - 1
+        return f"{kernel}.summed_over([{first}, ... {more} more])" if more else f"{kernel}.on({first})"
 
     def _latex(self) -> str:
         total = rf"\sum_{{{len(self.sites)}\text{{ sites}}}} " if len(self.sites) > 1 else ""
-        return rf"{total}\left.{self.kernel._latex()}\right|_{{u = {sp.latex(self.sites[0])}}}"
+        return rf"{total}\left.{_factor_latex(self.kernel)}\right|_{{u = {sp.latex(self.sites[0])}}}"
 
 
 @dataclass(frozen=True, repr=False)
@@ -340,7 +345,7 @@ class Averaged(Kernel):
         return replace(self, kernel=self.kernel._filled(values, width))
 
     def __repr__(self) -> str:
-        return f"{self.kernel}.averaged_over({shown([dict(element) for element in self.maps], 80)})"
+        return f"{_text(self.kernel, _Binary)}.averaged_over({shown([*map(dict, self.maps)], 80)})"
 
     def _latex(self) -> str:
         return rf"\left\langle {self.kernel._latex()} \right\rangle_G"

@@ -6,30 +6,12 @@ from typing import Any
 
 import sympy as sp
 
-from symham.algebra.expressions import (
-    gradient,
-    one_or_several,
-    require_instance,
-    resolved,
-    shown,
-)
-from symham.algebra.matrices import (
-    Entries,
-    declared_entries,
-    difference,
-)
+from symham.algebra.expressions import gradient, one_or_several, require_instance, resolved, shown
+from symham.algebra.matrices import Entries, declared_entries, difference
 from symham.algebra.proof import Verdict, cancels
 from symham.declare.chart import Chart
-from symham.declare.identities import (
-    check_jacobi,
-    check_poisson,
-    require_poisson,
-)
-from symham.declare.parameters import (
-    Parameters,
-    exact_values,
-    merged_parameters,
-)
+from symham.declare.identities import check_jacobi, check_poisson, require_poisson
+from symham.declare.parameters import Parameters, exact_values
 from symham.declare.system import System, is_acceptable
 from symham.errors import DeclarationError
 from symham.search.rounded import has_long_floats
@@ -112,15 +94,13 @@ class PoissonSystem(System):
         """Prove or refute that the sum of two brackets in the same coordinates is a Poisson bracket too."""
         require_instance(other, PoissonSystem, "a PoissonSystem")
         own = [resolved(s, self.coordinates, "the other bracket's coordinates") for s in other.coordinates]
-        named = {symbol.name: symbol for symbol in self._parameters}
-        renamed = dict(zip(other.coordinates, own, strict=True)) | {
-            s: named.get(s.name, s) for s in other.parameters
-        }
-        groups = [self._parameters, {renamed[s]: value for s, value in other.parameters.items()}]
-        values, place = (
-            exact_values(merged_parameters(groups, self.coordinates)),
-            [*map(self.coordinates.index, own)],
-        )
+        named, place = {s.name: s for s in self._parameters}, [*map(self.coordinates.index, own)]
+        renamed = dict(zip(other.coordinates, own, strict=True))
+        for symbol, value in other.parameters.items():
+            # A parameter with a second value, as in two members of one family, is a second parameter.
+            is_shared = symbol.name in named and self._parameters[named[symbol.name]] == value
+            renamed[symbol] = named[symbol.name] if is_shared else _primed(symbol, self.symbols)
+        values = exact_values(self._parameters | {renamed[s]: x for s, x in other.parameters.items()})
         total = difference(
             self._entries, {(place[i], place[j]): -x.xreplace(renamed) for (i, j), x in other.entries.items()}
         )
@@ -136,3 +116,8 @@ class PoissonSystem(System):
         return sp.Add(
             *(left[i] * p * right[j] for (i, j), p in self._entries.items() if i in left and j in right)
         )
+
+
+def _primed(symbol: sp.Symbol, taken: Sequence[sp.Symbol]) -> sp.Symbol:
+    is_taken = any(symbol.name == other.name for other in taken)
+    return sp.Dummy(f"{symbol.name}'", **symbol.assumptions0) if is_taken else symbol

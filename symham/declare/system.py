@@ -9,14 +9,7 @@ from typing import Any, Self
 import sympy as sp
 
 from symham.algebra.display import Listing
-from symham.algebra.expressions import (
-    declared,
-    gradient,
-    gradients,
-    resolved,
-    shown,
-    whole_number,
-)
+from symham.algebra.expressions import declared, gradient, gradients, resolved, shown, whole_number
 from symham.algebra.functions import uncompilable
 from symham.algebra.jumps import jumps_cancel
 from symham.algebra.matrices import (
@@ -38,16 +31,8 @@ from symham.declare.casimirs import Casimirs, Finder
 from symham.declare.changes import ChartChange
 from symham.declare.chart import Chart, as_chart
 from symham.declare.constancy import may_jump
-from symham.declare.identities import (
-    check_transpose,
-    require_metric,
-)
-from symham.declare.parameters import (
-    Parameters,
-    declared_parameters,
-    exact_values,
-    parameter_value,
-)
+from symham.declare.identities import check_transpose, require_metric
+from symham.declare.parameters import Parameters, declared_parameters, exact_values, parameter_value
 from symham.declare.value import Value
 from symham.errors import DeclarationError
 from symham.search.constants import is_constant_polynomial

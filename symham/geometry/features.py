@@ -8,10 +8,9 @@ import numpy as np
 import sympy as sp
 from numpy.typing import ArrayLike
 
-from symham.algebra.expressions import shown
 from symham.codegen.routines import compile_routine
 from symham.declare.chart import Chart, as_chart
-from symham.declare.kernel import Kernel, OnSites
+from symham.declare.kernel import Kernel, OnSites, declared_kernel
 from symham.declare.kernel_parts import numbered
 from symham.declare.system import System
 from symham.derivation.dynamics import conditions, feature_routine, tangent
@@ -31,7 +30,7 @@ ChartLike = Chart | Sequence[sp.Symbol] | None
 def kernel_manifold(kernel: Kernel, chart: Chart | Sequence[sp.Symbol]) -> Manifold:
     """The manifold whose metric a kernel induces: its mixed second derivative where the two points meet."""
     chart = as_chart(chart)
-    return Manifold(chart, induced_metric(_checked(kernel).layout(chart), chart))
+    return Manifold(chart, induced_metric(declared_kernel(kernel).layout(chart), chart))
 
 
 def tangent_projection(
@@ -69,9 +68,9 @@ def kernel_field(kernel: Kernel, chart: ChartLike, points: Any) -> tuple[Field, 
 
     An open length scale becomes the points' typical distance.
     """
-    chart = _default_chart(_checked(kernel), points) if chart is None else as_chart(chart)
+    chart = _default_chart(declared_kernel(kernel), points) if chart is None else as_chart(chart)
     rows, single = as_states(points, chart, "points")
-    field = Field(System._assembled(chart, {}, None, None), kernel=_checked(kernel))
+    field = Field(System._assembled(chart, {}, None, None), kernel=declared_kernel(kernel))
     declared = field.layout.settings
     settings = [setting.value for setting in declared]
     if None in settings:
@@ -117,12 +116,6 @@ def finite(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
             f"The kernel is not finite at {row_text('points', rows, int(row))}. Is that in its domain?"
         )
     return values
-
-
-def _checked(kernel: Any) -> Kernel:
-    if not isinstance(kernel, Kernel):
-        raise InputError(f"Expected a kernel, such as kernels.Gaussian(1.0), but got {shown(kernel)}.")
-    return kernel
 
 
 def _default_chart(kernel: Kernel, points: Any) -> Chart:

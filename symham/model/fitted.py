@@ -1,4 +1,7 @@
-"""`Model`: a fit's three records, with all that users can do with them."""
+"""`Model`: a fit's three records, with all that users can do with them.
+
+What fits again, or fits a formula, is imported on use, since a saved model opens sooner without it.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -8,18 +11,15 @@ from typing import Any, Self
 import sympy as sp
 from numpy.typing import ArrayLike
 
-from symham import formulas, gauge, symmetries
+from symham import gauge, symmetries
 from symham.declare.system import System
 from symham.dynamics.inputs import Inputs
 from symham.files import models as files
-from symham.formulas.refitting import refitted
-from symham.formulas.terms import Terms
 from symham.learning import sites as local_laws
 from symham.learning.evidence import Evidence, Samples
 from symham.learning.fitted import Fitted
 from symham.learning.posterior import Posterior
 from symham.learning.summary import Summary, summarised
-from symham.learning.updating import updated
 from symham.model.dynamics import Dynamics
 from symham.runtime.atomic import StrPath
 from symham.runtime.functionals import Array, Indices
@@ -56,6 +56,8 @@ class Model(Fitted, Dynamics):
         With ``retune=False`` every setting is kept, and with ``True`` they are tuned again in any case.
         ``energies`` must have the same constant as earlier ones.
         """
+        from symham.learning.updating import updated
+
         return self.holding(updated(self, z, zdot, weights, retune, inputs, energies))
 
     def aligned(self, z: ArrayLike, energies: ArrayLike, **options: Any) -> Self:
@@ -64,10 +66,14 @@ class Model(Fitted, Dynamics):
 
     def formula(self, terms: Sequence[sp.Expr] | None = None, **options: Any) -> sp.Expr:
         """A short expression for H, up to Casimirs, in polynomials of the features or in the given terms."""
-        return formulas.formula(self, terms, **options)
+        from symham.formulas import formula
 
-    def refitted(self, terms: Terms | None = None) -> Self:
+        return formula(self, terms, **options)
+
+    def refitted(self, terms: Any = None) -> Self:
         """The fit to the same data with no kernel, and a factor for each term: by default `formula`'s."""
+        from symham.formulas.refitting import refitted
+
         return self.holding(refitted(self, terms))
 
     def conserved_momenta(self) -> list[sp.Expr]:
@@ -160,10 +166,8 @@ class Model(Fitted, Dynamics):
     @property
     def metric(self) -> sp.MatrixBase:
         """The metric in which errors were measured: the system's, with any estimated component weights."""
-        metric, scales = (
-            self.system.g,
-            self.samples.noise.scales if isinstance(self.samples, Samples) else None,
-        )
+        metric = self.system.g
+        scales = self.samples.noise.scales if isinstance(self.samples, Samples) else None
         if scales is None:
             return metric
         entries = {(i, j): float(scales[i] * scales[j]) * entry for (i, j), entry in metric.todok().items()}

@@ -145,10 +145,8 @@ class Fields:
         arrays = self._arrays(terms)
         powers = arrays.exponents * np.isin(np.arange(self.ring.ngens), self.parameters)
         columns, multiples, kinds = np.hstack(parts)
-        left, right = (
-            np.pad(exponents, ((0, 0), (0, 1))),
-            np.column_stack([arrays.shifts - powers, arrays.fields]),
-        )
+        left = np.pad(exponents, ((0, 0), (0, 1)))
+        right = np.column_stack([arrays.shifts - powers, arrays.fields])
         order, rows = _numbered_sums(left, right, columns, kinds)
         entries = rows, columns[order], multiples[order], kinds[order]
         return Table(self.ring, len(exponents), *entries, arrays.numbers, powers)

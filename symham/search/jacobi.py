@@ -31,10 +31,8 @@ def _sums_vanish(upper: Entries, z: Sequence[sp.Symbol]) -> bool:
     if any(any(f.degrees()[: len(z)]) for f in below) or any(max(m) >> (_BITS - 1) for p in polys for m in p):
         return False
     # A monomial is one whole number, so that multiplying two is an addition.
-    scale, units = (
-        math.lcm(*{int(c.denominator) for p in polys for c in p.values()}),
-        [1 << _BITS * i for i in range(algebra.ring.ngens)],
-    )
+    scale = math.lcm(*{int(c.denominator) for p in polys for c in p.values()})
+    units = [1 << _BITS * i for i in range(algebra.ring.ngens)]
     columns, slopes = defaultdict(list), []
     for (j, k), poly in zip(upper, polys, strict=True):
         for monomial, c in poly.items():

@@ -43,10 +43,8 @@ class Known:
         point = [1 if is_number else generator.randrange(1, 10**6) for is_number in numbers]
         sums: dict[int, dict[tuple[int, ...], int]] = defaultdict(lambda: defaultdict(int))
         for exponents, c in self.poly.clear_denoms()[1].items():
-            held, rest = (
-                [*compress(enumerate(exponents), exponents)],
-                (*map(int.__mul__, exponents, numbers),),
-            )
+            held = [*compress(enumerate(exponents), exponents)]
+            rest = (*map(int.__mul__, exponents, numbers),)
             value = int(c) * math.prod(point[i] ** k for i, k in held)
             for i, k in held:
                 sums[i][rest] += k * value

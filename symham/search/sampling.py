@@ -34,18 +34,14 @@ def supports(
         rate = sum(_values(x, points) * weights[j] % PRIME for j, x in fields(poly).items()) % PRIME
         return value, rate * _power(value, PRIME - 2) % PRIME
 
-    values, growths = (
-        np.ones((len(points), len(exponents)), np.int64),
-        np.zeros((len(points), len(letters)), np.int64),
-    )
+    values = np.ones((len(points), len(exponents)), np.int64)
+    growths = np.zeros((len(points), len(letters)), np.int64)
     for k, (numerator, denominator) in enumerate(letters):
         letter = np.ones(len(points), np.int64)
         for poly, power in [(numerator, 1), *((f, -n) for f, n in denominator.items())]:
             value, growth = value_and_growth(poly)
-            letter, growths[:, k] = (
-                letter * _power(value, power % (PRIME - 1)) % PRIME,
-                growths[:, k] + power * growth,
-            )
+            letter = letter * _power(value, power % (PRIME - 1)) % PRIME
+            growths[:, k] = growths[:, k] + power * growth
         for n in range(1, exponents[:, k].max() + 1):
             values[:, exponents[:, k] >= n] = values[:, exponents[:, k] >= n] * letter[:, None] % PRIME
     basis = modular.dense_null_space(
@@ -73,10 +69,8 @@ def _points(fields: Fields, count: int, generator: np.random.Generator) -> Integ
     for i in circles:
         slope = points[:, i].copy()
         scale = _power((1 + slope**2) % PRIME, PRIME - 2)
-        points[:, i - 1], points[:, i] = (
-            2 * slope % PRIME * scale % PRIME,
-            (1 - slope**2) % PRIME * scale % PRIME,
-        )
+        points[:, i - 1] = 2 * slope % PRIME * scale % PRIME
+        points[:, i] = (1 - slope**2) % PRIME * scale % PRIME
     for i in roots:  # The prime is 3 modulo 4, so a square has this root. Half of the points give none.
         square = _values(relations[i][1], points)
         signs = 1 if fields.algebra.meanings[i].is_number else generator.choice([1, -1], len(points))

@@ -89,10 +89,8 @@ def _eigenvectors(darboux: Darboux, elementary: Elementary, degree: int) -> Iter
 def _semi_invariants(darboux: Darboux, elementary: Elementary) -> Iterator[sp.Expr]:
     """Polynomials that each field only rescales are among the constants of the commutators."""
     if (derived := darboux.fields.commutators) is not darboux.fields:
-        polynomials, is_linear = (
-            Polynomials(derived),
-            derived.terms.shifts[:, derived.variables].sum(1).max(initial=0) <= 0,
-        )
+        polynomials = Polynomials(derived)
+        is_linear = derived.terms.shifts[:, derived.variables].sum(1).max(initial=0) <= 0
         for poly in polynomials.up_to(10 if is_linear else 4, _MANY_TERMS):
             darboux.consider([poly])
             yield from elementary.sums()

@@ -46,6 +46,10 @@ def test_kernels_are_values_that_pickle_and_print():
     assert isinstance(own, sh.Kernel)
     assert pickle.loads(pickle.dumps(kernel)) == kernel
     assert "Matern52(length_scale=2)" in repr(kernel)
+    one = sh.kernels.Gaussian([1])
+    assert repr(one + 2 * (one + one) + one) == "{0} + 2 * ({0} + {0}) + {0}".format(
+        "Gaussian(length_scale=[1])"
+    )
     assert r"\sqrt{5}" in kernel._repr_latex_()
     with pytest.raises(AttributeError):
         own.expr = 1

@@ -116,11 +116,9 @@ class _Problem:
             if is_noise or size <= TOLERANCE * np.sqrt(here.variance) + np.linalg.norm(rounding):
                 point = displaced(engine.axes, here.point, np.linalg.solve(here.frame, step))
                 return replace(here, point=point, inverse_hessian=inverse_hessian)
-            best, there, slack = (
-                here,
-                None,
-                NOISE * here.variance * (size < 1e3 * NOISE * np.sqrt(here.variance)),
-            )
+            best = here
+            there = None
+            slack = NOISE * here.variance * (size < 1e3 * NOISE * np.sqrt(here.variance))
             miss = min(max(0.1 * (size**2 / here.variance) ** 2, MISS), ROUGH_MISS)
             for _ in range(20):
                 there = self.at(*_moved(engine, here, step), miss)

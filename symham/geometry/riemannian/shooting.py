@@ -82,11 +82,9 @@ def _lay_out(memory: Any, m: int, axes: Any, work: Any) -> Pair:
 def _shoot(space: Space, pair: Pair, x: Any, side: int, tolerance: float) -> bool:
     """Follow the geodesic from one end for half of the time."""
     m, times = space.m, scratch(2)
-    times[0], times[1], tolerance = (
-        0.0,
-        0.5,
-        max(tolerance / pair.skew[0], min(tolerance, TIGHTEST), 1e-16 * pair.skew[0]),
-    )
+    times[0] = 0.0
+    times[1] = 0.5
+    tolerance = max(tolerance / pair.skew[0], min(tolerance, TIGHTEST), 1e-16 * pair.skew[0])
     velocity = at(pair.states, m)
     for i in range(m):
         pair.states[i], velocity[i] = 0.0, x[side * m + i]
