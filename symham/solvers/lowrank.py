@@ -107,7 +107,7 @@ def lowrank(
         size = max(2 * size, int(1.5 * _ATOMS_PER_PIVOT * needed))
     if share == 1:
         return Reduction(Basis.of(factorisation.parts), factorisation.moments(), leeway)
-    return _streamed(source, factorisation, shift, share, target, leeway)
+    return _streamed(source, factorisation, shift, share, target, budget, leeway)
 
 
 def truncated(source: Source, loops: Sequence[PairLoops], rank: float) -> Reduction:
@@ -141,8 +141,14 @@ def _grown(
 
 
 def _streamed(
-    source: Source, factorisation: Factorisation, shift: float, share: float, target: float, leeway: float
-) -> Reduction:
+    source: Source,
+    factorisation: Factorisation,
+    shift: float,
+    share: float,
+    target: float,
+    budget: float,
+    leeway: float,
+) -> Reduction | None:
     """Pass over all rows. While the pivots miss too much, choose again with the worst rows in the sample."""
     parts, basis = factorisation.parts, Basis.of(factorisation.parts)
     for _ in range(_MOST_PASSES):
@@ -151,7 +157,8 @@ def _streamed(
             return reduction
         target = min(target, _MARGIN * share * allowance(outcome.moments.regularised(shift), leeway)) / 2
         parts = _with_worst(parts, outcome, share, target)
-        basis = Basis.of(parts)
+        if len(basis := Basis.of(parts)) > budget:
+            return None
     raise NumericalError(
         f"After {_MOST_PASSES} passes, {len(basis):,} pivots still do not cover the samples. "
         "Use a larger ridge or a smoother kernel, or the iterative method."
