@@ -12,6 +12,7 @@ from symham.learning.fitted import Fitted
 from symham.learning.frames import Frames
 from symham.learning.neighbours import Cells, normalised, views_of
 from symham.learning.summary import held_out_errors, moving, off_leaves
+from symham.learning.typos import rounding_errors
 from symham.runtime.functionals import Array
 
 _MOST_ENTRIES = 40_000
@@ -45,8 +46,8 @@ def findings(model: Fitted, samples: Samples) -> Findings:
     sizes = _sizes(samples.velocities)
     left = _sizes(relative) ** 2  # Cells share only the smoothest part of a misfit.
     unresolved = sizes**2 * (np.minimum(4 * shared, left) * (scores > _LIKELY) + _UNSEEN * left / everything)
-    doubts = []
-    if (structured := (scores > _CLEAR) & (shared > _MATERIAL**2)).any():
+    doubts, steps = [], rounding_errors(samples.velocities) / np.where(judged, sizes, 1)
+    if (structured := (scores > _CLEAR) & (shared > _MATERIAL**2 + steps**2)).any():
         c = int(np.argmax(shared * structured))
         doubts.append(
             f"The model does not explain the rate of {names[c]}: {np.sqrt(shared[c]):.1%} of it is left, and "

@@ -1,6 +1,7 @@
 """The default kernel of a fit to velocities: searches for its structure, on ever larger samples."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,13 +12,14 @@ from tqdm import tqdm
 
 from symham.declare.kernel import Kernel
 from symham.dynamics.field import Field
+from symham.kernels import Gaussian, Matern52
 from symham.learning.evidence import Evidence, Samples
 from symham.learning.frames import Frames
 from symham.learning.panel import Panel
 from symham.learning.pieces import Piece, summed
 from symham.learning.scoring import TRIAL_WORK
 from symham.learning.screening import Screening
-from symham.learning.structure import Search
+from symham.learning.structure import FEW, Search
 from symham.learning.variables import Variables
 from symham.runtime.progress import progress
 from symham.solvers.sources import spread_choice
@@ -27,6 +29,7 @@ _FIRST_SAMPLES, _FIRST_ROWS, _MOST_SAMPLES, _MOST_ROWS = 2000, 8000, 64_000, 400
 _MOST_SWEEPS = 12
 _FEW_ROWS, _FEW_OUTLIERS = 200, 4
 _WINDOWS = 3
+_CLEARLY, _NEGLIGIBLE = 4.0, 1e-9  # A ratio of squared errors, and such an error.
 
 
 def chosen_kernel(plain: Field, evidence: Evidence, estimated: Sequence[sp.Symbol]) -> Kernel:
@@ -52,7 +55,7 @@ def chosen_kernel(plain: Field, evidence: Evidence, estimated: Sequence[sp.Symbo
             )
         if search.panel.observed.size <= _FEW_ROWS or not search.variances:
             search = _beside_one_piece(search)
-        search = _beside_whole_blocks(search)
+        search = _beside_rougher(_beside_whole_blocks(search))
         variances = dict(search.variances)
         for piece in [piece for piece, term in search.terms.items() if term.truncated]:
             del variances[piece]
@@ -87,9 +90,10 @@ def _settled(search: Search, bar: tqdm, patience: int = 0, growing: bool = True)
                 search.weighings, search.is_white(), sweeps < _MOST_SWEEPS // 4, growing
             )
             panel = panel if screening.is_like(panel.screening) else panel.under(screening)
-        if search.left < 0 or not (changed or panel is not search.panel or sweeps < patience):
+        if panel is not search.panel:
+            search, changed = _moved(search, panel), True
+        if search.left < 0 or not (changed or sweeps < patience):
             break
-        search = search if panel is search.panel else _moved(search, panel)
         changed = search.sweep()
         bar.update()
     return search
@@ -104,22 +108,13 @@ def _beside_other_noise(search: Search, first: Panel, bar: tqdm) -> Search:
     if found.growth is not None or 0 < found.aside.sum() <= _FEW_OUTLIERS:
         plain = Screening(found.aside & (found.aside.sum() > _FEW_OUTLIERS))
         rivals.append(afresh(first.under(plain), _WORK / 8, growing=False))
-    return min(rivals, key=lambda rival: (len(rivals) > 1 and _has_stale_growth(rival), rival.full_score))
-
-
-def _has_stale_growth(search: Search) -> bool:
-    """Weights from an earlier structure can give away where the field is large, and so stand in for it."""
-    panel = search.panel
-    return (
-        panel.screening.growth is not None
-        and panel.rescreened(search.weighings, search.is_white(), False).growth is None
-    )
+    return min(rivals, key=lambda rival: rival.full_score)
 
 
 def _beside_one_piece(search: Search) -> Search:
     """Few samples may pay for no single piece of a sum, and yet for one piece that sees everything."""
     piece = Piece.radial(tuple(sorted(search.variables.preferred)), 1)
-    other = Search(search.variables, search.panel, {}, np.ones(len(search.noise)), {}, _WORK)
+    other = _without(search, search.variances, _WORK)
     if other.attempt(new=[piece], price=-1e9) > 0:
         other.polish(piece)
         other.scan(piece.group)
@@ -129,25 +124,47 @@ def _beside_one_piece(search: Search) -> Search:
 
 def _beside_whole_blocks(search: Search) -> Search:
     """A function that does not separate can lure the search into many narrow pieces, where one would do."""
-    variances, wholes = dict(search.variances), []
-    for block in search.blocks.values():
-        radial = [piece.group for piece in block.pieces if not piece.degree]
-        if len(radial) > 1 and max(map(len, radial)) > 1 and not all(map(search.is_exact, radial)):
-            own = set(block.weighing.components)
-            moving = (
-                v for v in search.variables.preferred if own.issuperset(search.sampled.components((v,)))
-            )
-            group = tuple(sorted(moving))
-            if group and group not in radial:
-                wholes.append(Piece.radial(group, 1))
-                variances = {piece: x for piece, x in variances.items() if piece not in block.pieces}
-    if not wholes:
-        return search
-    other = Search(search.variables, search.panel, variances, np.ones(len(search.noise)), {}, _WORK / 2)
-    for piece in wholes:
-        if other.attempt(new=[piece]) > 0:
+    variables = search.variables
+    for block in list(search.blocks.values()):
+        patches = [piece for piece in block.pieces if piece.degree not in (1, 2)]
+        features = variables.columns(tuple(v for piece in patches for v in piece.group))
+        group = tuple(sorted(v for v in variables.preferred if features & variables.columns((v,))))
+        is_wide = any(len(variables.columns(piece.group)) > 1 for piece in patches)
+        is_there = any(piece.group == group and not piece.degree for piece in patches)
+        if len(patches) < 2 or len(group) < 2 or is_there or search.is_exact(group):
+            continue
+        if not (is_wide or search.panel.count < FEW):
+            continue
+        other = _without(search, patches, _WORK / 2)
+        if other.attempt(new=[piece := Piece.radial(group, 1)]) > 0:
             other.polish(piece, regrouping=False)
-    return other if other.score < search.score else search
+        if other.score < search.score:
+            (search := other).sweep()
+    return search
+
+
+def _without(search: Search, pieces: Collection[Piece], budget: float) -> Search:
+    variances = {piece: x for piece, x in search.variances.items() if piece not in pieces}
+    return Search(search.variables, search.panel, variances, np.ones(len(search.noise)), {}, budget)
+
+
+def _beside_rougher(search: Search) -> Search:
+    """The likelihood counts digits, so it favours the dense samples. The error is made where they thin out.
+
+    A Gaussian that is short enough for the former can swing wide there, and samples left out will tell.
+    """
+    for block in list(search.blocks.values()):
+        smooth = [piece for piece in block.pieces if piece.shape is Gaussian and search.is_plain(piece)]
+        noise, components = block.weighing.noise.sum(), block.weighing.components
+        if not smooth or (error := search.left_out_error(components)) < _CLEARLY * noise + _NEGLIGIBLE:
+            continue
+        other = _without(search, smooth, _WORK / 4)
+        for group in dict.fromkeys(piece.group for piece in smooth):
+            if other.attempt(new=[piece := replace(Piece.radial(group, 1), shape=Matern52)]) > 0:
+                other.polish(piece, regrouping=False)
+        if _CLEARLY * other.left_out_error(components) < error:
+            search = other
+    return search
 
 
 def _at_full_rank(search: Search, piece: Piece) -> dict[Piece, float]:

@@ -16,10 +16,12 @@ from symham.learning.evidence import Samples
 from symham.learning.fitted import Fitted
 from symham.learning.frames import Frames, drift
 from symham.learning.knobs import half_width
+from symham.learning.summary import errors_between_lines
 from symham.runtime.functionals import Array
 from symham.runtime.threads import slices
+from symham.solvers.sources import spread_choice
 
-_MOST_GROUPS = 4000
+_MOST_GROUPS, _MOST_NODES = 4000, 250
 _NEIGHBOURS, _REACH = 4, 3.0  # For each feature, and in their standard deviations.
 _MOST_FEATURES, _ENTRIES_AT_ONCE = 40, 2**22
 _FLATTERED = 100  # The number of rows at which tuning halves a variance.
@@ -35,8 +37,12 @@ class Ignorance:
 
     def __init__(self, model: Fitted) -> None:
         assert model.training is not None and model.report.unresolved is not None
-        self._model, self._request, self._unresolved = model, model.training.request, model.report.unresolved
-        self._states = states = model.training.evidence.at_most(_MOST_GROUPS).states
+        self._model, self._request = model, model.training.request
+        self._unresolved = np.hypot(model.report.unresolved, _between_lines(model))
+        states = model.training.evidence.at_most(_MOST_GROUPS).states
+        if model.training.runs:  # Among all nodes, the nearest would always be of one run.
+            states = states[spread_choice(len(states), min(len(states), _MOST_NODES))]
+        self._states = states
         # A kernel that was given says which features matter. One that was chosen may have missed some.
         self._seer = Field(model.system, kernel=Gaussian(1.0)) if self._request.structure else model
         parts = self._seer.layout.parts
@@ -116,3 +122,13 @@ class Ignorance:
     @cached_property
     def _tree(self) -> cKDTree:
         return cKDTree(self._points(self._states))
+
+
+def _between_lines(model: Fitted) -> Array:
+    """(d,): on a grid, a share of what the model misses of a line that is left out, which doubles a gap."""
+    if not (errors := errors_between_lines(model)).any():
+        return errors
+    samples = model.evidence_for("error bars").at_most(_MOST_GROUPS)
+    assert isinstance(samples, Samples)
+    seen = np.mean((samples.velocities - samples.field_of(model)) ** 2, axis=0)
+    return np.sqrt(np.maximum(errors**2 * np.mean(samples.velocities**2, axis=0) - seen, 0)) / 4

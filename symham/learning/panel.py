@@ -12,6 +12,7 @@ from symham.dynamics.field import Field
 from symham.learning.evidence import Samples
 from symham.learning.frames import Frames, Whitening, free_columns
 from symham.learning.screening import WORTH_A_KNEE, Screening, absurd, far_off, screened
+from symham.learning.typos import rounding_errors
 from symham.runtime.functionals import Array, Indices
 from symham.solvers.variances import Columns, Term, Weighing
 
@@ -62,6 +63,12 @@ class Panel:
     def velocities(self) -> Array:
         """(n, d), whitened without the screening."""
         return self._plain(self.samples.velocities[:, :, None])[:, :, 0]
+
+    @cached_property
+    def rounding(self) -> Array:
+        """(d,): the variance of the rows' errors, from the digits to which the velocities were written."""
+        errors = np.broadcast_to(rounding_errors(self.samples.velocities), self.samples.velocities.shape)
+        return np.mean(self.whitening(errors[:, :, None])[:, :, 0] ** 2, axis=0)
 
     def residuals(self, weighings: Iterable[Weighing]) -> Array:
         """(d, n) rows."""

@@ -77,6 +77,14 @@ class Scoring:
         """The work that may still be done."""
         return self.budget - self.weigher.work
 
+    def left_out_error(self, components: Sequence[int]) -> float:
+        """The mean square of some components' residuals, with each sample left out in turn."""
+        rows = np.zeros(self.panel.observed.shape)
+        for weighing in self.weighings:
+            if not set(components).isdisjoint(weighing.components):
+                rows[weighing.components] = weighing.left_out(self.panel.observed)
+        return float(np.sum(rows[list(components)] ** 2) / self.panel.count)
+
     def attempt(self, old: Sequence[Piece] = (), new: Sequence[Piece] = (), price: float = 0.0) -> float:
         """Exchange some pieces if that gains more than a price. Returns the gain, negative if they stay."""
         if new and (self.left < 0 or not all(map(self._is_allowed, new))):
@@ -98,6 +106,8 @@ class Scoring:
 
     def _agreement(self, group: Group) -> tuple[float, float]:
         """How clearly neighbours in some variables ask for the same change, and at what power of length."""
+        if self._rounded[list(self.sampled.components(group))].all():
+            return 0.0, 0.0
         cells, shortening = self._cells_of(group), math.sqrt(max(self.variables.width(group) / 3, 1))
         pulls = np.hstack(list(map(self._pull, group)))
         scores = cells.agreement(pulls)[0].max(axis=1, keepdims=True)
@@ -149,6 +159,10 @@ class Scoring:
     def _most_rank(self, group: Group) -> float:
         return math.sqrt(TRIAL_WORK / (self.panel.count * len(self.sampled.components(group))))
 
+    def is_plain(self, piece: Piece) -> bool:
+        """Whether it has neither a quadratic factor nor an exponential."""
+        return len(piece.factors) == 1 and self.variables.warps.keys().isdisjoint(piece.group)
+
     def _is_allowed(self, piece: Piece) -> bool:
         if (
             piece in self.variances
@@ -161,10 +175,9 @@ class Scoring:
             # A scale that leaves most samples without a neighbour could only imitate noise.
             # Beside a factor or an exponential, a rough shape would go anywhere past the samples.
             radial = piece.factors[0]
-            is_plain = radial is piece and self.variables.warps.keys().isdisjoint(piece.group)
             return (
                 _POWERS[0] <= piece.power <= _POWERS[1]
-                and (is_plain or piece.shape is Gaussian)
+                and (self.is_plain(piece) or piece.shape is Gaussian)
                 and radial.scales(self.variables).max() > self._cells_of(radial.group).spacing
             )
         rank = math.comb(self.variables.width(piece.group) + piece.degree, piece.degree)
@@ -208,6 +221,9 @@ class Scoring:
             self.variances.update(zip(block.pieces, weighing.variances.tolist(), strict=False))
             self.noise[weighing.components], spare[weighing.components] = weighing.noise, weighing.spare
         residuals = self.panel.residuals(self.weighings)
-        self._exact = (np.sum(residuals**2, axis=1) < _EXACT * spare) & (spare > self.panel.count / 4)
+        left = np.where(spare > self.panel.count / 4, np.sum(residuals**2, axis=1) / spare.clip(1), np.inf)
+        self._exact = left < _EXACT
+        # Neighbours agree on the steps that rounding leaves, but those are no part of the field.
+        self._rounded = left < (1 + AGREEMENT / math.sqrt(self.panel.count)) * self.panel.rounding
         self._pull = cache(partial(self.sampled.pull, residuals=residuals / self.noise[:, None]))
         self._sizes = standardised(residuals.T, math.sqrt(_EXACT))

@@ -16,11 +16,13 @@ from symham.kernels import Gaussian, Matern32, Matern52
 from symham.learning.pieces import SHAPES, Piece
 from symham.learning.scoring import AGREEMENT, INDIFFERENCE, Scoring
 from symham.learning.variables import Group, linked
+from symham.runtime.functionals import Array
 
 _PRICE_OF_SCALE = 5.0
 _PROMISING, _LONGEST_WALK = 15.0, 3
 _DECISIVE = 100.0  # A gain after which other pieces may be idle, and would slow every trial.
-_FEW = 100  # Samples.
+FEW = 100  # Samples.
+_OPPOSED, _MOST_OPPOSED = -0.3, 9  # A cosine, and a count.
 _WALL = 0.4  # How far towards one end a force must be strong, to be that of a wall.
 
 
@@ -36,10 +38,11 @@ class Search(Scoring):
             > 1
         ):
             self.attempt(new=[Piece.polynomial(everything, 2)])
-        self._shapes = SHAPES[:1]
+        budget = self.budget
+        self._shapes, self.budget = SHAPES[:1], budget / 4  # A patchwork of polynomials has no end.
         self.sweep()
         self.polished.clear()
-        self._shapes = SHAPES
+        self._shapes, self.budget = SHAPES, budget
 
     def _glance(self) -> None:
         """One smooth piece on each group that asks for any, before any one group gets all the attention."""
@@ -66,7 +69,7 @@ class Search(Scoring):
         for piece in list(self.variances):
             self.polish(piece)
         for variable in self.variables.preferred:
-            if self.panel.count < _FEW and not self.is_exact((variable,)):
+            if self.panel.count < FEW and not self.is_exact((variable,)):
                 self.scan((variable,))
         self._prune()
         return set(self.variances) != before
@@ -81,9 +84,10 @@ class Search(Scoring):
             self.polish(piece)
 
     def is_white(self) -> bool:
-        """Whether no variable leaves any agreement among the residuals, nor all of them together."""
+        """Whether the residuals agree in no variable, in no piece's variables, nor in all together."""
         groups = [*((v,) for v in self.variables.preferred), tuple(sorted(self.variables.preferred))]
-        return all(self._agreement(group)[0] < 2 * AGREEMENT for group in groups)
+        groups += [piece.group for piece in self.variances]
+        return all(self._agreement(group)[0] < 2 * AGREEMENT for group in dict.fromkeys(groups))
 
     def polish(self, piece: Piece, regrouping: bool = True) -> Piece:
         """Vary a piece until no variation gains, unless that was done at about the present noise."""
@@ -138,6 +142,10 @@ class Search(Scoring):
         if piece.degree:
             yield [Piece.radial(group, 1)], 0
         elif piece.shape is Gaussian and piece.power < 1:
+            # A ripple may lie past a barrier in the scale, and a rough shape would only interpolate it.
+            score, power = self._agreement(group)
+            if score > 2 * AGREEMENT and (octaves := round(power - piece.power)) < -1:
+                yield [piece.stretched(octaves)], 0
             yield [replace(piece.stretched(2), shape=Matern52)], 0
         elif piece.shape is Matern52:
             yield [replace(piece.stretched(1), shape=Matern32)], 0
@@ -218,6 +226,7 @@ class Search(Scoring):
     def _groups(self) -> Iterator[Group]:
         """Single variables, then those that pairwise agreement links, then large natural sets."""
         yield from ((variable,) for variable in self.variables.singles)
+        yield from self._separations()
         open_ = [variable for variable in self.variables.preferred if not self.is_exact((variable,))]
         every = tuple(sorted(open_))
         scores = {pair: self._agreement(pair)[0] for pair in combinations(every, 2)}
@@ -228,16 +237,26 @@ class Search(Scoring):
         yield from (
             (self.variables.differences[link],) for link in links if link in self.variables.differences
         )
-        differences = sorted(
-            {v for piece in self.variances for v in piece.group} & set(self.variables.differences.values())
-        )
-        yield from combinations(differences, 2)
-        yield from [tuple(differences)] * (2 < len(differences) < len(every))
         for members in linked(list(map(set, links))):
             yield tuple(sorted({variable for k in members for variable in links[k]}))
         yield from links
         momenta = self._commuting(open_)
         yield from filter(None, [tuple(sorted(set(every) - set(momenta))), momenta, every])
+
+    def _separations(self) -> list[Group]:
+        """Sets of differences that may be a vector between two bodies, whose pulls on them are opposite."""
+        opposed = [
+            difference
+            for pair, difference in self.variables.differences.items()
+            if not self.is_exact(pair) and _cosine(*map(self._pull, pair)) < _OPPOSED
+        ][:_MOST_OPPOSED]
+        sets = (group for size in (2, 3) for group in combinations(opposed, size))
+        scores = {
+            group: self._agreement(group)[0]
+            for group in sets
+            if len(self.variables.columns(group)) == 2 * len(group)
+        }
+        return sorted(scores, key=lambda group: -scores[group])[: len(opposed) // 2]
 
     def _commuting(self, variables: Sequence[int]) -> Group:
         """Some that do not move each other, such as the momenta."""
@@ -255,3 +274,7 @@ class Search(Scoring):
                     continue
                 if (len(block.pieces) > 1 and self.left > 0) or block.weighing.freedoms[k] < 1:
                     self.attempt(old=[block.pieces[k]], price=-INDIFFERENCE)
+
+
+def _cosine(left: Array, right: Array) -> float:
+    return float(np.vdot(left, right) / (np.linalg.norm(left) * np.linalg.norm(right) or 1))

@@ -21,6 +21,7 @@ from symham.solvers.lowrank import Reduction
 
 _MOST_GROUPS = 20_000
 _FOLDS, _WORK = 8, 2e10
+_LINE_FOLDS, _MOST_LINES, _MOST_AXES = 4, 100, 12
 _MOST_LISTED = 12
 
 
@@ -101,8 +102,7 @@ def _text(value: Any) -> str:
 
 @serial_blas()
 def summarised(model: Fitted) -> Summary:
-    report, evidence = model.report, model.training and model.training.evidence.at_most(_MOST_GROUPS)
-    velocities = evidence if isinstance(evidence, Samples) else None
+    report, velocities = model.report, _velocities(model)
     estimates = {s.name: (model.parameters[s], error) for s, error in report.parameter_errors.items()}
     forces = zip(model.force_coefficients.tolist(), report.force_errors, strict=False)
     named = enumerate(zip(model.force_names, forces, strict=False))
@@ -153,24 +153,45 @@ def moving(samples: Samples) -> Any:
 
 
 def held_out_errors(model: Fitted) -> Array | None:
+    """(d,): the greater of the errors on random folds and, if the states form a grid, between its lines."""
+    if (samples := _velocities(model)) is None or samples.groups < 2:
+        return None
+    folds = min(samples.groups, _FOLDS if samples.groups > 3 * _FOLDS else 3 * _FOLDS)
+    if (errors := _errors(model, samples, _shuffled(samples.coordinates) % folds)) is None:
+        return None
+    return np.maximum(errors, errors_between_lines(model))
+
+
+def errors_between_lines(model: Fitted) -> Array:
+    """(d,) errors on whole lines of a grid, or zeros. A sample leaves its line's others behind to answer."""
+    worst = np.zeros(model.system.dimension)
+    if (samples := _velocities(model)) is None:
+        return worst
+    for column in samples.coordinates.T[moving(samples)][:_MOST_AXES]:
+        levels, lines = np.unique(column, return_inverse=True)
+        if 2 < len(levels) <= min(samples.groups / 3, _MOST_LINES):
+            # New states lie inside the grid, so its outer lines stay unless there is little else.
+            is_outer = np.isin(lines, [0, len(levels) - 1]) & (len(levels) > _LINE_FOLDS)
+            if (errors := _errors(model, samples, np.where(is_outer, -1, lines % _LINE_FOLDS))) is not None:
+                worst = np.maximum(worst, errors)
+    return worst
+
+
+def _velocities(model: Fitted) -> Samples | None:
+    evidence = model.training and model.training.evidence.at_most(_MOST_GROUPS)
+    return evidence if isinstance(evidence, Samples) else None
+
+
+def _errors(model: Fitted, samples: Samples, folds: Indices) -> Array | None:
     """(d,), over as many of the folds as are cheap: a few samples at a wall can decide the error."""
-    if not model.training or not isinstance(
-        samples := model.training.evidence.at_most(_MOST_GROUPS), Samples
-    ):
-        return None
-    if samples.groups < 2:
-        return None
-    order, centres = _shuffled(samples.coordinates), sum(map(len, model.expansions))
+    centres = sum(map(len, model.expansions))
     rank = min(
         centres * (model.system.dimension if model.report.method != "lowrank" else 1), samples.states.size
     )
-    folds = min(samples.groups, _FOLDS if samples.groups > 3 * _FOLDS else 3 * _FOLDS)
     cheap = int(_WORK / (samples.states.size * rank**2 + 1)) + 1
     squares, count = np.zeros(model.system.dimension), 0.0
-    for fold in range(min(folds, cheap)):
-        train, test = (
-            samples.take(np.flatnonzero((order % folds == fold) == held)) for held in (False, True)
-        )
+    for fold in np.unique(folds[folds >= 0])[:cheap]:
+        train, test = (samples.take(np.flatnonzero((folds == fold) == held)) for held in (False, True))
         try:
             refit = _refit(model, train)
         except NumericalError:

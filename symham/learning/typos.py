@@ -1,4 +1,4 @@
-"""Samples that cannot be right, whatever the model: mistyped states, and marks for missing values."""
+"""Flaws that show in the numbers alone: mistyped states, marks for missing values, and rounding."""
 
 from typing import Any
 
@@ -45,3 +45,16 @@ def marked(velocities: Array) -> Any:
         if len(np.unique(rest)) > 0.9 * len(rest):
             aside |= np.isin(velocities[:, c], values[counts > 2])
     return aside
+
+
+def rounding_errors(values: Array) -> Array:
+    """(d,): the root mean square error of rounding, in each column whose values are multiples of one step.
+
+    A few levels are no sign of that, since a force may jump between them.
+    """
+    errors = np.zeros(values.shape[1])
+    for c, column in enumerate(values[:_MOST_SAMPLES].T):
+        if FEWEST < len(gaps := np.diff(np.unique(column))) < len(column) - 2:
+            steps = gaps / (step := np.quantile(gaps, 0.2))
+            errors[c] = step / 12**0.5 * (np.median(np.abs(steps - steps.round().clip(1))) < 1e-4)
+    return errors

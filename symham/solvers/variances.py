@@ -20,6 +20,7 @@ from symham.solvers.observations import Gram
 from symham.solvers.reduced import Factorisation
 
 LEAST_NOISE = 1e-15  # Variances below this are rounding errors of the normal equations.
+_LEAST_KEPT = 1e-13  # One less a leverage, below which it is rounding error.
 _MOST_ITERATIONS, _SETTLED = 16, 0.1
 _FIRST_RANK, _FIRST_SHARE = 150, 1e-6
 _CALL = 1e7  # The overhead of a step in Python, in floating-point operations.
@@ -123,13 +124,24 @@ class Weighing:
 
     def leverages(self, samples: Any) -> Array:
         """(k, len(samples)): the posterior variance of some rows, over their noise."""
+        return np.sum(self._spreads(samples) ** 2, axis=0)
+
+    def left_out(self, observed: Array) -> Array:
+        """(k, n): the residuals of each sample, had it been left out of the fit to (d, n) rows."""
+        spreads, deviations = self._spreads(np.arange(observed.shape[1])).T, np.sqrt(self.noise)[:, None]
+        kept = (1 + _LEAST_KEPT) * np.eye(len(deviations)) - spreads @ spreads.mT
+        residuals = (observed[self.components] - self.fitted) / deviations
+        return deviations * np.linalg.solve(kept, residuals.T[:, :, None])[:, :, 0].T
+
+    def _spreads(self, samples: Any) -> Array:
+        """(rank, k, len(samples)): a root of some rows' posterior covariance, in units of their noise."""
         values = np.zeros((len(self.triangle), len(self.components), len(samples)))
         for term, variance, span in zip(self.terms, self.variances, _spans(self.terms), strict=True):
             own = np.searchsorted(self.components, term.components)
             values[span, own] = np.sqrt(variance) * term.values[:, :, samples].transpose(1, 0, 2)
         if values.size:
             values = dtrtrs(self.triangle, values.reshape(len(values), -1), lower=1)[0].reshape(values.shape)
-        return np.sum(values**2, axis=0) / self.noise[:, None]
+        return values / np.sqrt(self.noise)[:, None]
 
 
 class Weigher:

@@ -60,6 +60,32 @@ def test_fine_and_steep_features_are_neither_noise_nor_outliers(force, noise, bo
     assert error(model, force) < bound and not len(model.outliers)
 
 
+def test_an_exact_ripple_past_a_barrier_in_the_scale_is_not_left_to_a_rough_kernel():
+    force = lambda x: 0.2 * np.cos(11 * x) - x**5 / 4  # noqa: E731
+    assert error(sh.fit(PLANE, *drawn(force, 300)), force, 1.9) < 1e-6
+
+
+def test_exact_samples_that_thin_out_are_fitted_there_too():
+    rng, force = np.random.default_rng(2), lambda x: -x / np.sqrt(x**2 + 0.01)
+    z = np.c_[4.8 * rng.beta(1.5, 4, 2600) - 2, rng.uniform(-1, 1, 2600)]
+    zdot = np.c_[z[:, 1], force(z[:, 0])]
+    assert np.std(sh.fit(PLANE, z[:500], zdot[:500]).vector_field(z) - zdot) < 5e-4
+
+
+def test_the_steps_of_rounded_velocities_are_no_part_of_the_field():
+    z, zdot = drawn(swing, 400)
+    assert error(sh.fit(PLANE, z, zdot.round(1)), swing) < 0.01
+
+
+@pytest.mark.parametrize(("lines", "bound"), [(9, 1), (40, 1e-4)])
+def test_a_grid_reports_what_it_misses_between_its_lines(lines, bound):
+    force = lambda x: -np.sin(2 * x) - 1 / np.cosh(5 * x - 1) ** 2 * (lines < 10)  # noqa: E731
+    z = np.stack(np.meshgrid(np.linspace(-2, 2, lines), np.linspace(-1.5, 1.5, 12)), axis=-1).reshape(-1, 2)
+    model = sh.fit(PLANE, z, np.c_[z[:, 1], force(z[:, 0])])
+    assert error(model, force) < 3 * model.summary.held_out_error + 1e-6 < 3 * bound
+    assert covered(model, *drawn(force, 300, seed=1)) > 0.9
+
+
 def test_a_given_kernel_finds_a_ripple_too():
     assert error(sh.fit(PLANE, *drawn(ripple, 500, 0.01), Gaussian()), ripple) < 0.01
 
@@ -92,6 +118,16 @@ def test_a_force_between_two_bodies_is_learned_in_their_distance():
     z, far = rng.uniform(-1, 1, (200, 4)), rng.uniform(-0.9, 0.9, (50, 4)) + np.array([7, 7, 0, 0])
     field = lambda x: np.c_[x[:, 2:], np.outer(np.sin(3 * (x[:, 0] - x[:, 1])), [-1, 1])]  # noqa: E731
     assert mismatch(sh.fit(system, z, field(z)).vector_field(far), field(far)) < 1e-3
+
+
+@pytest.mark.slow
+def test_a_force_between_two_bodies_in_the_plane_is_learned_in_their_separation():
+    system, z = sh.catalog.canonical(4).system, np.random.default_rng(0).uniform(-1, 1, (500, 8))
+    pull = (apart := z[:, :2] - z[:, 2:4]) / (np.sum(apart**2, axis=1, keepdims=True) + 0.5) ** 1.5
+    zdot = np.c_[z[:, 4:], -pull, pull]
+    noisy = zdot + np.random.default_rng(1).normal(0, 0.005, z.shape)
+    moved = z + np.array([9, -7, 9, -7, 0, 0, 0, 0])
+    assert mismatch(sh.fit(system, z, noisy).vector_field(moved), zdot) < 0.01
 
 
 def wall(x):
@@ -261,6 +297,10 @@ def test_the_weighing_maximises_the_marginal_likelihood():
     best = np.append(found.variances, found.noise)
     assert found.score == pytest.approx(score(best))
     assert all(score(best * factor**step) > found.score for step in np.eye(4) for factor in (0.7, 1.4))
+    matrix = sum(a * x.T @ x for a, x in zip(best, designs, strict=False)) + np.diag(np.repeat(best[2:], 40))
+    held = np.arange(80) % 40 == 7
+    expected = matrix[held][:, ~held] @ np.linalg.solve(matrix[~held][:, ~held], observed.ravel()[~held])
+    assert found.left_out(observed)[:, 7] == pytest.approx(observed[:, 7] - expected)
 
 
 def test_agreement_is_standard_under_noise_of_any_shape():
