@@ -6,8 +6,8 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import scipy
 import sympy as sp
-from scipy.spatial import cKDTree
 from tqdm import tqdm
 
 from symham.declare.kernel import Kernel
@@ -177,7 +177,7 @@ def _at_full_rank(search: Search, piece: Piece) -> dict[Piece, float]:
     if piece.power < -1 and count < len(kept):
         points = search.sampled.points(piece.group)[kept]
         centres = points[spread_choice(len(points), _WINDOWS)]
-        chosen = kept[np.unique(cKDTree(points).query(centres, count // _WINDOWS + 1)[1])]
+        chosen = kept[np.unique(scipy.spatial.cKDTree(points).query(centres, count // _WINDOWS + 1)[1])]
     else:
         chosen = kept[spread_choice(len(kept), min(count, len(kept)))]
     steadiness = None if panel.screening.steadiness is None else panel.screening.steadiness[chosen]

@@ -11,9 +11,9 @@ from functools import cache, partial
 from typing import Any, TypeVar
 
 import numpy as np
+import scipy
 import sympy as sp
 from scipy.sparse import eye_array
-from scipy.spatial.distance import cdist
 
 from symham.declare.kernel_parts import ENERGY_LEVEL
 from symham.dynamics.evaluation import values_of
@@ -282,7 +282,7 @@ class _Conditional:
 
     def grown(self, points: Array) -> tuple[float, float, float]:
         """The same, and the best amplitude, with a Gaussian kernel on some points."""
-        kernel = np.exp(-cdist(points, points, "sqeuclidean"))
+        kernel = np.exp(-scipy.spatial.distance.cdist(points, points, "sqeuclidean"))
         best = cache(lambda power: self.best(10**power * kernel))
         noise = least_objective(self.normal, self.squares) / self.rows
         start = math.log10(np.var(self.targets[:, -1]) / noise + self.floor)

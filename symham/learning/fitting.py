@@ -30,7 +30,7 @@ from symham.learning.noise import calibrated, roughly_screened
 from symham.learning.problem import Problem
 from symham.learning.ridge import dense_shift, with_truncated_shift
 from symham.learning.ripples import knobs_for_ripples
-from symham.learning.tuning import Tuned, tuned, widened
+from symham.learning.tuning import CLOSE_ENOUGH, Tuned, tuned, widened
 from symham.runtime.threads import serial_blas
 from symham.solvers.lowrank import Reduction
 from symham.solvers.methods import AFFORDABLE, MOST_EXACT_ROWS, STREAMED
@@ -285,6 +285,8 @@ def _searched(problem: Problem, settings: Settings, given: Samples, request: Req
         )
         if problem.estimated:
             settings = _roughly(problem, settings, samples)
+        elif settings.search and settings.search.misfit <= CLOSE_ENOUGH:
+            return settings
         if request.kernel and not round_:
             settings = _with_ripples(problem, settings, first)
         if request:

@@ -7,7 +7,7 @@ and their noise allow.
 from functools import cached_property
 
 import numpy as np
-from scipy.spatial import cKDTree
+import scipy
 
 from symham.dynamics.evaluation import values_of
 from symham.dynamics.field import Field
@@ -87,7 +87,9 @@ class Ignorance:
         squares, samples = np.sum((here - there) ** 2, axis=1), model.evidence_for("error bars")
         if not (casimirs and isinstance(samples, Samples) and (known := samples.with_known_energy()).groups):
             return squares
-        leaves = cKDTree(values_of(casimirs, model, known.at_most(_MOST_GROUPS).states) / widths)
+        leaves = scipy.spatial.cKDTree(
+            values_of(casimirs, model, known.at_most(_MOST_GROUPS).states) / widths
+        )
         return np.minimum(squares, leaves.query(here)[0] ** 4 + leaves.query(there)[0] ** 4)
 
     def _gaps(self, states: Array) -> Array:
@@ -120,8 +122,8 @@ class Ignorance:
         return np.array(list(map(half_width, self._frames(self._states).points(0).T)))
 
     @cached_property
-    def _tree(self) -> cKDTree:
-        return cKDTree(self._points(self._states))
+    def _tree(self) -> "scipy.spatial.cKDTree":
+        return scipy.spatial.cKDTree(self._points(self._states))
 
 
 def _between_lines(model: Fitted) -> Array:

@@ -6,8 +6,7 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
-from scipy.spatial import cKDTree
-from scipy.special import bdtrc
+import scipy
 
 from symham.runtime.functionals import Array, Indices
 
@@ -23,7 +22,9 @@ class Cells:
 
     def __init__(self, points: Array) -> None:
         self.points = points
-        self.order = points[:, 0].argsort() if points.shape[1] == 1 else cKDTree(points, 2).indices
+        self.order = (
+            points[:, 0].argsort() if points.shape[1] == 1 else scipy.spatial.cKDTree(points, 2).indices
+        )
         self.starts = np.arange(count := 2 ** int(np.log2(max(len(points) / 2, 1)))) * len(points) // count
 
     def agreement(self, values: Array) -> tuple[Array, Array]:
@@ -71,7 +72,7 @@ class Cells:
     @cached_property
     def _nearest(self) -> tuple[Array, Indices]:
         ranks = [*range(2, min(_NEAREST, len(self.points)) + 1)]
-        return cKDTree(self.points).query(self.points[:_MOST_QUERIES], ranks, eps=0.5)
+        return scipy.spatial.cKDTree(self.points).query(self.points[:_MOST_QUERIES], ranks, eps=0.5)
 
 
 def normalised(scores: Array) -> Array:
@@ -81,7 +82,7 @@ def normalised(scores: Array) -> Array:
 
 
 def nearest_others(points: Array) -> Indices:
-    return cKDTree(points).query(points, [2])[1][:, 0]
+    return scipy.spatial.cKDTree(points).query(points, [2])[1][:, 0]
 
 
 def along_coordinates(states: Array, values: Array) -> Iterator[tuple[int, Indices, Array]]:
@@ -139,9 +140,11 @@ def in_company(views: Sequence[Array], residuals: Array, samples: Indices, compo
     allowed = _CHANCE / len(views) / np.maximum(as_large.sum(axis=0), 1)
     counts, verdicts = np.unique(np.minimum(2 ** np.arange(6), nearest)), []
     for points in views:
-        neighbours = cKDTree(points).query(points[samples], nearest + 1)[1]
+        neighbours = scipy.spatial.cKDTree(points).query(points[samples], nearest + 1)[1]
         theirs = residuals[neighbours, components[:, None]] * np.sign(own)[:, None]
         alike = (theirs >= bars[:, None]) & (neighbours != samples[:, None])
         found = np.minimum(alike.cumsum(axis=1)[:, counts], counts)
-        verdicts.append(np.where(found > 0, bdtrc(found - 1, counts, rates), 1).min(axis=1) < allowed)
+        verdicts.append(
+            np.where(found > 0, scipy.special.bdtrc(found - 1, counts, rates), 1).min(axis=1) < allowed
+        )
     return np.array(verdicts)

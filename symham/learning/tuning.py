@@ -25,7 +25,7 @@ _CLEARLY = 25.0
 _WORTH_A_KNOB = 6.0
 _EXPECTING_SIGNAL = -2.0  # A level to start from, even after settings that explained nothing.
 _UNEXPLAINED = 0.7  # A relative misfit at which shorter length scales are tried in any case.
-_CLOSE_ENOUGH = 1e-6  # A relative misfit at which further search would only compare rounding errors.
+CLOSE_ENOUGH = 1e-6  # A relative misfit at which further search would only compare rounding errors.
 _FIRST_ROWS = 1500
 _FLOPS_A_TRIAL, _FLOPS_FOR_FEATURES = 1e10, 1e10
 _ROWS_A_KNOB = 40
@@ -161,7 +161,7 @@ class _Search:
             return True
         best = self.best[1]
         # A fit of nearly full rank leaves no telling residuals. The descent will go on from it.
-        telling = best.misfit > _CLOSE_ENOUGH and 4 * best.factorisation.rank < 3 * len(self.observations)
+        telling = best.misfit > CLOSE_ENOUGH and 4 * best.factorisation.rank < 3 * len(self.observations)
         return telling and best.leaves_structure(self.gram(position))
 
     def descended(
@@ -188,7 +188,7 @@ class _Search:
     def by_feature(self, position: Position, source: Source, share: float) -> None:
         """Give single features other length scales where the data, or a sample, clearly ask for it."""
         knobs, best = self.knobs.of_kind(ONE_FEATURE), self.best and self.best[1]
-        if not knobs or not best or best.misfit <= _CLOSE_ENOUGH:
+        if not knobs or not best or best.misfit <= CLOSE_ENOUGH:
             return
         trial = 2 * sum(map(len, self.observations.atoms)) * max(best.factorisation.rank, 1) ** 2
         part, search = (_FLOPS_FOR_FEATURES / (6 * len(knobs) * trial)) ** (1 / 3), self
@@ -268,7 +268,7 @@ def _first_share(source: Source) -> float:
 def widened(blank: Field, knobs: Knobs, source: Source, shift: float | None, outcome: Tuned) -> Tuned:
     """Tune again on larger samples, as far as the rank makes that cheap."""
     most = np.clip(source.size / 8, *_WIDE_ATOMS)
-    while outcome.share < 1 and outcome.misfit > _CLOSE_ENOUGH:
+    while outcome.share < 1 and outcome.misfit > CLOSE_ENOUGH:
         atoms = outcome.share * source.size
         # A rank near the sample's size grows with the sample.
         growth = _FLOPS_A_TRIAL / (2 * atoms * max(outcome.rank, 1) ** 2)
