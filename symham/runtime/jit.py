@@ -13,9 +13,11 @@ All release the GIL, and divide by zero as NumPy does.
 
 import pickle
 import re
+import secrets
 import signal
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -24,7 +26,9 @@ from traceback import walk_stack
 from types import ModuleType
 from typing import Any
 
+import llvmlite
 import numba
+import numpy as np
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
 from numba.core.registry import CPUDispatcher
@@ -36,6 +40,7 @@ from symham.runtime.storage import cache_folder, digest, read_sealed, write_seal
 
 OWN_MODULE = re.compile(r"symham\..+|\w+_[0-9a-f]{16}")
 _IMPORTED_FROM = re.compile(r"^from ([\w.]+) import", re.MULTILINE)
+_IMPORTED_AT = time.time()
 _CALLBACKS = ("_raw_object_cache_notify", "_raw_object_cache_getbuffer", "__del__")
 
 
@@ -46,13 +51,20 @@ def source_of(module: ModuleType) -> str:
 
 @cache
 def _fingerprint(name: str) -> str:
-    """A hash of a module and of all that it imports from symham or from generated code."""
+    """A hash of a module and of all that it imports from symham or from generated code.
+
+    Its arrays count too: they are compiled in, and their last bits depend on the LAPACK that computed them.
+    """
     module = sys.modules[name]
-    source = source_of(module)
-    imported = {value.__name__ for value in vars(module).values() if isinstance(value, ModuleType)}
+    source, values = source_of(module), list(vars(module).values())
+    tables = [value.tobytes().hex() for value in values if isinstance(value, np.ndarray)]
+    imported = {value.__name__ for value in values if isinstance(value, ModuleType)}
     imported.update(_IMPORTED_FROM.findall(source))
-    own = [other for other in sorted(imported) if OWN_MODULE.fullmatch(other)]
-    return digest(source, *[_fingerprint(other) for other in own if other != "symham.runtime"])
+    own = [other for other in sorted(imported) if OWN_MODULE.fullmatch(other) and other != "symham.runtime"]
+    # After an upgrade, the file may no longer be what this process runs, and no other may trust the result.
+    file = Path(str(module.__file__))
+    is_stale = name.startswith("symham.") and file.exists() and file.stat().st_ctime > _IMPORTED_AT
+    return digest(source, *tables, *map(_fingerprint, own), secrets.token_hex() if is_stale else "")
 
 
 class _MachineCode(NullCache):
@@ -63,14 +75,18 @@ class _MachineCode(NullCache):
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        self.name = f"{function.__module__}.{function.__name__}"
-        self.identity = f"{_fingerprint(function.__module__)} {function.__code__.co_firstlineno}"
+        self.function = function
 
     def _path(self, signature: Any, codegen: Any) -> Path:
+        module, name, line = (
+            self.function.__module__,
+            self.function.__name__,
+            self.function.__code__.co_firstlineno,
+        )
         settings = [getattr(numba.config, name) for name in ("OPT", "LOOP_VECTORIZE", "BOUNDSCHECK")]
-        platform = (sys.version, numba.__version__, codegen.magic_tuple(), settings)
-        key = digest(self.identity, str(signature), str(platform))
-        return cache_folder() / "compiled" / f"{self.name}-{key}.nbc"
+        platform = (sys.version, numba.__version__, llvmlite.__version__, codegen.magic_tuple(), settings)
+        key = digest(_fingerprint(module), str(line), str(signature), str(platform))
+        return cache_folder() / "compiled" / f"{module}.{name}-{key}.nbc"
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         rtsys.initialize(context)  # Numba would load its whole compiler here, which doubles a warm start.

@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 import jinja2
+import numpy as np
 import pytest
 import sympy as sp
 
@@ -184,3 +185,23 @@ def test_a_changed_template_changes_the_code(repository):
     changed = original.replace("        )\n", "        )\n    out[0, 0] *= 10\n")
     results = [in_new_processes(slope_with_template, text)[0] for text in (original, changed, original)]
     assert results == [(2, True), (20, True), (2, False)]
+
+
+def slope_with_a_table(last_bit):
+    sys.modules["symham.runtime.pointers"].TABLE = np.array([1 + last_bit * 2.0**-52])
+    jit._fingerprint.cache_clear()
+    return slope(2)[1]
+
+
+def test_machine_code_depends_on_the_last_bit_of_a_computed_table():
+    assert [in_new_processes(slope_with_a_table, bit)[0] for bit in (0, 1, 0)] == [True, True, False]
+
+
+def slope_after_an_upgrade(factor):
+    jit._IMPORTED_AT = 0  # Every file is now newer than the code that runs.
+    jit._fingerprint.cache_clear()
+    return slope(factor)
+
+
+def test_a_process_whose_files_were_replaced_leaves_no_machine_code_for_others():
+    assert in_new_processes(slope_after_an_upgrade, 2) == in_new_processes(slope, 2) == [(2, True)]
