@@ -23,9 +23,9 @@ from symham.dynamics.inputs import Inputs, keyed_by, missing_input
 from symham.dynamics.states import as_states
 from symham.errors import DeclarationError, InputError, LimitError
 from symham.integrators.signals import UNNEEDED, with_inputs
+from symham.runtime.evaluation import evaluated
 from symham.runtime.functionals import Array, Functionals, PairLoops, is_bulk
 from symham.runtime.lanes import LANES
-from symham.runtime.states import evaluated
 from symham.runtime.threads import slices
 
 MAX_DIMENSION = 4096

@@ -9,8 +9,9 @@ import numpy as np
 
 from symham.codegen.dynamics import packed
 from symham.errors import InputError, LimitError
+from symham.runtime.evaluation import evaluated
 from symham.runtime.functionals import Array, Functionals, Indices
-from symham.runtime.states import checked_states, evaluated, singular_state
+from symham.runtime.states import checked_states, singular_state
 
 MOST_UNKNOWNS = 12_000
 

@@ -1,14 +1,13 @@
-"""Checks on the arrays that users give, and the checked evaluation of compiled loops over their rows."""
+"""Checks on the arrays that users give. They need no compiler, so reading a table does not load one."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from symham.errors import InputError, LimitError
-from symham.runtime.threads import chunks, parallel_map
+from symham.errors import InputError
 
 UNDEFINED = "an expression that was declared is undefined, or overflows"
 
@@ -79,33 +78,6 @@ def matched_labels(table: Any, names: Sequence[str], what: str, suffix: str = ""
         if repeated := [name for name in wanted if counts[name] > 1]:
             raise InputError(f"{what} has more than one column {_listed(repeated)}. Keep one of each.")
     return [found[name] for name in wanted]
-
-
-def evaluated(
-    loop: Callable[..., int],
-    states: NDArray[np.float64],
-    arguments: tuple[Any, ...],
-    shape: tuple[int, ...],
-    cost: float,
-) -> NDArray[np.float64]:
-    """The result, of the given shape for each state, of a loop that returns its first bad row or -1.
-
-    ``cost`` is in nanoseconds a state.
-    """
-    try:
-        out = np.empty((len(states), *shape))
-    except MemoryError as error:
-        raise LimitError(f"{error}. Evaluate the states in batches.") from None
-
-    def run(piece: slice) -> None:
-        if (row := loop(states[piece], *arguments, out[piece])) >= 0:
-            raise singular_state(states, piece.start + row)
-
-    if len(states) != 1:
-        parallel_map(run, chunks(len(states), cost))
-    elif loop(states, *arguments, out) >= 0:
-        raise singular_state(states, 0)
-    return out
 
 
 class SingularStateError(InputError):

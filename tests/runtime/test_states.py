@@ -3,7 +3,8 @@ import pandas as pd
 import pytest
 
 from symham.errors import InputError, LimitError
-from symham.runtime.states import checked_states, evaluated
+from symham.runtime.evaluation import evaluated
+from symham.runtime.states import checked_states
 
 FRAME = pd.DataFrame({"note": ["a", "b"], "p": [3, 4], "q": [1.0, 2.0]})
 
