@@ -12,6 +12,7 @@ from sympy.core.relational import Relational
 
 from symham.algebra.functions import DEFINITIONS, PRIMITIVES, WITH_ORDER, check_compilable
 from symham.algebra.quadrature import Quadrature
+from symham.derivation.overflow import Ramp, SafeExp, SafeExpm1, without_overflow
 from symham.errors import DeclarationError
 
 # Repeated multiplication loses accuracy in proportion to the exponent.
@@ -19,6 +20,7 @@ LARGEST_MULTIPLIED_POWER = 32
 CALL_SIZE = 10
 
 _LOGIC = {sp.And: "&", sp.Or: "|", sp.Xor: "^", sp.Not: "not"}
+_SAFE = {SafeExp: "exp", SafeExpm1: "expm1"}
 _PLAIN_NAME = re.compile(r"[A-Za-z_]\w*(\[[\w +*,-]+\])?", re.ASCII)
 
 
@@ -106,6 +108,8 @@ class Graph:
             return self.node("name", (), str(expression))
         if isinstance(expression, sp.Expr) and expression.is_number and kind is not sp.Piecewise:
             return self.number(_as_float(expression))
+        if self.entries is not None and (safe := without_overflow(expression)) is not None:
+            return self.lower(safe)
         if kind in DEFINITIONS:
             return self.lower(DEFINITIONS[kind](*arguments))
         if isinstance(expression, sp.Add):
@@ -174,6 +178,11 @@ class Graph:
         kind, arguments = type(expression), expression.args
         if isinstance(expression, Quadrature):
             return self.call(kind.__name__, *map(self.lower, arguments))  # `render` links it by this name.
+        if kind in _SAFE:
+            return self.call(_SAFE[kind], self.lower(arguments[0]))
+        if kind is Ramp:
+            x, zero = self.lower(arguments[0]), self.number(0.0)
+            return self.call("where", self.node("<", (x, zero)), zero, x)
         if kind not in PRIMITIVES or kind in WITH_ORDER:
             check_compilable(expression, "an expression")
         name = PRIMITIVES[kind]

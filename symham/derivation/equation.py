@@ -12,10 +12,24 @@ from sympy.core.relational import Relational
 from symham.algebra.calculus import gradient, gradients
 from symham.algebra.expressions import time
 from symham.algebra.matrices import product
+from symham.derivation.cones import with_cones
 from symham.derivation.dynamics import Form, numbered_symbols, stages, velocity
-from symham.derivation.overflow import in_decaying_exponentials
 from symham.derivation.routine import Routine
-from symham.derivation.switches import DOWN, EDGE, GATE, SWITCH, UP, Guard, Switches, exponents
+from symham.derivation.switches import (
+    AXIS,
+    CONE,
+    DOWN,
+    EDGE,
+    GATE,
+    SWITCH,
+    UP,
+    Guard,
+    Switches,
+    exponents,
+    steep_poles,
+)
+
+NEVER_FLAT = sp.Float(1e100)  # So large a gate may only shrink by a share of itself, in whatever unit.
 
 # What stands for an input or a parameter: a number for each start, a signal whose pieces have so many terms,
 # or an expression in time.
@@ -102,16 +116,16 @@ def equation_of(form: Form, request: Request) -> Equation:
             age, *terms = clock - fresh(), *(fresh() for _ in range(drive))
             rule[symbol] = _horner(terms, age)
         elif drive != "number":
-            rule[symbol] = in_decaying_exponentials(drive).xreplace(rule)
+            rule[symbol] = drive.xreplace(rule)
     scheduled = tuple(entries[first_scheduled:])
 
     switches = Switches([*coordinates, *[clock] * timed], fresh)
 
-    def prepared(expr: sp.Expr) -> sp.Expr:
-        own = in_decaying_exponentials(expr).xreplace(rule)
-        return switches.held(own) if request.guarded else own
-
-    held, invariants = form.mapped(prepared), tuple(map(prepared, request.invariants))
+    held = form.mapped(lambda expr: expr.xreplace(rule))
+    invariants = tuple(expr.xreplace(rule) for expr in request.invariants)
+    if request.guarded:
+        held = replace(held, forces=with_cones(held.forces, coordinates, switches)).mapped(switches.continued)
+        invariants = tuple(map(switches.held, invariants))
     if request.event is not None:
         switches.watch(request.event.xreplace(rule))
     guards = (
@@ -120,7 +134,7 @@ def equation_of(form: Form, request: Request) -> Equation:
         else []
     )
     guards = [*switches.guards, *guards]
-    flags = tuple(fresh() if guard.kind in (SWITCH, DOWN, UP) else None for guard in guards)
+    flags = tuple(fresh() if guard.kind in (SWITCH, AXIS, DOWN, UP) else None for guard in guards)
     steady = not (clock and sp.Tuple(form.known, *form.features).xreplace(rule).has(clock))
     return Equation(
         replace(held, inputs=tuple(entries)),
@@ -132,6 +146,20 @@ def equation_of(form: Form, request: Request) -> Equation:
         scheduled,
         d * request.tangents,
     )
+
+
+@lru_cache(maxsize=128)
+def with_pole_gates(equation: Equation) -> Equation:
+    """For Runge-Kutta steps, which would leap over a steep pole. A Taylor series shows its own poles."""
+    moving = {*equation.form.chart.coordinates, equation.clock or time}
+    bases = dict.fromkeys(steep_poles(_formulas(equation.form), moving))
+    gates = [Guard(GATE, sp.Mul(NEVER_FLAT, base, evaluate=False)) for base in bases]
+    return replace(equation, guards=(*equation.guards, *gates), flags=equation.flags + (None,) * len(gates))
+
+
+def _formulas(form: Form) -> list[sp.Expr]:
+    routines = stages(form)
+    return [*form.features, *routines.pullback.outputs, *routines.flow.outputs]
 
 
 def _horner(terms: Sequence[sp.Expr], x: sp.Expr) -> sp.Expr:
@@ -151,8 +179,7 @@ def _edges(form: Form, switches: Switches) -> list[Guard]:
 
 
 def _gates(form: Form, switches: Switches) -> list[Guard]:
-    routines = stages(form)
-    found = exponents([*form.features, *routines.pullback.outputs, *routines.flow.outputs])
+    found = exponents(_formulas(form))
     distinct = dict.fromkeys(-x if x.could_extract_minus_sign() else x for x in found if switches.moves(x))
     return [Guard(GATE, exponent) for exponent in distinct]
 
@@ -172,7 +199,10 @@ def _may_jump(energy: sp.Expr, guard: Guard, coordinates: Sequence[sp.Symbol]) -
     jump = terms.xreplace({guard.mode: sp.S(sides[0])}) - terms.xreplace({guard.mode: sp.S(sides[1])})
     slopes = gradient(guard.value, coordinates).items()
     roots = ({coordinates[i]: coordinates[i] - guard.value / slope} for i, slope in slopes if slope.is_number)
-    return jump.xreplace(next(roots, {guard.value: sp.S.Zero})) != 0
+    try:
+        return jump.xreplace(next(roots, {guard.value: sp.S.Zero})) != 0
+    except TypeError:  # A condition has a pole there.
+        return True
 
 
 def _size_of_terms(expr: sp.Expr) -> sp.Expr:
@@ -180,9 +210,18 @@ def _size_of_terms(expr: sp.Expr) -> sp.Expr:
     return sp.Add(*(sp.Abs(term, evaluate=False) for term in sp.Add.make_args(expr)), evaluate=False)
 
 
+def _size_within(expr: sp.Expr) -> sp.Expr:
+    """The same, also for sums in factors and in pieces."""
+    if isinstance(expr, sp.Piecewise):
+        return sp.Piecewise(*((_size_within(x), when) for x, when in expr.args), evaluate=False)
+    if expr.is_Add or (expr.is_Mul and expr.has(sp.Add)):
+        return expr.func(*map(_size_within, expr.args), evaluate=False)
+    return sp.Abs(expr, evaluate=False)
+
+
 def guard_routine(equation: Equation) -> Routine:
-    values = [guard.value for guard in equation.guards]
-    outputs = [*values, *map(_size_of_terms, values)]
+    sizes = (sp.Add(*map(_size_within, (x.value, *x.inner)), evaluate=False) for x in equation.guards)
+    outputs = [*(guard.value for guard in equation.guards), *sizes]
     return equation.form.routine("guards", "The guards, and then the size of the terms in each.", outputs)
 
 
@@ -206,7 +245,7 @@ def rate_routine(equation: Equation) -> Routine:
         return rate(expr, v) + rate(across, (*v[d + 1 : 2 * d + 1], 1))
 
     values = [
-        guard.value if flag else sp.S.Zero
+        guard.value if flag or guard.kind == CONE else sp.S.Zero
         for guard, flag in zip(equation.guards, equation.flags, strict=True)
     ]
     field = (0,) * (d + 1) if form.parts else (*velocity(form), 1)

@@ -1,8 +1,8 @@
 """The places where a field jumps, kinks or changes too suddenly for a step to notice."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import reduce
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import cache, reduce
 from typing import Any, NamedTuple
 
 import sympy as sp
@@ -13,9 +13,13 @@ from symham.algebra.functions import DEFINITIONS
 
 # The kinds of guards, which `integrators.trip` describes.
 SWITCH, POINT, EVENT, DOWN, UP, EDGE, GATE = "SWITCH", "POINT", "EVENT", "DOWN", "UP", "EDGE", "GATE"
+CONE, AXIS = "CONE", "AXIS"
 
 _DEFINED = (sp.ceiling, sp.frac, sp.Mod, sp.Heaviside, sp.ITE, sp.sinc)
 _SWITCHING = (Relational, sp.Abs, sp.sign, sp.Max, sp.Min, sp.floor, *_DEFINED)
+_EXPONENTIAL = (sp.exp, expm1, sp.cosh, sp.sinh)
+_STEEP = 4  # A power of the distance. Gravity, at 3, is felt from afar.
+_EXPLODED = 30, 700  # Exponents. The second is met where rounding hides that a switch is passed.
 _HIDDEN_SHIFT = 25.0  # SymPy moves a constant out of an exponent. A factor beyond exp of this may be one.
 
 
@@ -25,6 +29,7 @@ class Guard(NamedTuple):
     kind: str
     value: sp.Expr
     mode: Any = None  # The symbol that says on which side the field is taken.
+    inner: tuple[sp.Expr, ...] = ()  # Sums under a root, whose rounding it has too.
 
 
 class Switches:
@@ -48,12 +53,33 @@ class Switches:
             self._held[expr] = self._hold(own) if own.has(*_SWITCHING) and self.moves(own) else expr
         return self._held[expr]
 
+    def continued(self, expr: sp.Expr) -> sp.Expr:
+        """As `held`. Just past its switch a bump such as exp(-1/x) would explode, so there it stays zero."""
+        held, flat = self.held(expr), {}
+        for part in held.atoms(sp.exp) if held != expr else ():
+            poles = sp.Tuple(*(x.base for x in part.args[0].atoms(sp.Pow) if x.exp.is_negative))
+            near = poles.free_symbols & self._moving
+            if past := [x.value * x.mode < 0 for x in self.guards if x.kind == SWITCH and x.value.has(*near)]:
+                large, infinite = (part.args[0] > bound for bound in _EXPLODED)
+                flat[part] = sp.Piecewise((0, (sp.Or(*past) & large) | infinite), (part, True))
+        return held.xreplace(flat)
+
     def moves(self, expr: sp.Basic) -> bool:
         return not self._moving.isdisjoint(expr.free_symbols)
 
     def watch(self, event: sp.Expr) -> None:
         """Add the user's event."""
         self.guards.append(Guard(EVENT, self.held(event), self._fresh()))
+
+    def cone(self, length: sp.Expr, axes: Sequence[sp.Expr]) -> tuple[sp.Basic, list[sp.Symbol]]:
+        """Add the guards of a vector that may rest at zero. Returns whether it does, and each axis's mode."""
+        length, *axes = map(self.held, [length, *axes])
+        mode, radius, *sides = (self._fresh() for _ in range(2 + len(axes)))
+        room = sp.Piecewise((1, mode > 0), (length - radius, True))
+        self.guards.append(Guard(CONE, room, mode, tuple(axes)))
+        for axis, side in zip(axes, sides, strict=True):
+            self.guards.append(Guard(AXIS, sp.Piecewise((axis, mode > 0), (1, True)), side))
+        return mode > 0, sides
 
     def _hold(self, expr: sp.Basic) -> sp.Basic:
         if isinstance(expr, _DEFINED):
@@ -120,6 +146,23 @@ def exponents(exprs: Sequence[sp.Expr]) -> Iterator[sp.Expr]:
             yield part.exp * sp.log(part.base)
         elif part.is_Mul and part.args[0].is_Float and abs(shift := _log(part.args[0])) > _HIDDEN_SHIFT:
             yield from (factor.args[0] + shift for factor in part.args if isinstance(factor, sp.exp))
+
+
+def steep_poles(exprs: Sequence[sp.Expr], moving: Collection[sp.Symbol]) -> Iterator[sp.Expr]:
+    """The denominators that grow so fast that, far from where they are small, no step would feel them."""
+
+    @cache
+    def degree(x: sp.Basic) -> Any:
+        if x.is_Pow and x.exp.is_Number:
+            return max(x.exp, 0) * degree(x.base)
+        if x.is_Add or x.is_Mul:
+            return (max if x.is_Add else sum)(map(degree, x.args))
+        return 0 if x.is_Pow or isinstance(x, _EXPONENTIAL) else int(not x.free_symbols.isdisjoint(moving))
+
+    for power in sp.ordered({x for x in sp.Tuple(*exprs).atoms(sp.Pow) if not x.exp.is_nonnegative}):
+        steepness = -power.exp if power.exp.is_Number else _STEEP * power.exp.could_extract_minus_sign()
+        if steepness * degree(power.base) >= _STEEP:
+            yield power.base
 
 
 def _log(number: sp.Float) -> float:

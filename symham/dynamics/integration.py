@@ -10,7 +10,7 @@ from symham.codegen.dynamics import dynamics_module, tangent_module
 from symham.codegen.flow import flow_module, guard_module, guard_table, impulse_module, taylor_module
 from symham.codegen.routines import compile_routine
 from symham.derivation.dynamics import feature_routine
-from symham.derivation.equation import Equation, Request, equation_of
+from symham.derivation.equation import Equation, Request, equation_of, with_pole_gates
 from symham.dynamics.field import Field
 from symham.integrators.batch import Integrator
 from symham.runtime.alignment import aligned
@@ -25,6 +25,8 @@ COSTLY = 40  # Nanoseconds for each coordinate. A field that takes longer is wor
 
 def integrator_for(dynamics: Field, request: Request) -> Integrator:
     equation, d = equation_of(dynamics.form, request), dynamics.system.dimension
+    if request.guarded and (any(equation.flags) or not taylor_module(equation)):
+        equation = with_pole_gates(equation)
     moving = d * (1 + equation.tangents)
     settings = {
         "dimension": len(equation.form.variables),

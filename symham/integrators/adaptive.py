@@ -17,6 +17,7 @@ ROUGH = 0.02  # Where the field is smooth and resolved, the error of order 5 is 
 MOST_OBSTRUCTIONS = 200  # Bisection finds an edge to rounding in fewer.
 INVISIBLE = 1e-4  # Of the allowed error.
 STEPS_PER_PROJECTION = 4
+SLIGHT = 10.0
 
 
 @compiled
@@ -119,6 +120,10 @@ def explicit_step(trip: Trip) -> None:
                 if step > 2 * longest:
                     trip.next_step = longest
                     return
+            # Tangents are not moved along, so projection must be slight beside a step in a narrow feature.
+            for i in range(trip.coordinates if trip.moving > trip.coordinates else 0):
+                slight = SLIGHT * trip.tolerance * abs(point[i] - trip.state[i]) + EPSILON * abs(point[i])
+                trip.allowed[i] = min(trip.allowed[i], slight + TINY)
             if trip.invariant_count and trip.attempts % STEPS_PER_PROJECTION == 0:
                 trip.project(point, REACH)
         status = evaluate(trip, point, at(trip.slopes, stage * width))

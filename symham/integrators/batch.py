@@ -9,6 +9,7 @@ import numpy as np
 
 from symham.integrators.adams import adams_step, recall
 from symham.integrators.adaptive import explicit_step, interpolate
+from symham.integrators.cones import SHARE, TIGHTEST, tend_cones
 from symham.integrators.contacts import align, resolve, switch
 from symham.integrators.flow import guard_values
 from symham.integrators.gauss import gauss_step
@@ -31,10 +32,11 @@ from symham.integrators.queues import (
 )
 from symham.integrators.radau import implicit_step
 from symham.integrators.rows import POINT_ROWS
-from symham.integrators.sliding import add_jumps, confine, linearise, pivot, slide, take_rates
+from symham.integrators.sliding import add_jumps, confine, group, linearise, pivot, slide, take_rates
 from symham.integrators.steps import check_stiffness, conclude, step_alone
 from symham.integrators.tangents import carry_tangents, orthonormalise
 from symham.integrators.trip import (
+    CONE,
     EDGE,
     EVENT,
     EXPLICIT,
@@ -65,7 +67,7 @@ _DRIVER = {
         *(sample, find_exit, land, guard_values, cross, align),
         *(switch, resolve, slide, take_rates, linearise, pivot),
         *(add_jumps, confine, measure_gap, bounces, carry_tangents, rebound),
-        *(orthonormalise,),
+        *(orthonormalise, tend_cones, group),
     )
 }
 # How many pointers the equation's functions take, if not 3.
@@ -154,6 +156,8 @@ class Integrator:
         }
         if "stages" in settings:
             return settings | {"is_costly": 0}
+        if any(kind == CONE for kind, _, _ in self.kinds):
+            settings["tolerance"] = max(SHARE * settings["tolerance"], settings["noise"], TIGHTEST)
         layout = (
             self.functions["layout"]()(is_lone, settings["tolerance"]) if "layout" in self.functions else {}
         )
@@ -172,7 +176,7 @@ class Integrator:
         return found
 
     def _needs(self, settings: Mapping[str, Any], method: int) -> dict[str, Any]:
-        is_fixed, switches = "stages" in settings, any(flag for _, _, flag in self.kinds)
+        is_fixed, switches = "stages" in settings, sum(flag > 0 for _, _, flag in self.kinds)
         if method != TAYLOR:
             return {
                 "step_alone state_at field": True,
@@ -195,6 +199,8 @@ class Integrator:
             "guards guard_values": any(kind < EDGE for kind, _, _ in self.kinds),
             "align": any(kind < EDGE and kind != EVENT for kind, _, _ in self.kinds),
             "switch resolve slide take_rates linearise pivot add_jumps field rates": switches,
+            "group": switches > 1,
+            "tend_cones": any(kind == CONE for kind, _, _ in self.kinds),
             "measure_gap bounces energy kick": has_jumps,
             "carry_tangents confine": has_tangents and switches,
             "rebound": has_tangents and has_jumps,

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from symham.integrators.flow import mode_across, side_of, sliding_order
+from symham.integrators.flow import group_weights, mode_across, side_of, sliding_order
 from symham.integrators.sliding import DEPENDENT, row_size, set_modes
-from symham.integrators.trip import DOWN, EPSILON, SWITCH, TINY, UP, Trip
+from symham.integrators.trip import DOWN, EPSILON, TINY, UP, Trip
 from symham.integrators.vectors import add_multiple, copy, fill
 from symham.runtime.addresses import call
 from symham.runtime.jit import compiled
@@ -21,6 +21,7 @@ from symham.runtime.pointers import at
 DRIFT = 1e3  # Allowed errors. A sliding state that is further from its switch has been left by it.
 UNDECIDED = 1e-13  # Of its terms: a smaller rate leaves a switch as it is.
 OVERSTAY = 1e-12  # The slack of a weight, beyond the field's noise.
+MOST_TURNS = 1024  # At finding the sides from which a group of switches can be decided.
 
 # What `samples` holds of each guard here, after its value and the size of its terms.
 SPREAD = 2  # How far it moves over the ranges of the coordinates.
@@ -49,7 +50,7 @@ def _gather(trip: Trip, met: int) -> None:
     call(trip.rates, (z, trip.data, trip.change, trip.speeds))
     copy(at(values, SPREAD * count), at(trip.speeds, 2 * count), count)
     for j in range(count):
-        flag = int(trip.kinds[3 * j + 2])
+        flag, trip.groups[j] = int(trip.kinds[3 * j + 2]), j
         if flag:
             allowed = trip.tolerance * values[SPREAD * count + j] + 64 * EPSILON * values[count + j] + TINY
             is_on = j == met or abs(values[j]) < (DRIFT * allowed if z[flag] else trip.slack[j])
@@ -77,7 +78,8 @@ def _sort_out(trip: Trip, field: Any) -> int:
                 z[flag], values[SPEED * count + j], is_final = 2.0, rate, False
             elif stage == 1 and z[flag] == 2:
                 own, far = abs(rate), abs(rate if trip.ramps[j] else rate + jump)
-                lift = trip.tolerance * values[SPREAD * count + j] * min(own, far)
+                pull = min(own, far, own if trip.ramps[j] else abs(jump))
+                lift = trip.tolerance * values[SPREAD * count + j] * pull
                 lift += values[MARGIN * count + j] * max(own, far)
                 z[flag], is_final = 2.0 * (values[SPEED * count + j] ** 2 <= 2 * lift), False
                 if trip.ramps[j] and 0 < own / abs(jump) < math.inf:
@@ -88,11 +90,12 @@ def _sort_out(trip: Trip, field: Any) -> int:
 
 
 @compiled
-def _complement(trip: Trip, m: int) -> None:
+def _complement(trip: Trip, m: int) -> int:
     """Lemke's method. Every rate is first raised until each switch keeps its side, and then let down.
 
     On the way, a rate that reaches zero frees its weight, and a weight that reaches a bound frees its rate.
     The unknowns are those of the tableau's columns. They follow it, with their bounds and the basic ones.
+    Returns -1, or a group if a switch has changed sides: its jumps may no longer be those of the tableau.
     """
     length, tableau, raised = 2 * m + 1, trip.tableau, 2 * m
     x, low, high = at(tableau, m * length), at(tableau, (m + 1) * length), at(tableau, (m + 2) * length)
@@ -132,11 +135,41 @@ def _complement(trip: Trip, m: int) -> None:
     for k in range(m):
         if basis[k] < m:
             x[int(basis[k])] = math.nan
+    leader = flipped = -1
     for k in range(m):
         j = int(trip.members[k])
         trip.sliding += math.isnan(x[k])
         trip.state[int(trip.kinds[3 * j + 2])] *= math.isnan(x[k])
         if x[k] == 1:
+            flipped = int(trip.groups[j])
+            _flip(trip, j)
+    for j in range(trip.guard_count if flipped >= 0 else 0):
+        if trip.groups[j] != j and leader != flipped:
+            leader = int(trip.groups[j])
+    return leader
+
+
+@compiled
+def _overweight(trip: Trip) -> int:
+    """A group whose weights add up to more than 1, or -1."""
+    call(trip.field, (trip.state, trip.data, trip.spare))
+    trip.slide(trip.state, trip.spare, True)
+    totals = group_weights(trip, trip.state)
+    for j in range(trip.guard_count):
+        leader = int(trip.groups[j])
+        if leader != j and totals[leader] > 1 + UNDECIDED:
+            return leader
+    return -1
+
+
+@compiled
+def _reopen(trip: Trip, leader: int, turn: int) -> None:
+    """Undo a decision. On odd turns, a group's switches take sides that are as good as random."""
+    for j in range(trip.guard_count):
+        flag = int(trip.kinds[3 * j + 2])
+        if flag:
+            trip.state[flag], trip.slack[j] = 0.0, math.inf if trip.slack[j] else 0.0
+        if turn % 2 and trip.groups[j] == leader and math.sin(turn * turn * (j + 1.0)) > 0:
             _flip(trip, j)
 
 
@@ -166,12 +199,19 @@ def _return(trip: Trip, field: Any) -> None:
 def resolve(trip: Trip, met: int) -> None:
     """Decide the switches that the state is on, and give each its slack."""
     z, count, values, field = trip.state, trip.guard_count, trip.samples, trip.slopes
-    _gather(trip, met)
-    call(trip.field, (z, trip.data, field))
-    trip.sliding = trip.has_slope = 0
-    m = _sort_out(trip, field)
-    if m:
-        _complement(trip, m)
+    for turn in range(MOST_TURNS):
+        _gather(trip, -1 if turn else met)
+        call(trip.field, (z, trip.data, field))
+        trip.sliding = trip.has_slope = 0
+        m = _sort_out(trip, field)
+        if m > 1:
+            trip.group(field, m)
+        unsettled = _complement(trip, m) if m else -1
+        if unsettled < 0 and trip.sliding > 1:
+            unsettled = _overweight(trip)
+        if unsettled < 0 or turn == MOST_TURNS - 1:
+            break
+        _reopen(trip, unsettled, turn)
     if trip.sliding:
         _return(trip, field)
     trip.guard_values(z, values)
@@ -199,10 +239,6 @@ def switch(trip: Trip, is_on: bool) -> None:
     if not side:  # From a start on the switch, an energy that jumps has the side that it agrees with.
         z[mode] = trip.side if gap else -trip.side
     elif is_free:
-        for other in range(trip.guard_count if trip.slack[j] else 0):
-            # A switch may matter on one side only of another that slides, as in the largest of three.
-            if sliding_order(trip, other, z) == 1 and trip.kinds[3 * other] == SWITCH:
-                z[int(trip.kinds[3 * other + 1])] *= 1 - 2 * (trip.switchings >> other % 8 & 1)
         if gap > 0:
             trip.resolve(j)
         if not sliding_order(trip, j, z) and not (gap and trip.bounces(j, gap)):

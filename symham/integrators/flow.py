@@ -4,6 +4,9 @@ import math
 from typing import Any
 
 from symham.integrators.trip import (
+    AXIS,
+    BOX,
+    CONE,
     DOWN,
     EPSILON,
     EVENT,
@@ -14,6 +17,7 @@ from symham.integrators.trip import (
     UP,
     Trip,
 )
+from symham.integrators.vectors import fill
 from symham.runtime.addresses import call, holds
 from symham.runtime.jit import compiled, inlined
 
@@ -58,6 +62,8 @@ def allow_errors(trip: Trip) -> float:
         trip.allowed[i] = trip.tolerance * scale + EPSILON * size + TINY
         largest = max(largest, max(high, -low))
         magnitude = max(magnitude, trip.magnitudes[min(i, trip.coordinates - 1)])
+    for i in range(trip.coordinates, trip.moving if trip.blur else 0):
+        trip.allowed[i] += trip.blur * largest
     return (NOISE_SHARE * trip.tolerance + 16 * EPSILON) * largest + trip.tolerance * magnitude + TINY
 
 
@@ -105,6 +111,22 @@ def sliding_order(trip: Trip, j: int, z: Any) -> float:
     return z[flag] if flag else 0.0
 
 
+@inlined
+def axis_force(trip: Trip, j: int, z: Any) -> float:
+    """That which holds a cone's axis at zero, in units of the disc's radius."""
+    return BOX * side_of(trip, j, z) * (1 - 2 * trip.weights[j])
+
+
+@compiled
+def group_weights(trip: Trip, z: Any) -> Any:
+    """For each guard that stands for a group, the sum of the group's weights."""
+    totals = trip.residuals
+    fill(totals, 0.0, trip.guard_count)
+    for j in range(trip.guard_count):
+        totals[int(trip.groups[j])] += trip.weights[j] if sliding_order(trip, j, z) else 0.0
+    return totals
+
+
 @compiled
 def guard_values(trip: Trip, z: Any, out: Any) -> None:
     """As `Trip.guards`. One that is slid along stands for the weight of its far side, which has bounds."""
@@ -112,8 +134,16 @@ def guard_values(trip: Trip, z: Any, out: Any) -> None:
     if trip.sliding:
         call(trip.field, (z, trip.data, trip.spare))
         trip.slide(z, trip.spare, _is_finite(z, trip.spare, trip.dimension))
+        cone, noise = 0, (ROUGH_WEIGHT + 30 * trip.noise) / EPSILON
+        totals = group_weights(trip, z)
         for j in range(trip.guard_count):
+            cone = j if trip.kinds[3 * j] == CONE else cone
             if sliding_order(trip, j, z):
                 weight = trip.weights[j]
-                out[j] = side_of(trip, j, z) * weight * (1.0 if trip.ramps[j] else 1 - weight)
-                out[trip.guard_count + j] = (ROUGH_WEIGHT + 30 * trip.noise) / EPSILON + weight * weight
+                out[j] = (
+                    side_of(trip, j, z) * weight * (1.0 if trip.ramps[j] else 1 - totals[int(trip.groups[j])])
+                )
+                out[trip.guard_count + j] = noise + weight * weight
+                if trip.kinds[3 * j] == AXIS:
+                    out[cone] -= axis_force(trip, j, z) ** 2
+                    out[trip.guard_count + cone] = noise

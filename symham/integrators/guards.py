@@ -42,6 +42,7 @@ TO_BERNSTEIN = np.linalg.inv(_BASIS).ravel()
 TO_LAST_TERMS = np.linalg.inv(np.polynomial.chebyshev.chebvander(2 * NODES - 1, SAMPLES - 1))[-2:].ravel()
 
 LONGEST_POLISH = 1e-5
+GATE_ERROR = 1e-3  # Of its first value. A gate only bounds steps, so its roots need not be sharp.
 PRECEDENCE = 1 - 1e-12  # An event comes before a switch at the same place, which might hold the state on it.
 
 
@@ -62,6 +63,7 @@ def sample(trip: Trip) -> None:
                 before += TO_LAST_TERMS[node] * value
                 size, terms = max(size, abs(value)), max(terms, samples[2 * count * node + count + j])
             allowed = 10 * trip.tolerance * size + 64 * EPSILON * terms + trip.slack[j] + TINY
+            allowed += (trip.kinds[3 * j] == GATE) * GATE_ERROR * (1 + abs(samples[j]))
             resolved &= trip.kinds[3 * j] == EDGE or not abs(last) + abs(before) / 32 > allowed
         if resolved or trip.cut * trip.last_step < SHORTEST_SHARE * trip.span:
             return
@@ -88,8 +90,8 @@ def _polynomial(trip: Trip, j: int, terms: Any) -> int:
 
 
 @compiled
-def find_exit(trip: Trip, j: int, earliest: float) -> float:
-    """The fraction at which a guard ends the step. If that is before the `earliest`, it is noted."""
+def find_exit(trip: Trip, j: int, earliest: float, covered: float) -> float:
+    """The fraction of the step's `covered` part at which a guard ends it. If the `earliest`, it is noted."""
     terms, signed = scratch(MOST_TERMS), scratch(MOST_TERMS)
     kind, side, degree = trip.kinds[3 * j], side_of(trip, j, trip.state), _polynomial(trip, j, terms)
     if not abs(terms[0]) <= trip.slack[j]:
@@ -105,6 +107,8 @@ def find_exit(trip: Trip, j: int, earliest: float) -> float:
         for k in range(degree + 1):
             signed[k] = sign * terms[k] + margin
         fraction, slope = first_exit(signed, degree)
+        if kind == GATE:  # One with a pole would let no step pass.
+            fraction = max(fraction, SHORTEST_SHARE * trip.span / (covered * trip.last_step))
         first = min(first, fraction * PRECEDENCE if kind == EVENT else fraction)
         if first < earliest:
             earliest, trip.guard, trip.cut, trip.side, trip.slope = first, j, fraction, sign, sign * slope
@@ -122,7 +126,7 @@ def search(trip: Trip) -> None:
     for j in range(trip.guard_count):
         kind = trip.kinds[3 * j]
         if not ((kind == POINT and side_of(trip, j, trip.state)) or (kind == EDGE and not in_lane)):
-            fraction = trip.find_exit(j, earliest)
+            fraction = trip.find_exit(j, earliest, resolved)
             earliest = min(earliest, fraction)
             doubted |= kind == GATE and not in_lane and min(fraction, resolved) < 1
     trip.cut *= resolved
@@ -148,20 +152,25 @@ def land(trip: Trip) -> None:
         trip.guard_values(point, trip.samples)
         for other in range(trip.guard_count):
             trip.slack[other] *= abs(trip.samples[other]) <= trip.slack[other]
-    for attempt in range(2):
+    projects, is_polished = is_met and trip.invariant_count > 0 and trip.cut > 0, False
+    while True:
         trip.state_at(trip.cut)
-        if trip.invariant_count and trip.cut:
-            if trip.method == TAYLOR:
-                trip.project_rows(point, 1)
-            else:
-                trip.project(point, REACH)
+        if projects and trip.method == TAYLOR:
+            trip.project_rows(point, 1)
+        elif projects:
+            trip.project(point, REACH)
         if not is_met:
             break
         trip.guard_values(point, trip.samples)
         move = trip.samples[j] / trip.slope
-        if attempt or trip.slack[j] or not (0 < abs(move) < LONGEST_POLISH and 0 < trip.cut - move <= 1):
+        if is_polished or trip.slack[j] or not 0 < abs(move) < math.inf:
             break
-        trip.cut -= move
+        if abs(move) < LONGEST_POLISH and 0 < trip.cut - move <= 1:
+            trip.cut, is_polished = trip.cut - move, True
+        elif projects and trip.kinds[3 * j] != EVENT:  # A loose tolerance may be wider than what lies beyond.
+            projects = False
+        else:
+            break
     copy(trip.trial, point, trip.dimension)
 
 
@@ -189,7 +198,7 @@ def cross(trip: Trip) -> None:
         trip.status = OUTSIDE_CHART
     elif trip.kinds[3 * j + 2]:
         trip.switch(is_on)
-    elif kind != GATE:
+    elif kind <= EVENT:
         if z[mode]:
             _record(trip)
         terms = trip.samples[trip.guard_count + j] + abs(trip.slope * trip.cut)

@@ -91,6 +91,8 @@ def begin(trip: Trip, start: Any, row: int) -> None:
     trip.departure = math.nan if is_watched else 0.0
     if trip.inside and not holds(trip.inside, (start, trip.data)):
         trip.status = SINGULAR_START
+    if trip.tend_cones and trip.status == RUNNING:
+        trip.tend_cones()
 
 
 @compiled

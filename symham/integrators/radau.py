@@ -14,7 +14,8 @@ from symham.runtime.jit import compiled
 from symham.runtime.pointers import at
 
 STAGES, MODES = 5, 3
-PROBE = 0.43  # Between two nodes, where the polynomial errs most.
+# Between two nodes, where the polynomial errs most, and at the start, which no node sees. There it errs more.
+PROBES, PROBE_WEIGHTS = (0.43, 0.0), (1.0, 0.1)
 MOST_ITERATIONS, CONVERGED = 10, 0.02
 SAFETY, MOST_SHRINKING, MOST_GROWTH = 0.8, 0.2, 8.0
 
@@ -30,13 +31,13 @@ def _tables() -> tuple[np.ndarray, ...]:
     basis = [np.polynomial.Polynomial.fromroots([0] * (k // 2 + 1) + [1] * ((k + 1) // 2)) for k in powers]
     basis = [b * np.sign(b(0.5)) for b in basis]
     table = np.linalg.inv(np.transpose([b(nodes) for b in basis]))
-    probe = np.array([[b(PROBE) for b in basis], [b.deriv()(PROBE) for b in basis]]) @ table
+    probes = np.array([[b.deriv(k)(x) for b in basis] for x in PROBES for k in (0, 1)]) @ table
     out_of = vectors[:, kept] * [1, *[2] * (MODES - 1)]
-    tables = matrix, values[kept], np.linalg.inv(vectors)[kept], out_of, table, probe
+    tables = matrix, values[kept], np.linalg.inv(vectors)[kept], out_of, table, probes
     return tuple(np.ascontiguousarray(x).view(np.float64) for x in tables)
 
 
-MATRIX, VALUES, INTO, OUT_OF, TABLE, AT_PROBE = _tables()
+MATRIX, VALUES, INTO, OUT_OF, TABLE, AT_PROBES = _tables()
 
 
 @compiled
@@ -156,17 +157,18 @@ def _attempt(trip: Trip, h: float, moves: Any, factors: Any) -> float:
             return math.inf
         last = change
 
-    # The defect between two nodes, damped as the equation damps it, is the interpolant's error.
-    combine(trip.point, trip.state, 1.0, at(AT_PROBE, 0), STAGES, moves, width)
-    if evaluate(trip, trip.point, trip.slopes) != RUNNING:
-        return math.inf
-    combine(trip.point, trip.zero, 1.0, at(AT_PROBE, STAGES), STAGES, moves, width)
-    for i in range(n):
-        as_complex(trip.table)[i] = VALUES[0] * (h * trip.slopes[i] - trip.point[i])
-    _solve(factors, trip.coordinates, trip.table, n)
+    # A defect, damped as the equation damps it, is the interpolant's error.
     error = 0.0
-    for i in range(n):
-        error += (trip.table[2 * i] / (trip.allowed[i] + noise[i])) ** 2
+    for probe in range(len(PROBES)):
+        combine(trip.point, trip.state, 1.0, at(AT_PROBES, 2 * probe * STAGES), STAGES, moves, width)
+        if evaluate(trip, trip.point, trip.slopes) != RUNNING:
+            return math.inf
+        combine(trip.point, trip.zero, 1.0, at(AT_PROBES, (2 * probe + 1) * STAGES), STAGES, moves, width)
+        for i in range(n):
+            as_complex(trip.table)[i] = VALUES[0] * (h * trip.slopes[i] - trip.point[i])
+        _solve(factors, trip.coordinates, trip.table, n)
+        for i in range(n):
+            error += (PROBE_WEIGHTS[probe] * trip.table[2 * i] / (trip.allowed[i] + noise[i])) ** 2
     return math.sqrt(error)
 
 

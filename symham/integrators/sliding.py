@@ -4,10 +4,15 @@ By Filippov's rule it is the mixture of the sides' fields that keeps the state t
 adds a weight times the field's jump across it, and has one equation: that its guard's rate is zero, or, where
 the jump acts only on that rate's own rate, that this is. The tableau has a row for each, and columns for the
 weights, for the rates, and for one more number.
+
+Where jumps do not add up, as in the largest of three, their switches are a group. The mixture is then of the
+state's own side and of those one jump away, so the group's weights add up to 1 at most.
 """
 
 import math
 from typing import Any
+
+import numpy as np
 
 from symham.integrators.flow import mode_across, side_of, sliding_order
 from symham.integrators.trip import DOWN, EPSILON, EVENT, TINY, Trip
@@ -17,6 +22,7 @@ from symham.runtime.jit import compiled
 from symham.runtime.pointers import at
 
 DEPENDENT = 1e-12  # Of its row: a smaller entry is rounding.
+ADDITIVE = 1e-9  # Of their terms: jumps that miss their joint effect by less add up.
 
 
 @compiled
@@ -87,6 +93,36 @@ def linearise(trip: Trip, z: Any, field: Any) -> int:
         copy_spaced(at(trip.tableau, k), 2 * m + 1, trip.residuals, 1, m)
     trip.take_rates(z, field, 1.0, m)
     return m
+
+
+@compiled
+def _add_up(trip: Trip, field: Any, first: int, end: int, step: int) -> bool:
+    """Whether the jumps of a range of members add up to the jump across all of them."""
+    point, across, adds = trip.point, trip.trial, True
+    copy(point, trip.state, trip.dimension)
+    for k in range(first, end, step):
+        j = int(trip.members[k])
+        if not trip.ramps[j]:
+            point[int(trip.kinds[3 * j + 1])] = mode_across(trip, j, trip.state)
+    call(trip.field, (point, trip.data, across))
+    for i in range(trip.coordinates):
+        missed, terms = across[i] - field[i], abs(field[i])
+        for k in range(first, end, step):
+            jump = 0.0 if trip.ramps[int(trip.members[k])] else trip.jumps[k * trip.width + i]
+            missed, terms = missed - jump, terms + abs(jump)
+        adds &= not abs(missed) > ADDITIVE * terms
+    return adds
+
+
+@compiled
+def group(trip: Trip, field: Any, m: int) -> None:
+    """Join the `groups` of the m members that `linearise` has listed."""
+    for last in range(0 if _add_up(trip, field, np.intp(0), m, np.intp(1)) else m):
+        for first in range(last):
+            if not _add_up(trip, field, first, last + 1, last - first):
+                old, new = trip.groups[int(trip.members[last])], trip.groups[int(trip.members[first])]
+                for j in range(trip.guard_count):
+                    trip.groups[j] = new if trip.groups[j] == old else trip.groups[j]
 
 
 @compiled

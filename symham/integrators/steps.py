@@ -64,10 +64,13 @@ def conclude(trip: Trip, end: float) -> bool:
         trip.state[trip.clock] = trip.direction * end
     if trip.written == trip.length:
         trip.status = FINISHED
-    elif end == trip.limit:
+        return is_cut
+    is_changed = is_cut or end == trip.limit
+    if end == trip.limit:
         follow_schedule(trip)
-        return True
-    return is_cut
+    if trip.tend_cones:
+        is_changed |= trip.tend_cones()
+    return is_changed
 
 
 @inlined

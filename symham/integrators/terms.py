@@ -36,7 +36,14 @@ class Tape:
 
 
 def _condition(formula: Callable[..., Any]) -> Any:
-    return lambda a, b: a.tape.term(NO_RULE, formula, a, b)
+    """It is held during a step. Switches are modes by now, so it only chooses among forms of one function."""
+
+    def compare(a: "Term", b: Operand) -> "Term":
+        term = a.tape.term(NO_RULE, formula, a, b)
+        term.degree = 0
+        return term
+
+    return compare
 
 
 class Term:

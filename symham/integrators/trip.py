@@ -26,11 +26,14 @@ TAYLOR, EXPLICIT, IMPLICIT, MULTISTEP = range(4)
 
 # A guard is a function of the point. A step ends where one leaves its side.
 SWITCH = 0  # The field changes with its sign, which is the mode.
-POINT = 1  # The field differs only where it is zero.
-EVENT = 2  # The user's.
-DOWN, UP = 3, 4  # A pair, which keeps a floor's argument above the mode, and below the mode plus 1.
-EDGE = 5  # It is positive in the chart.
-GATE = 6  # An exponent, which must approach zero in short steps, so that they see what it lets through.
+AXIS = 1  # The same while the cone before it rests, between forces of minus `BOX` and `BOX`.
+POINT = 2  # The field differs only where it is zero.
+EVENT = 3  # The user's.
+DOWN, UP = 4, 5  # A pair, which keeps a floor's argument above the mode, and below the mode plus 1.
+CONE = 6  # Friction in several directions: see `cones.py`.
+EDGE = 7  # It is positive in the chart.
+GATE = 8  # An exponent, which must approach zero in short steps, so that they see what it lets through.
+BOX = 2.0
 FLAT, GATE_STEP = 50.0, 8.0  # Where a gate starts to matter, and how far it may then move in a step.
 APPROACH = 0.1  # Before that, it keeps this much of itself in a step, so that no rounding hides its dip.
 SAMPLES = 9  # After a Runge-Kutta step the guards are sampled at so many places.
@@ -66,6 +69,7 @@ class Trip:
     amount: float  # ...and how much of its kick the state was given.
     switchings: int
     sliding: int  # The number of switches along which the state slides.
+    blur: float  # The relative rounding noise of tangents, next to the tip of a cone.
     history: int  # The differences that Adams's method knows...
     level: int  # ...how many the next step uses...
     degree: int  # ...and how many the last one did, or 0 after another method.
@@ -139,7 +143,7 @@ class Trip:
     project: Callable[[Pointer, float], None]
     search: Callable[[], None]
     sample: Callable[[], None]
-    find_exit: Callable[[int, float], float]
+    find_exit: Callable[[int, float, float], float]
     land: Callable[[], None]
     guard_values: Callable[[Pointer, Pointer], None]
     cross: Callable[[], None]
@@ -151,6 +155,8 @@ class Trip:
     linearise: Callable[[Pointer, Pointer], int]
     pivot: Callable[[int, int, int], None]
     add_jumps: Callable[[Pointer, int, int, Pointer], None]
+    group: Callable[[Pointer, int], None]
+    tend_cones: Callable[[], bool]
     confine: Callable[[Pointer], None]
     measure_gap: Callable[[int, float], None]
     bounces: Callable[[int, float], bool]
@@ -196,6 +202,7 @@ class Trip:
     slack: Vector  # For each guard that the state is on, how far it must pass it to count. Otherwise 0.
     ramps: Vector  # For each wall that it rests on, the unit of the force. Otherwise 0.
     weights: Vector  # For each guard that it slides along, the weight of the far side.
+    groups: Vector  # For each guard, the one that stands for all with whose jumps its own does not add up.
     members: Vector  # Those guards...
     jumps: Vector  # ...the field's jump at each...
     tableau: Vector  # ...their equations...
@@ -239,7 +246,7 @@ def plan_of(
         "targets": invariants,
         "gradients": invariants * (n + 2),
         "samples": 2 * SAMPLES * count,
-        **dict.fromkeys(("slack", "ramps", "weights", "members", "residuals"), count),
+        **dict.fromkeys(("slack", "ramps", "weights", "groups", "members", "residuals"), count),
         "jumps": switches * width,
         "tableau": (switches + 4) * (2 * switches + 1),
         "change": 3 * d + 1,

@@ -215,11 +215,58 @@ def test_a_stiff_flow_may_stick():
     assert creeping.simulate([1, 0, 0, 0], [0, 1e8])[1, :2] == pytest.approx([1, (1 - np.exp(-2)) / 2])
 
 
-def test_a_field_with_no_one_value_at_rest_stops_with_its_reason():
-    speed = sp.sqrt(q**2 + p**2)
-    with pytest.raises(sh.IntegrationError, match="no one value") as caught:
-        sh.exact(PLANE, 0, forces=[[-5 * q / speed, -5 * p / speed]]).simulate([3, 4], [0, 3])
-    assert caught.value.time == pytest.approx(1, abs=1e-3)
+@cache
+def puck():
+    """Its speed is (q, p). It has dry friction 1 on a belt of speed b, and is pushed by (u, a u)."""
+    slip = sp.sqrt((q - b) ** 2 + p**2)
+    return sh.exact(PLANE, 0, forces=[[u - (q - b) / slip, a * u - p / slip]], inputs=[u])
+
+
+def test_friction_in_a_plane_stops_sticks_and_lets_go():
+    # It stops at t = 1. From t = 2 a push rises along (3, 4), overcomes friction at t = 3, and turns at 5.
+    push = sh.Signal([0, 2, 5, 5 + 1e-12, 9], [0, 0, 1.8, -1.8, -1.8])
+    t, values = [0, 0.5, 1.5, 2.9, 5, 5.5, 6.5], {a: 4 / 3, b: [0, 7]}
+    paths = puck().simulate([[-0.8, 0.6], [6.2, 0.6]], t, inputs={u: push}, parameters=values)
+    expected = [[-0.4, 0.3], [0, 0], [0, 0], [1.2, 1.6], [0, 0], [-1.2, -1.6]]
+    assert np.allclose(paths[:, 1:] - [[[0, 0]], [[7, 0]]], expected, rtol=0, atol=1e-8)
+    assert not paths[0, 2:4].any()
+
+
+def test_friction_in_a_plane_agrees_with_small_implicit_steps():
+    rng, h = np.random.default_rng(0), 1e-3
+    starts, slopes, belts = rng.normal(size=(40, 2)), rng.normal(size=40), rng.normal(size=40)
+    starts[::4] = np.c_[belts, 0 * belts][::4]
+    ends = puck().simulate(starts, [0, 6], inputs={u: sp.sin(sh.time)}, parameters={a: slopes, b: belts})
+    slips = starts - np.c_[belts, 0 * belts]
+    for t in np.arange(h / 2, 6, h):
+        slips += h * np.sin(t) * np.c_[np.ones(40), slopes]
+        slips *= np.maximum(1 - h / np.hypot(*slips.T), 0)[:, None]
+    assert np.abs(ends[:, 1] - np.c_[belts, 0 * belts] - slips).max() < 2 * h
+
+
+def test_a_flow_slides_along_the_edges_of_a_largest_of_three():
+    normals, h = np.array([[2.0, 0], [-1, 2], [-1, -1.5]]), 2e-3
+    pushes = [a * sp.sin(sh.time), b * sp.cos(0.7 * sh.time)]
+    funnel = sh.exact(
+        sh.System([q, p], -sp.eye(2), parameters={a: 1, b: 1}), sp.Max(*(normals @ [q, p])), [pushes]
+    )
+    states, sizes = np.random.default_rng(0).normal(size=(2, 60, 2))
+    ends = funnel.simulate(states, [0, 6], parameters={a: sizes[:, 0], b: sizes[:, 1]})[:, 1]
+    for t in np.arange(h / 2, 6, h):  # Small explicit steps chatter along the edges.
+        states += h * (sizes * [np.sin(t), np.cos(0.7 * t)] - normals[(states @ normals.T).argmax(axis=1)])
+    assert np.abs(ends - states).max() < 10 * h
+
+
+@pytest.mark.parametrize(
+    "shape", [sp.Piecewise((sp.exp(1 - 1 / (1 - q**2)), q**2 < 1), (0, True)), 1 / (1 + q**8)]
+)
+def test_loose_steps_and_tangents_feel_a_narrow_bump(shape):
+    bump = sh.exact(PLANE, p**2 / 2 + b * shape.subs(q, (q - 0.3) / a))
+    values = {a: np.logspace(-5, -2, 12), b: np.resize([1, 0.2], 12)}  # One turns it back, and one does not.
+    ends = bump.simulate([1, -1], [0, 2], parameters=values, tolerance=1e-5)[:, 1]
+    assert np.allclose(ends, np.resize([[1.6, 1], [-1, -1]], (12, 2)), rtol=0, atol=0.03)
+    carried = bump.flow_jacobian([1, -1], [0, 2], parameters=values)[:, 1] @ [-1, 0]
+    assert np.allclose(carried, np.c_[ends[:, 1].round(), np.zeros(12)], rtol=0, atol=1e-3)
 
 
 def test_a_smooth_pulse_wakes_a_state_from_zero():
