@@ -7,7 +7,7 @@ from sympy.codegen.cfunctions import log1p
 
 from symham.algebra.logarithms import log_of
 from symham.algebra.measure import Measure, invert, kinks, landmarks, poles
-from symham.derivation.tails import without_cancellation, without_overflow
+from symham.derivation.tails import with_exact_steps, without_cancellation, without_overflow
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,7 @@ def on_the_line(measure: Measure, factors: tuple[sp.Expr, ...]) -> LineIntegrals
     rule, log_slope, inverse = _unfolding(measure, t)
 
     def moved(expr: sp.Expr) -> sp.Expr:
+        expr = with_exact_steps(expr, x) if measure.discrete else expr
         return without_overflow(without_cancellation(expr, x)).xreplace(rule)
 
     def placed(points: list[sp.Expr]) -> tuple[sp.Expr, ...]:

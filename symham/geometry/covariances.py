@@ -15,17 +15,32 @@ from symham.errors import LimitError
 from symham.geometry.manifold import Manifold
 from symham.geometry.recharts import Rechart
 
-_ENTRIES = (3, 6, 10)  # Those of the orders 2 to 4.
+_ENTRIES = (3, 6, 10, 15)  # Those of the orders 2 to 5.
 _SAMPLES = 24
 
 
-def in_factors(manifold: Manifold) -> tuple[Rechart, Manifold] | None:
-    """The change of chart and its result, if the chart keeps a matrix of its coordinates definite."""
-    old = manifold.chart
-    parts = (part for condition in old.domain for part in sp.And.make_args(condition))
+def definite_matrix(chart: Chart) -> sp.Matrix | None:
+    """The largest matrix of coordinates that the chart keeps positive definite."""
+    parts = (part for condition in chart.domain for part in sp.And.make_args(condition))
     matrices = filter(None, (_matrix_of(x.gts - x.lts) for x in parts if isinstance(x, (sp.Gt, sp.Lt))))
-    if (matrix := max(matrices, key=len, default=None)) is None:
-        return None
+    return max(matrices, key=len, default=None)
+
+
+def is_whole_cone(chart: Chart, matrix: sp.Matrix) -> bool:
+    """Whether the chart holds nothing but a matrix, and asks only that principal minors be positive."""
+
+    def is_minor(condition: sp.Basic) -> bool:
+        rows = [k for k in range(matrix.rows) if condition.has(matrix[k, k])]
+        minor = matrix[rows, rows].det(method="berkowitz")
+        return isinstance(condition, (sp.Gt, sp.Lt)) and sp.expand(condition.gts - condition.lts - minor) == 0
+
+    parts = (part for condition in chart.conditions for part in sp.And.make_args(condition))
+    return set(matrix) == set(chart.coordinates) and all(map(is_minor, parts))
+
+
+def in_factors(manifold: Manifold, matrix: sp.Matrix) -> tuple[Rechart, Manifold] | None:
+    """The change to the factors of a definite matrix, and its result."""
+    old = manifold.chart
     own = {s: sp.Symbol(s.name, **{"positive" if s in matrix.diagonal() else "real": True}) for s in matrix}
     named = matrix.xreplace(own)
     lower, pivots = named.lower_triangular(-1) + sp.eye(matrix.rows), sp.diag(*named.diagonal())

@@ -11,7 +11,7 @@ from symham.algebra.calculus import gradients
 from symham.algebra.quadrature import Quadrature
 from symham.declare.chart import Chart
 from symham.derivation.routine import Routine
-from symham.derivation.tails import in_small_erfc
+from symham.derivation.tails import in_small_erfc, with_bessel_tail
 from symham.errors import LimitError
 from symham.geometry.manifold import Manifold
 
@@ -57,7 +57,7 @@ def derive_geodesic_equation(manifold: Manifold) -> GeodesicEquation:
     z, rate = (tuple(sp.Symbol(f"{name}[{i}]", real=True) for i in range(m)) for name in ("z", "rate"))
     names = dict(zip(chart.coordinates, z, strict=True))
     # 1 - p - q and p + q - 1 round differently, which beside an edge would leave the metric indefinite.
-    g = manifold.g.xreplace(names).applyfunc(sp.signsimp).applyfunc(in_small_erfc)
+    g = manifold.g.xreplace(names).applyfunc(sp.signsimp).applyfunc(in_small_erfc).applyfunc(with_bessel_tail)
     if is_solved := _is_worth_solving(manifold):
         symbols = manifold.christoffel.xreplace(names)
         force = [
@@ -189,7 +189,7 @@ def derive_metric_jet(manifold: Manifold) -> MetricJet:
     def differentiated(exprs: list[sp.Expr]) -> list[sp.Expr]:
         return [partials.get(k, sp.S.Zero) for k, partials in product(range(len(z)), gradients(exprs, z))]
 
-    first = differentiated(list(manifold.g))
+    first = differentiated(list(map(with_bessel_tail, manifold.g)))
     outputs = sp.Tuple(*first, *differentiated(first))
     groups, known = _grouped(outputs)
     inputs = {"z": z, "known": tuple(known.values())}

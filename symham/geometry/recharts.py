@@ -54,4 +54,5 @@ def _function(symbols: tuple[sp.Symbol, ...], exprs: tuple[sp.Expr, ...]) -> Cal
 
 @np.errstate(all="ignore")
 def _at(symbols: Sequence[sp.Symbol], exprs: Sequence[sp.Expr], points: np.ndarray) -> np.ndarray:
-    return np.stack(np.broadcast_arrays(*_function(tuple(symbols), tuple(exprs))(*points.T)), axis=1)
+    columns = _function(tuple(symbols), tuple(exprs))(*points.T)
+    return np.stack([np.broadcast_to(column, len(points)) for column in columns], axis=1)

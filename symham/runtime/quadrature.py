@@ -28,9 +28,9 @@ MOST_PEAKS = 64
 RUNGS = 24
 DIRECT_TERMS = 1024
 MOST_TERMS = 1 << 22
-POWER_LAW_FROM = 2.0**40
+POWER_LAW_FROM = 2.0**79
 POWER_LAW_PANELS = 9
-LARGEST_COUNT = 1e16
+LARGEST_COUNT = 1e28
 
 
 class Integrand(NamedTuple):
@@ -143,7 +143,8 @@ def _find_peaks(f: Integrand, centres: Any, widths: Any) -> int:
                 f, hill, start if math.isnan(f.last) else min(max(np.floor(start), 0.0), f.last)
             )
             height = _height(f, 0, centre)
-            if height > -math.inf:
+            # In a sum, a term that only looked like a mixture's component may rise for ever.
+            if height > -math.inf and (math.isnan(f.last) or not hill or width < MOST_TERMS):
                 count = _noted(centres, widths, count, centre, width, 0.5)
             if height > highest:
                 best, best_width, highest = centre, width, height
@@ -351,7 +352,7 @@ def _farthest_exact(f: Integrand, edge: float) -> float:
         far = end * math.exp(POWER_LAW_PANELS)
         here, near = _height(f, 0, far), _height(f, 0, far * (1 + 1e-8))
         noise = abs(_height(f, 0, far * (1 + 2e-8)) - 2 * near + here) if near != here else 1.0
-        if noise * end < 1 or _height(f, 0, end) < _height(f, 0, edge) - 100:
+        if noise < max(1 / end, 1e-12) or _height(f, 0, end) < _height(f, 0, edge) - 100:
             break
         end /= 8
     return end

@@ -1,6 +1,7 @@
 import pickle
 from itertools import pairwise
 
+import mpmath
 import numpy as np
 import pytest
 import sympy as sp
@@ -12,6 +13,7 @@ from symham.algebra.hermitian import real_part
 from symham.algebra.quadrature import Quadrature
 from symham.codegen.routines import compile_routine
 from symham.derivation.routine import Routine
+from symham.derivation.tails import with_bessel_tail
 
 
 @pytest.mark.parametrize("name", CLOSED)
@@ -148,6 +150,28 @@ def test_the_tail_of_a_power_law_is_summed():
         terms = stats.yulesimon.sf(k - 1, shape) / (k + shape) ** 2
         expected = 1 / shape**2 - terms.sum() - terms[-1] * k[-1] / (1 + shape)
         assert float(yule.g[0, 0].subs(a, shape)) == pytest.approx(expected, rel=1e-6 if shape < 1 else 1e-9)
+
+
+@pytest.mark.parametrize("survival", [x**-a, sp.exp(2 - 2 * x**a)], ids=["Pareto", "Weibull"])
+def test_probabilities_that_are_differences_keep_their_digits_far_out(survival):
+    mass = survival - survival.subs(x, x + 1)
+    term = sp.lambdify(x, (mass.diff(a) ** 2 / mass).subs(a, sp.Rational(3, 10)), "mpmath")
+    with mpmath.workdps(70):
+        head = sum(term(mpmath.mpf(k)) for k in range(1, 100)) + (term(100) - term(99)) / 24
+        steps = np.polynomial.legendre.leggauss(120)
+        places = (mpmath.mpf(99.5) * mpmath.exp(45 * (1 + s)) for s in steps[0])
+        tail = 45 * sum(weight * k * term(k) for weight, k in zip(steps[1], places, strict=True))
+    found = sh.Family(mass, x, sp.S.Naturals, [a]).g[0, 0].subs(a, 0.3)
+    assert float(found) == pytest.approx(float(head + tail), rel=1e-7)
+
+
+def test_a_quotient_of_bessel_functions_outlives_their_overflow():
+    for entry in family("von Mises").g.diagonal():
+        value = sp.lambdify(a, with_bessel_tail(entry), "scipy")
+        for concentration in (20, 101, 10**6):
+            with np.errstate(all="ignore"):
+                found = value(np.float64(concentration))
+            assert found == pytest.approx(float(entry.subs(a, concentration).evalf(30)), rel=1e-10)
 
 
 @pytest.mark.parametrize(

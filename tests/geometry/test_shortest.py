@@ -1,5 +1,6 @@
 """Distances and means where the first geodesic, or the first minimum, is not the right one."""
 
+import mpmath
 import numpy as np
 import pytest
 import sympy as sp
@@ -69,28 +70,51 @@ def test_a_geodesic_passes_through_the_centre_of_spherical_coordinates(q):
     assert ball.mean([p, q])[0] == pytest.approx(np.sin(ahead), abs=1e-8)
 
 
-@pytest.mark.parametrize(
-    ("order", "condition"), [(2, 1e3), (2, 1e8), pytest.param(3, 1e6, marks=pytest.mark.slow)]
-)
-def test_nearly_singular_covariances(order, condition):
+def covariances(order, *others, trace_weight=0):
+    """Those of one order, times a flat space of the other coordinates."""
     upper = np.triu_indices(order)
     z = sp.symbols(f"s:{len(upper[0])}", real=True)
     place = dict(zip(zip(*upper, strict=True), z, strict=True))
     matrix = sp.Matrix(order, order, lambda i, j: place[min(i, j), max(i, j)])
     steps = [matrix.adjugate() * matrix.diff(symbol) for symbol in z]
-    metric = sp.Matrix([[(a * b).trace().expand() for a in steps] for b in steps]) / matrix.det() ** 2
-    chart = sh.Chart(z, domain=[matrix[:k, :k].det() > 0 for k in range(1, order + 1)])
-    space = sh.geodesics(sh.Manifold(chart, metric))
+    rows = [[((a * b).trace() + trace_weight * a.trace() * b.trace()).expand() for a in steps] for b in steps]
+    chart = sh.Chart([*z, *others], domain=[matrix[:k, :k].det() > 0 for k in range(1, order + 1)])
+    return sh.geodesics(sh.Manifold(chart, sp.diag(sp.Matrix(rows) / matrix.det() ** 2, *[1] * len(others))))
+
+
+@pytest.mark.parametrize(("order", "condition", "others"), [(2, 1e3, [u]), (2, 1e8, [u]), (3, 1e8, [])])
+def test_nearly_singular_covariances(order, condition, others):
     # The matrices commute, so the geodesic is a straight line in the logarithms of their eigenvalues.
-    axes, logs = (
+    space, logs = covariances(order, *others), np.linspace(0, 1, order)
+    axes, upper = (
         np.linalg.qr(np.random.default_rng(0).normal(size=(order, order)))[0],
-        np.linspace(0, 1, order),
+        np.triu_indices(order),
     )
-    p, q, middle = (((axes * condition**-x) @ axes.T)[upper] for x in (logs, 1 - logs, 0.5))
+    p, q, middle = (
+        np.r_[((axes * condition**-x) @ axes.T)[upper], [0] * len(others)] for x in (logs, 1 - logs, 0.5)
+    )
     distance = np.log(condition) * np.linalg.norm(1 - 2 * logs)
     assert space.distance(p, q) == pytest.approx(distance, rel=1e-7)
-    assert space.distance(space.mean([p, q]), middle) < 1e-6
+    assert space.distance([space.mean([p, q]), space.curve(p, q, [0.5])[0]], middle).max() < 1e-6
     assert space.norm(p, velocity := space.log(p, q)) == pytest.approx(distance, rel=1e-6)
     assert space.distance(space.exp(p, velocity / 2), middle) < 1e-5
     with pytest.raises(sh.InputError, match="lies outside"):
         space.distance(p, -q)
+
+
+@pytest.mark.parametrize("condition", [10, 1e10])
+def test_covariances_that_are_turned_against_each_other(condition):
+    space, random = covariances(3, trace_weight=2), np.random.default_rng(0)
+    turns = np.linalg.qr(random.normal(size=(6, 3, 3)))[0]
+    matrices = turns * condition ** -np.array([0, 0.3, 1]) @ turns.mT
+    points = matrices[:, *np.triu_indices(3)]
+    with mpmath.workdps(50):
+        first, second = (mpmath.matrix(x.tolist()) for x in matrices[:2])
+        logs = np.array([mpmath.log(x.real) for x in mpmath.eig(first**-1 * second)[0]], float)
+    assert space.distance(*points[:2]) == pytest.approx(np.sqrt(logs @ logs + 2 * logs.sum() ** 2), rel=1e-6)
+    centre = space.mean(points, weights := np.arange(6.0))
+    assert space.norm(centre, weights @ space.log(centre, points)) < 1e-4
+    exact = space.manifold.g.subs(dict(zip(space.manifold.coordinates, centre, strict=True)))
+    assert_allclose(space.metric(centre), np.array(exact, float), rtol=1e-4)
+    near = centre * (1 + 2.0**-40)
+    assert space.distance(centre, near) == pytest.approx(2.0**-40 * np.sqrt(21), rel=1e-2)
