@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 import sympy as sp
 from sympy.core.relational import Relational
+from sympy.polys.matrices import DomainMatrix
 
 Partials = dict[int, sp.Expr]
 
@@ -33,6 +34,19 @@ def switches(expr: sp.Expr) -> list[sp.Expr]:
     return [*(step.args[0] for step in steps), *(c.lhs - c.rhs for c in expr.atoms(Relational))]
 
 
+def over_roots(quotient: sp.Expr, equation: sp.Poly) -> sp.Expr:
+    """The sum of a rational function over the roots of an equation: its trace at the companion matrix."""
+    companion = sp.Matrix.companion(sp.Poly(equation.monic()))
+
+    def at_companion(polynomial: sp.Expr) -> DomainMatrix:
+        terms = (c * companion**k for (k,), c in polynomial.as_poly(equation.gen).terms())
+        return DomainMatrix.from_Matrix(sum(terms, 0 * companion))
+
+    above, below = DomainMatrix.unify(*map(at_companion, quotient.as_numer_denom()))
+    adjugate, determinant = below.adj_det()
+    return (above * adjugate).to_Matrix().trace() / below.domain.to_sympy(determinant)
+
+
 class _Differentiator:
     """The chain rule over an expression graph."""
 
@@ -59,6 +73,9 @@ class _Differentiator:
             return self._branches(expr.rewrite(sp.Piecewise, deep=False).args)
         if isinstance(expr, (sp.Add, sp.Mul, sp.Pow, sp.Function)):
             return self._chain(expr)
+        if isinstance(expr, sp.RootSum) and not expr.poly.free_symbols & {*self._symbols}:
+            summand = expr.fun(expr.poly.gen)
+            return {i: over_roots(partial, expr.poly) for i, partial in self(summand).items()}
         return {i: expr.diff(s) for i, s in enumerate(self._symbols) if expr.has(s)}
 
     def _chain(self, expr: sp.Expr) -> Partials:

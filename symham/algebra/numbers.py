@@ -29,6 +29,9 @@ class RootPart(sp.Function):
     def of_roots(cls, coefficients: Sequence[sp.Expr]) -> Iterator[tuple[sp.Expr, sp.Expr]]:
         """Both parts of each real root of an irreducible polynomial, and of each in the upper half-plane."""
         whole = sp.Poly(coefficients, _X).clear_denoms()[1].all_coeffs()
+        if len(whole) <= 3:
+            yield from (parts for root in sp.roots(whole) if (parts := root.as_real_imag())[1] >= 0)
+            return
         for k in range(len(whole) - 1):
             real, imaginary = cls(0, k, *whole), cls(1, k, *whole)
             if real.root.is_real or imaginary.evalf() > 0:

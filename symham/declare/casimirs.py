@@ -106,7 +106,9 @@ class Finder:
         rank = min(generic, self.rank_at(self.values))
         timed_out = within(SECONDS, lambda: operator.iadd(found, self._functions(thorough))) is None
         functions = tuple(found[: (expected := self.chart.dimension - rank)])
-        continuous = tuple(f for f in functions if not f.has(*ANGLES) and self.chart.is_periodic(f))
+        continuous = tuple(
+            f for f in functions if not f.has(*ANGLES, sp.RootSum) and self.chart.is_periodic(f)
+        )
         casimirs = Casimirs(functions, expected, continuous, timed_out, special=rank < generic)
         return casimirs if timed_out else self._finished.setdefault(thorough, casimirs)
 
@@ -123,9 +125,14 @@ class Finder:
         yield from self._independent(filter(self.holds, self.stated), rows)
         for values in ({}, self.values) if self.values and thorough else ({},):
             if len(rows) < wanted:
-                yield from self._independent(
-                    (real_at(self.values, f) for f in self._search(values, thorough)), rows
-                )
+                found = (f for f in self._search(values, thorough) if not self._is_open(f))
+                yield from self._independent((real_at(self.values, f) for f in found), rows)
+
+    def _is_open(self, function: sp.Expr) -> bool:
+        """Whether it sums over roots that the values would let the search name."""
+        return any(
+            total.poly.free_symbols_in_domain <= self.values.keys() for total in function.atoms(sp.RootSum)
+        )
 
     def _search(self, values: Values, thorough: bool) -> Iterator[sp.Expr]:
         if self.rank_at({}) < self.chart.dimension:

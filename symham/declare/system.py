@@ -36,7 +36,7 @@ from symham.declare.parameters import Parameters, declared_parameters, exact_val
 from symham.declare.value import Value
 from symham.errors import DeclarationError
 from symham.search.constants import is_constant_polynomial
-from symham.search.integrals import first_integrals
+from symham.search.integrals import first_integrals, interactions
 from symham.search.rounded import with_meant_numbers, without_dust
 
 _LARGEST_SHOWN = 12
@@ -211,8 +211,12 @@ class System(Value):
     def check_conserved(self, expr: sp.Expr, H: sp.Expr) -> Verdict:
         """Prove or refute that ``expr`` is constant along the flow of ``H``."""
         quantity, energy = self._declared(expr, "the quantity"), self._declared(H, "the Hamiltonian")
-        field = product(exact_entries(self._entries), self._differential(exact(energy)))
-        verdict = self._check_constant(quantity, field, ["its rate of change"], energy.has(sp.Float))
+        whole, z = exact(energy), self.coordinates
+        for terms in dict.fromkeys([tuple(interactions(whole, z)), (whole,)]):
+            fields = product(exact_entries(self._entries), transposed(from_rows(gradients(terms, z))))
+            names = ["its rate of change"] * len(terms)
+            if verdict := self._check_constant(quantity, fields, names, energy.has(sp.Float)):
+                break
         if not is_acceptable(verdict):
             return verdict
         # A step in H kicks the state as it is crossed.

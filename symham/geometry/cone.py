@@ -85,7 +85,7 @@ class Cone:
             turns, sizes, _ = np.linalg.svd(np.linalg.solve(frame, factors))
             logs = 2 * np.log(sizes)
             pull = np.tensordot(shares, turns * logs[:, None] @ turns.mT, 1)
-            if before / 2 <= (size := np.linalg.norm(pull)) < 1e-5 or size == 0:
+            if before / 2 <= (size := float(np.linalg.norm(pull))) < 1e-5 or size == 0:
                 return self._entries(frame @ frame.T)
             halves = np.maximum(np.abs(logs[:, None] - logs[:, :, None]) / 2, 1e-9)
             pairs = np.einsum("nai,nbj->nabij", turns, turns).reshape(len(turns), order**2, -1)

@@ -156,9 +156,14 @@ def _accepted(candidate: Candidate, block: _Block) -> Candidate | None:
         return candidate
     elif not _is_constant(function := candidate, matrix, z):
         return None
-    if function not in block.guesses and size(function) <= _LARGEST_REWRITTEN:
+    if (
+        function not in block.guesses
+        and size(function) <= _LARGEST_REWRITTEN
+        and not function.has(sp.RootSum)
+    ):
         function = presentable(function, z, matrix.values())
-    return function if all(map(is_arbitrary, uncompilable(function))) and not switches(function) else None
+    is_usable = all(is_arbitrary(part) or isinstance(part, sp.RootSum) for part in uncompilable(function))
+    return function if is_usable and not switches(function) else None
 
 
 def _candidates(matrix: Entries, z: Sequence[sp.Symbol], thorough: bool) -> Iterable[Candidate]:

@@ -4,12 +4,16 @@ from collections.abc import Iterable
 
 import sympy as sp
 
+from symham.algebra.calculus import over_roots
+from symham.algebra.hermitian import real_part
 from symham.algebra.numbers import RootPart
 from symham.algebra.polynomials import Poly, factors, primitive
 from symham.algebra.ranks import are_independent
 from symham.search.eigenspaces import Eigenspace, PolynomialSpace
 from symham.search.fields import Fields, Rates, divided
 from symham.search.relations import Table
+
+_ROOT = sp.Dummy("r")
 
 
 class Darboux:
@@ -18,7 +22,7 @@ class Darboux:
     Attributes:
         logarithms: For each irreducible Darboux polynomial, the rates of its logarithm.
         angles: For each arctangent, or logarithm of a ratio of conjugates, its rates.
-        algebraic: Logarithms and angles whose rates are constants of degree three or more.
+        algebraic: Functions with constant rates, from eigenvalues of degree three or more.
     """
 
     def __init__(self, fields: Fields) -> None:
@@ -59,8 +63,10 @@ class Darboux:
                     self.consider(chain)
                 elif len(chain) == 2:
                     self._add_pair(*chain, *eigenspace.equation[1:])
-                elif wants_algebraic and all(c.is_Rational for c in eigenspace.equation):
+                elif wants_algebraic:
                     self._add_roots(chain, eigenspace)
+        for block in space.jordan_blocks() if wants_algebraic and self.algebraic else ():
+            self._add_roots(space.chain(block, 0), block)
 
     def _add_pair(self, u: Poly, turned: Poly, b: sp.Expr, c: sp.Expr) -> None:
         """With ``T^2 + b T + c = 0`` and ``v = (T + b/2) u``, the pair is ``v +- u sqrt(b^2/4 - c)``."""
@@ -85,34 +91,53 @@ class Darboux:
             if rates := divided({j: rate for j, rate in turning.items() if rate}, core):
                 self.angles[angle * fields.algebra.expression(norm.quo(core))] = rates
 
-    def _add_roots(self, chain: list[Poly], eigenspace: Eigenspace) -> None:
-        """For each root r of the equation q(T) = 0, the eigenvector ``q(T) / (T - r) u``."""
-        fields, equation, n = self.fields, eigenspace.equation, len(chain)
-        written = [fields.algebra.expression(poly) for poly in chain]
-        weights = [sp.Add(*map(sp.Mul, equation[: n - k][::-1], written)) for k in range(n)]
-        # Each field acts as a polynomial in T, whose value at the root is its eigenvalue.
+    def _add_roots(self, chain: list[Poly], space: Eigenspace) -> None:
+        """With ``Q(T) u = 0`` and ``Q(r) = 0``, a(T) gives ``log(Q(T)/(T - r) u)`` the rate a(r)."""
+        fields, n, written = self.fields, len(chain), self.fields.algebra.expression
+        meanings = dict(zip(fields.ring.symbols, fields.algebra.meanings, strict=True))
+        equation = sp.Poly([c.xreplace(meanings) for c in space.equation], _ROOT)
+        whole = (equation**space.power).all_coeffs()
+        vector = sp.Add(*(sp.Poly(whole[: n - k], _ROOT).as_expr() * written(u) for k, u in enumerate(chain)))
         actions = {}
         for j, rate in fields(chain[0]).items():
-            relation = next(Table.of([{0: x} for x in (*chain, rate)], fields.ring, ()).relations(), None)
-            if relation is None:
+            table = Table.of([{0: x} for x in (*chain, rate)], fields.ring, fields.parameters)
+            if (relation := next(table.relations(), None)) is None:
                 return
-            actions[j] = [-sp.S(relation.get(k, fields.ring.zero).LC / relation[n].LC) for k in range(n)]
-        for root in RootPart.of_roots(equation):
-            real, imaginary = _at_root(weights, *root)
-            rates = {j: _at_root(action, *root) for j, action in actions.items()}
-            if are_independent([{0: real}]):
-                logarithm = sp.log(real**2 + imaginary**2) / 2 if root[1] else sp.log(real, evaluate=False)
-                self.algebraic[logarithm] = {j: rate[0] for j, rate in rates.items()}
-                if root[1]:
-                    self.algebraic[sp.atan(imaginary / real)] = {j: rate[1] for j, rate in rates.items()}
+            above = sp.Add(*(written(c) * _ROOT**k for k, c in relation.items() if k < n))
+            actions[j] = -above / written(relation[n])
+        if equation.free_symbols_in_domain:
+            self._add_root_sums(equation, vector, actions)
+        elif all(c.is_Rational for c in whole):
+            self._add_root_parts(equation, vector, actions, space.power)
+
+    def _add_root_parts(
+        self, equation: sp.Poly, vector: sp.Expr, actions: dict[int, sp.Expr], power: int
+    ) -> None:
+        """At a multiple root, the same holds for the derivatives in r."""
+        slopes = sp.symbols(f"u:{power}", cls=sp.Dummy)
+        logarithm = sp.log(sp.Add(*(u * _ROOT**k / sp.factorial(k) for k, u in enumerate(slopes))))
+        for real, imaginary in RootPart.of_roots(equation.all_coeffs()):
+            root = real + sp.I * imaginary
+            values = {u: _at(vector.diff(_ROOT, k), root) for k, u in enumerate(slopes)}
+            for k in range(power) if are_independent([{0: real_part(values[slopes[0]])}]) else ():
+                function = logarithm.diff(_ROOT, k).subs(_ROOT, 0).xreplace(values)
+                for unit in (1, -sp.I) if imaginary else (1,):
+                    rates = {j: real_part(unit * _at(a.diff(_ROOT, k), root)) for j, a in actions.items()}
+                    self.algebraic[_without_atan2(real_part(unit * function))] = rates
+
+    def _add_root_sums(self, equation: sp.Poly, vector: sp.Expr, actions: dict[int, sp.Expr]) -> None:
+        """Parameters leave it open which roots are real, but sums over all roots are."""
+        for k in range(equation.degree()):
+            function = sp.RootSum(equation, sp.Lambda(_ROOT, _ROOT**k * sp.log(vector)))
+            self.algebraic[function] = {j: over_roots(_ROOT**k * a, equation) for j, a in actions.items()}
 
 
-def _at_root(coefficients: list[sp.Expr], real: sp.Expr, imaginary: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
-    """Both parts of a polynomial's value, from its coefficients with the lowest first."""
-    a = b = sp.S.Zero
-    for c in reversed(coefficients):
-        a, b = sp.expand(a * real - b * imaginary + c), sp.expand(a * imaginary + b * real)
-    return a, b
+def _at(polynomial: sp.Expr, root: sp.Expr) -> sp.Expr:
+    return sp.expand(polynomial.xreplace({_ROOT: root}))
+
+
+def _without_atan2(expr: sp.Expr) -> sp.Expr:
+    return expr.replace(sp.atan2, lambda y, x: sp.atan(y / x))
 
 
 def _without_constants(poly: Poly, fields: Fields) -> Poly:

@@ -15,15 +15,16 @@ from symham.search.gradings import monomials
 
 MAX_DIMENSION, MAX_SYMBOLIC_DIMENSION = 40, 20
 MAX_MONOMIALS = 3000
-MAX_ROOT_DEGREE = 12
+MAX_ROOT_DEGREE, MAX_SYMBOLIC_ROOT_DEGREE = 12, 4
 
 
 class Eigenspace(NamedTuple):
-    """Rows that span it, and an operator with the irreducible equation that it satisfies there."""
+    """Rows that span it, and an operator with the irreducible equation whose power it satisfies there."""
 
     basis: DomainMatrix
     operator: DomainMatrix | None = None
     equation: tuple[sp.Expr, ...] = (sp.S.One, sp.S.Zero)
+    power: int = 1
 
 
 class PolynomialSpace:
@@ -67,7 +68,7 @@ class PolynomialSpace:
     def chain(self, space: Eigenspace, row: int) -> list[Poly]:
         """A row u and its images ``T u, T^2 u...`` below the degree of the equation, all scaled alike."""
         ring, rows = self._fields.ring, [space.basis[row, :]]
-        while len(rows) < len(space.equation) - 1:
+        while len(rows) < space.power * (len(space.equation) - 1):
             rows.append(rows[-1].matmul(space.operator)[:, : len(self._basis)])
         _, whole = DomainMatrix.vstack(*rows).clear_denoms(convert=True)
         terms = (zip(row, self._basis, strict=True) for row in whole.to_list())
@@ -78,6 +79,17 @@ class PolynomialSpace:
         for operator in self._operators():
             spaces = [part for space in spaces for part in _split(space, operator)]
         return spaces
+
+    def jordan_blocks(self) -> Iterator[Eigenspace]:
+        """For each repeated equation of each operator, a row that only its highest power annihilates."""
+        for operator in self._operators():
+            basis, action = _invariant_part(self._matrix(self._spanning), operator)
+            for equation, value, multiplicity in _equations(action):
+                kernels = [_left_null_space(value**k) for k in range(1, multiplicity + 1)]
+                if (power := 1 + kernels.index(kernels[-1])) > 1:
+                    rows = (kernels[-1][k, :] for k in range(kernels[-1].shape[0]))
+                    row = next(row for row in rows if not row.matmul(value ** (power - 1)).is_zero_matrix)
+                    yield Eigenspace(row.matmul(basis), operator, equation, power)
 
 
 def _commuting(fields: Fields, degree: int) -> list[Poly]:
@@ -94,16 +106,22 @@ def _commuting(fields: Fields, degree: int) -> list[Poly]:
 def _split(space: Eigenspace, operator: DomainMatrix) -> Iterator[Eigenspace]:
     """The parts of a space on each of which an operator satisfies one irreducible equation."""
     basis, action = _invariant_part(space.basis, operator)
-    for coefficients, _ in action.charpoly_factor_list() if basis.shape[0] else ():
-        if len(coefficients) - 1 <= (MAX_ROOT_DEGREE if basis.domain.is_QQ else 2):
+    for equation, value, _ in _equations(action):
+        part = _left_null_space(value).matmul(basis)
+        is_finer = len(equation) > len(space.equation) or len(equation) == len(space.equation) == 3
+        yield Eigenspace(part, operator, equation) if is_finer else space._replace(basis=part)
+
+
+def _equations(action: DomainMatrix) -> Iterator[tuple[tuple[sp.Expr, ...], DomainMatrix, int]]:
+    """Each factor of a characteristic polynomial, monic, with its value at the matrix and its power."""
+    domain, order = action.domain, action.shape[0]
+    for coefficients, power in action.charpoly_factor_list() if order else ():
+        if len(coefficients) - 1 <= (MAX_ROOT_DEGREE if domain.is_QQ else MAX_SYMBOLIC_ROOT_DEGREE):
             monic = [c / coefficients[0] for c in coefficients]
-            value = identity = DomainMatrix.eye(basis.shape[0], basis.domain)
+            value = identity = DomainMatrix.eye(order, domain)
             for c in monic[1:]:
                 value = value.matmul(action).add(identity.scalarmul(c))
-            part = _left_null_space(value).matmul(basis)
-            equation = tuple(map(basis.domain.to_sympy, monic))
-            is_finer = len(equation) > len(space.equation) or len(equation) == len(space.equation) == 3
-            yield Eigenspace(part, operator, equation) if is_finer else space._replace(basis=part)
+            yield tuple(map(domain.to_sympy, monic)), value, power
 
 
 def _invariant_part(basis: DomainMatrix, operator: DomainMatrix) -> tuple[DomainMatrix, DomainMatrix]:

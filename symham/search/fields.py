@@ -14,7 +14,7 @@ from sympy.core.function import AppliedUndef
 from symham.algebra.calculus import gradients
 from symham.algebra.matrices import Entries, by_row, from_rows, product, transposed
 from symham.algebra.polynomials import Poly, primitive, total
-from symham.algebra.quotients import Algebra
+from symham.algebra.quotients import MAX_PRODUCTS, Algebra
 from symham.errors import LimitError
 from symham.search import modular
 from symham.search.modular import PRIME, Integers
@@ -77,9 +77,11 @@ class Fields:
         coordinates: Sequence[sp.Symbol],
         functions: Sequence[sp.Expr] = (),
         rounded: bool = False,
+        most_products: int = MAX_PRODUCTS,
     ) -> Self:
         """The columns of a matrix, acting on the coordinates, on ``functions`` and on those that it holds."""
         algebra, speeds = _closed_algebra(matrix, coordinates, functions)
+        algebra.allow(most_products)
         rates: dict[int, Rates] = defaultdict(dict)
         for j, column in by_row(transposed(speeds)).items():
             numerators, _ = algebra.cleared([algebra.quotient(speed) for speed in column.values()])

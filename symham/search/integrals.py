@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import islice
 from typing import Protocol
 
@@ -9,12 +10,12 @@ import numpy as np
 import sympy as sp
 
 from symham.algebra.arbitrary import is_arbitrary
-from symham.algebra.calculus import gradient, switches
+from symham.algebra.calculus import gradient, gradients, switches
 from symham.algebra.matrices import Entries, by_row, from_rows, product, transposed
 from symham.algebra.normal import factored
 from symham.algebra.numeric import Region, exact
 from symham.algebra.proof import vanishes
-from symham.algebra.quotients import MAX_PRODUCTS, is_arithmetic
+from symham.algebra.quotients import is_arithmetic
 from symham.algebra.ranks import are_independent, generic_rank
 from symham.errors import LimitError
 from symham.search import sampling
@@ -23,7 +24,7 @@ from symham.search.fields import Fields
 from symham.search.forms import scaled
 from symham.search.gradings import exponents_up_to, monomials
 from symham.search.modular import Integers
-from symham.search.relations import Relation
+from symham.search.relations import linear_relations
 
 MAX_MONOMIALS = 75_000
 _MOST_PRODUCTS = 200_000
@@ -56,12 +57,14 @@ def first_integrals(
     rows = [field_of(energy)] if conservative and are_independent([field_of(energy)], chart) else []
     most = generic_rank(special, chart, len(z)) - are_independent([field_of(energy)], chart)
     energy = _innermost(energy, z)
-    flow = product(matrix, transposed(from_rows([gradient(energy, z)])))
+    flow, parts = (
+        product(matrix, transposed(from_rows(gradients(terms, z))))
+        for terms in ([energy], interactions(energy, z))
+    )
     for known in ({}, values) if sp.Tuple(*flow.values()).has(*values) else ({},):
-        letters = held_functions(
-            [x.xreplace(known) for x in (energy, *matrix.values(), *map(exact, chart.embedding))], z
-        )
-        for integral in integrals({key: x.xreplace(known) for key, x in flow.items()}, z, letters, degree):
+        held = [x.xreplace(known) for x in (energy, *matrix.values(), *map(exact, chart.embedding))]
+        whole, split = ({key: x.xreplace(known) for key, x in m.items()} for m in (flow, parts))
+        for integral in integrals(whole, z, held_functions(held, z), degree, held[0], split):
             if are_independent([*rows, row := field_of(integral)], chart):
                 rows.append(row)
                 yield integral
@@ -99,70 +102,89 @@ def held_functions(exprs: Iterable[sp.Expr], z: Sequence[sp.Symbol]) -> list[sp.
     return [*z, *sp.ordered(found.difference(z))]
 
 
+def interactions(energy: sp.Expr, z: Sequence[sp.Symbol]) -> list[sp.Expr]:
+    """The terms of a sum, gathered by the functions that they hold, such as the distance of a pair.
+
+    A momentum commutes with each alone, which is shown without the product of all their denominators.
+    """
+    groups = sp.sift(sp.Add.make_args(energy), lambda term: tuple(held_functions([term], z)[len(z) :]))
+    return [sp.Add(*terms) for terms in groups.values()]
+
+
 def integrals(
-    matrix: Entries, z: Sequence[sp.Symbol], letters: Sequence[sp.Expr], degree: int
+    matrix: Entries,
+    z: Sequence[sp.Symbol],
+    letters: Sequence[sp.Expr],
+    degree: int,
+    energy: sp.Expr = sp.S.Zero,
+    parts: Entries | None = None,
 ) -> Iterator[sp.Expr]:
-    """Polynomials in ``letters`` that every column keeps, and that generate all others up to a degree."""
+    """Polynomials in ``letters`` that every column keeps, and that generate all others up to a degree.
+
+    They are found by substitution for as long as the rates can be multiplied out, and then by sampling. That
+    leaves out functions of the ``energy`` and of those found, and first seeks a proof on ``parts``: shorter
+    columns that add up to the given ones.
+    """
     highest = max(k for k in range(degree + 1) if math.comb(len(letters) + k, k) <= MAX_MONOMIALS)
     if highest < degree:
         raise LimitError(
             f"Degree {degree} in {len(letters)} coordinates and functions has over {MAX_MONOMIALS:,} "
             f"monomials, which is the limit. The highest degree here is {highest}."
         )
-    search = _Search(fields := Fields.of(matrix, z, letters), letters)
-    for integral in (integral for k in range(1, degree + 1) for integral in search.of_degree(k)):
-        rates = (
-            () if fields.algebra.is_plain else product(from_rows([gradient(integral, z)]), matrix).values()
+    products, known, degrees = Products(), [energy], list(range(1, degree + 1))
+    with suppress(LimitError):
+        fields = Fields.of(matrix, z, letters, most_products=_MOST_PRODUCTS)
+        while degrees:
+            for integral in _substituted(fields, letters, degrees[0], products):
+                if fields.algebra.is_plain or _is_kept(integral, matrix, z):
+                    known.append(integral)
+                    yield scaled(integral, z)
+            degrees.pop(0)
+        return
+    sample = sampling.Sample(matrix, z, letters, known)
+    for k in degrees:
+        for support in sample.supports(_fewer_exponents(letters, k)):
+            words = [sp.Mul(c, *map(pow, letters, row)) for row in support.tolist() for c in sample.numbers]
+            found = (x for columns in (parts, matrix) if columns for x in _constants_among(words, columns, z))
+            yield from islice(found, 1)
+
+
+def _substituted(
+    fields: Fields, letters: Sequence[sp.Expr], degree: int, known: Products
+) -> Iterator[sp.Expr]:
+    algebra, own = fields.algebra, exponents_up_to(len(letters), degree)
+    algebra.allow(_MOST_PRODUCTS)
+    words = [*letters, *(algebra.meanings[i] for i in fields.numbers)]
+    numbers = monomials(fields, [], 0, 1)[:, fields.numbers]
+    ansatz = Ansatz(fields, [*map(algebra.quotient, words)])
+    exponents = ansatz.independent(
+        np.hstack([np.repeat(own, len(numbers), axis=0), np.tile(numbers, (len(own), 1))])
+    )
+    for relation in known.new_relations(ansatz.rates(exponents), exponents[:, : len(letters)]):
+        powers = (sp.Mul(*map(pow, words, exponents[k].tolist())) for k in relation)
+        yield sp.Add(*map(sp.Mul, map(algebra.expression, relation.values()), powers))
+
+
+def _fewer_exponents(letters: Sequence[sp.Expr], degree: int) -> Integers:
+    """Where there are too many monomials to sample, those with most roots, reciprocals and the like go."""
+    exponents = exponents_up_to(len(letters), degree)
+    others = exponents[:, [not x.is_Symbol and x.func not in (sp.sin, sp.cos) for x in letters]].sum(axis=1)
+    if not len(kept := exponents[np.cumsum(np.bincount(others))[others] <= sampling.MAX_MONOMIALS]):
+        raise LimitError(
+            f"With such long rates, the limit is {sampling.MAX_MONOMIALS:,} monomials. "
+            f"The highest degree here is {degree - 1}."
         )
-        if not switches(integral) and all(map(vanishes, rates)):
+    return kept
+
+
+def _constants_among(words: Sequence[sp.Expr], matrix: Entries, z: Sequence[sp.Symbol]) -> Iterator[sp.Expr]:
+    rates = by_row(product(from_rows(gradients(words, z)), matrix))
+    for relation in linear_relations([rates[k] for k in range(len(words))], z):
+        if _is_kept(integral := sp.Add(*(c * words[k] for k, c in relation.items())), matrix, z):
             yield scaled(integral, z)
 
 
-class _Search:
-    """By substitution for as long as the rates can be multiplied out, and then by sampling."""
-
-    def __init__(self, fields: Fields, letters: Sequence[sp.Expr]) -> None:
-        self._fields, self._letters, self._products = fields, letters, Products()
-        self._words = [*letters, *(fields.algebra.meanings[i] for i in fields.numbers)]
-        self._quotients = [fields.algebra.quotient(word) for word in self._words]
-        self._ansatz, self._is_sampling = Ansatz(fields, self._quotients), False
-
-    def of_degree(self, degree: int) -> Iterator[sp.Expr]:
-        own = exponents_up_to(len(self._letters), degree)
-        if not self._is_sampling:
-            try:
-                self._fields.algebra.allow(_MOST_PRODUCTS)
-                exponents = self._ansatz.independent(self._times_numbers(own))
-                relations = self._products.new_relations(
-                    self._ansatz.rates(exponents), exponents[:, : own.shape[1]]
-                )
-                return (self._written(relation, exponents) for relation in relations)
-            except LimitError:
-                self._is_sampling = True
-        return self._sampled(own, degree)
-
-    def _sampled(self, own: Integers, degree: int) -> Iterator[sp.Expr]:
-        """Where there are too many monomials, those with most roots, reciprocals and the like go."""
-        others = own[:, [not x.is_Symbol and x.func not in (sp.sin, sp.cos) for x in self._letters]].sum(
-            axis=1
-        )
-        own = own[np.cumsum(np.bincount(others))[others] <= sampling.MAX_MONOMIALS]
-        if not len(own):
-            raise LimitError(
-                f"With such long rates, the limit is {sampling.MAX_MONOMIALS:,} monomials. "
-                f"The highest degree here is {degree - 1}."
-            )
-        self._fields.algebra.allow(MAX_PRODUCTS)
-        for support in sampling.supports(self._fields, self._quotients[: own.shape[1]], own, self._products):
-            self._fields.algebra.allow(MAX_PRODUCTS)
-            exponents = self._times_numbers(support)
-            for relation in islice(self._ansatz.rates(exponents).relations(), 1):
-                yield self._written(relation, exponents)
-
-    def _times_numbers(self, own: Integers) -> Integers:
-        numbers = monomials(self._fields, [], 0, 1)[:, self._fields.numbers]
-        return np.hstack([np.repeat(own, len(numbers), axis=0), np.tile(numbers, (len(own), 1))])
-
-    def _written(self, relation: Relation, exponents: Integers) -> sp.Expr:
-        powers = (sp.Mul(*map(pow, self._words, exponents[k].tolist())) for k in relation)
-        return sp.Add(*map(sp.Mul, map(self._fields.algebra.expression, relation.values()), powers))
+def _is_kept(function: sp.Expr, matrix: Entries, z: Sequence[sp.Symbol]) -> bool:
+    """On every branch, of which the algebra of polynomials knows nothing."""
+    rates = product(from_rows([gradient(function, z)]), matrix).values()
+    return not switches(function) and all(map(vanishes, rates))

@@ -122,8 +122,8 @@ def test_an_arctangent_is_not_continuous():
 
 @pytest.mark.parametrize("thorough", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_an_incomplete_search_says_so(thorough):
-    # The rates are the roots of a cubic with a free parameter, which the search does not adjoin.
-    system = sh.PoissonSystem([x, y, z, w], {(x, w): y, (y, w): z, (z, w): x + a * y}, parameters=[a])
+    # The second Casimir solves Riccati's equation, and needs Airy's functions.
+    system = sh.PoissonSystem([x, y, z, w], {(x, w): 1, (y, w): x + y**2})
     found = system.casimirs(thorough)
     assert (len(found), found.complete, found.timed_out) == (1, False, False)
     assert "1 of 2" in repr(found)

@@ -25,6 +25,7 @@ HARD = {
     "Stokes matrices": lambda: hard.stokes_matrices(5),
     "Jordan block": lambda: hard.jordan_block(6),
     "one real exponent": lambda: hard.with_exponents(1, 0, -1, -1),
+    "a Jordan block beside cubic exponents": lambda: hard.with_exponents(1, 0, -1, -1, 0, 0),
     "three real exponents": lambda: hard.with_exponents(2, 1, -4, -1),
     "radical frequency": lambda: hard.acting_by(
         sp.diag(sp.Matrix([[1, 2], [-1, 1]]) * sp.sqrt(3), sp.cbrt(2))
@@ -164,3 +165,22 @@ def test_round_off_refutes_no_casimir_and_gives_no_long_fractions():
 def test_a_jump_is_treated_alike_however_it_is_spelled(step):
     assert CASES["so(3)"].system().check_casimir(SPHERE + step).status == "undecided"
     assert CASES["dilation"].system().check_casimir(y / x + step)
+
+
+@pytest.mark.slow
+def test_a_jordan_block_of_a_cubic_root():
+    system = hard.with_exponents(1, 0, -2, -2, 1, 2, 1)
+    assert system.casimirs().complete
+    assert_independent_casimirs(system, system.casimirs())
+
+
+def test_cubic_exponents_with_free_parameters_give_a_sum_over_roots():
+    a, b = sp.symbols("a b", real=True)
+    matrix = sp.Matrix([[0, 1, 0], [0, 0, 1], [b, a, 0]])
+    system = hard.acting_by(matrix, parameters=[a, b])
+    _, total = system.casimirs()
+    assert total.has(sp.RootSum) and system.check_casimir(total) and len(system.casimirs().continuous) == 1
+    x, value = system.coordinates[:3], total.subs({a: 7, b: 6}).doit()  # The roots are 3, -1 and -2.
+    assert sp.cancel(sp.Matrix([value]).jacobian(x).dot(matrix.subs({a: 7, b: 6}) * sp.Matrix(x))) == 0
+    named = system.with_parameters({a: 1, b: 1})
+    assert named.casimirs().complete and not named.casimirs()[1].has(sp.RootSum)

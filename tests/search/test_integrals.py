@@ -114,3 +114,11 @@ def test_rates_too_long_to_multiply_out_are_sampled(monkeypatch):
     assert len(checked_integrals(SPACE, KINETIC - a / sp.sqrt(sum(x**2 for x in q)), degree=3)) == 4
     pair = (p[0] ** 2 + p[1] ** 2) / 2 + sp.sqrt(2) / sp.sin(q[0]) ** 2 + sp.cos(q[1])
     assert len(checked_integrals(PLANE, pair, degree=2)) == 1
+
+
+def test_the_momenta_of_many_pairs_need_no_common_denominator():
+    vortices = sh.catalog.sphere_vortices(5)
+    system, H = vortices.system, vortices.hamiltonian
+    found = system.first_integrals(H, degree=1)
+    assert found == [sum(system.coordinates[k::3]) for k in range(3)]
+    assert system.check_conserved(found[0], H) and system.check_conserved(system.coordinates[0], H).refuted
