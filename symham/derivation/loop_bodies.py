@@ -95,7 +95,7 @@ def unrolled_body(program: PairProgram, formula: Formula) -> LoopBody:
     steps += program.steps
     carried = [[symbol for symbol, total in program.totals if sum(w != 0 for w in total.weights) > 1]]
     factors, results = [sp.S.One], list(program.results)
-    if program.spread:
+    if program.spread or not results:  # A vector that vanishes has neither.
         carried.append(coefficients := list(numbered("along", len(program.spread))))
         if formula.width <= _FEW_FEATURES and (calls := _calls(program)):
             carried = [[s for s in carried[0] if s in _pass(program.steps, calls, (), ()).inputs], calls]
