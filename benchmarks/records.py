@@ -176,15 +176,24 @@ def released(random: Generator) -> Case:
 
 
 @kind
-def handled(random: Generator) -> Case:
+def handled(random: Generator, pushed: bool = False) -> Case:
     """Held in a shaking hand before the release, and perhaps caught at the end."""
     o = Oscillator(random)
+    size, rate = 0.1 * o.rate**2 * pushed, 0.6 * o.rate
     wait, caught = (len(o.t) * np.array([random.uniform(0.1, 0.3), random.choice([0, 0.15])])).astype(int)
     tremor = 0.01 * np.sin(np.outer(o.t[:wait], o.rate * random.uniform(0.2, 3, 3))).sum(axis=1)
     held = np.column_stack([o.start[0] + tremor - tremor[-1], np.gradient(tremor, o.t[1])])
-    states = np.vstack([held, o.path(o.t)[:-wait]])
+    states = np.vstack([held, o.path(o.t[wait:], push=lambda t: size * np.sin(rate * t))])
     states[len(states) - caught :] = states[-caught - 1, 0], 0
-    return o.case(o.t, o.seen(states), states)
+    case = o.case(o.t, z := o.seen(states), states, forces=[(0, -v), (0, u)][: 1 + pushed])
+    inputs = {u: np.sin(rate * o.t)}
+    return replace(case, runs=[(o.t, z, inputs)], constants=[o.friction, size]) if pushed else case
+
+
+@kind
+def restrained(random: Generator) -> Case:
+    """Likewise while a motor pushes."""
+    return handled(random, pushed=True)
 
 
 @kind

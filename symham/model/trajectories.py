@@ -32,7 +32,7 @@ def fit_trajectories(
             a `Signal`, a number or an expression in `time`. For a `lagrangian_system`, ``z`` may hold the
             positions alone. By default ``known`` is then its kinetic energy, and the kernel sees only the
             positions. That is so with velocities too, if no kernel is given.
-        kernel: By default a Gaussian. Its parameters that are ``None`` are tuned. ``False`` leaves it out.
+        kernel: By default it is chosen, as in `fit`. Its ``None`` settings are tuned. ``False`` omits it.
         ridge: A number, a `Schedule`, or ``None`` to tune it.
         forces: Vector fields, each of d expressions, whose coefficients are fitted beside h, and any
             `unknown_force`.

@@ -1,6 +1,7 @@
 """A fit to trajectories from start to end."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -9,18 +10,21 @@ import sympy as sp
 
 from symham.declare.lagrangian import LagrangianSystem
 from symham.declare.system import System, declared_system
+from symham.errors import InputError, NumericalError
 from symham.integrators.signals import Signal
-from symham.learning.fitted import Fitted, Run
+from symham.learning.fitted import Fitted, Request, Run
 from symham.learning.fitting import announced
+from symham.learning.knobs import has_unknowns
 from symham.learning.problem import KernelChoice, Problem, Ridge, declared_measured, input_symbols
 from symham.runtime.threads import serial_blas
 from symham.trajectories import joining, passes, starting, states
 from symham.trajectories.bursts import with_bursts_joined
 from symham.trajectories.doubts import doubts
 from symham.trajectories.forecasts import held_out_error
-from symham.trajectories.kernel_choice import on_logarithms, with_kinetic_energy, with_structure
+from symham.trajectories.kernel_choice import may_choose, on_logarithms, with_kinetic_energy
 from symham.trajectories.measurements import Measurements
 from symham.trajectories.recording import Recording
+from symham.trajectories.screening import explains_as_well
 from symham.trajectories.switches import Switches
 from symham.trajectories.tuning import Progress
 from symham.trajectories.uncertainty import uncertainty
@@ -39,6 +43,7 @@ def learned_from_runs(
 ) -> Fitted:
     columns = None if measured is None else declared_measured(measured, system, estimate)
     recording = Recording.checked(trajectories, declared_system(system), columns)
+    is_default = kernel is None
     if isinstance(system, LagrangianSystem):
         kernel, known = with_kinetic_energy(system, recording, kernel, known)
     kernel = on_logarithms(system.chart, recording) if kernel is None else kernel
@@ -54,21 +59,33 @@ def learned_from_runs(
         measured=columns or (),
         arcs=recording.arcs(system.chart),
     )
-    if kernel is None and (chosen := with_structure(problem, recording)):
-        problem = replace(problem, blank=replace(problem.blank, kernel=chosen))
-    return _learned(problem, recording, columns)
+    return _learned(problem, recording, columns, is_default and may_choose(problem))
 
 
 @serial_blas()
-def _learned(problem: Problem, recording: Recording, columns: tuple[sp.Expr, ...] | None) -> Fitted:
+def _learned(
+    problem: Problem, recording: Recording, columns: tuple[sp.Expr, ...] | None, structure: bool
+) -> Fitted:
     measurements = Measurements.of(recording, problem.blank)
     straightened = replace(problem, blank=Switches.of(problem.blank).straightened(problem.blank))
-    state = starting.best_start(straightened, measurements)
+    shorter = measurements.without_waits()
+    state = _converged(straightened, shorter or measurements, structure)
+    # A slow approach to a wall, or an input that sets in, looks like a wait too. Then a model explains it.
+    with suppress(InputError, NumericalError):
+        if shorter:
+            whole = _converged(state.problem, measurements, False)
+            if explains_as_well(whole.smoothing, state.smoothing):
+                state = replace(whole, structure=structure, smooth_kernel=state.smooth_kernel)
+    best = joining.Outcome(state.smoothing) if state.is_noise else joining.joined(state)
+    return _checked(problem, state, best, columns)
+
+
+def _converged(problem: Problem, measurements: Measurements, structure: bool) -> Progress:
+    state = replace(starting.best_start(problem, measurements), structure=structure)
     if state.is_noise:  # Further passes would only chase it.
-        return _checked(problem, replace(state, settled=True), joining.Outcome(state.smoothing), columns)
+        return replace(state, settled=True)
     state = passes.converged(starting.tuned(state))
-    state = passes.tempered(with_bursts_joined(passes.without_derived_velocities(state)))
-    return _checked(problem, state, joining.joined(state), columns)
+    return passes.tempered(with_bursts_joined(passes.without_derived_velocities(state)))
 
 
 def _checked(problem: Problem, state: Progress, best: joining.Outcome, columns: Any) -> Fitted:
@@ -76,7 +93,9 @@ def _checked(problem: Problem, state: Progress, best: joining.Outcome, columns: 
     blank, measurements = problem.blank, state.measurements
     holds = measurements.drive.chosen
     model = replace(best.smoothing.dynamics, forces=blank.forces, inputs=blank.inputs, holds=holds)
-    report, training = uncertainty(state, best)
+    is_open = has_unknowns(blank) and not state.structure
+    request = Request(state.structure, blank.kernel if is_open else None, problem.ridge is None)
+    report, training = uncertainty(state, best, request)
     report = replace(
         report,
         measured=columns,

@@ -83,7 +83,7 @@ class Grid:
         """With the switches' lines moved to a path."""
         if not (width := self.switches.width):
             return self
-        points = self._points(path[:, 1:], None, dynamics).reshape(*self.inputs.shape[:2], -1)
+        points = self.points(path[:, 1:], None, dynamics).reshape(*self.inputs.shape[:2], -1)
         lines = self.switches.lines(dynamics, points, fresh, blur)
         return replace(self, inputs=np.concatenate([lines, self.inputs[..., width:]], axis=2))
 
@@ -91,18 +91,18 @@ class Grid:
         """With the lines for a path that crosses the switches, and sticks to them, exactly."""
         if not self.switches.width:
             return self
-        points = self._points(path, self.mesh.scheme.points, dynamics).reshape(*path.shape[:2], -1)
+        points = self.points(path, self.mesh.scheme.points, dynamics).reshape(*path.shape[:2], -1)
         lines = self.switches.exact_lines(dynamics, points, self.mesh)
         return replace(self, inputs=np.concatenate([lines, self.inputs[..., self.switches.width :]], axis=2))
 
     def field(self, dynamics: Field, x: Array, places: Array | None = None) -> Array:
         """The rates of (n, s, d) states at the nodes, or at other places in each element."""
-        z, inputs = dynamics.split(self._points(x, places, dynamics))
+        z, inputs = dynamics.split(self.points(x, places, dynamics))
         return (dynamics.vector_field(z, inputs) / self.sensors.states.stretch(z)).reshape(x.shape)
 
     def jacobian(self, dynamics: Field, x: Array, field: Array, places: Array | None = None) -> Array:
         """(n, s, d, d): the derivative of those rates."""
-        z, inputs = dynamics.split(self._points(x, places, dynamics))
+        z, inputs = dynamics.split(self.points(x, places, dynamics))
         scales, diagonal = self.sensors.states, np.arange(x.shape[2])
         stretch = scales.stretch(z)
         jacobian = (dynamics.jacobian(z, inputs) * (stretch[:, None, :] / stretch[:, :, None])).reshape(
@@ -113,7 +113,7 @@ class Grid:
 
     def integrals(self, x: Array, weights: csr_array, values: Array, boundaries: Indices) -> Integrals:
         """Rows that are weighted sums of the scaled field at (n, s, d) states, in the chart's own terms."""
-        z = self._points(x)
+        z = self.points(x)
         entries = weights.data / self.sensors.states.stretch(z[:, : x.shape[2]]).ravel()[weights.indices]
         return Integrals(
             z, csr_array((entries, weights.indices, weights.indptr), weights.shape), values, boundaries
@@ -131,7 +131,7 @@ class Grid:
             inside &= conditions_routine(chart)(self._states(x)).all(axis=1).reshape(inside.shape)
         return np.where(inside[..., None], x, fallback)
 
-    def _points(self, x: Array, places: Array | None = None, dynamics: Field | None = None) -> Array:
+    def points(self, x: Array, places: Array | None = None, dynamics: Field | None = None) -> Array:
         """The states in the chart, each followed by its inputs. With no kernel, a model may lack `time`."""
         if not self.inputs.size:
             return self._states(x)

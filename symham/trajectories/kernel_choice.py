@@ -1,59 +1,70 @@
 """The default kernel of a fit to trajectories."""
 
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import sympy as sp
-from scipy.interpolate import make_interp_spline
 
 from symham.declare.chart import Chart
 from symham.declare.kernel import Kernel
 from symham.declare.lagrangian import LagrangianSystem
+from symham.declare.system import System
 from symham.kernels import Gaussian
 from symham.learning.default_kernel import chosen_kernel
 from symham.learning.estimation import without_kernel_part
-from symham.learning.evidence import Samples
 from symham.learning.neighbours import MOST_SEPARATE
 from symham.learning.problem import KernelChoice, Problem
-from symham.runtime.functionals import Array
-from symham.runtime.threads import serial_blas
 from symham.trajectories.recording import Recording
 from symham.trajectories.scales import Scales
+from symham.trajectories.smoothing import Smoothing
+from symham.trajectories.velocities import velocities
 
-_DEGREES = (7, 9)
-_RESOLVED = 1e-4  # The relative gap between the slopes of those splines.
-_FEWEST_ENTRIES = 3000  # With fewer, a plain kernel's rank is affordable in any case.
+_OUTLINE = 2e-2  # Of the field.
+_FEWEST, _FINER = 40, 3  # Velocities, and the ratio of their numbers in two searches.
 
 
-@serial_blas()
-def with_structure(problem: Problem, recording: Recording) -> Kernel | None:
-    """The kernel that `fit` would choose, if a long record is so clean that splines show its velocities.
+def may_choose(problem: Problem) -> bool:
+    """Whether a default kernel may get a structure, as in `fit`."""
+    blank = problem.blank
+    is_small = len(blank.system.chart.embedding) <= MOST_SEPARATE
+    return is_small and problem.ridge is None and not blank.layout.unknown_forces
 
-    Such a record asks for more digits than a plain kernel has at any affordable rank. Otherwise ``None``.
+
+def proposed_kernels(
+    smoothing: Smoothing, coarse: float, free: Sequence[sp.Symbol], first: bool
+) -> Iterator[Kernel]:
+    """Those that `fit` would choose for velocities along the path: a few with little noise, and then more.
+
+    The ``first`` search looks only for the outline of the law.
     """
-    blank, chart = problem.blank, problem.blank.system.chart
-    is_whole = tuple(recording.measured) == chart.coordinates and np.isfinite(recording.values).all()
-    if not is_whole or recording.values.size < _FEWEST_ENTRIES or len(chart.embedding) > MOST_SEPARATE:
-        return None
-    if problem.ridge or problem.estimated or blank.form.inputs or blank.layout.unknown_forces:
-        return None
-    states, slopes = recording.values.copy(), []
-    for symbol, period in chart.periodic.items():
-        column = chart.coordinates.index(symbol)
-        states[:, column] = np.unwrap(states[:, column], period=float(period))
-    pieces = [np.arange(first, last + 1) for first, last in zip(*recording.pieces, strict=True)]
-    if not (pieces := [rows for rows in pieces if len(rows) > 2 * max(_DEGREES)]):
-        return None
-    for degree in _DEGREES:
-        slopes.append(np.vstack([_slopes(recording.times[rows], states[rows], degree) for rows in pieces]))
-    if np.any(np.median(np.abs(slopes[1] - slopes[0]), axis=0) > _RESOLVED * slopes[1].std(axis=0)):
-        return None
-    samples = Samples(recording.values[np.concatenate(pieces)], slopes[1])
-    return chosen_kernel(without_kernel_part(blank), samples, ())
+    dynamics, mesh = smoothing.dynamics, smoothing.grid.mesh
+    system = _with_relative_errors(dynamics.system, smoothing.grid.sensors.states)
+    plain, count = without_kernel_part(replace(dynamics, system=system, kernel=Gaussian(1.0))), 0
+    widest = min(coarse / 2, mesh.lengths.sum() / _FEWEST)
+    for spacing in (widest,) if first else (widest, widest / _FINER):
+        samples = velocities(smoothing, spacing, first * _OUTLINE)
+        if samples.groups > 1.5 * count:
+            count = samples.groups
+            yield chosen_kernel(plain, samples, free)
 
 
-def _slopes(times: Array, states: Array, degree: int) -> Array:
-    return make_interp_spline(times, states, degree)(times, 1)
+def _with_relative_errors(system: System, scales: Scales) -> System:
+    """With a metric in which the noise is even, where a path is held in logarithms."""
+    if not scales.logarithmic.any():
+        return system
+    distances = _distances(system.chart, system.coordinates, scales)
+    metric = sp.diag(*(distances.get(symbol, 1) ** -2 for symbol in system.coordinates))
+    return System(system.chart, system.bundle_map, metric, system.parameters)
+
+
+def _distances(chart: Chart, quantities: Sequence[sp.Expr], scales: Scales) -> dict[sp.Expr, sp.Expr]:
+    """From its bound, for each quantity that is held in logarithms."""
+    return {
+        symbol: symbol - chart.bounds[symbol][0] if side > 0 else chart.bounds[symbol][1] - symbol
+        for symbol, side, is_wide in zip(quantities, scales.sides, scales.logarithmic, strict=True)
+        if is_wide
+    }
 
 
 def on_logarithms(chart: Chart, recording: Recording) -> KernelChoice:
@@ -61,12 +72,8 @@ def on_logarithms(chart: Chart, recording: Recording) -> KernelChoice:
     scales = Scales.plain(chart, recording.measured).suited_to(recording.values)
     if chart.declares_embedding or not scales.logarithmic.any():
         return None
-    logarithms = {
-        symbol: sp.log(symbol - chart.bounds[symbol][0] if side > 0 else chart.bounds[symbol][1] - symbol)
-        for symbol, side, is_wide in zip(recording.measured, scales.sides, scales.logarithmic, strict=True)
-        if is_wide
-    }
-    return Gaussian().on([logarithms.get(feature, feature) for feature in chart.embedding])
+    distances = _distances(chart, recording.measured, scales)
+    return Gaussian().on([sp.log(distances[f]) if f in distances else f for f in chart.embedding])
 
 
 def with_kinetic_energy(

@@ -59,13 +59,19 @@ class Measurements:
             given = np.nan_to_num(scales.scaled(recording.values), nan=-np.inf, neginf=-np.inf)
         given[np.isnan(recording.values)] = np.nan
         x = scales.unwrapped(np.where(aside, np.nan, given), recording.joined)
-        resolution = Resolution.of(recording, x)
-        if not dynamics.form.inputs:  # Otherwise they explain why the motion starts.
-            aside |= screening.waits(recording, x, resolution, not Switches.of(dynamics).arguments)[
-                :, None
-            ] & np.isfinite(x)
-        recording = _parted(recording, (np.isfinite(x) & ~aside).any(axis=1), resolution.coarse)
-        return cls(recording, scales, resolution, np.where(aside, given.clip(-1e9), x), aside, drive)
+        values = np.where(aside, given.clip(-1e9), x)
+        return cls(recording, scales, Resolution.of(recording, x), values, aside, drive)._parted()
+
+    def without_waits(self) -> "Measurements | None":
+        """Without the rows that look as if a hand held the apparatus, if there are any."""
+        may_stick = bool(Switches.of(self.drive.dynamics).arguments)
+        if not (rows := screening.waits(self.recording, self.used, self.resolution, not may_stick)).any():
+            return None
+        return replace(self, aside=self.aside | (rows[:, None] & np.isfinite(self.values)))._parted()
+
+    def _parted(self) -> "Measurements":
+        filled = np.isfinite(self.used).any(axis=1)
+        return replace(self, recording=_parted(self.recording, filled, self.resolution.coarse))
 
     @property
     def used(self) -> Array:

@@ -16,7 +16,7 @@ from symham.solvers.sources import spread_choice
 from symham.trajectories.recording import Recording
 from symham.trajectories.resolution import Resolution
 
-_FEWEST_ELEMENTS = 50
+_FEWEST_ELEMENTS = 100
 _LONG_RECORD = 5000  # Elements.
 
 

@@ -47,9 +47,13 @@ def likeliest(sample: Smoothing, kinds: Sequence[str], left: float = 1.0) -> Smo
     return sample
 
 
+def freedoms(smoothing: Smoothing) -> Array:
+    """(d,): the degrees of freedom that the model's own errors take up in each coordinate."""
+    return _squares(smoothing)["process"][1]
+
+
 def process_freedom(smoothing: Smoothing) -> float:
-    """The degrees of freedom that the model's own errors take up."""
-    return float(_squares(smoothing)["process"][1].sum())
+    return float(freedoms(smoothing).sum())
 
 
 def _squares(smoothing: Smoothing) -> dict[str, Array]:

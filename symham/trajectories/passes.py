@@ -1,17 +1,18 @@
 """Passes that alternate between path, noise and model, until each suits the others."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from symham.runtime.progress import progress
+from symham.runtime.states import SingularStateError
 from symham.trajectories.readings import Readings
 from symham.trajectories.start import kinematic
-from symham.trajectories.tuning import Progress
+from symham.trajectories.tuning import GAIN, Progress
 
 _MOST_PASSES, _MOST_TUNINGS, _MOST_STALLS, _MOST_REMESHES = 40, 4, 2, 12
-GAIN = 0.2  # For each row: a step that changes so much calls for another search.
 NEGLIGIBLE, _ROUNDING = 1e-5, 2e-7  # In spreads.
 _LARGE, _FEW_PASSES = 800, 4
 _CREEPING = 0.85  # Of the last pass's level.
@@ -23,7 +24,8 @@ _CORRELATION = 3.0  # Times the variance of white residuals.
 def converged(state: Progress) -> Progress:
     """After passes until the model stands still, or until they run out."""
     tunings, stalls, gained = 1, 0, state.settings.dynamics.kernel is not None
-    with progress("Refining") as bar:
+    # A path may leave the range of a logarithm that the kernel took of a coordinate with no declared bound.
+    with progress("Refining") as bar, suppress(SingularStateError):
         for count in range(_MOST_PASSES):
             before, state = state, state.reweighed()
             if state.level < _ROUNDING:

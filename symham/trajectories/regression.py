@@ -6,7 +6,7 @@ the length of the record, fits whole runs.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import sympy as sp
@@ -19,17 +19,18 @@ from symham.learning.estimation import Step
 from symham.learning.integrals import Integrals
 from symham.runtime.functionals import Array, PairLoops
 from symham.runtime.threads import parallel_map, slices, thread_count
-from symham.solvers.likelihood import LEAST_SHIFT
+from symham.solvers.likelihood import GREATEST_SHIFT, LEAST_SHIFT, descended
 from symham.solvers.lowrank import Reduction
 from symham.solvers.observations import Gram, RidgeError
 from symham.solvers.reduced import Basis, Factorisation, Moments
-from symham.solvers.solution import inverse_information
+from symham.solvers.solution import inverse_information, least_objective
 from symham.trajectories.grid import Grid
 from symham.trajectories.smoothing import Smoothing
 
 _CHUNK_ENTRIES = 2**19
 _FLOPS_A_PASS, _RANKS = 8e9, (200, 3000)
 _CANDIDATES = 1000  # Elements whose nodes may become pivots.
+_LEAST_VARIANCE, _PRICE = 1e-2, 4.0
 _BLOCKS, _BLOCK_ROWS = 24, 20
 
 
@@ -117,6 +118,27 @@ class Regression:
                     raise
                 shift *= 10
 
+    def likeliest(self) -> tuple[float, float]:
+        """Minus twice the log of the marginal likelihood at the best shift, and that for unit noise.
+
+        Each degree of freedom has a price too. A run passes each state once, so a kernel with enough of them
+        could learn any flaw of a record by heart.
+        """
+        scale = self.products.diagonal()[: len(self.span.basis)].sum() / max(self.rows, 1)
+
+        @cache
+        def trial(power: float) -> tuple[float, float]:
+            step, shift = self.step(scale * 10**power)
+            solution = step.solution
+            pivots = solution.factor.moments.regularised(shift).triangle.diagonal()
+            variance = least_objective(solution.normal, solution.squares) / self.rows
+            score = self.rows * np.log(variance) + np.log(pivots**2 / shift).sum()
+            return float(score), shift / max(variance, _LEAST_VARIANCE)
+
+        power = descended(lambda power: trial(power)[0], -4, 2, 0.5, (LEAST_SHIFT, GREATEST_SHIFT))
+        score, shift = trial(power)
+        return score + _PRICE * self.freedom(*self.step(scale * 10**power)), shift
+
     def seen_from(self, dynamics: Field) -> Array:
         """The products without the residuals, for changes of the parameters from their values in a model."""
         to_data = np.eye(len(self.products))[:, :-1]
@@ -173,7 +195,11 @@ def _effects(smoothing: Smoothing, span: Span, free: Sequence[sp.Symbol], some: 
     """(N, r, k): those of the basis, the forces, the parameters and the fitted field on some rows."""
     shot, dynamics, stride = smoothing.shot, smoothing.dynamics, smoothing.grid.stride
     grid, path = shot.grid.take(some, shot.grid.mesh.opens[some]), shot.path[some]
-    observations = _plain_rows(grid, path).observations(dynamics, free)
+    rows = _plain_rows(grid, path)
+    observations = rows.observations(dynamics, free)
+    if span.kernel not in (None, dynamics.kernel):  # A new kernel may see other features.
+        other = rows.observations(replace(dynamics, kernel=span.kernel))
+        observations = replace(other, targets=observations.targets)
     values = (
         observations.mixed(span.basis.values(span.loops, observations.atoms))
         if span.loops

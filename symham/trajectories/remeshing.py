@@ -9,7 +9,8 @@ from symham.trajectories.measurements import Measurements
 from symham.trajectories.readings import Readings
 from symham.trajectories.smoothing import Smoothing
 
-_AT_ENDS, _INSIDE = 0.05, 0.5  # Of the noise. Errors at the ends add up along a run, and those inside do not.
+# Of the noise. Errors at the ends add up along a run, until the model's own errors drown them.
+_AT_ENDS, _DROWNED, _INSIDE = 0.002, 0.05, 0.5
 _MOST_FOR_A_STEP, _SPARE = 1.5, 1000  # Elements.
 _NEGLIGIBLE = 1e-8  # In spreads.
 
@@ -45,6 +46,7 @@ def _errors(smoothing: Smoothing) -> Any:
     )
     weights = grid.readings.weights
     least = np.sqrt(noise.measurement[weights.any(axis=(0, 2))].min() / weights.max(axis=(1, 2)).clip(1))
-    allowed = least[:, None] + smoothing.shocks.max(axis=1, keepdims=True)
+    least, shocks = least[:, None], smoothing.shocks.max(axis=1, keepdims=True) + _NEGLIGIBLE
     has_inner = ((weights > 0) & (grid.readings.places % 1 > 0)).any(axis=(1, 2)).reshape(-1, 1)
-    return (np.maximum(ends / _AT_ENDS, has_inner * inside / _INSIDE) / (allowed + _NEGLIGIBLE)).max(axis=1)
+    at_ends = ends / (_AT_ENDS * least + _DROWNED * shocks)
+    return np.maximum(at_ends, has_inner * inside / _INSIDE / (least + shocks)).max(axis=1)

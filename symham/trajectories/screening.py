@@ -20,6 +20,7 @@ _KICK = 0.3  # Of the usual move over an element.
 _LEAST_KICKS = (0.02, 0.3)  # In spreads. Where forces switch, the mesh makes small jumps of its own.
 _MOST_DISPLACED = 0.25  # Of the samples. A ball between two walls is no flaw.
 _SUDDEN, _LIVELY = 4.0, 0.05  # The ratio of the moves after and before a release, and the least after it.
+_AS_WELL = 0.1  # In the logarithm of an error.
 _CALM = 15.0  # Coarse spans. What happens more often than that belongs to the dynamics.
 
 
@@ -34,25 +35,42 @@ def spikes(recording: Recording, periods: Array) -> Any:
             [_sentinels(column) for column in np.where(found, np.nan, recording.values).T]
         )
         for k, (rows, piece) in enumerate(columns_of(recording, np.where(found, np.nan, recording.values))):
-            starts = np.flatnonzero(piece[_ORDER:] == piece[:-_ORDER])
-            if len(starts) < _NEIGHBOURS:
-                continue
-            values, windows = recording.values[rows, k], starts[:, None] + np.arange(_ORDER + 1)
+            values = recording.values[rows, k]
             signal = np.exp(2j * np.pi * values / periods[k]) if np.isfinite(periods[k]) else values
-            sizes = np.abs(
-                np.sum(difference_weights(recording.times[rows][windows]) * signal[windows], axis=1)
-            )
-            spread = np.quantile(np.abs(signal - np.median(signal.real) - 1j * np.median(signal.imag)), 0.75)
-            smooth = sizes <= np.minimum(_bound(sizes, _HARMLESS * spread), _wild(sizes, spread))
-            found[rows[windows], k] = True
-            # Two spikes can cancel in one window.
-            found[rows[windows[smooth & (np.roll(smooth, 1) | np.roll(smooth, -1))]], k] = False
+            found[rows, k] = _rough(recording.times[rows], signal, piece)
         if not found.any():
             break
     for k, (rows, piece) in enumerate(columns_of(recording, np.where(found, np.nan, recording.values))):
         if len(rows) >= _NEIGHBOURS:
             found[rows, k] = _displaced(recording.times[rows], recording.values[rows, k], piece, periods[k])
     return found
+
+
+def _rough(times: Array, signal: Any, piece: Indices) -> Any:
+    """Those on no smooth run, without which the rest is smoother. Without a quick bounce it would jump."""
+    (windows, sizes), found = _differences(times, signal, piece), np.zeros(len(times), bool)
+    if len(sizes) < _NEIGHBOURS:
+        return found
+    spread = np.quantile(np.abs(signal - np.median(signal.real) - 1j * np.median(signal.imag)), 0.75)
+    smooth = sizes <= np.minimum(_bound(sizes, _HARMLESS * spread), _wild(sizes, spread))
+    found[windows] = True
+    # Two spikes can cancel in one window.
+    found[windows[smooth & (np.roll(smooth, 1) | np.roll(smooth, -1))]] = False
+    rest, before, after = np.flatnonzero(~found), np.zeros(len(times)), np.zeros(len(times))
+    np.maximum.at(before, windows, sizes[:, None])
+    windows, sizes = _differences(times[rest], signal[rest], piece[rest])
+    np.maximum.at(after, rest[windows[:, _ORDER // 2]], sizes)
+    stretch = np.cumsum(~found)  # Each has the sample before it too.
+    before, after = (
+        np.maximum.reduceat(x, np.unique(stretch, return_index=True)[1]) for x in (before, after)
+    )
+    return found & (after < before / 2)[stretch - stretch[0]]
+
+
+def _differences(times: Array, signal: Any, piece: Indices) -> tuple[Indices, Array]:
+    """The rows of each window that lies in one piece, and the size of its divided difference."""
+    windows = np.flatnonzero(piece[_ORDER:] == piece[:-_ORDER])[:, None] + np.arange(_ORDER + 1)
+    return windows, np.abs(np.sum(difference_weights(times[windows]) * signal[windows], axis=1))
 
 
 def _displaced(times: Array, values: Array, piece: Indices, period: float) -> Any:
@@ -98,6 +116,17 @@ def waits(recording: Recording, x: Array, resolution: Resolution, at_ends: bool)
         if at_ends:
             found[last + 1 - _handled(-times[::-1], piece[::-1], resolution) : last + 1] = True
     return found
+
+
+def explains_as_well(whole: Smoothing, part: Smoothing) -> bool:
+    """Whether a whole record is foreseen as closely as a part of it is, and with no more kicks."""
+
+    def error(smoothing: Smoothing) -> float:
+        weights = smoothing.grid.readings.weights.reshape(smoothing.telling.shape)
+        return float(np.log((smoothing.filter.deviations * np.sqrt(weights))[smoothing.telling]).mean())
+
+    kicked, before = (np.count_nonzero(smoothing.grid.slack) for smoothing in (whole, part))
+    return bool(kicked <= before and error(whole) < error(part) + _AS_WELL)
 
 
 def _still(times: Array, x: Array, resolution: Resolution) -> int:

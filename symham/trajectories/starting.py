@@ -15,11 +15,11 @@ from symham.trajectories.descent import Descent
 from symham.trajectories.doubts import MATERIAL, unexplained
 from symham.trajectories.forecasts import held_out_error
 from symham.trajectories.measurements import Measurements
-from symham.trajectories.passes import GAIN, has_gained
+from symham.trajectories.passes import has_gained
 from symham.trajectories.regression import Regression
 from symham.trajectories.simulations import Simulation
 from symham.trajectories.start import Start
-from symham.trajectories.tuning import Progress
+from symham.trajectories.tuning import GAIN, Progress
 
 _WARMING = 6  # Passes.
 _MOST_TRIES, _WORK = 16, 20_000_000  # Other guesses, and the entries of their linearisations in all.
@@ -100,7 +100,7 @@ def tuned(state: Progress) -> Progress:
     heart, and its simulations go astray.
     """
     before = state.reweighed().remeshed()
-    best = before.retuned(evenly=True).stepped().with_best_holds()
+    best = before.retuned(first=True).stepped().with_best_holds()
     if best.is_exact or not (kernels := best.smoother_kernels()):
         return best
     best = best.reweighed().stepped()

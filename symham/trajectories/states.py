@@ -15,6 +15,7 @@ from symham.trajectories.grid import Grid
 from symham.trajectories.measurements import Measurements
 from symham.trajectories.recording import Recording
 from symham.trajectories.remeshing import remeshed
+from symham.trajectories.screening import explains_as_well
 from symham.trajectories.smoothing import Smoothing
 from symham.trajectories.start import Start
 from symham.trajectories.switches import Switches
@@ -29,12 +30,20 @@ def states_of(model: Field, run: Any) -> Array:
     measured = model.report.measured if isinstance(model, Fitted) else None
     recording = Recording.checked([run], model.system, measured)
     measurements, dynamics = Measurements.of(recording, model), Switches.of(model).straightened(model)
+    found = _smoothed(measurements, dynamics)
+    if (shorter := measurements.without_waits()) is not None:
+        other = _smoothed(shorter, dynamics)
+        found = found if explains_as_well(found[1], other[1]) else other
+    measurements, smoothing = found
+    return at_samples(measurements, smoothing.grid, smoothing.at_samples, model)
+
+
+def _smoothed(measurements: Measurements, dynamics: Field) -> tuple[Measurements, Smoothing]:
     smoothing = Start.of(measurements, dynamics).smoothing(measurements.resolution)
     for _ in range(_PASSES):
         measurements, smoothing = reweighed(measurements, smoothing.settled(), 0)
         smoothing = remeshed(smoothing, measurements)
-    smoothing = smoothing.settled()
-    return at_samples(measurements, smoothing.grid, smoothing.at_samples, model)
+    return measurements, smoothing.settled()
 
 
 def at_samples(measurements: Measurements, grid: Grid, x: Array, model: Field) -> Array:

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from operator import itemgetter
 
 import numpy as np
 import sympy as sp
@@ -11,13 +12,15 @@ from symham.dynamics.field import Field
 from symham.dynamics.unknown_forces import force_kernels
 from symham.errors import InputError, NumericalError
 from symham.integrators.signals import HOLDS
-from symham.learning.estimation import Identifiability, Step
+from symham.learning.estimation import Identifiability, Step, without_kernel_part
 from symham.learning.fitting import Settings, first_settings, guessed, retuned
 from symham.learning.integrals import Integrals
+from symham.learning.knobs import has_unknowns
 from symham.learning.problem import Problem
 from symham.solvers.observations import Gram
 from symham.trajectories import screening
 from symham.trajectories.identifiability import examined
+from symham.trajectories.kernel_choice import proposed_kernels
 from symham.trajectories.measurements import Measurements
 from symham.trajectories.noise import affordable, estimated_noise, process_freedom
 from symham.trajectories.readings import Readings
@@ -33,7 +36,9 @@ _TUNING_ROWS = 3000
 _STRETCH, _UNKNOWNS = 12, 240  # The elements of a stretch, and the most values of the field on it.
 _MISSED = 1e-2  # The trace that the basis may miss, in shifts.
 _ROUGHER, _MOST_RUNGS = 3, 6  # Octaves, and the kernels that are tried over them.
-_CLEARLY = 8.0  # In twice the log likelihood.
+_CLEARLY, _HOPELESS = 8.0, 100.0  # In twice the log likelihood.
+_FAINT, _TRIAL_RANK = 1e-6, 400  # What a trial's basis may miss, beside the noise, and its most functions.
+GAIN = 0.2  # For each row: a step that changes so much calls for another search.
 _MOSTLY = 0.8  # Of a column's variance.
 _MODEST = 3.0  # Times the field.
 _ROUGH = 1e-2  # The shift, beside the Gram diagonal, is about the square of the relative misfit.
@@ -53,6 +58,7 @@ class Progress:
         stepper: That of the last step.
         stride: Its outcome.
         settled: Whether the model stood still at last.
+        structure: Whether the kernel's structure is to be chosen.
     """
 
     problem: Problem
@@ -64,6 +70,7 @@ class Progress:
     stepper: Stepper = Stepper(Span(), (), 0.0)  # noqa: RUF009  # It is frozen.
     stride: Stride | None = None
     settled: bool = False
+    structure: bool = False
 
     @classmethod
     def begun(cls, problem: Problem, measurements: Measurements) -> "Progress":
@@ -180,30 +187,32 @@ class Progress:
         return state
 
     def smooth(self) -> "Progress":
-        """With the kernel as it is, and a light shift."""
+        """With the kernel as it is, and a light shift, or the likeliest if the last step asks for more."""
         if (tuned := self.settings.dynamics).kernel is None:
             return self
         evidence, unit = integrals_of(self.smoothing)
         scale = Gram(evidence.observations(tuned), tuned.loops).scale / unit**2
-        return replace(self, shift=self._smooth_share * scale or 1.0)
+        likeliest = self.stride.regression.likeliest()[1] if self.stride and not self.is_exact else 0
+        return replace(self, shift=max(self._smooth_share * scale, likeliest) or 1.0)
 
-    def retuned(self, evenly: bool = False) -> "Progress":
+    def retuned(self, first: bool = False) -> "Progress":
         """With the kernel and the shift that the marginal likelihood of some short stretches chooses.
 
-        A first search should weigh the coordinates ``evenly``, or one that a smooth kernel happens to explain
+        The ``first`` search weighs the coordinates evenly, or one that a smooth kernel happens to explain
         forbids the detail that another needs.
         """
         if self.settings.dynamics.kernel is None or self.is_exact:
             return self.smooth()
+        if self.structure and not has_unknowns((state := self._restructured(first)).problem.blank):
+            return state
         smoothing, noise = self.smoothing, self.smoothing.noise
         even = Noise(
             np.full_like(noise.measurement, noise.measurement.max()),
             noise.process.max() * (noise.process > 0),
         )
-        evidence, unit = integrals_of(smoothing.under(even) if evenly and noise.process.all() else smoothing)
-        settings = retuned(
-            self.problem, replace(self.settings, dynamics=smoothing.dynamics), evidence, widely=True
-        )
+        evidence, unit = integrals_of(smoothing.under(even) if first and noise.process.all() else smoothing)
+        settings = replace(self.settings, dynamics=smoothing.dynamics)
+        settings = retuned(self.problem, settings, evidence, widely=True)
         variance = Step.taken(
             settings.dynamics, evidence, self.free, settings.shift, "auto"
         ).solution.variance
@@ -214,10 +223,35 @@ class Progress:
             shift = max(shift, Gram(rows, tuned.loops).scale / np.mean(rows.targets[:, -1] ** 2) / _MODEST**2)
         return replace(self, settings=settings, shift=shift)
 
+    def _restructured(self, first: bool) -> "Progress":
+        """With the best of the present kernel and some proposed ones, and with its shift."""
+        smoothing, seen = self.smoothing, sp.Tuple(*self.smooth_kernel.form.features).free_symbols
+        sample, missed = affordable(smoothing), _FAINT * self.level**2 / smoothing.rows
+
+        def trial(kernel: Kernel | None, price: float) -> tuple[float, float, Field]:
+            tuned = without_kernel_part(replace(smoothing.dynamics, kernel=kernel))
+            span = Span.along(smoothing, tuned, missed, _TRIAL_RANK)
+            score, shift = Regression.of(sample, span, self.free).likeliest()
+            # A basis that is cut short makes every pass dear, which only a large gain is worth.
+            return score + price + GAIN / 2 * sample.rows * (len(span.basis) >= _TRIAL_RANK), shift, tuned
+
+        best = trial(self.settings.dynamics.kernel, 0)
+        for kernel in proposed_kernels(smoothing, self.measurements.resolution.coarse, self.free, first):
+            if not sp.Tuple(*replace(smoothing.dynamics, kernel=kernel).form.features).free_symbols <= seen:
+                continue
+            with suppress(InputError):  # The path may leave the range of a logarithm.
+                if (found := trial(kernel, _CLEARLY))[0] > best[0] + _HOPELESS:
+                    break
+                best = min(best, found, key=itemgetter(0))
+        (_, shift, tuned), problem = best, self.problem
+        if tuned.kernel != self.settings.dynamics.kernel:
+            problem = replace(problem, blank=replace(problem.blank, kernel=tuned.kernel))
+        return replace(self, problem=problem, settings=replace(self.settings, dynamics=tuned), shift=shift)
+
     def smoother_kernels(self) -> list[Kernel]:
         """Those on the way from the tuned kernel back to where the search started, if it is much rougher."""
         tuned, smooth = self.settings.dynamics, self.smooth_kernel
-        if tuned.kernel is None:
+        if tuned.kernel is None or not has_unknowns(self.problem.blank):
             return []
         now, first = (np.array([s.value for s in f.layout.settings], float) for f in (tuned, smooth))
         ratios = np.divide(first, now, out=np.ones(len(now)), where=now != 0)

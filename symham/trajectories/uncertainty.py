@@ -4,16 +4,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from symham.learning.fitted import Report, Training
+from symham.learning.fitted import Report, Request, Training
+from symham.runtime.functionals import Array
 from symham.trajectories.identifiability import examined
 from symham.trajectories.joining import ANCHOR, Outcome
 from symham.trajectories.regression import Regression
 from symham.trajectories.tuning import Progress, integrals_of
 
+_BRIEF = 1 / 8  # Of a coarse span.
+_LEAST = 2e-6  # Of the field: searches end at about this error.
 _KEPT_ROWS = 12_000  # For formulas. Error bars use the sums over all rows.
 
 
-def uncertainty(state: Progress, best: Outcome) -> tuple[Report, Training]:
+def uncertainty(state: Progress, best: Outcome, request: Request) -> tuple[Report, Training]:
     """Those of the ``best`` model. They grow where residuals are correlated, and never shrink."""
     problem, smoothing, dynamics = state.problem, state.smoothing, best.smoothing.dynamics
     unit, d = integrals_of(smoothing)[1], dynamics.system.dimension
@@ -52,7 +55,19 @@ def uncertainty(state: Progress, best: Outcome) -> tuple[Report, Training]:
         evidence, weights=evidence.weights * (unit / own), values=evidence.values * (unit / own)
     )
     points = np.delete(evidence.states, np.arange(d, d + smoothing.grid.switches.width), axis=1)
-    return report, Training(replace(evidence, states=points), step.solution.factor)
+    if request.structure or request.kernel:
+        report = replace(report, unresolved=_unresolved(state))
+    return report, Training(replace(evidence, states=points), step.solution.factor, request)
+
+
+def _unresolved(state: Progress) -> Array:
+    """(d,): the error of the field that would cause the model's errors, if it changes quickly on the path."""
+    smoothing, scales = state.smoothing, state.smoothing.grid.sensors.states
+    brief = max(smoothing.grid.mesh.usual_length, _BRIEF * state.measurements.resolution.coarse)
+    squares = smoothing.noise.process / brief + (_LEAST * smoothing.shot.field[:, -1]) ** 2
+    return np.sqrt(
+        np.mean(squares * scales.stretch(scales.unscaled(smoothing.shot.path[:, -1])) ** 2, axis=0)
+    )
 
 
 def _regression(state: Progress, best: Outcome) -> Regression:

@@ -97,7 +97,7 @@ def test_condensed_readings_keep_the_squared_error_of_any_polynomial():
     measurements = measured((t, z))
     mesh, _ = measurements.first_readings()
     readings, (rows, _, places) = Readings.on(mesh, measurements.used), mesh.samples
-    assert readings.weights.size < 1000
+    assert readings.weights.size < np.isfinite(z).sum() / 3
 
     def excess(curve):
         whole = np.nansum((measurements.used[rows] - curve(places)[:, None]) ** 2)
