@@ -1,10 +1,12 @@
 import itertools
 import random
 
+import numpy as np
 import pytest
 import sympy as sp
 
 import symham as sh
+from symham.algebra.numeric import Evaluator
 from symham.brackets import canonical, dirac, jacobiator, solve_jacobi
 
 x1, x2, x3, x4 = X = sp.symbols("x1:5", real=True)
@@ -120,3 +122,18 @@ def test_a_bracket_may_hold_arbitrary_functions_until_it_must_compile():
     for compiled in (lambda: sh.exact(deformed, x1), lambda: sh.fit(deformed, [[1, 2, 3]], [[0, 0, 0]])):
         with pytest.raises(sh.DeclarationError, match=r"Cannot compile.*f\(x3\)"):
             compiled()
+
+
+def test_diracs_bracket_of_three_links():
+    q, p = (np.array(sp.symbols(f"{name}:6", real=True)).reshape(3, 2) for name in "qp")
+    links, rates = (np.diff(x, axis=0, prepend=0) for x in (q, p))
+    constraints = [*(links**2).sum(axis=1) - 1, *(links * rates).sum(axis=1)]
+    plain = sh.brackets.canonical([*q.flat, *p.flat])
+    system, z = dirac(plain, constraints), plain.coordinates
+    value = Evaluator(dict(zip(z, map(sp.Rational, np.random.default_rng(0).normal(size=12)), strict=True)))
+    P, found, normals = (
+        np.array([*map(value, m)], float).reshape(m.shape)
+        for m in (plain.bracket, system.bracket, sp.Matrix(constraints).jacobian(z))
+    )
+    expected = P - P @ normals.T @ np.linalg.solve(normals @ P @ normals.T, normals @ P)
+    np.testing.assert_allclose(found, expected, atol=1e-12)

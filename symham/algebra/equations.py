@@ -29,10 +29,14 @@ def solution_families(equations: Sequence[sp.Expr], unknowns: Sequence[sp.Symbol
 
 def _is_allowed(symbol: sp.Symbol, value: sp.Expr) -> bool:
     """Whether a value may be real, and have the sign that its symbol was declared to have."""
-    real = value.xreplace({s: sp.Dummy(**{**s.assumptions0, "real": True}) for s in value.free_symbols})
+    real = _in_real_symbols(value)
     facts = ("positive", "negative", "nonnegative", "nonpositive", "nonzero", "integer")
     required = ["real", *(fact for fact in facts if getattr(symbol, f"is_{fact}"))]
     return all(getattr(real, f"is_{fact}") is not False for fact in required)
+
+
+def _in_real_symbols(expr: sp.Expr) -> sp.Expr:
+    return expr.xreplace({s: sp.Dummy(**{**s.assumptions0, "real": True}) for s in expr.free_symbols})
 
 
 def _includes(general: Solution, special: Solution) -> bool:
@@ -97,28 +101,26 @@ class _Splitter:
 
     def _easiest(self, equation: sp.Expr) -> tuple[sp.Symbol, sp.Poly]:
         """The unknown of lowest degree, with the simplest leading coefficient."""
-        polys = [poly for s in self._unknowns if equation.has(s) and (poly := equation.as_poly(s))]
-        if not polys:
+        if not (polys := self._polys(equation)):
             raise DeclarationError(
                 f"Cannot solve {shown(equation)} = 0, which is no polynomial in an unknown."
             )
         poly = min(polys, key=lambda p: (p.degree(), p.LC().has(*self._unknowns), size(p.LC())))
         return poly.gen, poly
 
+    def _polys(self, expr: sp.Expr) -> list[sp.Poly]:
+        """An expression as a polynomial in each unknown in which it is one."""
+        held = expr.free_symbols
+        return [poly for s in self._unknowns if s in held and (poly := expr.as_poly(s))]
+
     def _cost(self, factors: list[sp.Expr]) -> tuple[object, ...]:
-        degrees = [
-            min((p.degree() for s in self._unknowns if (p := f.as_poly(s)) and f.has(s)), default=99)
-            for f in factors
-        ]
+        degrees = [min((p.degree() for p in self._polys(f)), default=99) for f in factors]
         return max(degrees, default=0), len(factors), sum(map(size, factors)), sp.default_sort_key(factors)
 
     def _squares(self, equation: sp.Expr) -> list[sp.Expr]:
         """The terms of a sum of squares, each of which must vanish."""
         terms = sp.Add.make_args(equation)
-        real = {s: sp.Dummy(**{**s.assumptions0, "real": True}) for s in equation.free_symbols}
-        return (
-            [*terms] if len(terms) > 1 and all(term.xreplace(real).is_nonnegative for term in terms) else []
-        )
+        return [*terms] if len(terms) > 1 and all(_in_real_symbols(x).is_nonnegative for x in terms) else []
 
     def _factors(self, expr: sp.Expr) -> frozenset[sp.Expr] | None:
         """The factors of the numerator that hold an unknown, or ``None`` if it is zero."""

@@ -44,10 +44,19 @@ def tidy_product(*matrices: Entries) -> Entries:
 
 
 def _dense_inverse(matrix: sp.Matrix) -> Entries:
-    """The adjugate over the determinant, with each function treated as an unknown of its own."""
+    """The adjugate over the determinant, with each function treated as an unknown of its own.
+
+    So is each whole entry, where that makes fewer unknowns, as in the brackets of a chain's constraints.
+    """
     hidden = unknowns(matrix)
-    restored = {symbol: function for function, symbol in hidden.items()}
-    scale, whole = DomainMatrix.from_Matrix(matrix.xreplace(hidden)).to_field().clear_denoms(convert=True)
-    adjugate, determinant = whole.inv_den()
-    factor = tidy((scale.to_sympy() / whole.domain.to_sympy(determinant)).xreplace(restored))
+    restored, whole = {symbol: function for function, symbol in hidden.items()}, dict[sp.Expr, sp.Expr]()
+    for entry in (x for x in matrix if x.has(sp.Add) and x not in whole):
+        whole |= {entry: (symbol := sp.Dummy(f"e{len(whole):04}")), -entry: -symbol}
+        restored[symbol] = entry
+    matrix = min(
+        (matrix.xreplace(rule) for rule in (hidden, hidden | whole)), key=lambda m: len(m.free_symbols)
+    )
+    scale, cleared = DomainMatrix.from_Matrix(matrix).to_field().clear_denoms(convert=True)
+    adjugate, determinant = cleared.inv_den()
+    factor = tidy((scale.to_sympy() / cleared.domain.to_sympy(determinant)).xreplace(restored))
     return {key: tidy(factor * tidy(x.xreplace(restored))) for key, x in adjugate.to_Matrix().todok().items()}

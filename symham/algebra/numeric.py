@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
 from functools import cache
 from itertools import islice
@@ -28,7 +28,7 @@ _STAIRS = (sp.floor, sp.ceiling, sp.frac, sp.Mod)
 _TOO_CLOSE = 1e-45
 
 
-class Region(Protocol):
+class Region(Hashable, Protocol):
     """Where symbols may lie. A chart is one."""
 
     @property

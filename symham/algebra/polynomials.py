@@ -86,7 +86,9 @@ def factors(poly: Poly) -> list[Poly]:
     # SymPy factors densely, in every generator of the ring, so drop those that are not used.
     used = PolyRing([s for s, k in zip(poly.ring.symbols, rest.degrees(), strict=True) if k], sp.QQ)
     degree = max(map(sum, rest))
-    if degree == 1 or degree > _HIGHEST_DEGREE or len(rest) * used.ngens**2 > _LARGEST_FACTORED:
+    # A sum a x + b, in which a is one term, has no factor that it does not share with that term.
+    is_irreducible = any(sum(exponents) == 1 for exponents in zip(*rest, strict=True))
+    if is_irreducible or degree > _HIGHEST_DEGREE or len(rest) * used.ngens**2 > _LARGEST_FACTORED:
         return [*powers, rest.monic()]
     return [*powers, *(f.set_ring(poly.ring).monic() for f, _ in rest.set_ring(used).factor_list()[1])]
 

@@ -1,7 +1,7 @@
 """Points at which an expression is worth a look: far out, and wherever its own parts change."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import islice
 
 import sympy as sp
@@ -23,7 +23,8 @@ class Probes:
 
     def __init__(self, expr: sp.Expr, region: Region | None) -> None:
         self._expr, self._region, self._symbols = expr, region, expr.free_symbols
-        self.starts = list(sample_points(self._symbols, region, _STARTS))
+        others = frozenset(self._symbols.difference(region.coordinates if region else ()))
+        self._others, self.starts = others, [*map(dict, _starts(others, region))]
 
     def scattered(self, count: int) -> Iterator[Point]:
         return islice(sample_points(self._symbols, self._region, count), _STARTS, None)
@@ -66,8 +67,13 @@ class Probes:
     def _conditions(self) -> list[sp.Basic]:
         """Those of the region, and the signs that other symbols are declared to have."""
         own = list(self._region.conditions) if self._region else []
-        others = self._symbols.difference(self._region.coordinates if self._region else ())
-        return own + [c for symbol in sp.ordered(others) for c in between(symbol, assumed_bounds(symbol))]
+        return own + [c for s in sp.ordered(self._others) for c in between(s, assumed_bounds(s))]
+
+
+@lru_cache(maxsize=64)
+def _starts(others: frozenset[sp.Symbol], region: Region | None) -> list[Point]:
+    """A long chain has a claim for each site, and each would draw all its coordinates again."""
+    return list(sample_points(others, region, _STARTS))
 
 
 def between(expr: sp.Expr, interval: Interval) -> list[sp.Basic]:

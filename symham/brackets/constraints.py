@@ -8,7 +8,16 @@ import sympy as sp
 
 from symham.algebra.expressions import declared, gradients, one_or_several, require_instance, shown
 from symham.algebra.inverse import regular_inverse, tidy_product
-from symham.algebra.matrices import Entries, by_row, difference, exact_entries, from_rows, nonzero, transposed
+from symham.algebra.matrices import (
+    Entries,
+    by_row,
+    difference,
+    exact_entries,
+    from_rows,
+    nonzero,
+    product,
+    transposed,
+)
 from symham.algebra.normal import tidy
 from symham.algebra.numeric import Evaluator, Undefined, exact, sample_points
 from symham.algebra.ranks import generic_rank
@@ -42,7 +51,7 @@ def dirac(system: PoissonSystem, constraints: Sequence[sp.Expr]) -> PoissonSyste
     chart, bracket = system.chart, exact_entries(system.entries)
     normals = from_rows(gradients(functions, chart.coordinates))
     fields = tidy_product(bracket, transposed(normals))
-    mutual, values = tidy_product(normals, fields), exact_values(system.parameters)
+    mutual, values = _antisymmetric(product(normals, fields)), exact_values(system.parameters)
     if idle := _not_second_class(
         at_values(mutual, system.parameters), [f.xreplace(values) for f in functions], chart
     ):
@@ -52,15 +61,8 @@ def dirac(system: PoissonSystem, constraints: Sequence[sp.Expr]) -> PoissonSyste
             "commutes with them all. Add the constraints that keep these true in time, or fix the gauge."
         )
     inverted = regular_inverse(mutual, len(functions), "the brackets of the constraints")
-    correction = tidy_product(fields, inverted, transposed(fields))
-    upper = nonzero(
-        {
-            (i, j): tidy(bracket.get((i, j), 0) + correction.get((i, j), sp.S.Zero))
-            for i, j in bracket | correction
-            if i < j
-        }
-    )
-    entries = difference(upper, transposed(upper))
+    correction = product(tidy_product(fields, transposed(inverted)), transposed(fields))
+    entries = _antisymmetric(difference(bracket, correction))
     chart.require_periodic(entries.values(), "Dirac's bracket")
     return PoissonSystem._assembled(
         chart,
@@ -68,8 +70,15 @@ def dirac(system: PoissonSystem, constraints: Sequence[sp.Expr]) -> PoissonSyste
         system._metric,
         system.parameters,
         _stated_casimirs=tuple(functions),
+        _built_in_casimirs=tuple(functions),
         _origins=((system, {}),),
     )
+
+
+def _antisymmetric(matrix: Entries) -> Entries:
+    """The matrix with this upper triangle, shortened."""
+    upper = nonzero({(i, j): tidy(entry) for (i, j), entry in matrix.items() if i < j})
+    return difference(upper, transposed(upper))
 
 
 def _not_second_class(mutual: Entries, functions: list[sp.Expr], chart: Chart) -> list[int]:

@@ -11,7 +11,7 @@ import sympy as sp
 from symham.algebra.display import Listing
 from symham.algebra.expressions import declared, gradient, gradients, resolved, shown, whole_number
 from symham.algebra.functions import uncompilable
-from symham.algebra.jumps import jumps_cancel
+from symham.algebra.jumps import jumps_cancel, sides_in
 from symham.algebra.matrices import (
     Entries,
     as_matrix,
@@ -58,6 +58,7 @@ class System(Value):
     _metric: Entries | None
     _parameters: dict[sp.Symbol, float | None]
     _stated_casimirs: tuple[sp.Expr, ...] = ()
+    _built_in_casimirs: tuple[sp.Expr, ...] = ()  # Those of them that hold by construction.
     _origins: tuple[tuple["System", Mapping[sp.Symbol, sp.Expr]], ...] = ()
 
     def __init__(
@@ -325,7 +326,9 @@ def _finder(system: System, history: Any) -> Finder:
         {symbol: value for symbol, value in values.items() if symbol in held},
         stated,
         [(origin._finder, change) for origin, change in system._origins],
-        lambda function: is_acceptable(system.check_casimir(function)),
+        lambda f: (
+            (f in system._built_in_casimirs and not sides_in(f)) or is_acceptable(system.check_casimir(f))
+        ),
         lambda values: system._rank_at(values) if values else system.rank,
         system._is_rounded,
     )

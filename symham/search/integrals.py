@@ -51,11 +51,13 @@ def first_integrals(
     """
     z, special = chart.coordinates, {key: entry.xreplace(values) for key, entry in matrix.items()}
 
+    _require_few_monomials(held_functions([_innermost(energy, z).xreplace(values)], z), degree)
+
     def field_of(function: sp.Expr) -> dict[int, sp.Expr]:
         return by_row(product(from_rows([gradient(function.xreplace(values), z)]), special))[0]
 
-    rows = [field_of(energy)] if conservative and are_independent([field_of(energy)], chart) else []
-    most = generic_rank(special, chart, len(z)) - are_independent([field_of(energy)], chart)
+    moves = are_independent([own := field_of(energy)], chart)
+    rows, most = [own] if conservative and moves else [], generic_rank(special, chart, len(z)) - moves
     energy = _innermost(energy, z)
     flow, parts = (
         product(matrix, transposed(from_rows(gradients(terms, z))))
@@ -74,7 +76,8 @@ def first_integrals(
 
 def _innermost(energy: sp.Expr, z: Sequence[sp.Symbol]) -> sp.Expr:
     """``F``, if the energy is a root, a logarithm or the like of it. Both have the same orbits."""
-    varying = [part for part in energy.args if part.has(*z)]
+    coordinates = set(z)
+    varying = [part for part in energy.args if not coordinates.isdisjoint(part.free_symbols)]
     is_monotone = isinstance(energy, (sp.Add, sp.Mul, sp.Pow, sp.exp, sp.log))
     return _innermost(varying[0], z) if is_monotone and len(varying) == 1 else energy
 
@@ -82,8 +85,10 @@ def _innermost(energy: sp.Expr, z: Sequence[sp.Symbol]) -> sp.Expr:
 def held_functions(exprs: Iterable[sp.Expr], z: Sequence[sp.Symbol]) -> list[sp.Expr]:
     """The coordinates, and the other functions of them in which the expressions are polynomials."""
 
+    varying = set(z)
+
     def parts(expr: sp.Expr) -> Iterator[sp.Expr]:
-        if expr.is_Symbol or expr.free_symbols.isdisjoint(z):
+        if expr.is_Symbol or varying.isdisjoint(expr.free_symbols):
             return
         if is_arithmetic(expr) and not (expr.is_Pow and expr.exp < 0):
             yield from (part for argument in expr.args for part in parts(argument))
@@ -98,7 +103,7 @@ def held_functions(exprs: Iterable[sp.Expr], z: Sequence[sp.Symbol]) -> list[sp.
         elif not switches(expr) or is_arbitrary(expr):
             yield expr
 
-    found = {part for expr in exprs for part in parts(expr) if not part.free_symbols.isdisjoint(z)}
+    found = {part for expr in exprs for part in parts(expr) if not varying.isdisjoint(part.free_symbols)}
     return [*z, *sp.ordered(found.difference(z))]
 
 
@@ -125,12 +130,7 @@ def integrals(
     leaves out functions of the ``energy`` and of those found, and first seeks a proof on ``parts``: shorter
     columns that add up to the given ones.
     """
-    highest = max(k for k in range(degree + 1) if math.comb(len(letters) + k, k) <= MAX_MONOMIALS)
-    if highest < degree:
-        raise LimitError(
-            f"Degree {degree} in {len(letters)} coordinates and functions has over {MAX_MONOMIALS:,} "
-            f"monomials, which is the limit. The highest degree here is {highest}."
-        )
+    _require_few_monomials(letters, degree)
     products, known, degrees = Products(), [energy], list(range(1, degree + 1))
     with suppress(LimitError):
         fields = Fields.of(matrix, z, letters, most_products=_MOST_PRODUCTS)
@@ -147,6 +147,15 @@ def integrals(
             words = [sp.Mul(c, *map(pow, letters, row)) for row in support.tolist() for c in sample.numbers]
             found = (x for columns in (parts, matrix) if columns for x in _constants_among(words, columns, z))
             yield from islice(found, 1)
+
+
+def _require_few_monomials(letters: Sequence[sp.Expr], degree: int) -> None:
+    highest = max(k for k in range(degree + 1) if math.comb(len(letters) + k, k) <= MAX_MONOMIALS)
+    if highest < degree:
+        raise LimitError(
+            f"Degree {degree} in {len(letters)} coordinates and functions has over {MAX_MONOMIALS:,} "
+            f"monomials, which is the limit. The highest degree here is {highest}."
+        )
 
 
 def _substituted(
