@@ -36,10 +36,8 @@ def chosen_kernel(plain: Field, evidence: Evidence, estimated: Sequence[sp.Symbo
     """A kernel with a number for every setting. That of ``plain`` must see the chart's features."""
     d = plain.system.dimension
     largest = min(evidence.groups, _MOST_SAMPLES, _MOST_ROWS // d)
-    samples = _samples(evidence, largest)
+    samples, variables = _samples(evidence, largest), _variables(plain, evidence, largest)
     size = min(largest, max(min(_FIRST_SAMPLES, _FIRST_ROWS // d), _FIRST_SAMPLES // 3))
-    least = evidence.states.min(axis=0) if isinstance(evidence, Samples) else np.zeros(d)
-    variables = Variables(plain.system.chart, Frames(plain, samples.states).points(0), least)
 
     with progress("Choosing a kernel") as bar:
         first = Panel.first(plain, samples.at_most(size), estimated)
@@ -61,6 +59,18 @@ def chosen_kernel(plain: Field, evidence: Evidence, estimated: Sequence[sp.Symbo
             del variances[piece]
             variances.update(_at_full_rank(search, piece))
     return summed(variances or {Piece.radial(tuple(sorted(variables.preferred)), 2): 1.0}, variables)
+
+
+def kernel_on_logarithms(plain: Field, evidence: Evidence) -> Kernel | None:
+    """A smooth one on all features, with a logarithm in place of each that has one, if any has."""
+    variables = _variables(plain, evidence, _FIRST_SAMPLES)
+    group = tuple(max(v, variables.twins.get(v, v)) for v in variables.preferred)
+    return Piece.radial(group, 2).kernel(variables) if variables.twins else None
+
+
+def _variables(plain: Field, evidence: Evidence, count: int) -> Variables:
+    least = evidence.states.min(axis=0) if isinstance(evidence, Samples) else np.zeros(plain.system.dimension)
+    return Variables(plain.system.chart, Frames(plain, evidence.at_most(count).states).points(0), least)
 
 
 def _samples(evidence: Evidence, count: int) -> Samples:

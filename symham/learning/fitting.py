@@ -12,7 +12,7 @@ import sympy as sp
 from symham.dynamics.field import Field
 from symham.errors import FitWarning, InputError, UndeterminedWarning, warn
 from symham.learning.checking import Findings, findings
-from symham.learning.default_kernel import chosen_kernel
+from symham.learning.default_kernel import chosen_kernel, kernel_on_logarithms
 from symham.learning.energies import anchored, energy_doubts, known_energies, with_energies
 from symham.learning.estimation import (
     Identifiability,
@@ -311,6 +311,7 @@ def _with_chosen_kernel(problem: Problem, settings: Settings, samples: Evidence)
     """Constants are examined beside a kernel that can do anything, or a lucky structure would settle them."""
     if not problem.estimated:
         settings = examined(problem, settings, samples.at_most(_SPREAD_GROUPS))
+    settings = _examined_on_logarithms(problem, settings, samples)
     kernel = chosen_kernel(settings.dynamics, samples, settings.known.free(problem.estimated))
     settings = replace(settings, dynamics=without_kernel_part(replace(settings.dynamics, kernel=kernel)))
     if not problem.estimated:
@@ -320,6 +321,21 @@ def _with_chosen_kernel(problem: Problem, settings: Settings, samples: Evidence)
     )  # The field's derivative in a bracket's constant needs h.
     held = _held(problem, replace(settings, shift=found.shift))
     return replace(_roughly(problem, held, found.samples), known=settings.known)
+
+
+def _examined_on_logarithms(problem: Problem, settings: Settings, samples: Evidence) -> Settings:
+    """Over decades a plain kernel cannot stand in for a logarithm, though the chosen one could."""
+    dynamics, estimated = settings.dynamics, problem.estimated
+    needs_h = not set(estimated).isdisjoint(dynamics.system.parameters)
+    if (
+        needs_h
+        or not (estimated or dynamics.forces)
+        or not (kernel := kernel_on_logarithms(dynamics, samples))
+    ):
+        return settings
+    dynamics = without_kernel_part(replace(dynamics, kernel=kernel))
+    known = identifiability(dynamics, samples.at_most(_SPREAD_GROUPS), estimated, dynamics.loops)
+    return replace(settings, known=max(settings.known, known, key=lambda each: len(each.undetermined)))
 
 
 def _held(problem: Problem, settings: Settings) -> Settings:

@@ -152,7 +152,10 @@ def outlying(
     factors = widened(suspects) if widened and len(suspects) else 1
     # Where the fit is less sure than the noise, as at a wall's end, it can judge no more than the magnitude.
     near = (np.abs(fitted) > usual) & (short | (np.abs(residuals) < _GROSS * np.abs(fitted)))
-    rows, components = np.nonzero((sizes[suspects] > bar * factors) & ~(near[suspects] & (factors > 2)))
+    # Far above the usual size, any fit or noise may be off by a share of the value itself.
+    steep = np.abs(fitted) > np.maximum(_WILD * usual, 2 / _GROSS * np.abs(residuals))
+    excused = steep[suspects] | (near[suspects] & (factors > 2))
+    rows, components = np.nonzero((sizes[suspects] > bar * factors) & ~excused)
     if not len(rows):
         return aside
     views, rows = [points for _, points in views_of(states)], suspects[rows]

@@ -172,6 +172,15 @@ def test_relative_noise_over_many_decades_is_weighed():
     assert np.median(abs(model.vector_field(z) / clean - 1)) < 0.03 and not len(model.outliers)
 
 
+def test_a_death_rate_that_a_logarithm_in_h_can_mimic_is_undetermined():
+    x, y = sp.symbols("x y", positive=True)
+    z = 10 ** np.random.default_rng(0).uniform(-1, 3, (300, 2))
+    zdot = np.c_[z[:, 0] * (z[:, 1] / 9 - 1), z[:, 1] * (1 - z[:, 0] / 50)]
+    with pytest.warns(sh.UndeterminedWarning):
+        model = sh.fit(sh.PoissonSystem([x, y], {(x, y): x * y}), z, zdot, forces=[(0, -y)])
+    assert mismatch(model.vector_field(z), zdot) < 1e-5
+
+
 @pytest.mark.parametrize("noise", [0.0, 0.02])
 @pytest.mark.parametrize("flaw", ["velocity", "state", "many"])
 def test_outliers_are_listed_and_cost_little(flaw, noise):
