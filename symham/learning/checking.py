@@ -74,7 +74,7 @@ def findings(model: Fitted, samples: Samples) -> Findings:
 
 def _luck(errors: Array, counts: Any) -> Array:
     """The chance that one of the structures tried would predict so few samples this well."""
-    return np.minimum(_STRUCTURES * np.minimum(errors, 1) ** np.maximum((counts - 3) / 2, 0), 1) * (
+    return np.minimum(_STRUCTURES * np.minimum(errors, 1) ** np.maximum((counts - 3) / 2, 0.5), 1) * (
         counts < _FEW
     )
 

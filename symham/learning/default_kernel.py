@@ -164,12 +164,12 @@ def _beside_rougher(search: Search) -> Search:
     A Gaussian that is short enough for the former can swing wide there, and samples left out will tell.
     """
     for block in list(search.blocks.values()):
-        smooth = [piece for piece in block.pieces if piece.shape is Gaussian and search.is_plain(piece)]
+        smooth = [piece for piece in block.pieces if piece.shape is Gaussian]
         noise, components = block.weighing.noise.sum(), block.weighing.components
         if not smooth or (error := search.left_out_error(components)) < _CLEARLY * noise + _NEGLIGIBLE:
             continue
         other = _without(search, smooth, _WORK / 4)
-        for group in dict.fromkeys(piece.group for piece in smooth):
+        for group in dict.fromkeys(search.variables.unwarped(piece.group) for piece in smooth):
             if other.attempt(new=[piece := replace(Piece.radial(group, 1), shape=Matern52)]) > 0:
                 other.polish(piece, regrouping=False)
         if _CLEARLY * other.left_out_error(components) < error:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import scipy
+from numpy.lib.stride_tricks import sliding_window_view
 
 from symham.runtime.functionals import Array, Indices
 
@@ -90,10 +91,27 @@ def along_coordinates(states: Array, values: Array) -> Iterator[tuple[int, Indic
     if states.shape[1] > MOST_SEPARATE:
         return
     orders = states.argsort(axis=0).T
-    steps = np.array([np.median(np.abs(np.diff(values[order], axis=0)), axis=0) for order in orders])
-    for column, k in enumerate(steps.argmin(axis=0)):
-        if steps[k, column] <= np.median(np.abs(values[:, column] - np.median(values[:, column]))) / 2:
+    spreads = np.median(np.abs(values - np.median(values, axis=0)), axis=0)
+    roughness = np.array([_roughness(values[order], spreads) for order in orders])
+    for column, k in enumerate(roughness.argmin(axis=0)):
+        if roughness[k, column] <= 0.5:
             yield column, orders[k], states[orders[k], k]
+
+
+def _roughness(values: Array, spreads: Array) -> Array:
+    """Steps beside spreads: typical ones, or mean ones without spikes, since a wall may be all that shows."""
+    smooth, tiny = running_median(values), np.finfo(float).tiny
+    typical = np.median(np.abs(np.diff(values, axis=0)), axis=0)
+    mean = np.abs(smooth[_WINDOW:] - smooth[:-_WINDOW]).mean(axis=0) / 2
+    heights = np.abs(smooth - np.median(smooth, axis=0)).mean(axis=0)
+    with np.errstate(over="ignore"):
+        return np.minimum((typical + tiny) / (spreads + tiny), mean / (heights + tiny))
+
+
+def running_median(values: Array) -> Array:
+    """That of each five rows."""
+    padded = np.pad(values, [(2, 2)] + [(0, 0)] * (values.ndim - 1), "reflect")
+    return np.partition(sliding_window_view(padded, 5, axis=0), 2)[..., 2]
 
 
 def off_the_line(places: Array, values: Array, chosen: Indices) -> tuple[Array, Array]:

@@ -159,10 +159,6 @@ class Scoring:
     def _most_rank(self, group: Group) -> float:
         return math.sqrt(TRIAL_WORK / (self.panel.count * len(self.sampled.components(group))))
 
-    def is_plain(self, piece: Piece) -> bool:
-        """Whether it has neither a quadratic factor nor an exponential."""
-        return len(piece.factors) == 1 and self.variables.warps.keys().isdisjoint(piece.group)
-
     def _is_allowed(self, piece: Piece) -> bool:
         if (
             piece in self.variances
@@ -175,9 +171,10 @@ class Scoring:
             # A scale that leaves most samples without a neighbour could only imitate noise.
             # Beside a factor or an exponential, a rough shape would go anywhere past the samples.
             radial = piece.factors[0]
+            is_plain = radial is piece and self.variables.unwarped(piece.group) == piece.group
             return (
                 _POWERS[0] <= piece.power <= _POWERS[1]
-                and (self.is_plain(piece) or piece.shape is Gaussian)
+                and (is_plain or piece.shape is Gaussian)
                 and radial.scales(self.variables).max() > self._cells_of(radial.group).spacing
             )
         rank = math.comb(self.variables.width(piece.group) + piece.degree, piece.degree)

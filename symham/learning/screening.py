@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from symham.learning.neighbours import (
     MOST_SEPARATE,
@@ -13,6 +12,7 @@ from symham.learning.neighbours import (
     along_coordinates,
     in_company,
     off_the_line,
+    running_median,
     views_of,
 )
 from symham.runtime.functionals import Array, Indices
@@ -25,7 +25,7 @@ FEWEST = 12  # Samples, below which none can be called the odd one.
 _NEGLIGIBLE, _GROSS, _ROUGHNESS = 0.01, 0.5, 25.0
 _WILD = 2.0  # A share that no fit would leave.
 _STEEPEST = 30.0  # The most by which a fit falls short.
-_RARE, _SPARSE = 0.003, 100
+_RARE = 0.01
 _FAINT = 2e-3  # Of that size: noise that is not worth a model of its own.
 _KNEES = 4.0 ** np.arange(-8, 11)
 WORTH_A_KNEE = 18.0
@@ -95,7 +95,7 @@ def absurd(states: Array, observed: Array) -> Screening:
     residuals = observed.copy()
     for c, order, places in along_coordinates(states, observed):
         values = observed[order, c]
-        misses = values - np.sort(sliding_window_view(np.pad(values, 2, "reflect"), 5))[:, 2]
+        misses = values - running_median(values)
         typical = _usual(misses, 0.9)
         residuals[order, c] = misses.clip(-typical, typical)
         # A steep slope hides an error from the median, so the largest are measured from a line.
@@ -146,55 +146,57 @@ def outlying(
     crowded = peeling and np.count_nonzero(sizes > _SUSPICIOUS) > 4 + 0.005 * sizes.size
     # A scale from few samples may be too small.
     bar = (_SUSPICIOUS if crowded else FAR) * (1 + 10 / len(states))
+    if not (suspects := sizes > bar).any():
+        return aside
+    spikes, vouched = _along_lines(states, observed, residuals * suspects)
+    vouched &= np.abs(observed) < _WILD * usual
     # A smooth fit falls short of a peak or a singularity, though it shows that the speed there is unusual.
     short = (observed * fitted > 0) & (np.abs(observed) < _STEEPEST * np.abs(fitted))
-    suspects = np.flatnonzero((sizes > bar).any(axis=1))
-    factors = widened(suspects) if widened and len(suspects) else 1
+    rows = np.flatnonzero(suspects.any(axis=1))
+    factors = widened(rows) if widened else 1
     # Where the fit is less sure than the noise, as at a wall's end, it can judge no more than the magnitude.
     near = (np.abs(fitted) > usual) & (short | (np.abs(residuals) < _GROSS * np.abs(fitted)))
     # Far above the usual size, any fit or noise may be off by a share of the value itself.
     steep = np.abs(fitted) > np.maximum(_WILD * usual, 2 / _GROSS * np.abs(residuals))
-    excused = steep[suspects] | (near[suspects] & (factors > 2))
-    rows, components = np.nonzero((sizes[suspects] > bar * factors) & ~excused)
+    suspects[rows] &= (sizes[rows] > bar * factors) & ~(near[rows] & (factors > 2))
+    rows, components = np.nonzero(suspects & ~steep & ~vouched)
     if not len(rows):
-        return aside
-    views, rows = [points for _, points in views_of(states)], suspects[rows]
+        return spikes
+    views = [points for _, points in views_of(states)]
     alone = ~in_company(views, sizes * np.sign(residuals), rows, components).any(axis=0)
-    alone &= ~_vouched_for(states, observed, np.abs(residuals) / FAR)[rows, components]
-    alone &= ~_top_of_a_rise(states, observed)[rows, components]
     cells = np.zeros(observed.shape, bool)
     cells[rows[alone], components[alone]] = True
     aside = cells.any(axis=1)
     aside[_on_a_wall(states, observed, cells)] = False
     if 2 * aside.sum() > len(aside):  # Most samples cannot be the odd ones.
-        return np.zeros(len(aside), bool)
+        return spikes
     speeds = np.linalg.norm((fitted / usual)[:, np.unique(components[alone])], axis=1)
     if aside.sum() > 3 and _are_gathered(views, speeds, aside):  # Then it is the fit that fails there.
-        wild = np.abs(residuals) > np.where(short, np.inf, _WILD * usual)
-        return aside & wild.any(axis=1)
-    return aside
+        aside &= np.any(np.abs(residuals) > np.where(short, np.inf, _WILD * usual), axis=1)
+    return aside | spikes
 
 
-def _vouched_for(states: Array, observed: Array, tolerances: Array) -> Any:
-    """(n, d): whether the next two samples on one side agree with a value, as they do beside a jump."""
-    vouched = np.zeros(observed.shape, bool)
-    for c, order, _ in along_coordinates(states, observed):
+def _along_lines(states: Array, observed: Array, residuals: Array) -> tuple[Any, Any]:
+    """Where one coordinate decides a component, a value's neighbours in it can judge better than a fit.
+
+    Returns:
+        (n,): whether a residual is a spike between them. Then (n, d): whether the next two on one side agree
+        with the value instead, as they do beside a jump.
+    """
+    spikes, vouched = np.zeros(len(states), bool), np.zeros(observed.shape, bool)
+    for c, order, places in along_coordinates(states, observed):
+        values, sizes = observed[order, c], np.abs(residuals[order, c])
+        chosen = np.flatnonzero(sizes[1:-1])[:_MOST_SAMPLES] + 1
+        misses, spreads = off_the_line(places, values, chosen)
+        steps = np.sign(misses) * (values[chosen] - values[chosen + np.array([[-1], [1]])])
+        sticks_out = np.minimum(steps.min(axis=0), sizes[chosen]) > np.abs(misses) / 2
+        agrees = np.abs(misses) > np.maximum(2 * FAR * spreads, sizes[chosen] / 2)
+        spikes[order[chosen[sticks_out & agrees]]] = True
         for way in (order, order[::-1]):
             values = observed[way, c]
             gaps = np.maximum(np.abs(values[1:-1] - values[:-2]), np.abs(values[2:] - values[:-2]))
-            vouched[way[:-2], c] |= gaps < tolerances[way[:-2], c]
-    return vouched & (np.abs(observed) < _WILD * _usual_sizes(observed))
-
-
-def _top_of_a_rise(states: Array, observed: Array) -> Any:
-    """(n, d): whether a value is among the outermost of a rise that few samples can only begin to show."""
-    tops, heights = np.zeros(observed.shape, bool), observed - np.median(observed, axis=0)
-    ranked = states[:, :MOST_SEPARATE].argsort(axis=0)
-    for rim in np.hstack([ranked[:3], ranked[:-4:-1]]).T if len(states) < _SPARSE else ():
-        last, before, earlier = heights[rim] * np.sign(heights[rim[0]])
-        is_steep = before > np.maximum(earlier, 3 * _usual(heights, 0.5))
-        tops[rim] |= is_steep & (before < last) & (last < _STEEPEST * before)
-    return tops
+            vouched[way[:-2], c] |= gaps < np.abs(residuals[way[:-2], c]) / FAR
+    return spikes, vouched
 
 
 def _on_a_wall(states: Array, observed: Array, cells: Any) -> Indices:
@@ -204,10 +206,13 @@ def _on_a_wall(states: Array, observed: Array, cells: Any) -> Indices:
     counts = np.sum(rims := low | high[::-1], axis=0)
     rim = ranked[rims[:, counts.argmax()], counts.argmax()]
     chance = len(counts) * (len(rim) + 1) * (chosen.mean() ** len(rim))
-    # Marks for missing values are all alike, and a wall pushes on only some of the components.
-    differ = len(np.unique(np.abs(observed[rim]).max(axis=1))) == len(rim)
-    is_rare = len(rim) > 1 and (chance < _RARE or len(rim) == chosen.sum())
-    is_wall = is_rare and differ and not cells[rim].any(axis=0).all()
+    # Marks for missing values are alike or absurd, and a wall pushes on only some of the components.
+    heights = np.abs(observed[rim]) / np.abs(observed[~chosen]).max(
+        axis=0, initial=np.finfo(float).tiny ** 0.25
+    )
+    differ = len(np.unique(heights.max(axis=1))) == len(rim) > 1
+    is_rare = chance < _RARE or len(rim) == chosen.sum()
+    is_wall = is_rare and (differ or np.all(heights < _STEEPEST)) and not cells[rim].any(axis=0).all()
     return rim if is_wall else rim[:0]
 
 

@@ -103,6 +103,7 @@ def _text(value: Any) -> str:
 @serial_blas()
 def summarised(model: Fitted) -> Summary:
     report, velocities = model.report, _velocities(model)
+    runs = model.training.runs if model.training else ()
     estimates = {s.name: (model.parameters[s], error) for s, error in report.parameter_errors.items()}
     forces = zip(model.force_coefficients.tolist(), report.force_errors, strict=False)
     named = enumerate(zip(model.force_names, forces, strict=False))
@@ -115,7 +116,7 @@ def summarised(model: Fitted) -> Summary:
         known=shown(model.known) if model.known != 0 else None,
         ridge=report.ridge,
         method=report.method,
-        samples=model.count,
+        samples=sum(len(run.times) for run in runs) or model.count,
         centres=sum(map(len, model.expansions)),
         noise=_noise(model, velocities) if velocities else {},
         energy_noise=_energy_noise(model, velocities) if velocities else None,

@@ -137,6 +137,9 @@ class Variables:
             self._measure(warp)
         return self.all.index(warp)
 
+    def unwarped(self, group: Group) -> Group:
+        return tuple(self.warps[v][0] if v in self.warps else v for v in group)
+
     def columns(self, group: Group) -> set[int]:
         """The chart's features that some variables are made of."""
         return {k for v in group for k in self.all[v].columns}

@@ -145,6 +145,16 @@ def test_the_end_of_a_wall_is_fitted_and_errors_on_it_are_found():
     assert list(model.outliers) == list(rows) and error(model, wall) < 2 * error(clean, wall)
 
 
+@pytest.mark.parametrize("noise", [0.0, 0.01])
+def test_a_spike_high_on_a_wall_is_an_outlier_and_its_lone_top_is_none(noise):
+    z, zdot = drawn(wall, 400, noise, seed=3)
+    order = z[:, 0].argsort()
+    z, zdot = (np.delete(x, order[1:4], axis=0) for x in (z, zdot))
+    zdot[row := z[:, 0].argsort()[6], 1] *= 2
+    model = sh.fit(PLANE, z, zdot)
+    assert list(model.outliers) == [row] and error(model, wall, 1.9) < 0.02
+
+
 def test_the_samples_beside_a_jump_are_no_outliers():
     assert not len(sh.fit(PLANE, *drawn(np.sign, 200)).outliers)
 
