@@ -15,6 +15,7 @@ CLEAR = 6.0  # Standard deviations of agreement that chance does not reach.
 MOST_SEPARATE = 24  # With more coordinates, they are only looked at together.
 _MOST_PAIRED = 8
 _NEAREST, _MOST_QUERIES = 9, 2000
+_SMOOTH = 0.5
 _NEIGHBOURS, _CHANCE, _WINDOW = 32, 0.02, 7
 
 
@@ -92,20 +93,24 @@ def along_coordinates(states: Array, values: Array) -> Iterator[tuple[int, Indic
         return
     orders = states.argsort(axis=0).T
     spreads = np.median(np.abs(values - np.median(values, axis=0)), axis=0)
-    roughness = np.array([_roughness(values[order], spreads) for order in orders])
-    for column, k in enumerate(roughness.argmin(axis=0)):
-        if roughness[k, column] <= 0.5:
+    roughness, heights = np.stack([_roughness(values[order], spreads) for order in orders], axis=1)
+    # Where most values are equal, the right order is the one that gathers the others.
+    for column, k in enumerate(np.lexsort((-heights, roughness), axis=0)[0]):
+        if roughness[k, column] <= _SMOOTH:
             yield column, orders[k], states[orders[k], k]
 
 
-def _roughness(values: Array, spreads: Array) -> Array:
-    """Steps beside spreads: typical ones, or mean ones without spikes, since a wall may be all that shows."""
-    smooth, tiny = running_median(values), np.finfo(float).tiny
+def _roughness(values: Array, spreads: Array) -> tuple[Array, Array]:
+    """Steps beside spreads: typical ones, or mean ones without spikes, since a wall may be all that shows.
+
+    The mean spread without spikes comes second.
+    """
+    smooth, level = running_median(values), np.full(len(spreads), _SMOOTH)
+    heights = np.abs(smooth - np.median(smooth, axis=0)).mean(axis=0)
     typical = np.median(np.abs(np.diff(values, axis=0)), axis=0)
     mean = np.abs(smooth[_WINDOW:] - smooth[:-_WINDOW]).mean(axis=0) / 2
-    heights = np.abs(smooth - np.median(smooth, axis=0)).mean(axis=0)
-    with np.errstate(over="ignore"):
-        return np.minimum((typical + tiny) / (spreads + tiny), mean / (heights + tiny))
+    typical = np.divide(typical, spreads, out=level.copy(), where=spreads > 0)
+    return np.minimum(typical, np.divide(mean, heights, out=level, where=heights > 0)), heights
 
 
 def running_median(values: Array) -> Array:
