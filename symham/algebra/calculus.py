@@ -4,8 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 import sympy as sp
+from sympy.core.function import ArgumentIndexError
 from sympy.core.relational import Relational
 from sympy.polys.matrices import DomainMatrix
+
+from symham.errors import DeclarationError
 
 Partials = dict[int, sp.Expr]
 
@@ -114,7 +117,10 @@ def _partial(expr: sp.Expr, position: int) -> sp.Expr:
         return sp.Piecewise((x**3 / 30 - x / 3, sp.Eq(x, 0)), (expr.fdiff(), True))
     if isinstance(expr, sp.Mod):
         return -sp.floor(arguments[0] / arguments[1]) if position else sp.S.One
-    return expr.fdiff(position + 1)
+    try:
+        return expr.fdiff(position + 1)
+    except ArgumentIndexError:
+        raise DeclarationError(f"The derivative of {expr} in {arguments[position]} has no formula.") from None
 
 
 def _power(base: sp.Expr, exponent: sp.Expr) -> sp.Expr:

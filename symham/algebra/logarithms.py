@@ -7,6 +7,8 @@ import sympy as sp
 Witness = Mapping[sp.Symbol, sp.Expr]
 """Values of all the symbols at one admissible point. Signs that assumptions leave open are read there."""
 
+_GAMMAS = (sp.gamma, sp.factorial, sp.binomial, sp.beta, sp.RisingFactorial)
+
 
 def is_negative_at(expr: sp.Expr, witness: Witness) -> bool:
     """Whether `expr` is a negative number at the witness."""
@@ -20,12 +22,12 @@ def log_of(expr: sp.Expr, witness: Witness) -> sp.Expr:
     if isinstance(expr, sp.exp):
         return expr.exp
     if expr.is_Pow:
-        if expr.exp.is_even and expr.base.is_Add and not expr.base.is_positive:
+        if expr.exp.is_even and not (expr.base.is_positive or isinstance(expr.base, _GAMMAS)):
             return expr.exp / 2 * sp.log(expr.base**2)  # The base may change sign.
         return expr.exp * log_of(expr.base, witness)
     if isinstance(expr, sp.gamma):
         return log_gamma(expr.args[0])
-    if isinstance(expr, (sp.factorial, sp.binomial, sp.beta, sp.RisingFactorial)):
+    if isinstance(expr, _GAMMAS):
         return log_of(_as_gammas(expr), witness)
     if isinstance(expr, sp.Piecewise):
         return sp.Piecewise(*((log_of(value, witness), condition) for value, condition in expr.args))

@@ -135,7 +135,9 @@ def _prepared(measure: Measure, factors: tuple[sp.Expr, ...]) -> tuple[Integrand
 def _in_python(routine: Routine) -> Callable[..., None]:
     """A routine that, like its generated code, writes to its last argument and never raises."""
     inputs, count = list(routine.inputs.values()), len(routine.outputs)
-    function = sp.lambdify(inputs, list(routine.outputs), "scipy", cse=True, docstring_limit=0)
+    huge = {n: sp.Float(n, 17) for n in sp.Tuple(*routine.outputs).atoms(sp.Integer) if abs(n) > 2**53}
+    outputs = [output.xreplace(huge) for output in routine.outputs]  # NumPy has no integers of that size.
+    function = sp.lambdify(inputs, outputs, "scipy", cse=True, docstring_limit=0)
 
     def write(*arrays: np.ndarray) -> None:
         arrays[-1][:count] = function(*arrays[:-1])

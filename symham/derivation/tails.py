@@ -18,7 +18,7 @@ def without_cancellation(expr: sp.Expr, x: sp.Symbol) -> sp.Expr:
     def rewritten(total: sp.Expr) -> sp.Expr:
         constant, rest = total.as_independent(x, as_Add=True) if total.has(x) else total.as_coeff_Add()
         if constant == 0:
-            return total
+            return _between_tails(total)
         sign, part = (-rest / constant).as_coeff_Mul()  # The sum is constant * (1 - sign * part).
         if abs(sign) == 1 and isinstance(part, sp.erf):
             return constant * _erfc(sign * part.args[0])
@@ -33,6 +33,15 @@ def without_cancellation(expr: sp.Expr, x: sp.Symbol) -> sp.Expr:
         return total
 
     return expr.replace(lambda node: node.is_Add, rewritten)
+
+
+def _between_tails(total: sp.Expr) -> sp.Expr:
+    """A difference of two error functions, as that of the tails on their side."""
+    numbers, parts = zip(*(term.as_coeff_Mul() for term in total.args), strict=True)
+    if [part.func for part in parts] != [sp.erf] * 2 or abs(numbers[0]) != abs(numbers[1]):
+        return total
+    a, b = (sp.sign(number) * part.args[0] for number, part in zip(numbers, parts, strict=True))
+    return abs(numbers[0]) * sp.Piecewise((_erfc(-a) - _erfc(b), a < b), (_erfc(-b) - _erfc(a), True))
 
 
 def with_exact_steps(expr: sp.Expr, x: sp.Symbol) -> sp.Expr:

@@ -123,7 +123,13 @@ class Geodesics(Value):
     def curvature_tensor(self, p: ArrayLike) -> np.ndarray:
         """The Riemann tensor with lower indices, (m, m, m, m) or (n, m, m, m, m). On a sphere R_0101 > 0."""
         points, single = self._rows(p, "p")
-        return _answer(curvature.riemann(*self._jet(points)), single)
+        g, *derivatives = self._jet(points)
+        for row in np.flatnonzero(~curvature.keeps_digits(g)).tolist():
+            raise NumericalError(
+                f"At {row_text('p', points, row)} the metric is so nearly singular in these coordinates that "
+                "the curvature is lost in rounding. `manifold.sectional_curvature` gives it as a formula."
+            )
+        return _answer(curvature.riemann(g, *derivatives), single)
 
     def sectional_curvature(self, p: ArrayLike, i: int | sp.Symbol = 0, j: int | sp.Symbol = 1) -> Any:
         """The curvature of the plane of two coordinates: a number, or (n,)."""

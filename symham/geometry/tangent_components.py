@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from symham.dynamics.states import as_states
-from symham.errors import NumericalError
+from symham.errors import InputError, NumericalError
 from symham.geometry.arguments import as_component_count, as_point, require_batch
 from symham.geometry.components import Projection, canonical_order, signs
 from symham.geometry.geodesic import Geodesics, geodesics
@@ -132,10 +132,11 @@ class TangentPCA(Projection):
                     samples.append(
                         self._space.ray(self.center, self.logs[row], np.linspace(0, farthest, 5)[1:])
                     )
-        places = np.concatenate(samples)
-        return float(
-            largest_curvature(self._space.metric(places), self._space.curvature_tensor(places)).max()
-        )
+        sizes = []
+        for place in np.concatenate(samples)[:, None]:
+            with suppress(NumericalError, InputError):  # Far out, the coordinates may have lost their digits.
+                sizes += [*largest_curvature(self._space.metric(place), self._space.curvature_tensor(place))]
+        return float(max(sizes, default=np.nan))
 
     def _transform(self, rows: np.ndarray) -> np.ndarray:
         return (self._space.log(self.center, rows) - self.logs.mean(axis=0)) @ self._covectors

@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from symham.errors import FileError, InputError, warn
+from symham.runtime import memory
 from symham.runtime.atomic import StrPath
 from symham.tables.columns import Wanted
 from symham.tables.numerals import MISSING, NUMBER, TWO_WAYS, complaint, proven_mark, seem_grouped
@@ -30,13 +31,8 @@ _EXACT = {"float_precision": "round_trip"} if tuple(map(int, pd.__version__.spli
 
 
 def read_delimited(path: StrPath, wanted: Wanted, decimal: str | None, encoding: str) -> Table:
-    try:  # A stray byte in a title or a unit does no harm, and one in a number is reported with its cell.
-        text = Path(path).read_text(encoding, errors="backslashreplace").removeprefix("\ufeff")
-    except LookupError:
-        raise InputError(f"{encoding!r} is not an encoding. Try utf-8, utf-16 or cp1252.") from None
-    if "\0" in text[:16]:
-        raise FileError(f"{path} is not {encoding} text. Name its encoding, as in --encoding utf-16.")
-    top, delimiter, headings = _header(lines := text.replace("\0", " ").split("\n"), wanted, path)
+    lines = _lines(path, encoding)
+    top, delimiter, headings = _header(lines, wanted, path)
     found = wanted.required_in(headings, header := f"{path}, line {max(top, 1)}")
     labels, used = found.pop(wanted.run, []), {k: headings[k] for k, *_ in found.values()}
     padding, at = f' \t\xa0"`\x1a{delimiter}', f"{path}, line"
@@ -56,6 +52,17 @@ def read_delimited(path: StrPath, wanted: Wanted, decimal: str | None, encoding:
     return Table(wanted, headings, header, cells, rows, at, frame.index.__getitem__, mark, is_sure)
 
 
+def _lines(path: StrPath, encoding: str) -> list[str]:
+    memory.require(10 * Path(path).stat().st_size, f"Reading {path}", "Split it, or save it as .npz.")
+    try:  # A stray byte in a title or a unit does no harm, and one in a number is reported with its cell.
+        text = Path(path).read_text(encoding, errors="backslashreplace").removeprefix("\ufeff")
+    except LookupError:
+        raise InputError(f"{encoding!r} is not an encoding. Try utf-8, utf-16 or cp1252.") from None
+    if "\0" in text[:16]:
+        raise FileError(f"{path} is not {encoding} text. Name its encoding, as in --encoding utf-16.")
+    return text.replace("\0", " ").split("\n")
+
+
 def _parsed(
     lines: list[str], numbers: list[int], delimiter: str, width: int, at: str, **options: Any
 ) -> pd.DataFrame:
@@ -70,8 +77,9 @@ def _parsed(
         if match := re.search(r"line (\d+), saw (\d+)", str(error)):
             where = f"{at} {numbers[int(match[1]) - 2]}"
             raise FileError(f"{where}: {match[2]} cells under {width} headings. Name every column.") from None
-        row = int(re.findall(r"\d+", f"1 {error}")[-1]) - 1
-        raise FileError(f"{at} {numbers[row]}: a quotation mark is never closed.") from None
+        if match := re.search(r"inside string starting at row (\d+)", str(error)):
+            raise FileError(f"{at} {numbers[int(match[1]) - 1]}: a quotation mark is never closed.") from None
+        raise FileError(f"{at} {numbers[0]} on: {error}") from None
     texts, spans = frame.select_dtypes(exclude="number"), np.ones(len(frame), int)
     if '"' in text and len(frame) < len(rows):  # Quoted cells may span lines.
         spans += texts.map(lambda cell: str(cell).count("\n")).sum(axis=1).to_numpy(int)

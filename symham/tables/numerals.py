@@ -9,6 +9,7 @@ NUMBER = re.compile(r"[-+\u2212]?[.,]?\d[\d.,]*([eEdD][-+]?\d+)?")
 MISSING = re.compile(r"|-|[-+]?nan|#?n/?a|#nv|null|none", re.IGNORECASE)
 TWO_WAYS = re.compile(r"\s*[-+\u2212]?[1-9]\d{0,2}[.,]\d{3}\s*")
 
+TIME_OF_DAY = re.compile(r"\s*(\d{4}-\d\d-\d\d[T ])?\d?\d:\d\d:\d\d.*")
 _WHOLE = r"\s*[-+\u2212]?(?=[.,]?\d)(\d*|[1-9]\d{0,2}([%s\s'\u2019]\d{3})+)"
 _WRITTEN = {a: re.compile(_WHOLE % b + rf"([{a}]\d*)?([eEdD][-+]?\d+)?\s*") for a, b in (".,", ",.")}
 
@@ -23,6 +24,20 @@ def read(cells: Iterable[object], mark: str, stated: bool) -> np.ndarray:
         texts = ["nan" if other in text else text for text in texts]
     plain = str.maketrans(f"{mark}dD\u2212", ".ee-", f"{other}'\u2019")
     return np.array(["".join(text.translate(plain).split()) for text in texts], float)
+
+
+def seconds(cells: Iterable[object], origin: str) -> np.ndarray:
+    """Those since `origin` of times such as 14:05:09.25, with or without an ISO date. NaN for any other."""
+    import pandas as pd
+
+    texts = pd.Series([origin, *map(str, cells)]).str.strip().str.replace(",", ".")
+    if "-" in origin:
+        times = pd.to_datetime(texts, format="ISO8601", errors="coerce", utc=True)
+    else:
+        times = pd.to_timedelta(texts, errors="coerce")
+    return (
+        (times - times[0]).dt.total_seconds().where(texts.str.fullmatch(TIME_OF_DAY.pattern)).to_numpy()[1:]
+    )
 
 
 def complaint(cell: object) -> str:

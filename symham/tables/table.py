@@ -55,7 +55,18 @@ class Table:
         return np.column_stack([self.numbers(name, gaps) for name in names])
 
     def times(self) -> np.ndarray:
-        return self.numbers(self.wanted.clock) if self.clock is None else self.clock[self.rows]
+        if self.clock is not None:
+            return self.clock[self.rows]
+        if not numerals.TIME_OF_DAY.fullmatch(first := str((cells := self.column(self.wanted.clock))[0])):
+            return self.numbers(self.wanted.clock)
+        # All rows count from the same one, whichever of them are in use.
+        every = self.cells[self._found[self.wanted.clock][0]]
+        seconds = numerals.seconds(cells, next(filter(numerals.TIME_OF_DAY.fullmatch, map(str, every))))
+        for row in np.flatnonzero(np.isnan(seconds)).tolist():
+            raise FileError(
+                f"{self.place(row, self.wanted.clock)}: {cells[row]!r} is no time like {first!r}."
+            )
+        return seconds
 
     def numbers(self, name: str, gaps: bool = False) -> np.ndarray:
         """A column of finite numbers. With `gaps`, a cell that is empty or says so is NaN."""

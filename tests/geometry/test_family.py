@@ -165,6 +165,16 @@ def test_probabilities_that_are_differences_keep_their_digits_far_out(survival):
     assert float(found) == pytest.approx(float(head + tail), rel=1e-7)
 
 
+def test_a_rounded_normal_keeps_its_digits_in_the_tail():
+    survival = (1 + sp.erf(mu - x)) / (1 + sp.erf(mu))
+    rounded = sh.Family(sp.together(survival - survival.subs(x, x + 1)), x, sp.S.Naturals0, [mu])
+    masses = [
+        -np.diff(special.erfc(np.arange(12) - m)) / special.erfc(-m) for m in (-6 + 1e-6, -6, -6 - 1e-6)
+    ]
+    expected = np.sum(((masses[0] - masses[2]) / 2e-6 / masses[1]) ** 2 * masses[1])
+    assert float(rounded.g[0, 0].subs(mu, -6)) == pytest.approx(expected, rel=1e-5)
+
+
 def test_a_quotient_of_bessel_functions_outlives_their_overflow():
     for entry in family("von Mises").g.diagonal():
         value = sp.lambdify(a, with_bessel_tail(entry), "scipy")
@@ -200,6 +210,25 @@ def test_a_factor_may_change_sign_with_the_parameters():
     tilted = sh.Family(mu * sp.exp(mu * x) / (sp.exp(mu) - 1), x, sp.Interval(0, 1), [mu])
     for value in (-2, 2):
         assert float(tilted.g[0, 0].subs(mu, value)) == pytest.approx(1 / 4 - 1 / (4 * np.sinh(1) ** 2))
+
+
+@pytest.mark.parametrize(
+    "shape", [lambda u: u**2 * bell(u), lambda u: 2 * u / sp.sinh(u) / sp.pi**2], ids=["square", "quotient"]
+)
+def test_a_factor_may_change_sign_with_the_variable(shape):
+    density = shape(x / sigma) / sigma
+    term = sp.lambdify(x, (density.diff(sigma) ** 2 / density).subs(sigma, 1))
+    found = sh.Family(density, x, sp.S.Reals, [sigma]).g[0, 0].subs(sigma, 1)
+    assert float(found) == pytest.approx(2 * integrate.quad(term, 0, 35)[0], rel=1e-8)
+
+
+def test_large_factorials_and_the_order_of_a_bessel_function():
+    mass = sp.binomial(30, x) * sp.beta(x + a, 31 - x) * a
+    slopes = (stats.betabinom.logpmf(range(31), 30, 2 + np.array([[1e-6], [-1e-6]]), 1).T @ [1, -1]) / 2e-6
+    found = sh.Family(mass, x, sp.Range(31), [a]).g[0, 0].subs(a, 2)
+    assert float(found) == pytest.approx(stats.betabinom.pmf(range(31), 30, 2, 1) @ slopes**2, rel=1e-6)
+    with pytest.raises(sh.DeclarationError, match="no formula"):
+        sh.Family(x ** (mu - 1) * sp.exp(-(x + 1 / x) / 2) / (2 * sp.besselk(mu, 1)), x, POSITIVE, [mu])
 
 
 def test_a_high_power_does_not_hang_the_search():

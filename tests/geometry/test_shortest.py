@@ -118,3 +118,11 @@ def test_covariances_that_are_turned_against_each_other(condition):
     assert_allclose(space.metric(centre), np.array(exact, float), rtol=1e-4)
     near = centre * (1 + 2.0**-40)
     assert space.distance(centre, near) == pytest.approx(2.0**-40 * np.sqrt(21), rel=1e-2)
+
+
+def test_a_curvature_that_is_lost_in_rounding_is_refused_and_bounds_no_distortion():
+    space, factors = covariances(2), np.random.default_rng(0).normal(size=(30, 2, 2))
+    points = (factors @ factors.mT)[:, *np.triu_indices(2)]
+    assert sh.tangent_pca(space.manifold, points).distortion.curvature == pytest.approx(0.5, rel=1e-3)
+    with pytest.raises(sh.NumericalError, match="lost in rounding"):
+        space.curvature_tensor([1, 1 - 1e-6, 1])

@@ -7,6 +7,7 @@ import pytest
 import sympy as sp
 from numpy.testing import assert_array_equal
 
+import symham as sh
 from symham.errors import FileError, InputError
 from symham.tables.data import read_samples, read_states, read_trajectories
 
@@ -308,3 +309,21 @@ def test_an_array_that_claims_terabytes_is_refused_unread(tmp_path):
 def test_a_missing_file_is_a_file_error(tmp_path):
     with pytest.raises(FileError, match=r"Cannot read .*absent\.csv: No such file"):
         read_states(tmp_path / "absent.csv", QP)
+
+
+@pytest.mark.parametrize("day", ["", "2027-01-04 ", "2027-01-04T"])
+def test_times_of_day_are_seconds_from_the_first_row(tmp_path, day):
+    rows = [f"{day}{clock};{k}" for k, clock in enumerate(["09:59:59,75", "10:00:00", "11:00:00,5"])]
+    (path := tmp_path / "log.csv").write_text("\n".join(["Time;q", *rows]))
+    assert sh.read_trajectories(path, ["q"])[0][0].tolist() == [0, 0.25, 3600.75]
+    assert sh.read_trajectories(path, ["q"], window=(0.1, None))[0][0].tolist() == [0.25, 3600.75]
+    path.write_text("\n".join(["Time;q", *rows, "7;3"]))
+    with pytest.raises(sh.FileError, match="line 5, column 'Time': '7' is no time"):
+        sh.read_trajectories(path, ["q"])
+
+
+def test_a_table_past_the_free_memory_is_refused(tmp_path, monkeypatch):
+    (path := tmp_path / "long.csv").write_text("q\n" + "1.25\n" * 2_000_000)
+    monkeypatch.setattr("symham.runtime.memory.free_bytes", lambda: 5e7)
+    with pytest.raises(sh.LimitError, match="Split it"):
+        sh.read_states(path, ["q"])

@@ -5,6 +5,8 @@ The derivatives are ``first[n, k, i, j] = d_k g_ij`` and ``second[n, l, k, i, j]
 
 import numpy as np
 
+_LEAST_EIGENVALUE = 3e-7
+
 
 def _lowered(first: np.ndarray) -> np.ndarray:
     return (first.transpose(0, 2, 1, 3) + first.transpose(0, 2, 3, 1) - first) / 2
@@ -19,6 +21,12 @@ def riemann(g: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
     half = (np.einsum("njkil->nijkl", second) + np.einsum("niljk->nijkl", second)) / 2
     half += np.einsum("najk,nail->nijkl", _lowered(first), christoffel(g, first))
     return half - half.swapaxes(3, 4)
+
+
+def keeps_digits(g: np.ndarray) -> np.ndarray:
+    """(n,) whether the coordinates are far enough from parallel for the curvature to have some digits."""
+    lengths = np.sqrt(np.einsum("nii->ni", g))
+    return np.linalg.eigvalsh(g / lengths[:, None] / lengths[:, :, None])[:, 0] > _LEAST_EIGENVALUE
 
 
 def largest_curvature(g: np.ndarray, tensor: np.ndarray) -> np.ndarray:

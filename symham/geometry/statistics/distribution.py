@@ -1,7 +1,7 @@
 """A declared density, checked and put in the form that the searches need."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -82,7 +82,8 @@ def distribution(
             f"The density must be real and not negative on {support}, but it is not at any parameter value "
             "that was tried. Check it, and give the chart the bounds of the parameters."
         )
-    log_density = split_logs(log_of(_with_magnitudes(density, x, witnesses), witnesses[0]), witnesses[0])
+    magnitudes = _with_magnitudes(density, [*witnesses, *({**witnesses[0], x: value} for value in trials)])
+    log_density = split_logs(log_of(magnitudes, witnesses[0]), witnesses[0])
     measure = Measure(x, log_density, lower, upper, bool(stride))
     bounds = {names[symbol]: ends for symbol, ends in chart.bounds.items()}
     renamed = Chart(parameters, bounds=bounds, domain=[c.xreplace(names) for c in chart.domain])
@@ -112,14 +113,12 @@ def _unlike(witnesses: tuple[Witness, ...], parameters: tuple[sp.Symbol, ...]) -
     return (first, *others)[:_CHECKED_POINTS]
 
 
-def _with_magnitudes(density: sp.Expr, x: sp.Symbol, witnesses: tuple[Witness, ...]) -> sp.Expr:
-    """Take the magnitude of a factor whose sign changes with the parameters, to keep its logarithm real."""
+def _with_magnitudes(density: sp.Expr, points: Sequence[Witness]) -> sp.Expr:
+    """Take the magnitude of a factor whose sign changes, to keep its logarithm real."""
     factors = []
     for base, power in (factor.as_base_exp() for factor in sp.Mul.make_args(density)):
-        flips = (
-            not (base.has(x) and power.is_even)
-            and len({is_negative_at(base, witness) for witness in witnesses}) > 1
-        )
+        is_signed = not (base.is_nonnegative or power.is_even)
+        flips = is_signed and len({is_negative_at(base, point) for point in points}) > 1
         factors.append((abs(base) if flips else base) ** power)
     return sp.Mul(*factors)
 
