@@ -4,6 +4,7 @@ The error is the relative one of the field, along fresh runs. symham has default
 `benchmarks` extra, gets a library of terms, and the best of its differentiation methods, weak forms and
 thresholds, chosen by that same error. The library holds the true terms, which the kernel is not told.
 `refitted` is not told them either: it fits those that `formula` reads off the kernel.
+One draw of the noise can change either error threefold, so each is the mean over the same few draws.
 """
 
 import sys
@@ -16,7 +17,7 @@ from harness import Row
 
 import symham as sh
 
-RUNS, SAMPLES, STEP = 20, 200, 0.1
+RUNS, SAMPLES, STEP, DRAWS = 20, 200, 0.1, 5
 PEER = "PySINDy, given the true terms"
 
 
@@ -40,31 +41,40 @@ def _cases() -> Iterator[Case]:
     yield Case("pendulum", pendulum, 1, 0.05, 1)
 
 
-def _rows(case: Case) -> Iterator[Row]:
+def _errors(case: Case, draw: int) -> dict[str, float]:
     example, t = case.example, STEP * np.arange(SAMPLES)
     system, d = example.system, example.system.dimension
     truth = sh.exact(system, example.hamiltonian)
     states = truth.simulate(case.scale * example.sample(RUNS), t)
-    states += case.noise * np.random.default_rng(0).standard_normal(states.shape)
+    states += case.noise * np.random.default_rng(draw).standard_normal(states.shape)
     fresh = truth.simulate(case.scale * example.sample(RUNS, seed=1), t).reshape(-1, d)
-    expected, runs = truth.vector_field(fresh), [(t, z) for z in states]
+    expected = truth.vector_field(fresh)
 
     def error(field: Callable[[np.ndarray], np.ndarray]) -> float:
         return np.linalg.norm(field(fresh) - expected) / np.linalg.norm(expected)
 
-    model = sh.fit_trajectories(system, runs)
-    work, ours = f"{case.name}, noise {case.noise}", error(model.vector_field)
+    model = sh.fit_trajectories(system, [(t, z) for z in states])
+    errors = {"kernel": error(model.vector_field), "refitted": error(model.refitted().vector_field)}
     if (case.name, case.noise) == ("rigid body", 0.01):
         slopes = (states[:, 2:] - states[:, :-2]) / (2 * STEP)
         differences = sh.fit(system, states[:, 1:-1].reshape(-1, d), slopes.reshape(-1, d))
-        yield Row(work, ours, error(differences.vector_field), "central differences", 10, unit="error")
+        errors["differences"] = error(differences.vector_field)
     if find_spec("pysindy"):
         from rivals import with_pysindy as peer
 
         library = peer.polynomials_and_waves if system.chart.periodic else peer.polynomials
-        theirs = min(map(error, peer.fields(t, states, library(case.degree))))
-        yield Row(work, ours, theirs, PEER, unit="error")
-        yield Row(f"{work}, refitted", error(model.refitted().vector_field), theirs, PEER, 1, unit="error")
+        errors["peer"] = min(map(error, peer.fields(t, states, library(case.degree))))
+    return errors
+
+
+def _rows(case: Case) -> Iterator[Row]:
+    draws, work = [_errors(case, draw) for draw in range(DRAWS)], f"{case.name}, noise {case.noise}"
+    mean = {name: float(np.mean([errors[name] for errors in draws])) for name in draws[0]}
+    if "differences" in mean:
+        yield Row(work, mean["kernel"], mean["differences"], "central differences", 10, unit="error")
+    if "peer" in mean:
+        yield Row(work, mean["kernel"], mean["peer"], PEER, unit="error")
+        yield Row(f"{work}, refitted", mean["refitted"], mean["peer"], PEER, 1, unit="error")
 
 
 def rows() -> Iterator[Row]:

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import scipy
 from scipy.linalg import solve_triangular
-from scipy.special import fdtri
 
 from symham.discovery.library import Library, span
 from symham.discovery.rows import EXACT, Rows, Velocities
@@ -22,7 +22,7 @@ _DRAWS = 24
 
 def by_chance(count: int, freedom: int) -> float:
     """A squared misfit that ``count`` further coefficients hardly ever gain from noise alone."""
-    return float(count * fdtri(count, freedom, 1 - _CHANCE))
+    return float(count * scipy.special.fdtri(count, freedom, 1 - _CHANCE))
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,6 +10,7 @@ import sympy as sp
 from symham.dynamics.field import Field
 from symham.dynamics.unknown_forces import force_kernels
 from symham.errors import InputError
+from symham.formulas.casimirs import casimir_terms
 from symham.formulas.regression import chosen_terms
 from symham.formulas.terms import Terms, given_terms
 from symham.learning.energies import without_energies
@@ -39,6 +40,7 @@ def refitted(model: Fitted, terms: Terms | None = None) -> Fitted:
         guesses = chosen_terms(model)[1]
     else:
         guesses = {sp.Add(*summands): 0.0 for summands in given_terms(model, terms)}
+    guesses |= casimir_terms(model, list(guesses))
     learned_part, coefficients = with_coefficients(guesses, model.symbols)
     blank = replace(
         Field(**{field.name: getattr(model, field.name) for field in fields(Field)}),
@@ -52,9 +54,7 @@ def refitted(model: Fitted, terms: Terms | None = None) -> Fitted:
         raise InputError("There is nothing to fit: no term was given, or none explains any of the data.")
     problem = Problem(blank, (*model.report.parameter_errors, *coefficients), None, "auto")
     if isinstance(evidence, Samples):
-        # Energies hold the Casimirs too, which a formula leaves out.
-        energies = evidence.energies if model.system.rank == model.system.dimension else None
-        fitted, aside = learned(problem, replace(evidence, noise=Noise(), steadiness=None, energies=energies))
+        fitted, aside = learned(problem, replace(evidence, noise=Noise(), steadiness=None))
         return _with_all_outliers(model, fitted, aside)
     if not (model.training and model.training.runs):
         raise InputError("This model's file is from before trajectories were kept in it. Fit them again.")

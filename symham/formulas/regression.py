@@ -27,7 +27,7 @@ MAX_LENGTH = 200
 # A term must cut the logarithm of what is left unexplained by this much, and what is left never counts as
 # less than so many variances of the noise. Together they ask for four standard errors or more.
 _PRICE, _NOISE_FLOOR = 0.25, 60
-_SIGNIFICANT = 16  # Variances of the noise, by which a higher degree must do better than a lower.
+SIGNIFICANT = 16  # Variances of the noise, by which a higher degree must do better than a lower.
 _ABOVE_FLAWS = 6  # In squares: how far a term must stand out from errors of the data that are not noise.
 _MOST_COMPONENTS, _LARGEST_FRAMES = 24_000, 2 * 10**7
 _SLIGHT, _POOR = 0.02, 0.05  # Shares of the data.
@@ -97,7 +97,7 @@ def fit_formula(
         model: A fitted model.
         terms: Expressions in the coordinates, or a function from the features of one site to such a list. By
             default, the monomials in the kernel's features, with and without any logarithm, and the logarithm
-            and two inverse powers of a positive one, each summed over its sites.
+            and the inverse powers of a positive one, each summed over its sites.
         degree: The highest degree of those monomials. By default up to 8, and less for many features.
         max_terms: The most terms that may be chosen.
         tolerance: The relative error of the field below which no term is worth adding.
@@ -139,6 +139,7 @@ class Whitened:
         target: What the known part and the forces leave of them.
         unexplained: What the whole model leaves of them.
         size: Their norm.
+        unresolved: That of the errors of the model which a fit to trajectories saw beside the noise.
     """
 
     def __init__(self, model: Fitted, evidence: Evidence) -> None:
@@ -148,6 +149,11 @@ class Whitened:
         self.given = outside_kernel(model, self.points)
         self.target, self.unexplained = self._misfit(self.given), self._misfit(self.field)
         self.size = float(np.linalg.norm(self._misfit(np.zeros(self.states.shape)))) or 1.0
+        errors, speeds = model.report.unresolved, np.sqrt(np.mean(self.field**2, axis=0)).clip(1e-300)
+        doubt = self.field * (
+            0 if errors is None or isinstance(evidence, Samples) else (errors / speeds).clip(0, _POOR)
+        )
+        self.unresolved = float(np.linalg.norm(self._misfit(self.field - doubt) - self.unexplained))
 
     def columns(self, terms: list[Term]) -> Array:
         """Their fields as the data see them. Beside a huge field, the data vanish in rounding."""
@@ -180,20 +186,23 @@ def _best(candidates: list[_Candidate], data: Whitened, most: int, negligible: f
     """The best trade between length and what is left unexplained beyond the noise."""
     lengths = np.arange(max(len(c.terms) for c in candidates) + 1)
     squares = np.array([min(c.fit.squares for c in candidates if len(c.terms) <= k) for k in lengths])
-    noise = min(float(data.unexplained @ data.unexplained), squares[-1])
+    # A term that was chosen from many takes up more of the noise than one degree of freedom would.
+    spare = (1 - 2 * lengths / len(data.target)).clip(1e-150)
+    noise = min(float(data.unexplained @ data.unexplained), float(np.min((squares + 1e-300) / spare**2)))
     floor = negligible + _NOISE_FLOOR * noise / len(data.target)
-    length = int(np.argmin((np.log(squares - noise + floor) + _PRICE * lengths)[: most + 1]))
+    length = int(np.argmin((np.log((squares - noise).clip(0) + floor) + _PRICE * lengths)[: most + 1]))
 
     # Measured data have flaws, such as a lag or a drift, that look like many small terms. What further terms
     # would explain beyond chance shows their size.
-    margin = _SIGNIFICANT * squares[length] / max(len(data.target) - length, 1) + _PRICE * negligible
+    margin = SIGNIFICANT * squares[length] / max(len(data.target) - length, 1) + _PRICE * negligible
     flaws = min(squares[length] - (squares + margin * (lengths - length))[length:].min(), noise)
-    bar = _ABOVE_FLAWS * flaws
+    bar = _ABOVE_FLAWS * max(flaws, data.unresolved**2)
     if flaws > margin:  # Then a slight term must also outweigh all that is left.
         bar = max(bar, min(_ABOVE_FLAWS * squares[length], (_SLIGHT * data.size) ** 2))
     while length and squares[length - 1] - squares[length] < min(bar, _POOR * data.size**2):
         length -= 1
-    return next(c for c in candidates if len(c.terms) == length and c.fit.squares <= squares[length] + margin)
+    allowed = squares[length] + margin + data.unresolved**2
+    return next(c for c in candidates if len(c.terms) == length and c.fit.squares <= allowed)
 
 
 def _report(model: Fitted, data: Whitened, best: _Candidate) -> Formula:

@@ -1,6 +1,6 @@
 """Least squares on few columns: the best subset of each size, by floating forward and backward search."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +9,7 @@ from scipy.linalg import solve_triangular
 from symham.runtime.functionals import Array
 
 _INDEPENDENT = 1e-9
-_LARGEST_FULL_START = 130
+_LARGEST_FULL_START, _MOST_EXCHANGED = 130, 8
 
 
 def triangle_of(columns: Array) -> Array:
@@ -47,18 +47,28 @@ class SubsetSearch:
 
     def explore(self, columns: list[int], most: int) -> None:
         """Improve `best` with subsets of ``columns``, of up to ``most``."""
-        subset = self.best[0]
+        subset, most = self.best[0], min(most, len(self._matrix))
         while len(subset.columns) < most and (larger := self._grown(subset, columns)):
             self._record(subset := larger)
             while self._record(smaller := self._shrunk(subset)):
                 subset = smaller
         starts = [subset]
         if len(columns) <= _LARGEST_FULL_START:
-            starts.append(self.solved(self.independent(columns)))
+            starts.append(self.solved(self.independent(columns)[: len(self._matrix)]))
         for subset in starts:
             while subset.columns:
                 self._record(subset)
                 subset = self._shrunk(subset)
+        # Among terms that are much alike, one that was chosen early may stand in the way of the right one.
+        for length in range(min(len(self.best) - 1, _MOST_EXCHANGED), 0, -1):
+            while any(self._record(other) for other in self._exchanged(self.best[length], columns)):
+                pass
+            self._record(self._shrunk(self.best[length]))
+
+    def _exchanged(self, subset: Subset, columns: list[int]) -> Iterator[Subset]:
+        """With each of its columns in turn replaced by the best of all."""
+        smaller = (self.solved(set(subset.columns) - {column}) for column in subset.columns)
+        return filter(None, (self._grown(rest, columns) for rest in smaller))
 
     def independent(self, columns: list[int]) -> list[int]:
         """Those that are no combination of earlier ones."""

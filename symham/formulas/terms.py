@@ -8,7 +8,8 @@ from itertools import chain
 import numpy as np
 import sympy as sp
 
-from symham.algebra.expressions import as_sequence, declared, gradients, whole_number
+from symham.algebra.calculus import gradients
+from symham.algebra.expressions import as_sequence, declared, whole_number
 from symham.algebra.matrices import from_rows, product, transposed
 from symham.algebra.numeric import assuming
 from symham.declare.chart import Chart
@@ -73,7 +74,11 @@ def default_libraries(model: Fitted, states: Array, degree: int | None) -> Itera
     _require_few(count(degree := whole_number(degree, 1, MAX_DEGREE, "degree")))
     for form in forms:
         products = (pair for part in form for pair in monomials(part, degree))
-        yield (Term(f.expressions, k, f.slopes.sum(axis=2)) for k, f in chain(products, singular))
+        yield (
+            Term(f.expressions, k, f.slopes.sum(axis=2))
+            for k, f in chain(products, singular)
+            if k <= max(degree, 2)
+        )
 
 
 def _features(frames: Frames, part: int) -> list[Feature]:
@@ -134,16 +139,15 @@ def _in_logarithms(plain: list[Feature], logarithms: list[Feature]) -> list[Feat
 
 
 def _singular(plain: list[Feature], logarithms: list[Feature], chart: Chart) -> Iterator[tuple[int, Feature]]:
-    """The logarithm and two inverse powers of each positive feature, such as a population or a distance."""
+    """log f, f log f and the inverse powers of each positive feature, such as a population or a distance."""
     signs, logged = assuming(chart.coordinates, chart), {f.expressions[0].args[0] for f in logarithms}
     yield from ((1, f) for f in logarithms)
     for feature in plain:
-        if feature.values.min() > 0 and all(
-            f in logged or f.xreplace(signs).is_nonnegative or (f.is_Pow and f.exp == sp.S.Half)
-            for f in feature.expressions
-        ):
-            inverse = feature.reciprocal()
-            yield from ((1, feature.logarithm()), (2, inverse), (2, inverse * inverse))
+        is_declared = all(f in logged or f.xreplace(signs).is_nonnegative for f in feature.expressions)
+        if (least := feature.values.min()) > 0 and (is_declared or feature.values.max() > 2 * least):
+            yield from ((1, feature.logarithm()), (3, feature * feature.logarithm()))
+            inverses = monomials([feature.reciprocal()], MAX_DEGREE)
+            yield from ((2 if power <= 2 else 4, inverse) for power, inverse in inverses)
 
 
 def given_terms(model: Field, terms: Terms) -> list[tuple[sp.Expr, ...]]:

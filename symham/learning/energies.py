@@ -264,14 +264,18 @@ class _Conditional:
         values, vectors = np.linalg.eigh(self.roots[:, None] * (self.covariance + more) * self.roots)
         values, rotated = np.maximum(values, 0), vectors.T @ (self.roots[:, None] * self.targets)
         floor = max(self.floor, _ROUNDING * float(np.mean(self.roots**2 * more)))
+        alone = least_objective(self.normal, self.squares)  # Beside exact energies, rounding could lose it.
 
         @cache
         def score(power: float) -> float:
             variances = values + 10**power
             products = rotated.T @ (rotated / variances[:, None])
             squares = self.squares + np.diag(products.diagonal())
-            misfit = self.rows * math.log(least_objective(self.normal + products, squares))
-            return misfit + np.log(variances).sum() + abs(power - math.log10(self.usual))
+            misfit = self.rows * math.log(max(least_objective(self.normal + products, squares), alone))
+            # The constants are summed out, or as many energies as there are of them would pass for exact.
+            information = (self.normal + products)[:-1, :-1] + _ROUNDING * np.diag(squares.diagonal()[:-1])
+            summed_out = np.linalg.slogdet(information + np.eye(len(information)) * 1e-300)[1]
+            return misfit + summed_out + np.log(variances).sum() + abs(power - math.log10(self.usual))
 
         bounds = math.log10(floor), math.log10(max(self.usual, floor)) + 24
         power = descended(score, min(np.arange(*bounds, 2.0), key=score), 1.0, 0.125, bounds)

@@ -4,8 +4,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
+import scipy
 import sympy as sp
-from scipy.optimize import brentq
 
 from symham.dynamics.field import Field
 from symham.errors import InputError, NumericalError
@@ -142,6 +142,8 @@ class _Quadratic:
         if np.linalg.norm(y) > 1.01 * radius:
             y = self.pulls / (
                 self.curvatures
-                + brentq(excess, 0, 2 * np.linalg.norm(self.pulls) / radius, xtol=1e-300, rtol=1e-3)
+                + scipy.optimize.brentq(
+                    excess, 0, 2 * np.linalg.norm(self.pulls) / radius, xtol=1e-300, rtol=1e-3
+                )
             )
         return self.directions @ y, float(y @ (2 * self.pulls - self.curvatures * y))

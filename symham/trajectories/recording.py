@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import scipy
 import sympy as sp
-from scipy.ndimage import rank_filter
 
 from symham.algebra.expressions import shown
 from symham.declare.chart import Chart
@@ -170,5 +170,5 @@ def _gaps(steps: Array) -> Any:
     """The steps that are far longer than is usual both in their run and around them."""
     if len(steps) < 2 or steps.max() <= _GAP * steps.min():
         return np.zeros(len(steps), bool)
-    nearby = rank_filter(steps, 3, size=9, mode="mirror")
+    nearby = scipy.ndimage.rank_filter(steps, 3, size=9, mode="mirror")
     return steps > _GAP * np.maximum(nearby, np.quantile(steps, 0.5, method="lower"))

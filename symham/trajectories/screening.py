@@ -4,7 +4,7 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from scipy.ndimage import median_filter, uniform_filter1d
+import scipy
 
 from symham.runtime.functionals import Array, Indices
 from symham.trajectories.recording import Recording
@@ -47,30 +47,33 @@ def spikes(recording: Recording, periods: Array) -> Any:
 
 
 def _rough(times: Array, signal: Any, piece: Indices) -> Any:
-    """Those on no smooth run, without which the rest is smoother. Without a quick bounce it would jump."""
-    (windows, sizes), found = _differences(times, signal, piece), np.zeros(len(times), bool)
-    if len(sizes) < _NEIGHBOURS:
+    """The values of one column that lie on no smooth run."""
+    starts, found = np.flatnonzero(piece[_ORDER:] == piece[:-_ORDER]), np.zeros(len(times), bool)
+    if len(starts) < _NEIGHBOURS:
         return found
+    windows = starts[:, None] + np.arange(_ORDER + 1)
+    sizes = np.abs(np.sum(difference_weights(times[windows]) * signal[windows], axis=1))
     spread = np.quantile(np.abs(signal - np.median(signal.real) - 1j * np.median(signal.imag)), 0.75)
     smooth = sizes <= np.minimum(_bound(sizes, _HARMLESS * spread), _wild(sizes, spread))
     found[windows] = True
     # Two spikes can cancel in one window.
     found[windows[smooth & (np.roll(smooth, 1) | np.roll(smooth, -1))]] = False
-    rest, before, after = np.flatnonzero(~found), np.zeros(len(times)), np.zeros(len(times))
-    np.maximum.at(before, windows, sizes[:, None])
-    windows, sizes = _differences(times[rest], signal[rest], piece[rest])
-    np.maximum.at(after, rest[windows[:, _ORDER // 2]], sizes)
-    stretch = np.cumsum(~found)  # Each has the sample before it too.
-    before, after = (
-        np.maximum.reduceat(x, np.unique(stretch, return_index=True)[1]) for x in (before, after)
-    )
-    return found & (after < before / 2)[stretch - stretch[0]]
+    for before, after in _between(np.flatnonzero(~found), piece):
+        found[before + 1 : after] = not _is_bounce(*(x[before - 1 : after + 2] for x in (times, signal)))
+    return found
 
 
-def _differences(times: Array, signal: Any, piece: Indices) -> tuple[Indices, Array]:
-    """The rows of each window that lies in one piece, and the size of its divided difference."""
-    windows = np.flatnonzero(piece[_ORDER:] == piece[:-_ORDER])[:, None] + np.arange(_ORDER + 1)
-    return windows, np.abs(np.sum(difference_weights(times[windows]) * signal[windows], axis=1))
+def _between(kept: Indices, piece: Indices) -> Indices:
+    """The rows on each side of two or more that were not kept, where those have a neighbour in the piece."""
+    pairs = np.column_stack([kept[1:-2], kept[2:-1]])
+    return pairs[(np.diff(pairs)[:, 0] > 2) & (piece[pairs[:, 0] - 1] == piece[pairs[:, 1] + 1])]
+
+
+def _is_bounce(times: Array, values: Any) -> bool:
+    """Whether the values inside stray no further than the jump or the kink between the two at each end."""
+    ends, span = [0, 1, -2, -1], times[-2] - times[1]
+    bend = np.abs(np.diff(np.diff(values[ends]) / np.diff(times[ends]))).max()
+    return bool(np.abs(values - np.interp(times, times[ends], values[ends])).max() < bend * span / 2)
 
 
 def _displaced(times: Array, values: Array, piece: Indices, period: float) -> Any:
@@ -81,7 +84,10 @@ def _displaced(times: Array, values: Array, piece: Indices, period: float) -> An
 
     joined, found = np.diff(piece) == 0, np.zeros(len(values), bool)
     steps, spans = short_way(np.diff(values)) * joined, np.where(joined, np.diff(times), 1)
-    jumps = short_way(steps - spans * median_filter(steps / spans, _ORDER + 1, mode="mirror")) * joined
+    jumps = (
+        short_way(steps - spans * scipy.ndimage.median_filter(steps / spans, _ORDER + 1, mode="mirror"))
+        * joined
+    )
     least = min(values.std(), period / 6) / 4
     bends = np.abs(np.diff(steps / spans, append=0)) * spans
     places = np.flatnonzero(np.abs(jumps) > _bound(bends, least))
@@ -144,7 +150,9 @@ def _handled(times: Array, x: Array, resolution: Resolution) -> int:
     span, moves = resolution.coarse, np.zeros(len(times))
     for column in x.T:
         if (known := np.isfinite(column)).any():
-            smooth = uniform_filter1d(column[known], int(known.sum() * min(span / 6 / np.ptp(times), 1)) + 1)
+            smooth = scipy.ndimage.uniform_filter1d(
+                column[known], int(known.sum() * min(span / 6 / np.ptp(times), 1)) + 1
+            )
             now, before = (np.interp(times - lag, times[known], smooth) for lag in (0, span / 4))
             moves = np.maximum(moves, np.abs(now - before))
     starts, stops = np.searchsorted(times, [times + span / 2, times + 2 * span])
@@ -186,5 +194,5 @@ def _wild(sizes: Array, spread: float) -> float:
 
 
 def _bound(sizes: Array, floor: float) -> Array:
-    local = median_filter(sizes, _NEIGHBOURS, mode="mirror")
+    local = scipy.ndimage.median_filter(sizes, _NEIGHBOURS, mode="mirror")
     return np.maximum(_GROSS / _MEDIAN * np.maximum(local, np.median(sizes)), floor)

@@ -8,6 +8,8 @@ import numpy as np
 from symham.dynamics.field import Field
 from symham.dynamics.simulation import simulate
 from symham.errors import NumericalError
+from symham.learning.evidence import Samples
+from symham.learning.fitted import Fitted, Report, Training
 from symham.runtime.functionals import Array
 from symham.trajectories.drive import Drive
 from symham.trajectories.measurements import Measurements
@@ -117,6 +119,10 @@ def _integrated(measurements: Measurements, like: Smoothing, dynamics: Field, gu
     """By the integrator, which finds each switch and each stuck stretch. Polynomials would round them off."""
     grid, drive = like.grid, measurements.drive
     tolerance = float(np.clip(_ACCURACY * np.sqrt(like.noise.measurement.min()), *_TOLERANCES))
+    # Large weights that cancel leave noise in the field, on which a stricter integrator would crawl.
+    points = grid.points(guess[:, 1:])
+    floor = Fitted.of(dynamics, Report(), Training(Samples(points, points))).rounding_floor
+    tolerance = max(tolerance, min(floor, _ACCURACY))
     path, states = followed(
         drive, dynamics, grid.mesh, grid.sensors.states, guess[grid.mesh.opens, 0], tolerance
     )

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import scipy
 import sympy as sp
-from scipy.special import factorial
 
 from symham.dynamics.field import Field
 from symham.errors import InputError
@@ -107,13 +107,13 @@ def _splines(mesh: Mesh, readings: Readings, resolution: Resolution) -> Array:
     sizes = np.column_stack([np.tile(_STRAIGHTENING, (count, 1)), 5 * turn**4 / spans[:, 0] ** 3])
 
     def taylor(places: Array) -> Array:
-        return (spans * places)[..., None] ** powers / factorial(powers) * sizes[:, None, None]
+        return (spans * places)[..., None] ** powers / scipy.special.factorial(powers) * sizes[:, None, None]
 
     lags = powers - powers[:4, None]
     ends = (
         (lags >= 0)
         * spans ** lags.clip(0)
-        / factorial(lags.clip(0))
+        / scipy.special.factorial(lags.clip(0))
         * sizes[:, None]
         / _STRAIGHTENING[:, None]
     )

@@ -8,8 +8,8 @@ force, as in primal-dual Newton methods, without which the steps would hop acros
 from dataclasses import dataclass, replace
 
 import numpy as np
+import scipy
 import sympy as sp
-from scipy.special import exprel
 
 from symham.dynamics.evaluation import values_of
 from symham.dynamics.field import Field
@@ -73,7 +73,7 @@ class Switches:
             rates[(element * stages + node + k).clip(0, len(rates) - 1), switch] for k in (-1, 0, 1)
         )
         before, after = np.clip([before, after], across / _WIDEST_RATIO, across * _WIDEST_RATIO)
-        means, slopes = before * exprel(np.log(after / before)), (signs[:, 1:] == 0) / least
+        means, slopes = before * scipy.special.exprel(np.log(after / before)), (signs[:, 1:] == 0) / least
         np.add.at(slopes.swapaxes(1, 2), (element, switch), 2 / (mesh.lengths[element] * means)[:, None])
         return np.stack([signs[:, 1:] - slopes * s[:, 1:], slopes], axis=3).reshape(len(s), stages, -1)
 

@@ -202,3 +202,23 @@ def test_a_lag_in_measured_velocities_adds_no_term(measured_data):
     runs = sh.read_trajectories(measured_data / "pendulum.csv", system)
     model = sh.fit_trajectories(system, [(t[::10], z[::10]) for t, z in runs[:2]], forces=[(0, -omega)])
     assert_same_terms(model.formula(), omega**2 / 2 + 64.2 * sp.cos(theta), rel=0.01)
+
+
+@pytest.mark.slow
+def test_a_refit_keeps_the_casimirs_that_energies_show():
+    body, random = sh.catalog.rigid_body(), np.random.default_rng(0)
+    truth, (z, zdot) = sh.exact(body.system, body.hamiltonian), observed(body, 100, noise=0.05)
+    model = sh.fit(body.system, z, zdot, energies=random.normal(truth.hamiltonian(z) + 7, 1e-3))
+    fresh = 2 * body.sample(20, seed=1)
+    for terms in (None, [x**2 for x in body.system.coordinates]):
+        refitted = model.refitted(terms)
+        assert refitted.kernel is None and len(refitted.parameter_errors) == 3
+        assert refitted.hamiltonian(fresh) == pytest.approx(truth.hamiltonian(fresh) + 7, abs=0.01)
+
+
+def test_inverse_powers_are_tried_wherever_a_coordinate_is_positive():
+    q, p = sp.symbols("q p")
+    z = np.random.default_rng(0).uniform([0.9, -2], [2.5, 2], (100, 2))
+    zdot = np.c_[z[:, 1], 12 * z[:, 0] ** -13 - 12 * z[:, 0] ** -7]
+    model = sh.fit(sh.brackets.canonical([q, p]), z, zdot, Gaussian())
+    assert_same_terms(model.formula(), p**2 / 2 + q**-12 - 2 * q**-6, rel=1e-5)

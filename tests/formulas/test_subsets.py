@@ -25,3 +25,19 @@ def test_zero_and_repeated_columns_are_never_chosen():
     search = SubsetSearch(np.column_stack([0 * column, column, 2 * column]), column + 1)
     search.explore([0, 1, 2], 3)
     assert [subset.columns for subset in search.best.values()] == [(), (1,)]
+
+
+def test_two_powers_are_found_among_many_that_are_much_alike():
+    powers = np.linspace(0.9, 2.5, 200)[:, None] ** -np.arange(1.0, 14)
+    search = SubsetSearch(
+        powers, powers[:, 12] - powers[:, 6] + np.random.default_rng(0).normal(0, 1e-3, 200)
+    )
+    search.explore(list(range(13)), 6)
+    assert search.best[2].columns == (6, 12)
+
+
+def test_there_may_be_more_columns_than_rows():
+    powers = np.linspace(0.1, 5, 12)[:, None] ** np.arange(-12.0, 9)
+    search = SubsetSearch(powers, powers[:, 14])
+    search.explore(list(range(21)), 30)
+    assert search.best[1].columns == (14,) and max(search.best) <= 12

@@ -2,6 +2,7 @@
 
 import runpy
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +13,20 @@ from scipy.integrate import solve_ivp
 import symham as sh
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "benchmarks"))
+import orbits
 from records import KINDS, PARTICLE, SPRING, drawn, gain, k1, q, u, v, verdict
 
 pytestmark = pytest.mark.filterwarnings("error::symham.FitWarning")
 LINEAR = {**SPRING, "forces": [(0, -v), (0, u), (0, -q)]}
+
+
+def with_gaussian(case):
+    """In place of the default kernel, each form of which would be compiled."""
+    system, kernel = case.system, sh.kernels.Gaussian()
+    if hasattr(system, "velocities"):
+        potential = kernel.on([feature for feature in system.chart.embedding if feature != v])
+        return replace(case, options={"kernel": potential, "known": system.energy, **case.options})
+    return replace(case, options={"kernel": kernel, **case.options})
 
 
 @pytest.mark.parametrize(
@@ -33,15 +44,38 @@ LINEAR = {**SPRING, "forces": [(0, -v), (0, u), (0, -q)]}
     ],
 )
 def test_a_flawed_or_partial_record_is_right(kind, seed):
+    outcome, figures = verdict(with_gaussian(drawn(kind, seed)))
+    assert outcome == "right", figures
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("kind", "seed"), [("restrained", 3), ("stopping", 200)])
+def test_a_hard_record_is_right(kind, seed):
     outcome, figures = verdict(drawn(kind, seed))
     assert outcome == "right", figures
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("seed", "bound"),
+    [(0, 0.02), (5, 0.01), (6, 1e-6), (19, 3e-3), (24, 0.01)],
+    ids=["turns", "a slow approach is no wait", "gross errors", "mesh errors must not add up", "decades"],
+)
+def test_a_textbook_system_is_right_within_its_error_bars(seed, bound):
+    case = orbits.drawn(seed)
+    model, (z, rates) = sh.fit_trajectories(case.system, case.runs), case.along
+    misses = model.vector_field(z) - rates
+    assert (np.linalg.norm(misses, axis=0) < bound * np.linalg.norm(rates, axis=0)).all()
+    assert np.mean(np.abs(misses) < 3 * model.vector_field_std(z)) > 0.9
+    for found, spoilt in zip(model.outliers, case.spoilt, strict=True):
+        assert set(spoilt) <= set(found) and len(found) <= 2 * len(spoilt)
 
 
 @pytest.mark.parametrize(
     ("kind", "seed", "message"), [("undeclared", 2, "does not explain"), ("sparse", 1, "samples to a period")]
 )
 def test_a_record_that_cannot_be_explained_warns(kind, seed, message):
-    case = drawn(kind, seed)
+    case = with_gaussian(drawn(kind, seed))
     with pytest.warns(sh.FitWarning) as caught:
         model = sh.fit_trajectories(case.system, case.runs, **case.options)
     assert any(message in str(warning.message) for warning in caught)

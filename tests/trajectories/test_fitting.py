@@ -14,6 +14,7 @@ PLANE = sh.PoissonSystem([q, p], {(q, p): 1})
 DUFFING = p**2 / 2 + q**2 / 2 + q**4 / 4
 STARTS = np.random.default_rng(1).uniform(-1, 1, (6, 2))
 TIMES = 0.1 * np.arange(60)
+PLAIN = sh.kernels.Gaussian()  # Where the kernel is not the point. Each form of the default is compiled.
 
 
 def simulated(truth, starts=STARTS, times=TIMES, noise=0.0):
@@ -89,6 +90,12 @@ def test_error_bars_cover_the_error(noisy, duffing):
     assert 0.3 < np.sqrt(np.mean(scores**2)) < 3
 
 
+def test_error_bars_cover_the_error_off_a_single_orbit(duffing):
+    runs, _ = simulated(duffing, STARTS[:1])
+    model, z = sh.fit_trajectories(PLANE, runs, PLAIN), np.random.default_rng(0).uniform(-1.5, 1.5, (200, 2))
+    assert np.mean(abs(model.vector_field(z) - duffing.vector_field(z)) < 3 * model.vector_field_std(z)) > 0.9
+
+
 def test_a_model_is_saved_and_pickled_with_its_states(noisy, tmp_path):
     model = noisy[0]
     model.save(tmp_path / "model")
@@ -131,7 +138,7 @@ def test_a_tuned_kernel_and_ridge_can_be_given_again(noisy):
 )
 def test_sampling(duffing, times, noise, bound):
     runs, states = simulated(duffing, times=times, noise=noise)
-    assert field_error(sh.fit_trajectories(PLANE, runs), duffing, states) < bound
+    assert field_error(sh.fit_trajectories(PLANE, runs, PLAIN), duffing, states) < bound
 
 
 def test_ripples_on_a_smooth_potential_are_found():
@@ -145,7 +152,7 @@ def test_runs_are_not_joined_and_gaps_are_not_bridged(duffing):
     runs, states = simulated(duffing)
     gapped = (np.concatenate([TIMES, TIMES + 6.6, TIMES + 100, [200]]), np.vstack([*states[:3], [0.3, 0.3]]))
     following = [(TIMES + 6 * k, z) for k, (_, z) in enumerate(runs[3:])]
-    model = sh.fit_trajectories(PLANE, [gapped, *following])
+    model = sh.fit_trajectories(PLANE, [gapped, *following], PLAIN)
     assert field_error(model, duffing, states) < 1e-5
     assert [len(z) for z in model.states] == [181, 60, 60, 60]
     assert model.states[0] == pytest.approx(gapped[1], abs=1e-6)
@@ -169,7 +176,7 @@ def test_wrapped_rotations():
     runs, states = simulated(truth, [[0, 2.5], [1, -2.4], [2, 0], [3, 0.5], [0.5, 0]], noise=0.01)
     assert np.ptp(states[0, :, 0]) > 2 * np.pi
     wrapped = [(t, np.column_stack([z[:, 0] % (2 * np.pi), z[:, 1]])) for t, z in runs]
-    model = sh.fit_trajectories(example.system, wrapped)
+    model = sh.fit_trajectories(example.system, wrapped, PLAIN)
     assert field_error(model, truth, states) < 0.01
     assert np.abs(model.states[0] - wrapped[0][1]).max() < 0.05
 
@@ -177,10 +184,10 @@ def test_wrapped_rotations():
 def test_friction_is_fitted_beside_the_hamiltonian():
     truth = sh.exact(sh.brackets.dissipative(PLANE, {(p, p): 0.25}), DUFFING)
     runs, states = simulated(truth, noise=0.003)
-    model = sh.fit_trajectories(PLANE, runs, forces=[(0, -p)])
+    model = sh.fit_trajectories(PLANE, runs, PLAIN, forces=[(0, -p)])
     assert model.force_coefficients == pytest.approx([0.25], abs=4 * model.force_errors[0])
     assert model.force_errors[0] < 2e-3
-    assert field_error(sh.fit_trajectories(truth.system, runs), truth, states) < 0.01
+    assert field_error(sh.fit_trajectories(truth.system, runs, PLAIN), truth, states) < 0.01
 
 
 def test_constants_without_a_kernel(noisy):
@@ -192,7 +199,7 @@ def test_constants_without_a_kernel(noisy):
 
 def test_a_constant_that_the_kernel_can_absorb_is_named(noisy):
     with pytest.warns(sh.UndeterminedWarning, match="a"):
-        model = sh.fit_trajectories(PLANE, noisy[1], known=p**2 / 2 + a * q**2 / 2, estimate={a: 2})
+        model = sh.fit_trajectories(PLANE, noisy[1], PLAIN, known=p**2 / 2 + a * q**2 / 2, estimate={a: 2})
     assert model.parameter_errors[a] == np.inf
 
 
@@ -202,7 +209,8 @@ def test_populations_that_span_orders_of_magnitude():
     _, states = simulated(truth, [[0.05, 1], [0.3, 1], [1, 0.02]], t)
     counts = states * np.exp(0.02 * np.random.default_rng(0).standard_normal(states.shape))
     model = sh.fit_trajectories(example.system, [(t, z) for z in counts])
-    assert field_error(model, truth, states) < 0.05
+    assert field_error(model, truth, states) < 0.01
+    assert field_error(model, truth, 3 * states) < 0.03  # Only sums of logarithms and powers go so far.
     assert np.std(np.log(np.array(model.states) / states)) < 0.01
 
 

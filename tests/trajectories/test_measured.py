@@ -38,6 +38,7 @@ def test_lynx_and_hare(measured_data):
     closest = 100 + distances[100:].argmin()
     assert distances[closest] < 0.01 * distances.max()
     assert 9 < years[closest] < 11.5
+    assert set(sh.formulas.fit_formula(model).coefficients) == {hare, lynx, sp.log(hare), sp.log(lynx)}
 
 
 @pytest.mark.slow
@@ -61,6 +62,7 @@ def test_double_pendulum(measured_data, factors, columns):
     )
     assert model.parameters == pytest.approx(authors, rel=0.02)
     assert model.force_coefficients[0] > 0
+    assert set(sh.formulas.fit_formula(model).coefficients) == {sp.cos(theta1), sp.cos(theta2)}
     assert max(forecast_error(model, *runs[k], angles=2) for k in held_out) < 0.04
 
 
@@ -70,7 +72,7 @@ def test_double_pendulum(measured_data, factors, columns):
         pytest.param("silverbox", [0.33, 0.6, 0.33], marks=pytest.mark.slow),
         pytest.param("positioning_stage", [7.5, 7, 7], marks=pytest.mark.slow),
         pytest.param("tracked_double_pendulum", [0.005], marks=pytest.mark.slow),
-        ("video_pendulum", [0.005]),
+        pytest.param("video_pendulum", [0.005], marks=pytest.mark.slow),
         ("racquet", [0.04, 0.02]),
     ],
 )

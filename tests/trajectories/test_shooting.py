@@ -125,3 +125,10 @@ def test_the_time_scale_is_found_under_noise(noise):
     resolution = measured((t, z)).resolution
     assert 1 < resolution.coarse < 3
     assert 0.1 < resolution.fine <= resolution.coarse
+
+
+def test_a_quick_bounce_is_no_spike():
+    t = np.linspace(0, 9, 300)
+    z = np.column_stack([np.sin(t), np.cos(t) * np.tanh(40 * np.sin(t + 0.3))])
+    z[50, 1] += 0.5
+    assert np.argwhere(measured((t, z)).aside).tolist() == [[50, 1]]
