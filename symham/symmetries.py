@@ -2,7 +2,8 @@
 
 import sympy as sp
 
-from symham.algebra.expressions import gradient, gradients, require_instance
+from symham.algebra.calculus import gradient, gradients
+from symham.algebra.expressions import require_instance
 from symham.algebra.ranks import are_independent, generic_rank
 from symham.declare.invariants import highest_degree, unchanged
 from symham.declare.symmetry import Symmetry

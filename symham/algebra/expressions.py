@@ -9,27 +9,9 @@ import sympy as sp
 from sympy.logic.boolalg import Boolean
 
 from symham.algebra.backstop import in_time
-from symham.algebra.calculus import derivative, gradient, gradients
+from symham.algebra.calculus import gradient, gradients  # noqa: F401
 from symham.algebra.functions import check_compilable
 from symham.errors import DeclarationError, InputError, LimitError
-
-__all__ = [
-    "as_sequence",
-    "as_table",
-    "declared",
-    "declared_condition",
-    "declared_symbols",
-    "derivative",
-    "gradient",
-    "gradients",
-    "one_or_several",
-    "require_instance",
-    "resolved",
-    "shown",
-    "size",
-    "time",
-    "whole_number",
-]
 
 # Its fixed index makes it the same symbol in every process and every file.
 time = sp.Dummy("time", dummy_index=0, real=True)

@@ -35,11 +35,15 @@ def regular_inverse(entries: Entries, dimension: int, what: str) -> Entries:
     return nonzero(result)
 
 
+def tidied(entries: Entries) -> Entries:
+    return nonzero({key: tidy(entry) for key, entry in entries.items()})
+
+
 def tidy_product(*matrices: Entries) -> Entries:
     """The product of several matrices, shortened at each step."""
     result, *others = matrices
     for matrix in others:
-        result = nonzero({key: tidy(entry) for key, entry in product(result, matrix).items()})
+        result = tidied(product(result, matrix))
     return result
 
 

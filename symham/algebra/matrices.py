@@ -7,6 +7,7 @@ from typing import Any
 
 import sympy as sp
 
+from symham.algebra.calculus import gradients
 from symham.algebra.expressions import as_sequence, as_table, declared, resolved, shown
 from symham.algebra.numeric import exact
 from symham.errors import DeclarationError
@@ -88,6 +89,15 @@ def nonzero(entries: Entries) -> Entries:
 
 def from_rows(rows: Iterable[Mapping[int, sp.Expr]]) -> Entries:
     return {(i, j): entry for i, row in enumerate(rows) for j, entry in row.items()}
+
+
+def jacobian(exprs: Iterable[sp.Expr], symbols: Sequence[sp.Symbol]) -> Entries:
+    """A row of partial derivatives for each expression."""
+    return from_rows(gradients(exprs, symbols))
+
+
+def substituted(entries: Entries, rule: Mapping[sp.Symbol, sp.Expr]) -> Entries:
+    return {key: entry.xreplace(rule) for key, entry in entries.items()}
 
 
 def transposed(entries: Entries) -> Entries:

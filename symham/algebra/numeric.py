@@ -264,13 +264,7 @@ def assuming(symbols: Iterable[sp.Symbol], region: Region | None) -> dict[sp.Sym
 
 
 def _known(symbol: sp.Symbol, lower: sp.Expr, upper: sp.Expr) -> dict[str, bool]:
-    kind = (
-        "positive"
-        if lower.is_extended_nonnegative
-        else "negative"
-        if upper.is_extended_nonpositive
-        else "real"
-    )
+    sign = 1 if lower.is_extended_nonnegative else -1 if upper.is_extended_nonpositive else 0
     if symbol.is_integer:  # Zero is no rare value for it.
-        return {{"positive": "nonnegative", "negative": "nonpositive"}.get(kind, kind): True, "integer": True}
-    return {kind: True}
+        return {("real", "nonnegative", "nonpositive")[sign]: True, "integer": True}
+    return {("real", "positive", "negative")[sign]: True}

@@ -95,7 +95,9 @@ def factors(poly: Poly) -> list[Poly]:
 
 def primitive(polys: Sequence[Poly]) -> list[Poly]:
     """Polynomials, not all zero, divided by all that they have in common."""
-    for factor in factors(min(filter(None, polys), key=len)):
+    common = tuple(map(min, zip(*(monomial for poly in polys for monomial in poly), strict=True)))
+    polys = [poly.quo_term((common, sp.QQ.one)) for poly in polys]
+    for factor in factors(split_monomial(min(filter(None, polys), key=len))[1]):
         while not any(poly.rem(factor) for poly in polys):
             polys = [poly.quo(factor) for poly in polys]
     content = reduce(sp.QQ.gcd, (poly.content() for poly in polys if poly))

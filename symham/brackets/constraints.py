@@ -6,19 +6,19 @@ from contextlib import suppress
 import numpy as np
 import sympy as sp
 
-from symham.algebra.expressions import declared, gradients, one_or_several, require_instance, shown
-from symham.algebra.inverse import regular_inverse, tidy_product
+from symham.algebra.calculus import gradients
+from symham.algebra.expressions import declared, one_or_several, require_instance, shown
+from symham.algebra.inverse import regular_inverse, tidied, tidy_product
 from symham.algebra.matrices import (
     Entries,
     by_row,
     difference,
     exact_entries,
     from_rows,
-    nonzero,
+    jacobian,
     product,
     transposed,
 )
-from symham.algebra.normal import tidy
 from symham.algebra.numeric import Evaluator, Undefined, exact, sample_points
 from symham.algebra.ranks import generic_rank
 from symham.declare.chart import Chart
@@ -49,7 +49,7 @@ def dirac(system: PoissonSystem, constraints: Sequence[sp.Expr]) -> PoissonSyste
     if not functions:
         return system
     chart, bracket = system.chart, exact_entries(system.entries)
-    normals = from_rows(gradients(functions, chart.coordinates))
+    normals = jacobian(functions, chart.coordinates)
     fields = tidy_product(bracket, transposed(normals))
     mutual, values = _antisymmetric(product(normals, fields)), exact_values(system.parameters)
     if idle := _not_second_class(
@@ -77,7 +77,7 @@ def dirac(system: PoissonSystem, constraints: Sequence[sp.Expr]) -> PoissonSyste
 
 def _antisymmetric(matrix: Entries) -> Entries:
     """The matrix with this upper triangle, shortened."""
-    upper = nonzero({(i, j): tidy(entry) for (i, j), entry in matrix.items() if i < j})
+    upper = tidied({(i, j): entry for (i, j), entry in matrix.items() if i < j})
     return difference(upper, transposed(upper))
 
 
@@ -104,12 +104,12 @@ def _on_the_surface(matrix: Entries, functions: list[sp.Expr], chart: Chart) -> 
             point, first = dict(start), Evaluator(start)
             for _ in range(_NEWTON_STEPS):
                 value = Evaluator(point)
-                jacobian = np.array(
+                slopes = np.array(
                     [[value(row.get(i, sp.S.Zero)) for i in range(len(z))] for row in normals], float
                 )
-                sizes = np.abs(jacobian).max(axis=1, initial=np.finfo(float).tiny)
+                sizes = np.abs(slopes).max(axis=1, initial=np.finfo(float).tiny)
                 step = np.linalg.lstsq(
-                    jacobian / sizes[:, None], np.array([*map(value, functions)], float) / sizes
+                    slopes / sizes[:, None], np.array([*map(value, functions)], float) / sizes
                 )[0]
                 if np.abs(step).max() < _SETTLED:
                     break

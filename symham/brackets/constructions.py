@@ -7,9 +7,9 @@ from typing import Any
 
 import sympy as sp
 
-from symham.algebra.expressions import as_sequence, declared, gradients, shown
+from symham.algebra.expressions import as_sequence, declared, shown
 from symham.algebra.inverse import inverse
-from symham.algebra.matrices import Entries, as_matrix, block_diagonal, declared_entries, from_rows
+from symham.algebra.matrices import Entries, as_matrix, block_diagonal, declared_entries, jacobian
 from symham.algebra.numeric import exact
 from symham.brackets.lie import constants_from_basis, declared_constants
 from symham.declare.chart import Chart, ChartLike, as_chart, product_chart
@@ -114,10 +114,10 @@ def from_casimir(
     if d > _LARGEST_JACOBIAN_BRACKET:
         raise LimitError(f"The chart has {d} coordinates, and the limit is {_LARGEST_JACOBIAN_BRACKET}.")
     casimirs = tuple(exact(declared(c, symbols, "the Casimir", arbitrary=True)) for c in given)
-    jacobian = as_matrix(from_rows(gradients(casimirs, chart.coordinates)), d - 2, d)
+    slopes = as_matrix(jacobian(casimirs, chart.coordinates), d - 2, d)
     scale = declared(factor, symbols, "the factor", arbitrary=True)
     minors = {
-        (i, j): (-1) ** (i + j) * scale * jacobian[:, [k for k in range(d) if k not in (i, j)]].det("laplace")
+        (i, j): (-1) ** (i + j) * scale * slopes[:, [k for k in range(d) if k not in (i, j)]].det("laplace")
         for i, j in combinations(range(d), 2)
     }
     system = _from_upper(chart, minors, metric, parameters)

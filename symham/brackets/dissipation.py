@@ -1,6 +1,5 @@
 """Systems that lose energy."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import sympy as sp
@@ -8,16 +7,14 @@ import sympy as sp
 from symham.algebra.inverse import inverse
 from symham.algebra.matrices import declared_entries, difference, exact_entries
 from symham.algebra.ranks import is_nowhere_positive
-from symham.declare.chart import Chart
-from symham.declare.identities import check_transpose
+from symham.declare.chart import ChartLike
+from symham.declare.identities import require_transpose
 from symham.declare.parameters import Parameters, at_values, declared_parameters, merged_parameters
 from symham.declare.system import System, declared_system
 from symham.errors import DeclarationError
 
 
-def gradient_flow(
-    chart: Chart | Sequence[sp.Symbol], metric: Any = None, parameters: Parameters = None
-) -> System:
+def gradient_flow(chart: ChartLike, metric: Any = None, parameters: Parameters = None) -> System:
     """Steepest descent, ``z' = -grad h``, in a metric that by default the embedding induces."""
     still = System(chart, {}, metric, parameters)
     inverted = inverse(still.g.todok(), still.dimension, still.chart, "the metric")
@@ -36,8 +33,7 @@ def dissipative(system: System, friction: Any, parameters: Parameters = None) ->
     chart, z = declared_system(system).chart, system.coordinates
     values = merged_parameters([system.parameters, declared_parameters(parameters, z)], z)
     entries = declared_entries(friction, z, (*z, *values), "the friction matrix", mirror=1)
-    if (verdict := check_transpose(entries, 1, chart, "R({}, {})")).refuted:
-        raise DeclarationError(f"The friction matrix is not symmetric: {verdict.reason}.")
+    require_transpose(entries, 1, chart, "friction matrix", "R({}, {})")
     # Raising the diagonal a little makes a semidefinite matrix definite.
     raised = exact_entries(at_values(entries, values))
     raised |= {(i, i): raised.get((i, i), 0) * (1 + sp.S(10) ** -12) + sp.S(10) ** -30 for i in range(len(z))}

@@ -16,7 +16,7 @@ from symham.algebra.normal import tidy
 from symham.algebra.proof import cancels, vanishes
 from symham.algebra.quotients import Algebra
 from symham.declare.chart import Chart, ChartLike, as_chart
-from symham.declare.identities import check_transpose, cyclic_terms
+from symham.declare.identities import cyclic_terms, require_transpose
 from symham.errors import DeclarationError, LimitError
 from symham.search.rounded import has_long_floats
 
@@ -59,8 +59,7 @@ def _declared_bracket(chart: Chart, bracket: Any, known: Sequence[sp.Symbol] = (
     entries = declared_entries(
         bracket, chart.coordinates, [*named.values()], "the bracket", -1, arbitrary=True
     )
-    if (verdict := check_transpose(entries, -1, chart, "{{{}, {}}}")).refuted:
-        raise DeclarationError(f"The bracket is not antisymmetric: {verdict.reason}.")
+    require_transpose(entries, -1, chart, "bracket", "{{{}, {}}}")
     return entries
 
 

@@ -9,7 +9,7 @@ import sympy as sp
 
 from symham.algebra.backstop import within
 from symham.algebra.calculus import gradient
-from symham.algebra.matrices import Entries, exact_entries, nonzero
+from symham.algebra.matrices import Entries, exact_entries, nonzero, substituted
 from symham.algebra.normal import tidy
 from symham.algebra.numeric import exact
 from symham.algebra.ranks import are_independent
@@ -141,7 +141,7 @@ class Finder:
                 if self.is_rounded
                 else exact_entries(self.matrix)
             )
-            matrix = {key: entry.xreplace(values) for key, entry in meant.items()}
+            matrix = substituted(meant, values)
             guesses = [exact(guess).xreplace(values) for guess in self.guesses(thorough)]
             found = constants(nonzero(matrix), self.chart, guesses, thorough)
             yield from map(with_floats, found) if has_long_floats(self.matrix) or values else found

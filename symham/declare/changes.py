@@ -6,9 +6,17 @@ from typing import Any
 
 import sympy as sp
 
-from symham.algebra.expressions import as_sequence, declared, gradients, resolved
-from symham.algebra.inverse import inverse, tidy_product
-from symham.algebra.matrices import Entries, difference, from_rows, nonzero, product, transposed
+from symham.algebra.expressions import as_sequence, declared, resolved
+from symham.algebra.inverse import inverse, tidied, tidy_product
+from symham.algebra.matrices import (
+    Entries,
+    difference,
+    exact_entries,
+    jacobian,
+    product,
+    substituted,
+    transposed,
+)
 from symham.algebra.normal import tidy
 from symham.algebra.numeric import exact
 from symham.algebra.proof import cancels
@@ -36,7 +44,7 @@ class ChartChange:
         self.substitution = declared_map(
             old_coordinates, old, (*new.coordinates, *parameters), "the old coordinates"
         )
-        self._jacobian = _tidied(from_rows(gradients(self.substitution.values(), new.coordinates)))
+        self._jacobian = _tidied(jacobian(self.substitution.values(), new.coordinates))
 
     def function(self, expr: sp.Expr) -> sp.Expr:
         """A function of the old coordinates, in the new ones."""
@@ -104,7 +112,7 @@ class ChartChange:
         return tidy_product(inverse(tidy_product(across, self._jacobian), n, self._new, what), across)
 
     def _substituted(self, entries: Entries) -> Entries:
-        return _tidied({key: entry.xreplace(self.substitution) for key, entry in entries.items()})
+        return _tidied(substituted(entries, self.substitution))
 
 
 def declared_map(
@@ -121,4 +129,4 @@ def declared_map(
 
 
 def _tidied(entries: Entries) -> Entries:
-    return nonzero({key: tidy(exact(entry)) for key, entry in entries.items()})
+    return tidied(exact_entries(entries))

@@ -11,12 +11,11 @@ from symham.algebra.expressions import (
     declared,
     declared_condition,
     declared_symbols,
-    gradients,
     resolved,
     shown,
 )
-from symham.algebra.matrices import Entries, from_rows, nonzero, product, transposed
-from symham.algebra.normal import tidy
+from symham.algebra.inverse import tidy_product
+from symham.algebra.matrices import Entries, jacobian, transposed
 from symham.algebra.numeric import assumed_bounds, exact, sample_points
 from symham.algebra.proof import cancels
 from symham.declare.value import Value
@@ -100,8 +99,8 @@ class Chart(Value):
 
     def induced_metric(self) -> Entries:
         """The non-zero entries of the metric that the embedding induces."""
-        jacobian = from_rows(gradients(self.embedding, self.coordinates))
-        return nonzero({key: tidy(entry) for key, entry in product(transposed(jacobian), jacobian).items()})
+        slopes = jacobian(self.embedding, self.coordinates)
+        return tidy_product(transposed(slopes), slopes)
 
     def is_periodic(self, expr: sp.Expr) -> bool:
         """False if ``expr`` is shown to change when an angle goes once round."""

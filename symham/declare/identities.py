@@ -6,7 +6,7 @@ from typing import Any
 
 import sympy as sp
 
-from symham.algebra.expressions import gradients
+from symham.algebra.calculus import gradients
 from symham.algebra.jumps import jumps_cancel, sides_in
 from symham.algebra.matrices import Entries, by_row, exact_entries, has_floats, transposed
 from symham.algebra.proof import PROVED, Verdict, cancels, coefficients, combined
@@ -87,10 +87,15 @@ def _largest(entries: Entries) -> float:
     return max(size for entry in entries.values() for size in coefficients(entry))
 
 
+def require_transpose(entries: Entries, sign: int, chart: Chart, name: str, pair: str) -> None:
+    """Refuse a matrix that is shown not to equal ``sign`` times its transpose."""
+    if (verdict := check_transpose(entries, sign, chart, pair)).refuted:
+        raise DeclarationError(f"The {name} is not {'anti' * (sign < 0)}symmetric: {verdict.reason}.")
+
+
 def require_poisson(bracket: Entries, chart: Chart) -> None:
     """Refuse a matrix that is shown not to be a Poisson bracket."""
-    if (verdict := check_transpose(bracket, -1, chart, "{{{}, {}}}")).refuted:
-        raise DeclarationError(f"The bracket is not antisymmetric: {verdict.reason}.")
+    require_transpose(bracket, -1, chart, "bracket", "{{{}, {}}}")
     if (verdict := check_jacobi(bracket, chart, thorough=False)).refuted:
         raise DeclarationError(
             f"The bracket fails the Jacobi identity: {verdict.reason}. "
@@ -102,8 +107,7 @@ def require_metric(
     metric: Entries, chart: Chart, parameters: Mapping[sp.Symbol, float | None] | None = None
 ) -> None:
     """Refuse a matrix that is shown not to be a Riemannian metric."""
-    if (verdict := check_transpose(metric, 1, chart, "g({}, {})")).refuted:
-        raise DeclarationError(f"The metric is not symmetric: {verdict.reason}.")
+    require_transpose(metric, 1, chart, "metric", "g({}, {})")
     if is_nowhere_positive(at_values(metric, parameters or {}), chart, chart.dimension):
         raise DeclarationError("The metric must be positive definite, but is so at none of the points tried.")
     chart.require_periodic(metric.values(), "the metric")
@@ -111,8 +115,7 @@ def require_metric(
 
 def require_closed(form: Entries, chart: Chart) -> None:
     """Refuse a matrix that is shown not to be a closed two-form."""
-    if (verdict := check_transpose(form, -1, chart, "w({}, {})")).refuted:
-        raise DeclarationError(f"The symplectic form is not antisymmetric: {verdict.reason}.")
+    require_transpose(form, -1, chart, "symplectic form", "w({}, {})")
     identity = {(i, i): sp.S.One for i in range(chart.dimension)}
     subject = "the component ({}, {}, {}) of its derivative"
     if (verdict := combined(_cyclic_sums(identity, form, chart, subject))).refuted:

@@ -7,8 +7,7 @@ from typing import Any
 
 import sympy as sp
 
-from symham.algebra.expressions import gradients
-from symham.algebra.matrices import Entries, by_row, from_rows, product
+from symham.algebra.matrices import Entries, by_row, jacobian, product
 from symham.algebra.numeric import exact
 from symham.declare.chart import Chart
 from symham.errors import LimitError
@@ -44,7 +43,7 @@ def feature_monomials(chart: Chart, degree: int) -> list[tuple[int, sp.Expr]]:
 
 def rates(functions: Sequence[sp.Expr], fields: Entries, chart: Chart) -> list[dict[Any, sp.Expr]]:
     """The non-zero rates of each function along the columns of ``fields``."""
-    rows = by_row(product(from_rows(gradients(functions, chart.coordinates)), fields))
+    rows = by_row(product(jacobian(functions, chart.coordinates), fields))
     return [rows[i] for i in range(len(functions))]
 
 

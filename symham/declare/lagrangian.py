@@ -6,11 +6,12 @@ from typing import Any
 
 import sympy as sp
 
-from symham.algebra.expressions import declared, declared_symbols, gradient, gradients, one_or_several
-from symham.algebra.inverse import inverse, tidy_product
-from symham.algebra.matrices import Entries, as_matrix, difference, from_rows, nonzero, product, transposed
+from symham.algebra.calculus import gradient
+from symham.algebra.expressions import declared, declared_symbols, one_or_several
+from symham.algebra.inverse import inverse, tidied, tidy_product
+from symham.algebra.matrices import Entries, as_matrix, difference, jacobian, product, transposed
 from symham.algebra.normal import tidy
-from symham.declare.chart import Chart, as_chart, product_chart
+from symham.declare.chart import Chart, ChartLike, as_chart, product_chart
 from symham.declare.parameters import Parameters, declared_parameters
 from symham.declare.poisson import PoissonSystem
 from symham.errors import DeclarationError
@@ -68,7 +69,7 @@ class LagrangianSystem(PoissonSystem):
 
 
 def lagrangian_system(
-    chart: Chart | Sequence[sp.Symbol],
+    chart: ChartLike,
     velocities: Sequence[sp.Symbol],
     kinetic_energy: sp.Expr,
     parameters: Parameters = None,
@@ -112,4 +113,4 @@ def _bracket(energy: sp.Expr, chart: Chart, n: int) -> Entries:
 
 
 def _jacobian(exprs: Sequence[sp.Expr], symbols: Sequence[sp.Symbol]) -> Entries:
-    return nonzero({key: tidy(entry) for key, entry in from_rows(gradients(exprs, symbols)).items()})
+    return tidied(jacobian(exprs, symbols))

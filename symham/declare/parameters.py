@@ -7,7 +7,7 @@ from typing import Any
 import sympy as sp
 
 from symham.algebra.expressions import declared, declared_symbols, shown
-from symham.algebra.matrices import Entries
+from symham.algebra.matrices import Entries, substituted
 from symham.algebra.numeric import exact
 from symham.errors import DeclarationError
 
@@ -61,4 +61,4 @@ def exact_values(parameters: Mapping[sp.Symbol, float | None]) -> dict[sp.Symbol
 def at_values(entries: Entries, parameters: Mapping[sp.Symbol, float | None]) -> Entries:
     """A matrix with values put in for the parameters that have them."""
     values = exact_values(parameters)
-    return {key: entry.xreplace(values) for key, entry in entries.items()}
+    return substituted(entries, values)

@@ -6,10 +6,11 @@ from typing import Any
 
 import sympy as sp
 
-from symham.algebra.expressions import gradient, one_or_several, require_instance, resolved, shown
-from symham.algebra.matrices import Entries, declared_entries, difference
+from symham.algebra.calculus import gradient
+from symham.algebra.expressions import one_or_several, require_instance, resolved, shown
+from symham.algebra.matrices import Entries, declared_entries, difference, substituted
 from symham.algebra.proof import Verdict, cancels
-from symham.declare.chart import Chart
+from symham.declare.chart import ChartLike
 from symham.declare.identities import check_jacobi, check_poisson, require_poisson
 from symham.declare.parameters import Parameters, exact_values
 from symham.declare.system import System, is_acceptable
@@ -35,7 +36,7 @@ class PoissonSystem(System):
 
     def __init__(
         self,
-        chart: Chart | Sequence[sp.Symbol],
+        chart: ChartLike,
         bracket: Any,
         metric: Any = None,
         parameters: Parameters = None,
@@ -105,7 +106,7 @@ class PoissonSystem(System):
             self._entries, {(place[i], place[j]): -x.xreplace(renamed) for (i, j), x in other.entries.items()}
         )
         if not (verdict := check_jacobi(total, self.chart)) and values:
-            verdict = check_jacobi({key: x.xreplace(values) for key, x in total.items()}, self.chart)
+            verdict = check_jacobi(substituted(total, values), self.chart)
         return verdict
 
     def poisson_bracket(self, f: sp.Expr, g: sp.Expr) -> sp.Expr:

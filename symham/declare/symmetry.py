@@ -7,13 +7,14 @@ from typing import Any, Self
 import sympy as sp
 
 from symham.algebra.backstop import in_time
-from symham.algebra.expressions import as_sequence, declared, gradients, one_or_several, shown
+from symham.algebra.calculus import gradients
+from symham.algebra.expressions import as_sequence, declared, one_or_several, shown
 from symham.algebra.inverse import inverse, tidy_product
 from symham.algebra.matrices import (
     Entries,
     by_row,
     exact_entries,
-    from_rows,
+    jacobian,
     product,
     product_terms,
     transposed,
@@ -164,7 +165,7 @@ class Symmetry(Value):
 
     def _check_functions(self, functions: Sequence[sp.Expr]) -> Verdict:
         distinct, z = [exact(f) for f in dict.fromkeys(functions)], self.system.coordinates
-        changes = product_terms(from_rows(gradients(distinct, z)), self._fields())
+        changes = product_terms(jacobian(distinct, z), self._fields())
         claims = [{f"the rate along generator {k}": terms} for (_, k), terms in changes.items()]
         for k, element in enumerate(self._exact_maps()):
             claims += [{f"the change under map {k}": [f.xreplace(element), -f]} for f in distinct]
@@ -173,22 +174,20 @@ class Symmetry(Value):
     def _lie_derivative(self, k: int) -> Claims:
         z, matrix = self.system.coordinates, exact_entries(self.system.entries)
         field = [exact(component) for component in self.generators[k]]
-        jacobian = from_rows(gradients(field, z))
+        slopes = jacobian(field, z)
         along = zip(matrix, gradients(matrix.values(), z), strict=True)
         return self._entrywise(
             f"generator {k}",
             {key: [-field[m] * slope for m, slope in partials.items()] for key, partials in along},
-            product_terms(jacobian, matrix),
-            product_terms(matrix, transposed(jacobian)),
+            product_terms(slopes, matrix),
+            product_terms(matrix, transposed(slopes)),
         )
 
     def _change_of_bracket(self, k: int) -> Claims:
         element, matrix = self._exact_maps()[k], exact_entries(self.system.entries)
-        jacobian = from_rows(gradients(element.values(), self.system.coordinates))
+        slopes = jacobian(element.values(), self.system.coordinates)
         moved = {key: [-entry.xreplace(element)] for key, entry in matrix.items()}
-        return self._entrywise(
-            f"map {k}", moved, product_terms(product(jacobian, matrix), transposed(jacobian))
-        )
+        return self._entrywise(f"map {k}", moved, product_terms(product(slopes, matrix), transposed(slopes)))
 
     def _entrywise(self, cause: str, *tables: Mapping[tuple[int, int], list[sp.Expr]]) -> Claims:
         z = self.system.coordinates

@@ -8,8 +8,9 @@ from typing import Any, Self
 
 import sympy as sp
 
+from symham.algebra.calculus import gradient
 from symham.algebra.display import Listing
-from symham.algebra.expressions import declared, gradient, gradients, resolved, shown, whole_number
+from symham.algebra.expressions import declared, resolved, shown, whole_number
 from symham.algebra.functions import uncompilable
 from symham.algebra.jumps import jumps_cancel, sides_in
 from symham.algebra.matrices import (
@@ -17,10 +18,11 @@ from symham.algebra.matrices import (
     as_matrix,
     declared_entries,
     exact_entries,
-    from_rows,
     has_floats,
+    jacobian,
     product,
     product_terms,
+    substituted,
     transposed,
 )
 from symham.algebra.numbers import RootPart
@@ -29,7 +31,7 @@ from symham.algebra.proof import PROVED, Verdict, cancels_at, combined
 from symham.algebra.ranks import generic_rank
 from symham.declare.casimirs import Casimirs, Finder
 from symham.declare.changes import ChartChange
-from symham.declare.chart import Chart, as_chart
+from symham.declare.chart import Chart, ChartLike, as_chart
 from symham.declare.constancy import may_jump
 from symham.declare.identities import check_transpose, require_metric
 from symham.declare.parameters import Parameters, declared_parameters, exact_values, parameter_value
@@ -63,7 +65,7 @@ class System(Value):
 
     def __init__(
         self,
-        chart: Chart | Sequence[sp.Symbol],
+        chart: ChartLike,
         bundle_map: Any,
         metric: Any = None,
         parameters: Parameters = None,
@@ -93,8 +95,8 @@ class System(Value):
             require_metric(metric, self.chart, self._parameters)
             return metric
         if self.chart.declares_embedding:
-            jacobian = from_rows(gradients(self.chart.embedding, self.coordinates))
-            if (rank := generic_rank(jacobian, self.chart, self.dimension)) < self.dimension:
+            slopes = jacobian(self.chart.embedding, self.coordinates)
+            if (rank := generic_rank(slopes, self.chart, self.dimension)) < self.dimension:
                 raise DeclarationError(
                     f"The embedding has rank {rank} in {self.dimension} dimensions, so it induces no metric. "
                     "Add features, or give `metric`."
@@ -155,7 +157,7 @@ class System(Value):
         return self._rank_at({})
 
     def _rank_at(self, values: Mapping[sp.Symbol, sp.Expr]) -> int:
-        entries = {key: entry.xreplace(values) for key, entry in without_dust(self._entries).items()}
+        entries = substituted(without_dust(self._entries), values)
         return generic_rank(entries, self.chart, self.dimension - self.dimension % 2 * self.conservative)
 
     @cached_property
@@ -214,7 +216,7 @@ class System(Value):
         quantity, energy = self._declared(expr, "the quantity"), self._declared(H, "the Hamiltonian")
         whole, z = exact(energy), self.coordinates
         for terms in dict.fromkeys([tuple(interactions(whole, z)), (whole,)]):
-            fields = product(exact_entries(self._entries), transposed(from_rows(gradients(terms, z))))
+            fields = product(exact_entries(self._entries), transposed(jacobian(terms, z)))
             names = ["its rate of change"] * len(terms)
             if verdict := self._check_constant(quantity, fields, names, energy.has(sp.Float)):
                 break
@@ -259,9 +261,7 @@ class System(Value):
         other._set(_parameters=self._parameters | {s: parameter_value(s, x) for s, x in given.items()})
         return other
 
-    def in_chart(
-        self, chart: Chart | Sequence[sp.Symbol], old_coordinates: Any, *, keep_domain: bool = True
-    ) -> "System":
+    def in_chart(self, chart: ChartLike, old_coordinates: Any, *, keep_domain: bool = True) -> "System":
         """The same system in another chart, with its metric, embedding and inequalities carried along.
 
         Args:

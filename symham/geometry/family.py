@@ -9,7 +9,7 @@ import sympy as sp
 from symham.algebra.expressions import as_sequence, declared, declared_symbols, shown
 from symham.algebra.logarithms import log_of
 from symham.algebra.quadrature import Quadrature
-from symham.declare.chart import Chart, as_chart
+from symham.declare.chart import ChartLike, as_chart
 from symham.declare.kernel import Kernel
 from symham.errors import DeclarationError
 from symham.geometry.manifold import Manifold
@@ -50,7 +50,7 @@ class Family(Manifold):
         density: sp.Expr,
         variable: sp.Symbol,
         support: sp.Set,
-        chart: Chart | Sequence[sp.Symbol],
+        chart: ChartLike,
         phase: Any = 0,
     ) -> None:
         chart = as_chart(chart)

@@ -1,6 +1,5 @@
 """A kernel as a map from a chart into its feature space, and the geometry that the map induces."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +8,7 @@ import sympy as sp
 from numpy.typing import ArrayLike
 
 from symham.codegen.routines import compile_routine
-from symham.declare.chart import Chart, as_chart
+from symham.declare.chart import Chart, ChartLike, as_chart
 from symham.declare.kernel import Kernel, OnSites, declared_kernel
 from symham.declare.kernel_parts import numbered
 from symham.declare.system import System
@@ -24,17 +23,15 @@ from symham.runtime.functionals import Functionals
 from symham.runtime.states import as_numbers, singular_state
 from symham.solvers.expansions import summed_over_sites
 
-ChartLike = Chart | Sequence[sp.Symbol] | None
 
-
-def kernel_manifold(kernel: Kernel, chart: Chart | Sequence[sp.Symbol]) -> Manifold:
+def kernel_manifold(kernel: Kernel, chart: ChartLike) -> Manifold:
     """The manifold whose metric a kernel induces: its mixed second derivative where the two points meet."""
     chart = as_chart(chart)
     return Manifold(chart, induced_metric(declared_kernel(kernel).layout(chart), chart))
 
 
 def tangent_projection(
-    kernel: Kernel, base: ArrayLike, points: ArrayLike, chart: ChartLike = None
+    kernel: Kernel, base: ArrayLike, points: ArrayLike, chart: ChartLike | None = None
 ) -> np.ndarray:
     """Project the features of points onto the tangent plane at the feature of `base`.
 
@@ -63,7 +60,7 @@ def tangent_projection(
     return components[0] if single else components
 
 
-def kernel_field(kernel: Kernel, chart: ChartLike, points: Any) -> tuple[Field, np.ndarray, bool]:
+def kernel_field(kernel: Kernel, chart: ChartLike | None, points: Any) -> tuple[Field, np.ndarray, bool]:
     """A field that holds only the kernel, and the points as rows.
 
     An open length scale becomes the points' typical distance.

@@ -16,7 +16,6 @@ from symham.errors import LimitError
 from symham.geometry.manifold import Manifold
 
 LARGEST_JET = 10
-LARGEST_SOLVED = 3
 
 Axis = tuple[float, float, float]
 
@@ -40,7 +39,6 @@ class GeodesicEquation:
         clearance: The rate of the sum of the logarithms of the domain's margins, or None if it has none.
         metric: The m x m entries of g.
         forces: The same, and then the m components of the force.
-        is_solved: Whether the force has been divided by g already.
     """
 
     axes: tuple[Axis, ...]
@@ -49,7 +47,6 @@ class GeodesicEquation:
     groups: tuple[IntegralGroup, ...]
     metric: Routine
     forces: Routine
-    is_solved: bool
 
 
 def derive_geodesic_equation(manifold: Manifold) -> GeodesicEquation:
@@ -58,13 +55,7 @@ def derive_geodesic_equation(manifold: Manifold) -> GeodesicEquation:
     names = dict(zip(chart.coordinates, z, strict=True))
     # 1 - p - q and p + q - 1 round differently, which beside an edge would leave the metric indefinite.
     g = manifold.g.xreplace(names).applyfunc(sp.signsimp).applyfunc(in_small_erfc).applyfunc(with_bessel_tail)
-    if is_solved := _is_worth_solving(manifold):
-        symbols = manifold.christoffel.xreplace(names)
-        force = [
-            sp.Add(*(symbols[k, i, j] * rate[i] * rate[j] for i in range(m) for j in range(m)))
-            for k in range(m)
-        ]
-    outputs = sp.Tuple(*g, *(force if is_solved else _force(g, z, rate)))
+    outputs = sp.Tuple(*g, *_force(g, z, rate))
     groups, known = _grouped(outputs)
     outputs = outputs.xreplace(known).args
     inputs = {"z": z, "known": tuple(known.values())}
@@ -77,22 +68,6 @@ def derive_geodesic_equation(manifold: Manifold) -> GeodesicEquation:
         groups,
         Routine("metric_entries", "The metric, row by row.", inputs, outputs[: m * m]),
         Routine("forces", "The metric, and then the force.", inputs | {"rate": rate}, outputs),
-        is_solved,
-    )
-
-
-def _is_worth_solving(manifold: Manifold) -> bool:
-    """Whether the metric grows so fast at a slanting edge that solving for the force would lose its digits.
-
-    For covariance matrices it loses the cube of their condition number, and the solved force one power.
-    """
-    powers = (node for node in manifold.g.atoms(sp.Pow) if node.base.is_Add and node.exp.is_Integer)
-    return (
-        manifold.dimension <= LARGEST_SOLVED
-        and not manifold.g.is_diagonal()
-        and all(entry.is_rational_function() for entry in manifold.g)
-        and any(node.exp < -1 for node in powers)
-        and bool(manifold.chart.domain)
     )
 
 

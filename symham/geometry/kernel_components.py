@@ -8,18 +8,12 @@ from typing import cast
 import numpy as np
 from numpy.typing import ArrayLike
 
+from symham.declare.chart import ChartLike
 from symham.declare.kernel import Kernel, positive_number
 from symham.dynamics.field import Field
 from symham.geometry.arguments import as_component_count, require_batch
 from symham.geometry.components import Projection, canonical_order, signs
-from symham.geometry.features import (
-    ChartLike,
-    derivatives_at,
-    finite,
-    kernel_field,
-    kernel_manifold,
-    values_at,
-)
+from symham.geometry.features import derivatives_at, finite, kernel_field, kernel_manifold, values_at
 from symham.geometry.manifold import Manifold
 from symham.runtime import memory
 from symham.runtime.functionals import Functionals
@@ -34,7 +28,7 @@ def kernel_pca(
     kernel: Kernel,
     points: ArrayLike,
     n_components: int = 2,
-    chart: ChartLike = None,
+    chart: ChartLike | None = None,
     *,
     tolerance: float | None = None,
 ) -> "KernelPCA":

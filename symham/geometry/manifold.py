@@ -1,6 +1,5 @@
 """Riemannian manifolds: a chart and a metric, with their connection and curvature."""
 
-from collections.abc import Sequence
 from functools import cached_property
 from itertools import product
 from typing import Any
@@ -8,11 +7,12 @@ from typing import Any
 import sympy as sp
 
 from symham.algebra.branches import finite_part
-from symham.algebra.expressions import declared, derivative, resolved, shown
+from symham.algebra.calculus import derivative
+from symham.algebra.expressions import declared, resolved, shown
 from symham.algebra.inverse import regular_inverse
 from symham.algebra.matrices import as_matrix, declared_entries, nonzero
 from symham.algebra.normal import tidy
-from symham.declare.chart import Chart, as_chart
+from symham.declare.chart import Chart, ChartLike, as_chart
 from symham.declare.identities import require_metric
 from symham.declare.value import Value
 from symham.errors import InputError, LimitError
@@ -36,7 +36,7 @@ class Manifold(Value):
     _formula: sp.MatrixBase
     _is_finite: sp.Basic
 
-    def __init__(self, chart: Chart | Sequence[sp.Symbol], metric: Any) -> None:
+    def __init__(self, chart: ChartLike, metric: Any) -> None:
         chart = as_chart(chart)
         entries = nonzero(declared_entries(metric, chart.coordinates, chart.coordinates, "the metric"))
         require_metric(entries, chart)

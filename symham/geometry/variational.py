@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from symham.algebra.expressions import as_sequence, declared, derivative, shown
+from symham.algebra.calculus import derivative
+from symham.algebra.expressions import as_sequence, declared, shown
 from symham.algebra.normal import tidy
 from symham.algebra.numeric import exact
 from symham.codegen.routines import compile_routine

@@ -54,18 +54,15 @@ class Elementary:
             Counter({f: k}) for k in range(3, MAX_DENOMINATOR_DEGREE + 1) for f in [*darboux.logarithms][:2]
         )
         for below in dict.fromkeys(
-            map(frozenset, map(Counter.items, [*islice(products, MAX_DENOMINATORS), *powers]))
+            frozenset(x.items()) for x in (*islice(products, MAX_DENOMINATORS), *powers)
         ):
-            least = sum(fields.degree(factor) * power for factor, power in below)
-            for degree, most in (
-                (least + (1 if below else 3), _FEW_TERMS),
-                (least + (not below), MAX_NUMERATOR_TERMS),
-            ):
+            if (least := sum(fields.degree(f) * power for f, power in below)) > MAX_DENOMINATOR_DEGREE:
+                continue
+            try:
+                yield from self._ansatz(dict(below), least + (1 if below else 3), _FEW_TERMS)
+            except LimitError:
                 with suppress(LimitError):
-                    yield from (
-                        self._ansatz(dict(below), degree, most) if least <= MAX_DENOMINATOR_DEGREE else ()
-                    )
-                    break
+                    yield from self._ansatz(dict(below), least + (not below))
 
     def _is_new(self, kind: str) -> bool:
         before, self._tried[kind] = self._tried.get(kind, 0), len(self._darboux)
@@ -104,14 +101,8 @@ class Elementary:
         for f in rates if darboux.algebraic else ():
             if not are_independent([rates[g] for g in (*basis, f)]):
                 subsets = (some for k in range(len(basis) + 1) for some in combinations(basis, k))
-                yield _balance(
-                    {
-                        g: rates[g]
-                        for g in next(
-                            (*s, f) for s in subsets if not are_independent([rates[g] for g in (*s, f)])
-                        )
-                    }
-                )
+                fewest = next(s for s in subsets if not are_independent([rates[g] for g in (*s, f)]))
+                yield _balance({g: rates[g] for g in (*fewest, f)})
             elif len(basis) < _MOST_RATES_BALANCED:
                 basis.append(f)
 

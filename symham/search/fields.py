@@ -11,8 +11,7 @@ import numpy as np
 import sympy as sp
 from sympy.core.function import AppliedUndef
 
-from symham.algebra.calculus import gradients
-from symham.algebra.matrices import Entries, by_row, from_rows, product, transposed
+from symham.algebra.matrices import Entries, by_row, jacobian, product, transposed
 from symham.algebra.polynomials import Poly, primitive, total
 from symham.algebra.quotients import MAX_PRODUCTS, Algebra
 from symham.errors import LimitError
@@ -114,7 +113,7 @@ class Fields:
         return {j: rate for j in terms if (rate := self.algebra.reduced(total(terms[j], self.ring)))}
 
     def degree(self, poly: Poly) -> int:
-        return max(sum(monomial[i] for i in self.variables) for monomial in poly)
+        return max(sum(map(monomial.__getitem__, self.variables)) for monomial in poly)
 
     def keeps(self, poly: Poly) -> bool:
         """Whether every rate of a polynomial is zero. It is quick at any size."""
@@ -264,7 +263,7 @@ def _closed_algebra(
     algebra = Algebra([*coordinates, *undefined, *functions, *matrix.values()])
     for _ in range(1 if undefined else _DERIVATIVES_ADJOINED):
         meanings = algebra.meanings
-        rates = product(from_rows(gradients(meanings, coordinates)), matrix)
+        rates = product(jacobian(meanings, coordinates), matrix)
         algebra = Algebra([*meanings, *functions, *matrix.values(), *rates.values()])
         if algebra.meanings == meanings:
             break

@@ -10,8 +10,8 @@ import numpy as np
 import sympy as sp
 
 from symham.algebra.arbitrary import is_arbitrary
-from symham.algebra.calculus import gradient, gradients, switches
-from symham.algebra.matrices import Entries, by_row, from_rows, product, transposed
+from symham.algebra.calculus import switches
+from symham.algebra.matrices import Entries, by_row, jacobian, product, substituted, transposed
 from symham.algebra.normal import factored
 from symham.algebra.numeric import Region, exact
 from symham.algebra.proof import vanishes
@@ -49,23 +49,22 @@ def first_integrals(
 
     Functions are independent modulo the Casimirs if their vector fields are, so those need not be known.
     """
-    z, special = chart.coordinates, {key: entry.xreplace(values) for key, entry in matrix.items()}
+    z, special = chart.coordinates, substituted(matrix, values)
 
     _require_few_monomials(held_functions([_innermost(energy, z).xreplace(values)], z), degree)
 
     def field_of(function: sp.Expr) -> dict[int, sp.Expr]:
-        return by_row(product(from_rows([gradient(function.xreplace(values), z)]), special))[0]
+        return by_row(product(jacobian([function.xreplace(values)], z), special))[0]
 
     moves = are_independent([own := field_of(energy)], chart)
     rows, most = [own] if conservative and moves else [], generic_rank(special, chart, len(z)) - moves
     energy = _innermost(energy, z)
     flow, parts = (
-        product(matrix, transposed(from_rows(gradients(terms, z))))
-        for terms in ([energy], interactions(energy, z))
+        product(matrix, transposed(jacobian(terms, z))) for terms in ([energy], interactions(energy, z))
     )
     for known in ({}, values) if sp.Tuple(*flow.values()).has(*values) else ({},):
         held = [x.xreplace(known) for x in (energy, *matrix.values(), *map(exact, chart.embedding))]
-        whole, split = ({key: x.xreplace(known) for key, x in m.items()} for m in (flow, parts))
+        whole, split = (substituted(m, known) for m in (flow, parts))
         for integral in integrals(whole, z, held_functions(held, z), degree, held[0], split):
             if are_independent([*rows, row := field_of(integral)], chart):
                 rows.append(row)
@@ -187,7 +186,7 @@ def _fewer_exponents(letters: Sequence[sp.Expr], degree: int) -> Integers:
 
 
 def _constants_among(words: Sequence[sp.Expr], matrix: Entries, z: Sequence[sp.Symbol]) -> Iterator[sp.Expr]:
-    rates = by_row(product(from_rows(gradients(words, z)), matrix))
+    rates = by_row(product(jacobian(words, z), matrix))
     for relation in linear_relations([rates[k] for k in range(len(words))], z):
         if _is_kept(integral := sp.Add(*(c * words[k] for k, c in relation.items())), matrix, z):
             yield scaled(integral, z)
@@ -195,5 +194,5 @@ def _constants_among(words: Sequence[sp.Expr], matrix: Entries, z: Sequence[sp.S
 
 def _is_kept(function: sp.Expr, matrix: Entries, z: Sequence[sp.Symbol]) -> bool:
     """On every branch, of which the algebra of polynomials knows nothing."""
-    rates = product(from_rows([gradient(function, z)]), matrix).values()
+    rates = product(jacobian([function], z), matrix).values()
     return not switches(function) and all(map(vanishes, rates))

@@ -7,7 +7,8 @@ from itertools import combinations, combinations_with_replacement
 import sympy as sp
 from sympy.core.function import AppliedUndef
 
-from symham.algebra.expressions import derivative, gradient, size
+from symham.algebra.calculus import derivative, gradient
+from symham.algebra.expressions import size
 from symham.algebra.matrices import Entries, by_row, from_rows, transposed
 from symham.algebra.normal import tidy
 from symham.algebra.polynomials import factors

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import sympy as sp
 
-from symham.algebra.matrices import Entries, exact_entries, nonzero
+from symham.algebra.matrices import Entries, exact_entries, nonzero, substituted
 from symham.algebra.numbers import recognised
 from symham.algebra.numeric import exact
 from symham.search.ansatz import Polynomials
@@ -48,7 +48,7 @@ def with_meant_numbers(matrix: Entries) -> Entries | None:
     """With a fraction or a square root for each float, if every one is within round-off of such a number."""
     floats = {number for entry in matrix.values() for number in entry.atoms(sp.Float)}
     meant = {x: recognised(float(x)) if is_long(x) else exact(x) for x in floats}
-    return None if None in meant.values() else {key: entry.xreplace(meant) for key, entry in matrix.items()}
+    return None if None in meant.values() else substituted(matrix, meant)
 
 
 def with_floats(constant: sp.Expr) -> sp.Expr:

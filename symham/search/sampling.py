@@ -10,8 +10,7 @@ from itertools import product
 import numpy as np
 import sympy as sp
 
-from symham.algebra.calculus import gradients
-from symham.algebra.matrices import Entries, from_rows
+from symham.algebra.matrices import Entries, jacobian
 from symham.algebra.polynomials import Poly
 from symham.algebra.quotients import Algebra, is_arithmetic
 from symham.errors import LimitError
@@ -33,7 +32,7 @@ class Sample:
     def __init__(
         self, matrix: Entries, z: Sequence[sp.Symbol], letters: Sequence[sp.Expr], known: Sequence[sp.Expr]
     ) -> None:
-        slopes, generator = from_rows(gradients([*letters, *known], z)), np.random.default_rng(0)
+        slopes, generator = jacobian([*letters, *known], z), np.random.default_rng(0)
         self._algebra = algebra = Algebra([*letters, *slopes.values(), *matrix.values()])
         fixed = [i for i, meaning in enumerate(algebra.meanings) if meaning.free_symbols.isdisjoint(z)]
         self._points = _points(algebra, fixed, MAX_MONOMIALS + _SPARE_POINTS, generator)

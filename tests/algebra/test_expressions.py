@@ -3,7 +3,8 @@ import pytest
 import sympy as sp
 
 import symham as sh
-from symham.algebra.expressions import declared, derivative, gradient
+from symham.algebra.calculus import derivative, gradient
+from symham.algebra.expressions import declared
 
 q, p = sp.symbols("q p")
 

@@ -8,7 +8,8 @@ from itertools import combinations_with_replacement, product
 import sympy as sp
 
 from symham.algebra.branches import finite_part
-from symham.algebra.expressions import derivative, size
+from symham.algebra.calculus import derivative
+from symham.algebra.expressions import size
 from symham.algebra.logarithms import Witness, is_negative_at, split_logs
 from symham.algebra.measure import affine_parts, invert
 from symham.algebra.normal import tidy
