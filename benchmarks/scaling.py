@@ -53,7 +53,7 @@ def _peak_megabytes(call: Call) -> float:
     return peak / 1e6
 
 
-def _growth(work: str, prepared: Callable[[int], Call], size: int, powers: tuple[int, int]) -> Iterator[Row]:
+def growth(work: str, prepared: Callable[[int], Call], size: int, powers: tuple[int, int]) -> Iterator[Row]:
     """Time and memory at ten times ``size``, beside what these powers of the size predict from ``size``."""
     calls = prepared(size), prepared(10 * size)
     measures = ("time", "s", lambda call: seconds(call, 0.5)), ("memory", "MB", _peak_megabytes)
@@ -65,15 +65,15 @@ def _growth(work: str, prepared: Callable[[int], Call], size: int, powers: tuple
 
 def rows() -> Iterator[Row]:
     model = _fit(500)()
-    yield from _growth("dense fit, N = {:,}", _fit, 400, (3, 2))
-    yield from _growth("low-rank fit, N = {:,}", lambda n: _fit(n, "lowrank"), 30_000, (1, 1))
+    yield from growth("dense fit, N = {:,}", _fit, 400, (3, 2))
+    yield from growth("low-rank fit, N = {:,}", lambda n: _fit(n, "lowrank"), 30_000, (1, 1))
     # The preconditioner holds N times its rank, and a larger N makes a larger rank worth its time.
-    yield from _growth("iterative fit, N = {:,}", lambda n: _fit(n, "iterative", 0.3, 1e-3), 400, (2, 2))
-    yield from _growth("tuned fit, N = {:,}", _tuned_fit, 10_000, (1, 1))
-    yield from _growth("fit to a chain of {:,} sites", _chain_fit, 16, (1, 1))
-    yield from _growth("field at {:,} states", _at_states(model.vector_field), 50_000, (1, 1))
-    yield from _growth("error bars at {:,} states", _at_states(model.vector_field_std), 5000, (1, 1))
-    yield from _growth(
+    yield from growth("iterative fit, N = {:,}", lambda n: _fit(n, "iterative", 0.3, 1e-3), 400, (2, 2))
+    yield from growth("tuned fit, N = {:,}", _tuned_fit, 10_000, (1, 1))
+    yield from growth("fit to a chain of {:,} sites", _chain_fit, 16, (1, 1))
+    yield from growth("field at {:,} states", _at_states(model.vector_field), 50_000, (1, 1))
+    yield from growth("error bars at {:,} states", _at_states(model.vector_field_std), 5000, (1, 1))
+    yield from growth(
         "simulation to t = {:,}",
         lambda end: lambda: model.simulate([0.2, 0.6, 0.1], np.arange(end)),
         1000,

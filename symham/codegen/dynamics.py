@@ -48,7 +48,7 @@ def tangent_module(form: Form) -> ModuleType:
         "tangent.py.jinja",
         base=dynamics_module(form).__name__,
         tangents=Stages(
-            *(dynamics.tangent(stage, form.inputs) for stage in vars(dynamics.stages(form)).values())
+            *(dynamics.tangent(stage, set(form.inputs)) for stage in vars(dynamics.stages(form)).values())
         ),
         curvatures=[pair_module(part.formula, "curvature").__name__ for part in form.parts],
         **sizes(form),

@@ -46,11 +46,16 @@ def guard_module(equation: Equation) -> ModuleType:
 
 @lru_cache(maxsize=128)
 def impulse_module(equation: Equation) -> ModuleType:
-    terms, kicks = derivation.impulse_routines(equation)
-    base, size = dynamics_module(equation.form).__name__, equation.form.chart.dimension + 1
-    return load_module(
-        "impulses", render("impulses.py.jinja", base=base, terms=terms, kicks=kicks, size=size)
+    terms, kicks, places = derivation.impulse_routines(equation)
+    source = render(
+        "impulses.py.jinja",
+        base=dynamics_module(equation.form).__name__,
+        terms=terms,
+        kicks=kicks,
+        places=places,
+        size=equation.form.chart.dimension + 1,
     )
+    return load_module("impulses", source)
 
 
 @lru_cache(maxsize=128)

@@ -14,6 +14,12 @@ Forces = tuple[tuple[sp.Expr, ...], ...]
 _LENGTH, _RECIPROCAL = sp.Dummy("length", positive=True), sp.Dummy("reciprocal", positive=True)
 
 
+def softened(component: sp.Expr) -> sp.Expr:
+    """The same force to rounding. One such as w |w| then has a derivative at rest."""
+    roots = (x for x in component.atoms(sp.Pow) if x.exp == sp.S.Half and x.base.is_Add)
+    return component.xreplace({x: sp.sqrt(x.base + SOFTENING) for x in roots if not x.base.as_coeff_Add()[0]})
+
+
 def with_cones(forces: Forces, coordinates: Sequence[sp.Symbol], switches: Switches) -> Forces:
     """The forces, with a mode for each such w that says whether it rests. Their guards join `switches`."""
     roots = (x for x in sp.Tuple(*forces).atoms(sp.Pow) if x.exp == -sp.S.Half and x.base.is_Add)
@@ -39,7 +45,7 @@ def _with_cone(
     """Each term while w moves and while it rests. Nothing, unless they are of the kind of w/|w|."""
     if not (axes := _axes(square, acted_on)):
         return []
-    terms = [term.xreplace({square: _LENGTH**2}) for term in terms]
+    terms = [term.xreplace({square: _LENGTH**2, square + SOFTENING: _LENGTH**2}) for term in terms]
     places, at_rest = [sp.Dummy(real=True) for _ in axes], []
     origin = dict.fromkeys([*places, _RECIPROCAL], sp.S.Zero)
     for term in terms:

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
@@ -106,7 +106,9 @@ def stages(form: Form) -> Stages:
     for i, partial in _gradients((form.known,), coordinates)[0].items():
         differential[i] += partial
     # An entry such as 1/|p|, held at a mode, has a pole that cancels only against dh written out.
-    cancels = not form.parts and form.inputs and sp.Tuple(*dict(form.bundle_map).values()).has(*form.inputs)
+    cancels = (
+        not form.parts and form.inputs and sp.Tuple(*dict(form.bundle_map).values()).has(*set(form.inputs))
+    )
     velocity = _applied(dict(form.bundle_map), differential if cancels else dh, len(coordinates))
     for coefficient, force in zip(form.theta[len(form.parameters) :], form.forces, strict=True):
         velocity = [v + coefficient * component for v, component in zip(velocity, force, strict=True)]
@@ -177,7 +179,7 @@ def conditions(chart: Chart) -> Routine:
     return Routine("conditions", "1 for each condition of the chart that holds.", {"z": plain}, renamed)
 
 
-def tangent(routine: Routine, fixed: Sequence[sp.Symbol] = ()) -> Routine:
+def tangent(routine: Routine, fixed: Set[sp.Symbol] = frozenset()) -> Routine:
     """The routine's derivative along a change of each of its inputs, which follow them as arguments.
 
     Symbols that are ``fixed`` have no entry in a change.

@@ -11,8 +11,9 @@ from sympy.core.relational import Relational
 
 from symham.algebra.calculus import gradient, gradients
 from symham.algebra.expressions import time
-from symham.algebra.matrices import product
+from symham.algebra.matrices import from_rows, product, transposed
 from symham.derivation.cones import with_cones
+from symham.derivation.cuts import energy_with_cuts, with_cuts
 from symham.derivation.dynamics import Form, numbered_symbols, stages, velocity
 from symham.derivation.routine import Routine
 from symham.derivation.switches import (
@@ -20,16 +21,16 @@ from symham.derivation.switches import (
     CONE,
     DOWN,
     EDGE,
+    EVENT,
     GATE,
     SWITCH,
     UP,
     Guard,
     Switches,
     exponents,
+    lengths,
     steep_poles,
 )
-
-NEVER_FLAT = sp.Float(1e100)  # So large a gate may only shrink by a share of itself, in whatever unit.
 
 # What stands for an input or a parameter: a number for each start, a signal whose pieces have so many terms,
 # or an expression in time.
@@ -80,13 +81,16 @@ class Equation:
 
     def position(self, symbol: sp.Symbol | None) -> int:
         """That in a point, or 0 for no symbol."""
-        return 0 if symbol is None else self.form.variables.index(symbol)
+        return self._positions.get(symbol, 0)
+
+    @cached_property
+    def _positions(self) -> dict[sp.Symbol | None, int]:
+        return {symbol: k for k, symbol in enumerate(self.form.variables)}
 
     @cached_property
     def jumps(self) -> tuple[bool, ...]:
-        """Up to the last guard at which the known part of h may jump, whether it may at each."""
-        found = [_may_jump(self.form.known, guard, self.form.chart.coordinates) for guard in self.guards]
-        return tuple(found[: max((j + 1 for j, jumps in enumerate(found) if jumps), default=0)])
+        """Whether the known part of h may jump at each guard."""
+        return tuple(_may_jump(self.form.known, guard, self.form.chart.coordinates) for guard in self.guards)
 
     @property
     def invariant_count(self) -> int:
@@ -102,8 +106,7 @@ def equation_of(form: Form, request: Request) -> Equation:
         return entries[-1]
 
     d, coordinates = form.chart.dimension, form.chart.coordinates
-    for _ in range(d * (d + 1) * request.tangents):
-        fresh()
+    entries += [next(supply)] * (d * (d + 1) * request.tangents)  # No formula reads these.
     formulas = [drive for _, drive in request.drives if isinstance(drive, sp.Expr)]
     has_signals = any(isinstance(drive, int) for _, drive in request.drives)
     timed = has_signals or time in form.inputs or sp.Tuple(*formulas, request.event or 0).has(time)
@@ -124,7 +127,10 @@ def equation_of(form: Form, request: Request) -> Equation:
     held = form.mapped(lambda expr: expr.xreplace(rule))
     invariants = tuple(expr.xreplace(rule) for expr in request.invariants)
     if request.guarded:
-        held = replace(held, forces=with_cones(held.forces, coordinates, switches)).mapped(switches.continued)
+        cut = replace(held, known=sp.S.Zero).mapped(lambda expr: with_cuts(expr, switches.moving))
+        known = energy_with_cuts(held.known, switches.moving)
+        held = replace(cut, known=known, forces=with_cones(cut.forces, coordinates, switches))
+        held = held.mapped(switches.continued)
         invariants = tuple(map(switches.held, invariants))
     if request.event is not None:
         switches.watch(request.event.xreplace(rule))
@@ -152,14 +158,20 @@ def equation_of(form: Form, request: Request) -> Equation:
 def with_pole_gates(equation: Equation) -> Equation:
     """For Runge-Kutta steps, which would leap over a steep pole. A Taylor series shows its own poles."""
     moving = {*equation.form.chart.coordinates, equation.clock or time}
-    bases = dict.fromkeys(steep_poles(_formulas(equation.form), moving))
-    gates = [Guard(GATE, sp.Mul(NEVER_FLAT, base, evaluate=False)) for base in bases]
+    bases = dict.fromkeys(steep_poles(_formulas(equation.form, equation.guards), moving))
+    gates = [Guard(GATE, _never_flat(base)) for base in bases]
     return replace(equation, guards=(*equation.guards, *gates), flags=equation.flags + (None,) * len(gates))
 
 
-def _formulas(form: Form) -> list[sp.Expr]:
+def _never_flat(gate: sp.Expr) -> sp.Expr:
+    """So large a gate may only shrink by a share of itself, in whatever unit."""
+    return sp.Mul(sp.Float(1e100), gate, evaluate=False)
+
+
+def _formulas(form: Form, guards: Sequence[Guard]) -> list[sp.Expr]:
     routines = stages(form)
-    return [*form.features, *routines.pullback.outputs, *routines.flow.outputs]
+    watched = (guard.value for guard in guards if guard.kind in (SWITCH, EVENT))
+    return [*form.features, *routines.pullback.outputs, *routines.flow.outputs, *watched]
 
 
 def _horner(terms: Sequence[sp.Expr], x: sp.Expr) -> sp.Expr:
@@ -179,7 +191,8 @@ def _edges(form: Form, switches: Switches) -> list[Guard]:
 
 
 def _gates(form: Form, switches: Switches) -> list[Guard]:
-    found = exponents(_formulas(form))
+    formulas = _formulas(form, switches.guards)
+    found = [*exponents(formulas), *map(_never_flat, lengths(formulas, switches))]
     distinct = dict.fromkeys(-x if x.could_extract_minus_sign() else x for x in found if switches.moves(x))
     return [Guard(GATE, exponent) for exponent in distinct]
 
@@ -263,29 +276,31 @@ def rate_routine(equation: Equation) -> Routine:
     return form.routine("rates", summary, [*map(bent_rate, [*values, *speeds]), *sizes], v=v)
 
 
-def impulse_routines(equation: Equation) -> tuple[Routine, Routine]:
-    form, d, outputs = equation.form, equation.form.chart.dimension, list[sp.Expr]()
-    for guard, jumps in zip(equation.guards, equation.jumps, strict=False):
-        partials = gradient(guard.value, (*form.chart.coordinates, equation.clock or time)) if jumps else {}
-        field = product(dict(form.bundle_map), {(i, 0): partial for i, partial in partials.items()})
-        outputs += [*(field.get((i, 0), sp.S.Zero) for i in range(d)), partials.get(d, sp.S.Zero)]
+def impulse_routines(equation: Equation) -> tuple[Routine, Routine, list[tuple[int, int]]]:
+    """The size of the energy's terms, the entries of the kicks, and the guard and the place of each entry."""
+    form, d = equation.form, equation.form.chart.dimension
+    values = [
+        x.value if jumps else sp.S.Zero for x, jumps in zip(equation.guards, equation.jumps, strict=True)
+    ]
+    partials = from_rows(gradients(values, (*form.chart.coordinates, equation.clock or time)))
+    entries = transposed(product({**dict(form.bundle_map), (d, d): sp.S.One}, transposed(partials)))
+    summary = "For each guard its Hamiltonian field, and then its own rate in time."
     return (
         form.routine("terms", "The size of the terms in the known part of h.", [_size_of_terms(form.known)]),
-        form.routine(
-            "kicks", "For each guard its Hamiltonian field, and then its own rate in time.", outputs
-        ),
+        form.routine("kicks", summary, entries.values()),
+        list(entries),
     )
 
 
-def _with_gradients(exprs: Sequence[sp.Expr], form: Form, length: int) -> list[sp.Expr]:
-    rows = zip(exprs, gradients(exprs, form.chart.coordinates), strict=True)
-    return [x for expr, row in rows for x in (expr, *(row.get(i, sp.S.Zero) for i in range(length)))]
+def _with_gradients(exprs: Sequence[sp.Expr], form: Form) -> list[sp.Expr]:
+    rows, d = zip(exprs, gradients(exprs, form.chart.coordinates), strict=True), form.chart.dimension
+    return [x for expr, row in rows for x in (expr, *(row.get(i, sp.S.Zero) for i in range(d)))]
 
 
 def integral_routine(equation: Equation) -> Routine:
     """As `Trip.invariants` wants them, with zeros in place of the energy and its gradient."""
-    form, width = equation.form, len(equation.form.variables)
-    rows = _with_gradients([*equation.invariants, *[sp.S.Zero] * equation.conserves_energy], form, width)
+    form = equation.form
+    rows = _with_gradients([*equation.invariants, *[sp.S.Zero] * equation.conserves_energy], form)
     sizes = map(_size_of_terms, [*equation.invariants, *[form.known] * equation.conserves_energy])
     summary = "Each invariant and its gradient, and then the size of the terms in each."
     return form.routine("integrals", summary, [*rows, *sizes])
@@ -298,9 +313,5 @@ def series_routines(equation: Equation) -> tuple[Routine, Routine]:
     invariants = [*equation.invariants, *[form.known] * equation.conserves_energy]
     return (
         form.routine("motion", "The vector field, and then the guards.", motion),
-        form.routine(
-            "invariants",
-            "Each invariant and its gradient.",
-            _with_gradients(invariants, form, form.chart.dimension),
-        ),
+        form.routine("invariants", "Each invariant and its gradient.", _with_gradients(invariants, form)),
     )

@@ -1,6 +1,5 @@
 """The places where a field jumps, kinks or changes too suddenly for a step to notice."""
 
-import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cache, reduce
 from typing import Any, NamedTuple
@@ -18,9 +17,10 @@ CONE, AXIS = "CONE", "AXIS"
 _DEFINED = (sp.ceiling, sp.frac, sp.Mod, sp.Heaviside, sp.ITE, sp.sinc)
 _SWITCHING = (Relational, sp.Abs, sp.sign, sp.Max, sp.Min, sp.floor, *_DEFINED)
 _EXPONENTIAL = (sp.exp, expm1, sp.cosh, sp.sinh)
+_HIGH_POWER = 16
 _STEEP = 4  # A power of the distance. Gravity, at 3, is felt from afar.
 _EXPLODED = 30, 700  # Exponents. The second is met where rounding hides that a switch is passed.
-_HIDDEN_SHIFT = 25.0  # SymPy moves a constant out of an exponent. A factor beyond exp of this may be one.
+_HIDDEN_SHIFT = 25.0
 
 
 class Guard(NamedTuple):
@@ -42,7 +42,7 @@ class Switches:
 
     def __init__(self, moving: Iterable[sp.Symbol], fresh: Callable[[], sp.Symbol]) -> None:
         self.guards: list[Guard] = []
-        self._moving, self._fresh = set(moving), fresh
+        self.moving, self._fresh = set(moving), fresh
         self._positions: dict[tuple[bool, sp.Expr], int] = {}
         self._held: dict[sp.Basic, sp.Basic] = {}
 
@@ -58,14 +58,14 @@ class Switches:
         held, flat = self.held(expr), {}
         for part in held.atoms(sp.exp) if held != expr else ():
             poles = sp.Tuple(*(x.base for x in part.args[0].atoms(sp.Pow) if x.exp.is_negative))
-            near = poles.free_symbols & self._moving
+            near = poles.free_symbols & self.moving
             if past := [x.value * x.mode < 0 for x in self.guards if x.kind == SWITCH and x.value.has(*near)]:
                 large, infinite = (part.args[0] > bound for bound in _EXPLODED)
                 flat[part] = sp.Piecewise((0, (sp.Or(*past) & large) | infinite), (part, True))
         return held.xreplace(flat)
 
     def moves(self, expr: sp.Basic) -> bool:
-        return not self._moving.isdisjoint(expr.free_symbols)
+        return not self.moving.isdisjoint(expr.free_symbols)
 
     def watch(self, event: sp.Expr) -> None:
         """Add the user's event."""
@@ -144,8 +144,31 @@ def exponents(exprs: Sequence[sp.Expr]) -> Iterator[sp.Expr]:
             yield part.args[0] ** 2
         elif part.is_Pow and part.base.is_number and part.base.is_positive:
             yield part.exp * sp.log(part.base)
-        elif part.is_Mul and part.args[0].is_Float and abs(shift := _log(part.args[0])) > _HIDDEN_SHIFT:
+        elif part.is_Pow and _is_peaked(part):
+            yield part.exp * (part.base**2 - 1) / 2
+        elif part.is_Mul and is_shifted(part.args[0]):
+            shift = float(sp.log(abs(part.args[0])))
             yield from (factor.args[0] + shift for factor in part.args if isinstance(factor, sp.exp))
+
+
+def is_shifted(factor: sp.Expr) -> bool:
+    """Whether it may be a constant that SymPy has moved out of an exponent."""
+    return bool(factor.is_Float and factor and abs(sp.log(abs(factor))) > _HIDDEN_SHIFT)
+
+
+def _is_peaked(power: sp.Pow) -> bool:
+    """Whether it is like cos(x)^1000, which is flat but near 1."""
+    if power.exp.is_Number:
+        return bool(power.exp >= _HIGH_POWER) and not power.base.is_Symbol
+    return bool(power.base.has(sp.sin, sp.cos))
+
+
+def lengths(exprs: Sequence[sp.Expr], switches: Switches) -> Iterator[sp.Expr]:
+    """Roots such as that of x^2 + y^2. Along a line through zero, their series would go on below it."""
+    for base in sp.ordered({x.base for x in sp.Tuple(*exprs).atoms(sp.Pow) if abs(x.exp) == sp.S.Half}):
+        constant, rest = base.as_coeff_Add()
+        if rest.is_Add and 0 <= constant < 1e-200 and all(map(switches.moves, rest.args)):
+            yield sp.sqrt(base)
 
 
 def steep_poles(exprs: Sequence[sp.Expr], moving: Collection[sp.Symbol]) -> Iterator[sp.Expr]:
@@ -163,7 +186,3 @@ def steep_poles(exprs: Sequence[sp.Expr], moving: Collection[sp.Symbol]) -> Iter
         steepness = -power.exp if power.exp.is_Number else _STEEP * power.exp.could_extract_minus_sign()
         if steepness * degree(power.base) >= _STEEP:
             yield power.base
-
-
-def _log(number: sp.Float) -> float:
-    return float(sp.log(abs(number))) if number else math.inf

@@ -86,19 +86,18 @@ def equilibria(
     if inputs is not None and any(np.ndim(value) for value in getattr(inputs, "values", tuple)()):
         raise InputError("At an equilibrium, each input must be one number.")
     dynamics.vector_field(starts, inputs)  # A start outside the chart is refused by its row.
-    leaves, found = Leaves(dynamics, inputs), list[Zero]()
+    leaves, found, states = Leaves(dynamics, inputs), list[Zero](), np.empty_like(starts)
     for first in range(0, len(starts), step := _ENTRIES_AT_ONCE // d**2):
         for zero in leaves.zeros(starts[first : first + step]):
-            found += [] if _is_among(zero, found, dynamics) else [zero]
+            if not _is_among(zero, states[: len(found)], dynamics):
+                states[len(found)] = zero.state
+                found.append(zero)
     integrals = Integrals(dynamics, inputs)
     return Listing(_Linearisation(leaves, zero, deviation).judged(integrals) for zero in found)
 
 
-def _is_among(zero: Zero, others: list[Zero], dynamics: Field) -> bool:
-    chart, gaps = (
-        dynamics.system.chart,
-        np.reshape([other.state - zero.state for other in others], (-1, len(zero.state))),
-    )
+def _is_among(zero: Zero, others: Array, dynamics: Field) -> bool:
+    chart, gaps = dynamics.system.chart, others - zero.state
     for symbol, period in chart.periodic.items():
         turns = gaps[:, chart.coordinates.index(symbol)] / float(period)
         gaps[:, chart.coordinates.index(symbol)] = (turns - np.round(turns)) * float(period)

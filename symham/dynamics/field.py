@@ -17,6 +17,7 @@ from symham.codegen.pairs import pair_loops
 from symham.declare.kernel import Kernel
 from symham.declare.kernel_parts import Layout
 from symham.declare.system import System, declared_system
+from symham.derivation.cones import softened
 from symham.derivation.dynamics import Form, Items, needed_symbols
 from symham.derivation.removable import without_cancellation
 from symham.dynamics.inputs import Inputs, keyed_by, missing_input
@@ -161,7 +162,8 @@ class Field:
     def form(self) -> Form:
         system = self.system
         entries = tuple(system.entries.items())
-        form = Form(system.chart, tuple(self.parameters), entries, self.layout.parts, self.known, self.forces)
+        forces = tuple(tuple(map(softened, force)) for force in self.forces)
+        form = Form(system.chart, tuple(self.parameters), entries, self.layout.parts, self.known, forces)
         timed = any(expression.has(time) for expression in form.expressions)
         return replace(form.mapped(without_cancellation), inputs=self.inputs + (time,) * timed)
 

@@ -18,7 +18,6 @@ from symham.runtime.support import support_table
 
 MOST_SUPPORTING_FEATURES = 1 << 22  # More than these are thinned at random before the region is drawn.
 MOST_IMPLICIT_COORDINATES = 1000  # The implicit method keeps dense matrices.
-MOST_KICK_ENTRIES = 16_384  # They live on a thread's stack.
 COASTING_STEPS = 2000
 COSTLY = 40  # Nanoseconds for each coordinate. A field that takes longer is worth a multistep method.
 
@@ -47,7 +46,7 @@ def integrator_for(dynamics: Field, request: Request) -> Integrator:
     if module := request.guarded and taylor_module(equation):
         roles = ("layout", "lone", "abreast", *["settle"] * bool(equation.invariant_count))
         functions |= {role: partial(getattr, module, role) for role in roles}
-    if dynamics.system.conservative and 0 < len(equation.jumps) * d <= MOST_KICK_ENTRIES:
+    if any(equation.jumps):
         impulses = impulse_module(equation)
         functions |= {"energy": lambda: impulses.sized_energy, "kick": lambda: impulses.kick}
     if dynamics.form.parts and (points := dynamics.sampled_states) is not None:

@@ -14,6 +14,7 @@ from symham.derivation.conservation import keeps, kept_casimirs
 from symham.derivation.dynamics import needed_symbols, numbered_symbols, velocity
 from symham.derivation.equation import Drive, Request
 from symham.derivation.removable import without_cancellation
+from symham.derivation.switches import is_shifted
 from symham.dynamics.evaluation import values_of
 from symham.dynamics.field import Field
 from symham.dynamics.inputs import Inputs, keyed_by, missing_input
@@ -68,11 +69,11 @@ class Drives:
         """With symbols for its floats, so that a sweep over a frequency or a level compiles once."""
 
         def lifted(part: sp.Basic) -> sp.Basic:
-            if part.is_Float:
+            if part.is_Float and not is_shifted(part):
                 return self._number(next(self._spare), float(part))
             if part.is_Pow:
                 return lifted(part.base) ** part.exp
-            return part.func(*map(lifted, part.args)) if part.has(sp.Float) else part
+            return part.func(*map(lifted, part.args)) if part.args and part.has(sp.Float) else part
 
         return lifted(without_cancellation(expr))
 

@@ -13,14 +13,16 @@ from symham.dynamics.field import Field
 from symham.dynamics.inputs import Inputs, keyed_by
 from symham.dynamics.requests import Drives, integrator_of
 from symham.dynamics.states import as_states
-from symham.errors import InputError
+from symham.errors import InputError, LimitError
 from symham.integrators.batch import NO_SCHEDULE, Choices
 from symham.integrators.forecast import as_times, checked_outcome, method_choices, points_from
 from symham.integrators.outcome import IntegrationError, Outcome
 from symham.integrators.signals import Signal, schedule_of
 from symham.runtime import memory
 from symham.runtime.functionals import Array
+from symham.runtime.threads import thread_count
 
+_WORKING_ROWS = 25  # A thread keeps about as much as so many results.
 _LISTS = (list, tuple, sp.Basic)
 _STOPS, _EXPONENTS = (("stops", 1),), (("renews", 1),)
 
@@ -134,24 +136,34 @@ def _run(
         raise InputError(f"Events and exponents need the adaptive method, and not {method!r}.")
     kinds: tuple[Any, ...] = ()
     values: list[Any] = []
-    schedule = NO_SCHEDULE
+    signals: list[Signal | float] = []
     if dynamics.inputs or event is not None or inputs is not None or parameters is not None:
         drives = Drives(dynamics, times, inputs, parameters, event)
         kinds, values, event = tuple(drives.kinds.items()), drives.numbers, drives.event
-        schedule = schedule_of(drives.signals, times[0], times[-1]) if drives.signals else schedule
+        signals = drives.signals
         starts, single = _one_for_each_value(starts, single, values)
-    if not memory.fits(size := starts.nbytes * (len(times) + 1) * (d + 2 if tangents else 1)):
-        what = f"A result for {len(starts):,} starts at {len(times):,} times"
-        memory.require(size, what, "Ask for fewer times, or simulate the starts in batches.")
+    _require_memory(starts, len(times), tangents)
     integrator = integrator_of(
         dynamics, (kinds, conserving, integrals, event, tangents, method == "adaptive"), starts
     )
-    outcome = integrator.run(points_from(integrator, starts, times, values), times, schedule, choices + task)
     try:
+        schedule = schedule_of(signals, times[0], times[-1]) if signals else NO_SCHEDULE
+        points = points_from(integrator, starts, times, values)
+        outcome = integrator.run(points, times, schedule, choices + task)
         return checked_outcome(outcome, starts, single, 4), outcome
     except IntegrationError as error:
         error.states = error.states[..., :d]
         raise
+    except MemoryError:
+        raise LimitError("Signals or crossings outgrew the memory. Take a shorter span at a time.") from None
+
+
+def _require_memory(starts: Array, times: int, tangents: bool) -> None:
+    count, d = starts.shape
+    rows = count * (times + 1) + (_WORKING_ROWS * min(count, thread_count()) if tangents else 0)
+    if not memory.fits(size := 8 * rows * d * (2 * d + 2 if tangents else 1)):
+        what = f"A result for {count:,} starts in {d:,} dimensions at {times:,} times"
+        memory.require(size, what, "Ask for fewer times, or simulate the starts in batches.")
 
 
 def _integrals(dynamics: Field, conserve: Any) -> tuple[sp.Expr, ...]:

@@ -14,6 +14,7 @@ from symham.runtime.pointers import at, scratch
 END = 12  # The slope at the end of a step, with which the next one starts.
 SAFETY, MOST_SHRINKING, MOST_GROWTH = 0.85, 0.2, 5.0
 ROUGH = 0.02  # Where the field is smooth and resolved, the error of order 5 is far less than this of order 3.
+UNREACHED = 1e-40  # Of the noise. Far ahead of a pulse on a chain, sites leave zero as high powers of time.
 MOST_OBSTRUCTIONS = 200  # Bisection finds an edge to rounding in fewer.
 INVISIBLE = 1e-4  # Of the allowed error.
 STEPS_PER_PROJECTION = 4
@@ -30,7 +31,7 @@ def prepare(trip: Trip) -> bool:
         return False
     if trip.invariant_count and math.isnan(trip.targets[0]):
         call(trip.invariants, (trip.state, trip.data, trip.gradients))
-        copy_spaced(trip.targets, 1, trip.gradients, trip.dimension + 1, trip.invariant_count)
+        copy_spaced(trip.targets, 1, trip.gradients, trip.coordinates + 1, trip.invariant_count)
     if not trip.next_step:  # A tenth of the shortest time in which a component would change by its own size.
         shortest = math.inf
         for i in range(trip.moving):
@@ -56,7 +57,8 @@ def _error(trip: Trip, h: float) -> float:
     fifth_squared, third_squared = 0.0, 0.0
     for i in range(trip.moving):
         rough = abs(fifth[i]) > ROUGH * abs(third[i]) or trip.state[i] == 0 == trip.slopes[i]
-        trip.allowed[i] = max(noise, trip.allowed[i]) if rough else trip.allowed[i]
+        least = noise if rough else UNREACHED * noise * (trip.low[i] <= 0 <= trip.high[i])
+        trip.allowed[i] = max(least, trip.allowed[i])
         weight = 1 / trip.allowed[i]
         fifth_squared += (weight * fifth[i]) ** 2
         third_squared += (weight * third[i]) ** 2

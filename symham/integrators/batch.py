@@ -117,7 +117,7 @@ class Integrator:
         """
         count = len(starts)
         plan, size, settings = self._plans.get((count == 1, choices)) or self._plan(count == 1, choices)
-        d, room, budget = settings["coordinates"], "event_sense" in settings, int(FIRST_SLICE / self.cost) + 8
+        d, room, budget = settings["coordinates"], "event_sense" in settings, int(FIRST_SLICE / self.cost) + 2
         states, reports = np.empty((count, len(times), settings["shown"])), np.empty((count, REPORTED + d))
         first = np.zeros(size + 1 + room * MOST_CROSSINGS * (2 + d))
         shared, began = (
@@ -133,9 +133,9 @@ class Integrator:
                 return Outcome(states, reports, times, first.item(EVENTFUL) > 0, found)
             budget = max(int(budget * min(SLICE_SECONDS / (time.perf_counter() - began + 1e-9), 64)), 1)
             # A slice that ends with its crossings' room says nothing of the budget.
-            budget = min(budget, int(4e9 * SLICE_SECONDS / self.cost) + 8)
+            budget = min(budget, int(4e9 * SLICE_SECONDS / self.cost) + 2)
             for method in (reason for reason in reasons if reason > 0):
-                budget = 8
+                budget = 2
                 addresses = _addresses(self.callees(settings, method))
                 set_fields(plan, addresses | {"methods": count_in(plan, "methods") | 1 << method})
             queues = [queue for queue, reason in zip(queues, reasons, strict=True) if reason != DONE]

@@ -62,8 +62,13 @@ def allow_errors(trip: Trip) -> float:
         trip.allowed[i] = trip.tolerance * scale + EPSILON * size + TINY
         largest = max(largest, max(high, -low))
         magnitude = max(magnitude, trip.magnitudes[min(i, trip.coordinates - 1)])
-    for i in range(trip.coordinates, trip.moving if trip.blur else 0):
-        trip.allowed[i] += trip.blur * largest
+    # All tangents obey one linear equation, so their largest entries show how long a step may be.
+    for first in range(trip.coordinates, trip.moving, trip.coordinates):
+        size = 0.0
+        for i in range(first, first + trip.coordinates):
+            size = max(size, abs(trip.trial[i]))
+        for i in range(first, first + trip.coordinates):
+            trip.allowed[i] += (NOISE_SHARE * trip.tolerance + trip.blur) * size
     return (NOISE_SHARE * trip.tolerance + 16 * EPSILON) * largest + trip.tolerance * magnitude + TINY
 
 

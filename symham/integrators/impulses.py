@@ -2,6 +2,7 @@
 
 Such a ramp moves the state along the guard's own Hamiltonian field, in no time. The state passes if that can
 pay for the jump, and otherwise goes on along that field until its energy is as before, and so bounces.
+Where that field crosses the guard, as in a gradient flow, a rise is a wall and a fall is free.
 """
 
 import math
@@ -15,6 +16,7 @@ from symham.runtime.pointers import at, scratch
 
 MOST_ITERATIONS = 200
 THIRDS = 50  # Cuts of a bracket by a third, after which the least gain in it is known to rounding.
+ACROSS = 1e-9  # Of its terms: a smaller rate of a guard along its own field is rounding.
 NUDGE = 1e-5  # Of each coordinate's size, for a central difference.
 
 
@@ -69,6 +71,9 @@ def bounces(trip: Trip, j: int, gap: float) -> bool:
     call(trip.energy, (z, trip.data, energy))
     kick[0], base, noise = j, energy[0], 64 * EPSILON * energy[1]
     call(trip.kick, (z, trip.data, kick))
+    trip.take_rates(z, kick, 0.0, 0)
+    if abs(trip.speeds[j]) > ACROSS * trip.speeds[2 * trip.guard_count + j]:
+        return gap > 0
 
     # At first the gain falls at the guard's rate, which is too small to see only if the state hardly moves.
     rate = max(abs(trip.slope), EPSILON * trip.slack[j], 1e-150) / trip.last_step

@@ -28,7 +28,7 @@ REASONS = {
     STEP_VANISHED: "no step converged, however short, so the solution blows up or meets a singularity",
     NOT_CONVERGED: "the implicit step did not converge, so take a shorter `step`",
     STALLED: "its steps are too short for the time asked, as when it blows up or swings ever faster",
-    IDLES: "it is caught where the field is rough or has no one value, as v/|v| has at rest in a plane",
+    IDLES: "it is caught where the field is rough or has no one value. Dry friction belongs in `forces`",
     CHATTERS: "it switches too often for the time asked, and does not come to rest on its switches",
 }
 

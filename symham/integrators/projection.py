@@ -24,7 +24,7 @@ def project(trip: Trip, z: Any, reach: float) -> None:
     Gradients are orthogonalised in order. One that is dependent, or that asks for a move of more than `reach`
     allowed errors, is passed over: next to an equilibrium its residual is rounding, and no drift.
     """
-    count, stride = trip.moving, trip.dimension + 1
+    count, stride = trip.coordinates, trip.coordinates + 1
     for _ in range(MOST_ITERATIONS):
         call(trip.invariants, (z, trip.data, trip.gradients))
         longest = 0.0

@@ -244,7 +244,7 @@ def plan_of(
         **dict.fromkeys(("slopes", "table"), SLOPES * width),
         "ages": 2 * SLOPES,
         "targets": invariants,
-        "gradients": invariants * (n + 2),
+        "gradients": invariants * (d + 2),
         "samples": 2 * SAMPLES * count,
         **dict.fromkeys(("slack", "ramps", "weights", "groups", "members", "residuals"), count),
         "jumps": switches * width,

@@ -18,6 +18,7 @@ from symham.errors import InputError
 from symham.model.dynamics import Dynamics, exact
 from symham.plot.axes import axes_or_new, colour_bar, colour_scale, label, legend_above, plain
 from symham.plot.slices import At, Coordinate, Over, Slice, natural_range, position_of, samples_of
+from symham.runtime.states import as_numbers, by_name
 
 MOST_MARKERS = 1500
 MOST_DOTS = 50_000  # More are drawn as pixels.
@@ -155,14 +156,18 @@ def forecast(
     Args:
         dynamics: A model, or what `exact` returns.
         t: The (m,) times of the measurements.
-        z: The (m, d) measured states.
+        z: The (m, d) measured states, with NaN for what was not measured.
         coordinates: Those to show. By default the first six.
-        start: The (d,) state at `t[0]`, by default the first measurement.
+        start: The (d,) state at `t[0]`, by default the first measurement, completed by `states_of`.
         inputs: Those of a driven model, as for `simulate` at the times `t`.
         ax: The axes to draw on.
     """
     chart = dynamics.system.chart
-    times, measured = _run(dynamics, t, z)
+    measured = as_numbers(by_name(z, chart.names, "z"), "z")
+    times, _ = _run(dynamics, t, np.where(np.isnan(measured), 0, measured))
+    if start is None:
+        is_whole = not np.isnan(measured[0]).any()
+        start = measured[0] if is_whole else dynamics.states_of((times, measured, inputs or {}))[0]
     chosen = (
         [coordinates]
         if isinstance(coordinates, Coordinate)
@@ -171,14 +176,15 @@ def forecast(
     positions = [position_of(coordinate, dynamics) for coordinate in chosen]
     fine = np.linspace(times[0], times[-1], max(SMOOTH, min(len(times), 10 * SMOOTH)))
     fine = times if inputs else fine  # An input may be given by its values at those times.
-    predicted = dynamics.simulate(measured[0] if start is None else start, fine, inputs=inputs)
+    predicted = dynamics.simulate(start, fine, inputs=inputs)
     axes = axes_or_new(ax)
     for position in positions:
-        symbol, values = chart.coordinates[position], measured[:, position]
+        symbol, seen = chart.coordinates[position], ~np.isnan(measured[:, position])
+        values = measured[seen, position]
         if symbol in chart.periodic:  # Forecasts are not wrapped.
             values = np.unwrap(values, period=float(chart.periodic[symbol]))
         [line] = axes.plot(fine, predicted[:, position], linewidth=1.2, label=label(symbol))
-        x, y = _thinned(np.column_stack([times, values]), MOST_MARKERS // 6).T
+        x, y = _thinned(np.column_stack([times[seen], values]), MOST_MARKERS // 6).T
         axes.plot(x, y, ".", color=line.get_color(), markersize=_marker_size(len(x)), alpha=0.7)
     axes.plot([], [], ".", color="0.4", label="measured")
     axes.set(xlabel="time", ylabel=label(chart.coordinates[positions[0]]) if len(positions) == 1 else "state")
@@ -242,7 +248,7 @@ def _run(dynamics: Dynamics, t: Any, z: ArrayLike) -> tuple[np.ndarray, np.ndarr
 
 
 def _thinned(rows: np.ndarray, most: int = MOST_MARKERS) -> np.ndarray:
-    return rows[:: -(-len(rows) // most)]
+    return rows[:: max(-(-len(rows) // most), 1)]
 
 
 def _marker_size(count: int) -> float:

@@ -3,7 +3,7 @@ from functools import cache
 import numpy as np
 import pytest
 import sympy as sp
-from scipy.special import ellipk
+from scipy.special import beta, ellipk, i0e
 
 import symham as sh
 
@@ -232,6 +232,7 @@ def test_friction_in_a_plane_stops_sticks_and_lets_go():
     assert not paths[0, 2:4].any()
 
 
+@pytest.mark.slow
 def test_friction_in_a_plane_agrees_with_small_implicit_steps():
     rng, h = np.random.default_rng(0), 1e-3
     starts, slopes, belts = rng.normal(size=(40, 2)), rng.normal(size=40), rng.normal(size=40)
@@ -242,6 +243,59 @@ def test_friction_in_a_plane_agrees_with_small_implicit_steps():
         slips += h * np.sin(t) * np.c_[np.ones(40), slopes]
         slips *= np.maximum(1 - h / np.hypot(*slips.T), 0)[:, None]
     assert np.abs(ends[:, 1] - np.c_[belts, 0 * belts] - slips).max() < 2 * h
+
+
+@pytest.mark.slow
+def test_friction_in_a_plane_that_is_no_force_stops_with_its_reason():
+    with pytest.raises(sh.IntegrationError, match="no one value") as caught:
+        sh.exact(sh.System([q, p], -5 * sp.eye(2)), sp.sqrt(q**2 + p**2)).simulate([3, 4], [0, 3])
+    assert caught.value.time == pytest.approx(1, abs=1e-3)
+
+
+@pytest.mark.slow
+def test_drag_in_a_plane_passes_rest_as_it_does_on_a_line():
+    def dragged(speed):
+        return sh.exact(PLANE, 0, [[0.01 + sp.sin(sh.time) / 9 - speed * q, -speed * p]])
+
+    starts, planar = np.c_[np.linspace(-1, 0.6, 2000), np.zeros(2000)], dragged(sp.sqrt(q**2 + p**2))
+    expected = dragged(abs(q)).simulate(starts, [0, 9])
+    assert np.allclose(planar.simulate(starts, [0, 9]), expected, rtol=0, atol=1e-10)
+    assert np.allclose(planar.jacobian([0, 0]), 0)
+
+
+def test_a_wall_stands_under_dissipation_too():
+    energy = p**2 / 2 + q + sp.Piecewise((1e3, q < 0), (0, True))
+    damped = sh.exact(sh.System([q, p], [[-a, 1], [-1, -b]], parameters={a: 0, b: 0}), energy)
+    bounced, stopped = damped.simulate([1, 0], [0, 2 * np.sqrt(2)], parameters={a: [0, 9]})[:, 1]
+    assert np.allclose(bounced, [1, 0], rtol=0, atol=1e-9)
+    assert abs(stopped[0]) < 1e-9
+
+
+@pytest.mark.parametrize(
+    "angle",
+    [
+        sp.atan2(sp.sin(q), sp.cos(q)),
+        pytest.param(2 * sp.atan(sp.tan(q / 2)), marks=pytest.mark.slow),
+        pytest.param(sp.acos(sp.cos(q)), marks=pytest.mark.slow),
+    ],
+)
+def test_a_spring_on_a_wrapped_angle_feels_its_cut(angle):
+    turn = 2 * np.arcsin(np.pi / 4)
+    end = sh.exact(PLANE, (p**2 + angle**2) / 2).simulate([0, 4], [0, 5 * turn])[1]
+    assert np.allclose(end, [10 * np.pi, 4], rtol=0, atol=1e-8)
+
+
+@pytest.mark.slow
+def test_narrow_peaks_in_inputs_and_in_events_are_found():
+    free, phase = sh.exact(PLANE, p**2 / 2, [[0, u]], [u]), sp.cos(sh.time - 3)
+    for pulse, area in (
+        (sp.exp(1e5 * (phase - 1)), 2 * np.pi * i0e(1e5)),
+        (phase**2000, 2 * beta(1000.5, 0.5)),
+    ):
+        end = free.simulate([0, 0], [1, 1 + 2 * np.pi], inputs={u: pulse})[1]
+        assert end[1] == pytest.approx(area, rel=1e-8)
+    times = free.crossings([0, 1], (0, 9), sp.exp(1 - 1e8 * (q - 5) ** 2) - 1, inputs={u: 0})[0]
+    assert times == pytest.approx([5 - 1e-4, 5 + 1e-4], abs=1e-9)
 
 
 def test_a_flow_slides_along_the_edges_of_a_largest_of_three():
@@ -258,7 +312,11 @@ def test_a_flow_slides_along_the_edges_of_a_largest_of_three():
 
 
 @pytest.mark.parametrize(
-    "shape", [sp.Piecewise((sp.exp(1 - 1 / (1 - q**2)), q**2 < 1), (0, True)), 1 / (1 + q**8)]
+    "shape",
+    [
+        pytest.param(sp.Piecewise((sp.exp(1 - 1 / (1 - q**2)), q**2 < 1), (0, True)), marks=pytest.mark.slow),
+        1 / (1 + q**8),
+    ],
 )
 def test_loose_steps_and_tangents_feel_a_narrow_bump(shape):
     bump = sh.exact(PLANE, p**2 / 2 + b * shape.subs(q, (q - 0.3) / a))

@@ -90,6 +90,8 @@ def test_a_forecast_meets_its_measurements_and_drift_shows_a_leak():
     z = TRUTH.simulate([0.3, 0.5, 0.2], t)
     line, dots, _ = plot.forecast(TRUTH, t, z, "Pi2").lines
     assert_allclose(np.interp(t, *line.get_data()), dots.get_ydata(), atol=1e-4)
+    gaps = np.where(np.arange(30)[:, None] % 2, np.nan, z)
+    assert_allclose(plot.forecast(TRUTH, t, gaps, "Pi2").lines[1].get_ydata(), z[::2, 1])
     assert max(line.get_ydata().max() for line in plot.drift(TRUTH, t, z).lines) < 1e-12
     energy, casimir = plot.drift(TRUTH, t, z * np.exp(-t)[:, None]).lines
     assert_allclose([energy.get_ydata()[-1], casimir.get_ydata()[-1]], 1 - np.exp(-4))
