@@ -6,6 +6,7 @@ import pytest
 import sympy as sp
 
 import symham as sh
+from symham.algebra.equations import solution_families
 from symham.algebra.numeric import Evaluator
 from symham.brackets import canonical, dirac, jacobiator, solve_jacobi
 
@@ -137,3 +138,20 @@ def test_diracs_bracket_of_three_links():
     )
     expected = P - P @ normals.T @ np.linalg.solve(normals @ P @ normals.T, normals @ P)
     np.testing.assert_allclose(found, expected, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "equations",
+    [
+        [2 * a1**2 + A[1] - A[2] ** 2, a1**2 + a1 * A[1] + A[1] ** 2],
+        [(a1 - A[1]) ** 2 + (A[1] + 2 * A[2] - 1) ** 2, a1 * A[2] - A[2] ** 2],
+        [(a1 - A[1] ** 2) ** 2 + (A[1] - 1) ** 2 * (1 + A[2] ** 2)],
+    ],
+    ids=["definite", "semidefinite", "quartic"],
+)
+def test_real_solutions_where_complex_ones_meet(equations):
+    solutions = solution_families([*map(sp.expand, equations)], A[:3])
+    for values in itertools.product(map(sp.S, (-1, 0, 1)), repeat=3):
+        point = dict(zip(A, values, strict=False))
+        covered = any(all(x.xreplace(point) == point[s] for s, x in one.items()) for one in solutions)
+        assert covered == (not any(equation.xreplace(point) for equation in equations))

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 import sympy as sp
 from sympy.core.function import ArgumentIndexError
@@ -38,16 +39,23 @@ def switches(expr: sp.Expr) -> list[sp.Expr]:
 
 
 def over_roots(quotient: sp.Expr, equation: sp.Poly) -> sp.Expr:
-    """The sum of a rational function over the roots of an equation: its trace at the companion matrix."""
+    """The sum of a rational function over the roots of an equation."""
+    above, below = quotient.as_numer_denom()
+    sums, norm = _sums_over_roots(below, equation)
+    return sp.Add(*(c * sums[k] for (k,), c in above.as_poly(equation.gen).rem(equation).terms())) / norm
+
+
+@lru_cache(maxsize=64)
+def _sums_over_roots(below: sp.Expr, equation: sp.Poly) -> tuple[list[sp.Expr], sp.Expr]:
+    """Those of each low power over ``below``, with one denominator: traces at the companion matrix."""
     companion = sp.Matrix.companion(sp.Poly(equation.monic()))
-
-    def at_companion(polynomial: sp.Expr) -> DomainMatrix:
-        terms = (c * companion**k for (k,), c in polynomial.as_poly(equation.gen).terms())
-        return DomainMatrix.from_Matrix(sum(terms, 0 * companion))
-
-    above, below = DomainMatrix.unify(*map(at_companion, quotient.as_numer_denom()))
-    adjugate, determinant = below.adj_det()
-    return (above * adjugate).to_Matrix().trace() / below.domain.to_sympy(determinant)
+    value = sum((c * companion**k for (k,), c in below.as_poly(equation.gen).terms()), 0 * companion)
+    ring, entries = sp.sring([*companion, *value], field=True)
+    both = DomainMatrix.from_list_flat(entries, (2 * companion.rows, companion.rows), ring.to_domain())
+    step, matrix = both[: companion.rows, :], both[companion.rows :, :]
+    adjugate, determinant = matrix.adj_det()
+    traces = (sum((step**k * adjugate).diagonal(), matrix.domain.zero) for k in range(equation.degree()))
+    return [*map(matrix.domain.to_sympy, traces)], matrix.domain.to_sympy(determinant)
 
 
 class _Differentiator:

@@ -39,6 +39,12 @@ def _in_real_symbols(expr: sp.Expr) -> sp.Expr:
     return expr.xreplace({s: sp.Dummy(**{**s.assumptions0, "real": True}) for s in expr.free_symbols})
 
 
+def _may_be_real(root: sp.Expr) -> bool:
+    """Cardano's formula holds the imaginary unit even for real roots, but only beside a radical."""
+    imaginary = sp.expand(root).coeff(sp.I)
+    return imaginary == 0 or not imaginary.is_rational_function()
+
+
 def _includes(general: Solution, special: Solution) -> bool:
     return all(sp.cancel(special.get(s, s) - value.xreplace(special)) == 0 for s, value in general.items())
 
@@ -76,24 +82,26 @@ class _Splitter:
     def _solve_one(
         self, equation: sp.Expr, rest: list[sp.Expr], nonzero: list[sp.Expr], known: Solution, reduced: bool
     ) -> Iterator[Solution]:
+        equations = [equation, *rest]
+        for k, other in enumerate(equations):
+            if forced := self._forced(other):
+                yield from self.solve([*forced, *equations[:k], *equations[k + 1 :]], nonzero, known)
+                return
         symbol, poly = self._easiest(equation)
         if poly.degree() > 1 and rest and not reduced:
-            basis = sp.groebner([equation, *rest], *self._unknowns, order="lex", method="f5b")
+            basis = sp.groebner(equations, *self._unknowns, order="lex", method="f5b")
             yield from self.solve(basis.exprs, nonzero, known, True)
             return
-        if squares := self._squares(equation):
-            yield from self.solve([*squares, *rest], nonzero, known)
-            return
-        for root in _roots(poly):
-            if (imaginary := sp.expand(root).coeff(sp.I)) != 0:
-                if imaginary.has(*self._unknowns):
-                    yield from self.solve([imaginary, equation, *rest], nonzero, known)
-                continue
+        for root in filter(_may_be_real, roots := _roots(poly)):
             step = {symbol: root}
             solved = {s: sp.cancel(value.xreplace(step)) for s, value in known.items()} | step
             yield from self.solve(
                 [x.xreplace(step) for x in rest], [x.xreplace(step) for x in (*nonzero, poly.LC())], solved
             )
+        if (
+            len(roots) > 1 and len(self._polys(equation)) > 1
+        ):  # Complex roots are real where two of them meet.
+            yield from self.solve([poly.discriminant(), *equations], [*nonzero, poly.LC()], known)
         if poly.LC().has(*self._unknowns):
             yield from self.solve(
                 [poly.LC(), (poly - poly.LC() * symbol ** poly.degree()).as_expr(), *rest], nonzero, known
@@ -117,10 +125,17 @@ class _Splitter:
         degrees = [min((p.degree() for p in self._polys(f)), default=99) for f in factors]
         return max(degrees, default=0), len(factors), sum(map(size, factors)), sp.default_sort_key(factors)
 
-    def _squares(self, equation: sp.Expr) -> list[sp.Expr]:
-        """The terms of a sum of squares, each of which must vanish."""
+    def _forced(self, equation: sp.Expr) -> list[sp.Expr]:
+        """What must vanish for a sum of squares to: its terms, or a semidefinite quadratic's derivatives."""
         terms = sp.Add.make_args(equation)
-        return [*terms] if len(terms) > 1 and all(_in_real_symbols(x).is_nonnegative for x in terms) else []
+        if len(terms) > 1 and all(_in_real_symbols(term).is_nonnegative for term in terms):
+            return [*terms]
+        held, one = [*sp.ordered(equation.free_symbols)], sp.Dummy()
+        if not (held and (poly := equation.as_poly(*held)) and poly.total_degree() == 2):
+            return []
+        form = sp.hessian(poly.homogenize(one).as_expr(), (*held, one))
+        is_semidefinite = form.is_positive_semidefinite or form.is_negative_semidefinite
+        return [*(form * sp.Matrix([*held, 1]))] if is_semidefinite else []
 
     def _factors(self, expr: sp.Expr) -> frozenset[sp.Expr] | None:
         """The factors of the numerator that hold an unknown, or ``None`` if it is zero."""

@@ -9,7 +9,6 @@ import sympy as sp
 from sympy.logic.boolalg import Boolean
 
 from symham.algebra.backstop import in_time
-from symham.algebra.calculus import gradient, gradients  # noqa: F401
 from symham.algebra.functions import check_compilable
 from symham.errors import DeclarationError, InputError, LimitError
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from math import prod
 from typing import Any
 
@@ -39,7 +39,7 @@ class RootPart(sp.Function):
                 first, second = map(_in_radicals, parts)
                 yield parts if first is None or second is None else (first, second)
 
-    @property
+    @cached_property
     def root(self) -> sp.Expr:
         return sp.CRootOf(sp.Poly(self.args[2:], _X), self.args[1])
 

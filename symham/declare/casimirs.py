@@ -130,9 +130,8 @@ class Finder:
 
     def _is_open(self, function: sp.Expr) -> bool:
         """Whether it sums over roots that the values would let the search name."""
-        return any(
-            total.poly.free_symbols_in_domain <= self.values.keys() for total in function.atoms(sp.RootSum)
-        )
+        held = {s for total in function.atoms(sp.RootSum) for s in total.poly.free_symbols_in_domain}
+        return bool(held) and held <= self.values.keys()
 
     def _search(self, values: Values, thorough: bool) -> Iterator[sp.Expr]:
         if self.rank_at({}) < self.chart.dimension:

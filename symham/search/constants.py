@@ -14,6 +14,7 @@ from symham.algebra.calculus import gradient, switches
 from symham.algebra.expressions import size
 from symham.algebra.functions import uncompilable
 from symham.algebra.matrices import Entries, exact_entries, from_rows, has_floats, product
+from symham.algebra.numbers import RootPart
 from symham.algebra.numeric import Region, assuming
 from symham.algebra.proof import vanishes
 from symham.algebra.quotients import Algebra
@@ -196,8 +197,10 @@ _gradient = lru_cache(maxsize=64)(gradient)
 
 
 def _is_constant(function: sp.Expr, matrix: Entries, z: Sequence[sp.Symbol]) -> bool:
+    """A sum over eigenvectors is exact as it was made. With several roots, a second proof is too long."""
     if is_constant_polynomial(function, matrix, z):
         return True
-    return all(
-        map(vanishes, product(from_rows([_gradient(function, tuple(z))]), exact_entries(matrix)).values())
-    )
+    rates = product(from_rows([_gradient(function, tuple(z))]), exact_entries(matrix)).values()
+    if function.has(RootPart, sp.RootSum):
+        return not any(are_independent([{0: rate}]) for rate in rates)
+    return all(map(vanishes, rates))

@@ -105,10 +105,10 @@ class Darboux:
                 return
             above = sp.Add(*(written(c) * _ROOT**k for k, c in relation.items() if k < n))
             actions[j] = -above / written(relation[n])
-        if equation.free_symbols_in_domain:
-            self._add_root_sums(equation, vector, actions)
-        elif all(c.is_Rational for c in whole):
+        if all(c.is_Rational for c in whole):
             self._add_root_parts(equation, vector, actions, space.power)
+        else:
+            self._add_root_sums(equation, vector, actions)
 
     def _add_root_parts(
         self, equation: sp.Poly, vector: sp.Expr, actions: dict[int, sp.Expr], power: int
@@ -126,7 +126,7 @@ class Darboux:
                     self.algebraic[_without_atan2(real_part(unit * function))] = rates
 
     def _add_root_sums(self, equation: sp.Poly, vector: sp.Expr, actions: dict[int, sp.Expr]) -> None:
-        """Parameters leave it open which roots are real, but sums over all roots are."""
+        """The roots have no names if the equation is not rational, but sums over all of them are real."""
         for k in range(equation.degree()):
             function = sp.RootSum(equation, sp.Lambda(_ROOT, _ROOT**k * sp.log(vector)))
             self.algebraic[function] = {j: over_roots(_ROOT**k * a, equation) for j, a in actions.items()}

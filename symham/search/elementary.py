@@ -8,6 +8,7 @@ from itertools import combinations, combinations_with_replacement, islice
 import sympy as sp
 
 from symham.algebra.polynomials import Poly
+from symham.algebra.proof import vanishes
 from symham.algebra.ranks import are_independent
 from symham.errors import LimitError
 from symham.search.ansatz import Ansatz, polynomial
@@ -102,16 +103,19 @@ class Elementary:
             if not are_independent([rates[g] for g in (*basis, f)]):
                 subsets = (some for k in range(len(basis) + 1) for some in combinations(basis, k))
                 fewest = next(s for s in subsets if not are_independent([rates[g] for g in (*s, f)]))
-                yield _balance({g: rates[g] for g in (*fewest, f)})
+                yield from _balance({g: rates[g] for g in (*fewest, f)})
             elif len(basis) < _MOST_RATES_BALANCED:
                 basis.append(f)
 
 
-def _balance(rates: Mapping[sp.Expr, Mapping[int, sp.Expr]]) -> sp.Expr:
-    """The constant combination of functions, all but the last of which have independent rates."""
-    columns: list[list[sp.Expr]] = []
-    for j in sorted({j for row in rates.values() for j in row}):
-        column = [row.get(j, sp.S.Zero) for row in rates.values()]
-        columns += [column] * are_independent([dict(enumerate(c[:-1])) for c in (*columns, column)])
+def _balance(rates: Mapping[sp.Expr, Mapping[int, sp.Expr]]) -> Iterator[sp.Expr]:
+    """The proved combination of functions, all but the last of which have independent rates."""
+    fields = sorted({j for row in rates.values() for j in row})
+    columns, others = list[list[sp.Expr]](), []
+    for column in ([row.get(j, sp.S.Zero) for row in rates.values()] for j in fields):
+        is_new = are_independent([dict(enumerate(c[:-1])) for c in (*columns, column)])
+        (columns if is_new else others).append(column)
     matrix = sp.Matrix([[*rates], *columns])
-    return sp.Add(*(f * matrix.cofactor(0, k, "laplace") if columns else f for k, f in enumerate(rates)))
+    weights = [matrix.cofactor(0, k, "laplace") if columns else sp.S.One for k in range(len(rates))]
+    if all(vanishes(sp.Add(*map(sp.Mul, weights, column))) for column in others):
+        yield sp.Add(*map(sp.Mul, weights, rates))

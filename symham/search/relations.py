@@ -131,9 +131,20 @@ class Table:
 def null_space(rows: Sequence[Mapping[int, Poly]], columns: int, ring: PolyRing) -> list[list[Poly]]:
     """A basis of the null space of a matrix of polynomials. The entries of each vector share no factor."""
     distinct = {frozenset((j, x) for j, x in row.items() if x): None for row in rows}
-    entries = dict(enumerate(dict(row) for row in distinct if row))
+    entries = dict(enumerate(sorted((dict(row) for row in distinct if row), key=len)))
     matrix = DomainMatrix(entries, (len(entries), columns), ring.to_domain())
-    return [primitive(vector) for vector in matrix.nullspace().to_list()]
+    held = {i for row in entries.values() for x in row.values() for i, k in enumerate(x.degrees()) if k}
+    if len(held) == 1:  # In one symbol, cancelling is cheap, and keeps the entries short.
+        field = sp.QQ.frac_field(ring.symbols[held.pop()])
+        reduced, pivots = matrix.convert_to(field).rref(method="GJ")
+        basis = (
+            reduced.nullspace_from_rref(pivots)
+            .clear_denoms_rowwise(convert=True)[1]
+            .convert_to(matrix.domain)
+        )
+    else:
+        basis = matrix.nullspace()
+    return [primitive(vector) for vector in basis.to_list()]
 
 
 def last_columns(basis: Integers) -> list[int]:

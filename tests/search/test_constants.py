@@ -26,6 +26,7 @@ HARD = {
     "Jordan block": lambda: hard.jordan_block(6),
     "one real exponent": lambda: hard.with_exponents(1, 0, -1, -1),
     "a Jordan block beside cubic exponents": lambda: hard.with_exponents(1, 0, -1, -1, 0, 0),
+    "two pairs of complex exponents": lambda: hard.with_exponents(1, -5, 7, -3, 8),
     "three real exponents": lambda: hard.with_exponents(2, 1, -4, -1),
     "radical frequency": lambda: hard.acting_by(
         sp.diag(sp.Matrix([[1, 2], [-1, 1]]) * sp.sqrt(3), sp.cbrt(2))
@@ -172,6 +173,11 @@ def test_a_jordan_block_of_a_cubic_root():
     system = hard.with_exponents(1, 0, -2, -2, 1, 2, 1)
     assert system.casimirs().complete
     assert_independent_casimirs(system, system.casimirs())
+
+
+def test_cubic_exponents_with_irrational_coefficients():
+    system = hard.with_exponents(1, 0, -sp.sqrt(2), -sp.pi)
+    assert system.casimirs().complete and system.check_casimir(system.casimirs()[1])
 
 
 def test_cubic_exponents_with_free_parameters_give_a_sum_over_roots():
