@@ -15,7 +15,7 @@ from symham.search.gradings import monomials
 
 MAX_DIMENSION, MAX_SYMBOLIC_DIMENSION = 40, 20
 MAX_MONOMIALS = 3000
-MAX_ROOT_DEGREE, MAX_SYMBOLIC_ROOT_DEGREE = 12, 6
+MAX_ROOT_DEGREE, MAX_SYMBOLIC_ROOT_DEGREE = 12, 5
 
 
 class Eigenspace(NamedTuple):

@@ -111,7 +111,7 @@ class Elementary:
 def _balance(rates: Mapping[sp.Expr, Mapping[int, sp.Expr]]) -> Iterator[sp.Expr]:
     """The proved combination of functions, all but the last of which have independent rates."""
     fields = sorted({j for row in rates.values() for j in row})
-    columns, others = list[list[sp.Expr]](), []
+    columns, others = list[list[sp.Expr]](), list[list[sp.Expr]]()
     for column in ([row.get(j, sp.S.Zero) for row in rates.values()] for j in fields):
         is_new = are_independent([dict(enumerate(c[:-1])) for c in (*columns, column)])
         (columns if is_new else others).append(column)

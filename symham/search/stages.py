@@ -51,7 +51,7 @@ def _stages(matrix: Entries, fields: Fields, thorough: bool) -> Iterator[Iterabl
     yield _polynomials(polynomials, 4, _SOME_TERMS)
     is_large = len(fields.needed) > _MANY_VARIABLES
     yield _polynomials(polynomials, 6, MAX_TERMS) if is_large and thorough else ()
-    if numbers := [i for i in fields.numbers if fields.algebra.meanings[i].is_number]:
+    if numbers := [i for i in fields.numbers if not fields.algebra.meanings[i].has(*fields.coordinates)]:
         # Most numbers act as any parameter would, and then they do not multiply the sizes.
         generic = Darboux(replace(fields, numbers=[], parameters=sorted([*numbers, *fields.parameters])))
         yield () if is_large else _eigenvectors(generic, Elementary(generic), 1)
