@@ -36,8 +36,11 @@ def read_delimited(path: StrPath, wanted: Wanted, decimal: str | None, encoding:
     found = wanted.required_in(headings, header := f"{path}, line {max(top, 1)}")
     labels, used = found.pop(wanted.run, []), {k: headings[k] for k, *_ in found.values()}
     padding, at = f' \t\xa0"`\x1a{delimiter}', f"{path}, line"
-    filled = (n for n, line in enumerate(lines[top:], top + 1) if line.strip(padding))
-    numbers = [n for n in filled if "#" not in lines[n - 1] or not _COMMENT.match(lines[n - 1])]
+    numbers = [
+        n
+        for n, line in enumerate(lines[top:], top + 1)
+        if line.strip(padding) and not ("#" in line and _COMMENT.match(line))
+    ]
     first = _cells(lines[numbers[0] - 1], delimiter) if numbers else []
     if first and not any(NUMBER.fullmatch(cell) or (cell[1:] and MISSING.fullmatch(cell)) for cell in first):
         warn(f"{at} {numbers.pop(0)}: {delimiter.join(first)[:80]!r} is taken for units.")
@@ -67,7 +70,8 @@ def _parsed(
     lines: list[str], numbers: list[int], delimiter: str, width: int, at: str, **options: Any
 ) -> pd.DataFrame:
     """The lines with these numbers, indexed by them. Cells past a row's end are empty."""
-    rows = [lines[n - 1].rstrip(" \t" + delimiter) for n in numbers[: 2 * options.get("nrows", len(lines))]]
+    padding, most = " \t" + delimiter, 2 * options.get("nrows", len(lines))
+    rows = [lines[n - 1].rstrip(padding) for n in numbers[:most]]
     # A first row of zeros fixes the width: pandas would take a longer first row to hold an index.
     text, sep = "\n".join([delimiter.join("0" * width), *rows]), delimiter.replace(" ", r"\s+")
     options |= {"header": None, "na_filter": False, "skipinitialspace": True}
@@ -91,7 +95,7 @@ def _parsed(
         frame = pd.read_fwf(aligned, infer_nrows=len(rows), header=None, dtype=object, na_filter=False)
         if frame.shape[1] != width:
             raise FileError(f"{at} {numbers[row]}: the row lacks a cell, and the spaces do not show which.")
-    return frame.set_axis(np.array(numbers)[starts])
+    return frame.set_axis(np.fromiter(numbers, int, len(rows))[starts])
 
 
 def _decimal_mark(parse: Any, used: dict[int, str], delimiter: str, at: str) -> tuple[str, bool]:

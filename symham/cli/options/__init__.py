@@ -26,7 +26,7 @@ def kernel_options(command: argparse.ArgumentParser, choices: Sequence[str]) -> 
         type=_kernel_name,
         choices=choices,
         metavar="NAME",
-        help=f"{', '.join(choices)}; default: the first",
+        help=f"{', '.join(choices)}; default: the first, unless a fit may choose its own",
     )
     add(
         "--length-scale",
