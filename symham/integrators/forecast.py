@@ -55,7 +55,7 @@ def first_out_of_order(times: np.ndarray) -> int:
     """Or -1. NumPy would take longer over this than a short simulation does."""
     direction = -1.0 if times[-1] < times[0] else 1.0
     for i in range(len(times)):
-        if not 0 <= direction * (times[i] - times[max(i - 1, 0)]) < np.inf:
+        if not 0 <= direction * (times[i] - times[i - (i > 0)]) < np.inf:
             return i
     return -1
 

@@ -6,7 +6,7 @@ from typing import Any
 from symham.integrators.projection import MOST_ITERATIONS, REACH
 from symham.integrators.rows import POINT_ROWS, REACHED, ROOM
 from symham.integrators.trip import TAYLOR, Trip
-from symham.integrators.vectors import copy, copy_spaced, fill
+from symham.integrators.vectors import copy, copy_spaced, fill, smaller
 from symham.runtime.addresses import call
 from symham.runtime.jit import compiled, inlined
 from symham.runtime.pointers import at
@@ -26,9 +26,9 @@ def _sum_series(trip: Trip, fraction: float, out: Any) -> None:
             a, b = a * x + terms[0], b * x + terms[lanes]
             c, d = c * x + terms[2 * lanes], d * x + terms[3 * lanes]
             terms = at(terms, -stride)
-        out[min(first + 3, last)] = d
-        out[min(first + 2, last)] = c
-        out[min(first + 1, last)] = b
+        out[smaller(first + 3, last)] = d
+        out[smaller(first + 2, last)] = c
+        out[smaller(first + 1, last)] = b
         out[first] = a
         first += 4
 
@@ -70,9 +70,9 @@ def project_rows(trip: Trip, rows: Any, count: int) -> None:
         fill(at(staged, row * wide), own[row * trip.lanes], wide)
     while count > 0:
         for lane in range(wide):
-            copy_spaced(at(staged, lane), wide, at(rows, min(lane, count - 1) * d), 1, d)
+            copy_spaced(at(staged, lane), wide, at(rows, smaller(lane, count - 1) * d), 1, d)
         trip.settle_lanes(trip.staging)
-        for lane in range(min(wide, count)):
+        for lane in range(smaller(wide, count)):
             copy_spaced(at(rows, lane * d), 1, at(staged, lane), wide, d)
         rows, count = at(rows, wide * d), count - wide
 

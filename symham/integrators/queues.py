@@ -48,7 +48,7 @@ from symham.integrators.trip import (
     trip_at,
     words_of,
 )
-from symham.integrators.vectors import claim, copy, copy_spaced, fill
+from symham.integrators.vectors import claim, copy, copy_spaced, fill, smaller
 from symham.runtime.addresses import call, holds
 from symham.runtime.jit import compiled, entry
 from symham.runtime.pointers import at
@@ -117,7 +117,7 @@ def load(trip: Trip, is_joining: bool) -> None:
     lane[NOW * lanes] = trip.elapsed
     lane[LATEST * lanes] = trip.limit
     lane[UNIT * lanes] = trip.next_step if trip.next_step else trip.span / 256
-    lane[WANTED * lanes] = min(next_output(trip), trip.limit)
+    lane[WANTED * lanes] = smaller(next_output(trip), trip.limit)
     lane[LONGEST * lanes] = math.inf
 
 
@@ -142,7 +142,7 @@ def attend(trip: Trip, verdict: int, checks: bool) -> None:
     end = trip.began if fails else end_of_cut(trip)
     write_series(trip, end, leaves)
     if not leaves:
-        lane[WANTED * lanes] = min(next_output(trip), trip.limit)
+        lane[WANTED * lanes] = smaller(next_output(trip), trip.limit)
         return
 
     if fails:
@@ -214,7 +214,7 @@ def run_lanes(queue: Trip, phase: Any) -> int:
             own = BUSY if lanes[slot] else _serve(trip, queue, not phase[0])
             if own not in (DONE, BUSY):
                 return own
-            reason, is_active = min(reason, own), is_active or lanes[slot] != 0
+            reason, is_active = smaller(reason, own), is_active or lanes[slot] != 0
         if not is_active:
             phase[0] = 0
             if reason == DONE:

@@ -18,7 +18,7 @@ from symham.integrators.trip import (
     TAYLOR,
     Trip,
 )
-from symham.integrators.vectors import copy
+from symham.integrators.vectors import copy, smaller
 from symham.runtime.addresses import holds
 from symham.runtime.jit import compiled, inlined
 from symham.runtime.pointers import at
@@ -40,7 +40,7 @@ def follow_schedule(trip: Trip) -> None:
     row = at(trip.schedule, trip.knot * (1 + trip.schedule_width))
     copy(at(trip.state, trip.scheduled), at(row, 1), trip.schedule_width)
     trip.knot += 1
-    trip.limit = min(row[1 + trip.schedule_width], trip.span)
+    trip.limit = smaller(row[1 + trip.schedule_width], trip.span)
     if trip.align:
         trip.align()
 
@@ -48,7 +48,7 @@ def follow_schedule(trip: Trip) -> None:
 @inlined
 def end_of_cut(trip: Trip) -> float:
     """The time up to which the last step stands."""
-    return min(trip.began + trip.cut * trip.last_step, trip.elapsed) if trip.cut < 1 else trip.elapsed
+    return smaller(trip.began + trip.cut * trip.last_step, trip.elapsed) if trip.cut < 1 else trip.elapsed
 
 
 @compiled

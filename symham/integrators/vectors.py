@@ -99,6 +99,18 @@ def add_multiple(context: Any, target: Any, factor: Any, source: Any, count: Any
 
 
 @intrinsic
+def smaller(context: Any, a: Any, b: Any) -> Any:
+    """`min` for code that every first simulation waits for. Numba compiles its own as a function."""
+    kind = context.unify_types(types.unliteral(a), types.unliteral(b))
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        compare = builder.fcmp_ordered if kind == types.float64 else builder.icmp_signed
+        return builder.select(compare(">", *arguments), *arguments[::-1])
+
+    return kind(kind, kind), emit
+
+
+@intrinsic
 def as_complex(context: Any, pairs: Any) -> Any:
     """The same memory, as complex numbers."""
     kind = types.CPointer(types.complex128)

@@ -22,10 +22,11 @@ def require_path(path: object) -> None:
 
 
 @contextmanager
-def replacing(path: StrPath) -> Iterator[BinaryIO]:
+def replacing(path: StrPath, durable: bool = True) -> Iterator[BinaryIO]:
     """A binary stream whose content becomes `path` when the block ends without an error.
 
-    A reader, a full disk or a kill finds either the old file or the new one, never a part.
+    A reader, a full disk or a kill finds either the old file or the new one, never a part. If `durable`, so
+    does a power cut, which costs a wait for the disk.
 
     Raises:
         FileError: The file cannot be written.
@@ -37,7 +38,7 @@ def replacing(path: StrPath) -> Iterator[BinaryIO]:
             with open(path, "wb") as stream:
                 yield stream
         else:
-            with _draft_of(Path(os.path.realpath(path))) as stream:
+            with _draft_of(Path(os.path.realpath(path)), durable) as stream:
                 yield stream
     except OSError as error:
         raise FileError(f"Cannot write {os.fspath(path)}: {error.strerror or error}.") from error
@@ -50,15 +51,16 @@ def write_text(path: StrPath, text: str) -> None:
 
 
 @contextmanager
-def _draft_of(target: Path) -> Iterator[BinaryIO]:
+def _draft_of(target: Path, durable: bool) -> Iterator[BinaryIO]:
     draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
         with open(draft, "xb") as stream:
             with suppress(FileNotFoundError):
                 shutil.copymode(target, draft)
             yield stream
-            stream.flush()
-            os.fsync(stream.fileno())
+            if durable:
+                stream.flush()
+                os.fsync(stream.fileno())
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)

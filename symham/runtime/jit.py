@@ -11,6 +11,7 @@
 All release the GIL, and divide by zero as NumPy does.
 """
 
+import gc
 import pickle
 import re
 import secrets
@@ -19,7 +20,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
 from traceback import walk_stack
@@ -31,6 +32,7 @@ import numba
 import numpy as np
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
@@ -121,8 +123,19 @@ def _with_safe_interrupts() -> Iterator[None]:
         usual(signal.SIGINT, sys._getframe())
 
 
+@contextmanager
+def _without_collections() -> Iterator[None]:
+    """The garbage collector would spend a tenth of the compiler's time on its objects and SymPy's."""
+    with global_compiler_lock, ExitStack() as scope:
+        if gc.isenabled():
+            scope.callback(gc.enable)
+            gc.disable()
+        yield
+
+
 class _Function(CPUDispatcher):
     @_with_safe_interrupts()
+    @_without_collections()
     def compile(self, signature: Any) -> Any:
         return super().compile(signature)
 

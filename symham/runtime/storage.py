@@ -35,7 +35,7 @@ def write(path: Path, content: bytes) -> None:
     """Replace a file in one step, so that other processes see all of it or none, if the folder allows."""
     with suppress(OSError, FileError):
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with replacing(path) as stream:
+        with replacing(path, durable=False) as stream:
             stream.write(content)
 
 
