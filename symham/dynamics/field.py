@@ -238,9 +238,9 @@ class Field:
         return -1
 
     def _rows(self, loop: Callable[..., int], points: Array, shape: tuple[int, ...], *arguments: Any) -> Any:
-        states = points[None] if (single := points.ndim == 1) else points
-        out = evaluated(loop, states, (self.data, *arguments), shape, self.cost * (1 + sum(shape[1:])))
-        return out[0] if single else out
+        if points.ndim == 1:
+            return evaluated(loop, points[None], (self.data, *arguments), shape, 0)[0]
+        return evaluated(loop, points, (self.data, *arguments), shape, self.cost * (1 + sum(shape[1:])))
 
     def _derivatives(self, z: ArrayLike, inputs: Inputs, variables: Any) -> Array:
         points = self.points(z, inputs, lambda: needed_symbols(self.form, tuple(variables)))

@@ -1,6 +1,7 @@
 """The checked evaluation of a compiled loop over many states."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -27,12 +28,13 @@ def evaluated(
     except MemoryError as error:
         raise LimitError(f"{error}. Evaluate the states in batches.") from None
 
-    def run(piece: slice) -> None:
-        if (row := loop(states[piece], *arguments, out[piece])) >= 0:
-            raise singular_state(states, piece.start + row)
-
     if len(states) != 1:
-        parallel_map(run, chunks(len(states), cost))
+        parallel_map(partial(_fill, loop, states, arguments, out), chunks(len(states), cost))
     elif loop(states, *arguments, out) >= 0:
         raise singular_state(states, 0)
     return out
+
+
+def _fill(loop: Callable[..., int], states: Any, arguments: tuple[Any, ...], out: Any, piece: slice) -> None:
+    if (row := loop(states[piece], *arguments, out[piece])) >= 0:
+        raise singular_state(states, piece.start + row)

@@ -1,5 +1,6 @@
 """Checks on the arrays that users give. They need no compiler, so reading a table does not load one."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -9,12 +10,14 @@ from numpy.typing import NDArray
 
 from symham.errors import InputError
 
+_FLOAT = np.dtype(np.float64)
+_FEW = 40  # Numbers, whose sum Python checks sooner than NumPy would.
 UNDEFINED = "an expression that was declared is undefined, or overflows"
 
 
 def as_numbers(values: Any, what: str) -> NDArray[np.float64]:
     """A writable C array of floats. Text, complex numbers and masked entries are refused, not converted."""
-    if type(values) is np.ndarray and values.dtype == np.float64 and values.flags.carray:
+    if type(values) is np.ndarray and values.dtype is _FLOAT and values.flags.carray:
         return values
     try:
         array = np.asarray(values)
@@ -44,8 +47,9 @@ def checked_states(
         raise InputError(
             f"{what} must have shape (n, {d}) or ({d},), for {_listed(names)}, not {array.shape}."
         )
-    rows = array.reshape(-1, len(names))
-    if np.count_nonzero(np.isfinite(rows)) < rows.size:  # For one state, quicker than `all`.
+    rows = array if array.ndim == 2 else array[None]
+    is_plain = rows.size <= _FEW and math.isfinite(sum(array.ravel().tolist()))
+    if not (is_plain or np.isfinite(rows).all()):
         row, column = np.argwhere(~np.isfinite(rows))[0]
         raise InputError(f"{what} must be finite, but row {row} has {rows[row, column]} for {names[column]}.")
     return rows, array.ndim == 1
