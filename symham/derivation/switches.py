@@ -88,6 +88,8 @@ class Switches:
             inner = self.held(expr.base.args[0])
             return inner**expr.exp * (self._sign(inner) if expr.exp.is_odd else 1)
         parts = [self.held(part) for part in expr.args]
+        if _is_root_of_kink(expr):  # It cannot go on past its switch.
+            return sp.Piecewise((0, parts[0] <= 0), (expr.func(*parts), True))
         if isinstance(expr, Relational):
             kind = POINT if isinstance(expr, sp.Eq | sp.Ne) else SWITCH
             return expr.func(self._sign(parts[0] - parts[1], kind), 0)
@@ -118,6 +120,11 @@ class Switches:
             mode = self._fresh()
             self.guards += [Guard(DOWN, value - mode, mode), Guard(UP, mode + 1 - value, mode)]
         return self.guards[position].mode
+
+
+def _is_root_of_kink(expr: sp.Basic) -> bool:
+    is_kink = expr.is_Pow and isinstance(expr.base, sp.Abs | sp.Max) and expr.base.is_extended_nonnegative
+    return bool(is_kink and expr.exp.is_positive and not expr.exp.is_integer)
 
 
 def _with_magnitudes(expr: sp.Basic) -> sp.Basic:
