@@ -1,6 +1,7 @@
 """What an integrator solves: a form with its inputs put in, its switches held, and its guards."""
 
 import itertools
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
@@ -88,9 +89,27 @@ class Equation:
         return {symbol: k for k, symbol in enumerate(self.form.variables)}
 
     @cached_property
+    def links(self) -> list[tuple[int, int]]:
+        """Each guard with a later one that may jump at its switch, from the last to the first."""
+        owners = defaultdict(list)
+        for j, guard in enumerate(self.guards):
+            owners[guard.mode].append(j)
+        switches = [(k, x) for k, x in enumerate(self.guards) if x.kind in (SWITCH, DOWN, UP)]
+        pairs = (
+            (j, k) for k, x in switches for mode in x.value.free_symbols - {x.mode} for j in owners[mode]
+        )
+        z = self.form.chart.coordinates
+        return sorted(
+            ((j, k) for j, k in pairs if _may_jump(self.guards[k].value, self.guards[j], z)), reverse=True
+        )
+
+    @cached_property
     def jumps(self) -> tuple[bool, ...]:
         """Whether the known part of h may jump at each guard."""
-        return tuple(_may_jump(self.form.known, guard, self.form.chart.coordinates) for guard in self.guards)
+        found = [_may_jump(self.form.known, guard, self.form.chart.coordinates) for guard in self.guards]
+        for j, follower in self.links:
+            found[j] |= self.form.known.has(self.guards[follower].mode) or found[follower]
+        return tuple(found)
 
     @property
     def invariant_count(self) -> int:
@@ -197,15 +216,16 @@ def _gates(form: Form, switches: Switches) -> list[Guard]:
     return [Guard(GATE, exponent) for exponent in distinct]
 
 
-def _may_jump(energy: sp.Expr, guard: Guard, coordinates: Sequence[sp.Symbol]) -> bool:
-    """False if the two sides cancel where the guard is zero, as they do for `Abs` and `Max`."""
+def _may_jump(expr: sp.Expr, guard: Guard, coordinates: Sequence[sp.Symbol]) -> bool:
+    """False at a kink, and if the two sides cancel where the guard is zero."""
     if (
         guard.kind not in (SWITCH, DOWN, UP)
-        or not energy.has(guard.mode)
+        or guard.is_kink
+        or not expr.has(guard.mode)
         or not guard.value.has(*coordinates)
     ):
         return False
-    terms = sp.Add(*(term for term in sp.Add.make_args(energy) if term.has(guard.mode)))
+    terms = sp.Add(*(term for term in sp.Add.make_args(expr) if term.has(guard.mode)))
     sides = {SWITCH: (1, -1), DOWN: (guard.mode, guard.mode - 1), UP: (guard.mode, guard.mode + 1)}[
         guard.kind
     ]

@@ -29,6 +29,7 @@ class Guard(NamedTuple):
     kind: str
     value: sp.Expr
     mode: Any = None  # The symbol that says on which side the field is taken.
+    is_kink: bool = False  # Whether only `Abs`, `Max` and `Min` switch there.
     inner: tuple[sp.Expr, ...] = ()  # Sums under a root, whose rounding it has too.
 
 
@@ -76,7 +77,7 @@ class Switches:
         length, *axes = map(self.held, [length, *axes])
         mode, radius, *sides = (self._fresh() for _ in range(2 + len(axes)))
         room = sp.Piecewise((1, mode > 0), (length - radius, True))
-        self.guards.append(Guard(CONE, room, mode, tuple(axes)))
+        self.guards.append(Guard(CONE, room, mode, inner=tuple(axes)))
         for axis, side in zip(axes, sides, strict=True):
             self.guards.append(Guard(AXIS, sp.Piecewise((axis, mode > 0), (1, True)), side))
         return mode > 0, sides
@@ -86,33 +87,42 @@ class Switches:
             return self.held(DEFINITIONS[type(expr)](*expr.args))
         if expr.is_Pow and isinstance(expr.base, sp.Abs) and expr.exp.is_Integer:  # So that p/|p| cancels.
             inner = self.held(expr.base.args[0])
-            return inner**expr.exp * (self._sign(inner) if expr.exp.is_odd else 1)
+            return inner**expr.exp * (
+                self._sign(inner, is_kink=expr.exp.is_positive) if expr.exp.is_odd else 1
+            )
         parts = [self.held(part) for part in expr.args]
         if _is_root_of_kink(expr):  # It cannot go on past its switch.
             return sp.Piecewise((0, parts[0] <= 0), (expr.func(*parts), True))
         if isinstance(expr, Relational):
             kind = POINT if isinstance(expr, sp.Eq | sp.Ne) else SWITCH
             return expr.func(self._sign(parts[0] - parts[1], kind), 0)
-        if isinstance(expr, sp.Abs | sp.sign):
-            return self._sign(parts[0]) * (parts[0] if isinstance(expr, sp.Abs) else 1)
+        if isinstance(expr, sp.sign):
+            return self._sign(parts[0])
+        if isinstance(expr, sp.Abs):
+            return self._sign(parts[0], is_kink=True) * parts[0]
         if isinstance(expr, sp.Max | sp.Min):
             order = 1 if isinstance(expr, sp.Max) else -1
-            return reduce(lambda a, b: sp.Piecewise((a, order * self._sign(a - b) >= 0), (b, True)), parts)
+            return reduce(
+                lambda a, b: sp.Piecewise((a, order * self._sign(a - b, is_kink=True) >= 0), (b, True)), parts
+            )
         if isinstance(expr, sp.floor) and self.moves(parts[0]):
             return self._floor(parts[0])
         return expr.func(*parts)
 
-    def _sign(self, value: sp.Expr, kind: str = SWITCH) -> sp.Expr:
+    def _sign(self, value: sp.Expr, kind: str = SWITCH, is_kink: bool = False) -> sp.Expr:
         if not self.moves(value):
             return sp.sign(value)
         if value.could_extract_minus_sign():
-            return -self._sign(-value, kind)
+            return -self._sign(-value, kind, is_kink)
         position = self._positions.setdefault((False, value), len(self.guards))
         if position == len(self.guards):
-            self.guards.append(Guard(kind, value, self._fresh()))
-        elif kind == SWITCH:
-            self.guards[position] = self.guards[position]._replace(kind=kind)
-        return self.guards[position].mode
+            self.guards.append(Guard(kind, value, self._fresh(), is_kink))
+        guard = self.guards[position]
+        if kind == SWITCH:
+            self.guards[position] = guard._replace(
+                kind=kind, is_kink=is_kink and (guard.is_kink or guard.kind == POINT)
+            )
+        return guard.mode
 
     def _floor(self, value: sp.Expr) -> sp.Expr:
         position = self._positions.setdefault((True, value), len(self.guards))

@@ -36,6 +36,7 @@ def integrator_for(dynamics: Field, request: Request) -> Integrator:
         "scheduled": equation.position(next(iter(equation.scheduled), None)),
         "schedule_width": len(equation.scheduled),
         "invariant_count": equation.invariant_count,
+        "is_chained": int(bool(equation.links)),
         "noise": float(dynamics.rounding_floor),
         "coasting_steps": COASTING_STEPS,
         "is_costly": int(dynamics.cost > COSTLY * d and not equation.tangents),

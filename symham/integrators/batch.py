@@ -32,7 +32,7 @@ from symham.integrators.queues import (
 )
 from symham.integrators.radau import implicit_step
 from symham.integrators.rows import POINT_ROWS
-from symham.integrators.sliding import add_jumps, confine, group, linearise, pivot, slide, take_rates
+from symham.integrators.sliding import add_jumps, confine, follow, group, linearise, pivot, slide, take_rates
 from symham.integrators.steps import check_stiffness, conclude, step_alone
 from symham.integrators.tangents import carry_tangents, orthonormalise
 from symham.integrators.trip import (
@@ -67,7 +67,7 @@ _DRIVER = {
         *(sample, find_exit, land, guard_values, cross, align),
         *(switch, resolve, slide, take_rates, linearise, pivot),
         *(add_jumps, confine, measure_gap, bounces, carry_tangents, rebound),
-        *(orthonormalise, tend_cones, group),
+        *(orthonormalise, tend_cones, group, follow),
     )
 }
 # How many pointers the equation's functions take, if not 3.
@@ -199,6 +199,7 @@ class Integrator:
             "guards guard_values": any(kind < EDGE for kind, _, _ in self.kinds),
             "align": any(kind < EDGE and kind != EVENT for kind, _, _ in self.kinds),
             "switch resolve slide take_rates linearise pivot add_jumps field rates": switches,
+            "follow": settings.get("is_chained"),
             "group": switches > 1,
             "tend_cones": any(kind == CONE for kind, _, _ in self.kinds),
             "measure_gap bounces energy kick": has_jumps,

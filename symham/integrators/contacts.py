@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from symham.integrators.flow import group_weights, mode_across, side_of, sliding_order
+from symham.integrators.flow import group_weights, mode_across, put_mode, side_of, sliding_order
 from symham.integrators.sliding import DEPENDENT, row_size, set_modes
 from symham.integrators.trip import DOWN, EPSILON, TINY, UP, Trip
 from symham.integrators.vectors import add_multiple, copy, fill
@@ -34,7 +34,7 @@ def _flip(trip: Trip, j: int) -> int:
     """Take the far side of guard j. Returns the guard that then faces back."""
     kind, slack = trip.kinds[3 * j], trip.slack[j]
     facing = j + (kind == DOWN) - (kind == UP)
-    trip.state[int(trip.kinds[3 * j + 1])] = mode_across(trip, j, trip.state)
+    put_mode(trip, trip.state, j, mode_across(trip, j, trip.state))
     trip.slack[j] = 0.0
     trip.slack[facing] = slack
     return facing

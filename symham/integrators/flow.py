@@ -110,6 +110,14 @@ def mode_across(trip: Trip, j: int, z: Any) -> float:
 
 
 @inlined
+def put_mode(trip: Trip, z: Any, j: int, mode: float) -> None:
+    """Give z this mode for guard j, and whatever other modes follow from that."""
+    if trip.is_chained:
+        trip.follow(z, j, mode)
+    z[int(trip.kinds[3 * j + 1])] = mode
+
+
+@inlined
 def sliding_order(trip: Trip, j: int, z: Any) -> float:
     """1 if z slides along guard j, 2 if it rests on it as a ball does on a floor, or else 0."""
     flag = int(trip.kinds[3 * j + 2])

@@ -8,6 +8,7 @@ Where that field crosses the guard, as in a gradient flow, a rise is a wall and 
 import math
 from typing import Any
 
+from symham.integrators.flow import put_mode
 from symham.integrators.trip import EPSILON, Trip
 from symham.integrators.vectors import add_multiple, copy
 from symham.runtime.addresses import call
@@ -28,16 +29,17 @@ def _scale(trip: Trip, i: int) -> float:
 @compiled
 def measure_gap(trip: Trip, j: int, far: float) -> None:
     """Set `gap` to what the energy gains if guard j takes the mode `far`, or to 0 if it does not jump."""
-    point, kick, energies, mode = trip.point, trip.change, scratch(8), int(trip.kinds[3 * j + 1])
+    point, kick, energies = trip.point, trip.change, scratch(8)
     copy(point, trip.state, trip.dimension)
+    copy(trip.far, point, trip.dimension)
+    put_mode(trip, trip.far, j, far)
     kick[0], moves = j, False
     call(trip.kick, (point, trip.data, kick))
     for k in range(4):  # On both sides, here and close by: a kink's difference would not be the same there.
-        point[mode] = far if k % 2 else trip.state[mode]
         for i in range(trip.coordinates if k == 2 else 0):
-            point[i] += 1e-9 * _scale(trip, i) * math.sqrt(i + 2.0)
+            point[i] = trip.far[i] = point[i] + 1e-9 * _scale(trip, i) * math.sqrt(i + 2.0)
             moves |= kick[i] != 0
-        call(trip.energy, (point, trip.data, at(energies, 2 * k)))
+        call(trip.energy, (trip.far if k % 2 else point, trip.data, at(energies, 2 * k)))
     gap, noise = energies[2] - energies[0], 64 * EPSILON * (energies[1] + energies[3])
     trip.gap = gap if moves and abs(gap) > noise + abs(energies[6] - energies[4] - gap) else 0.0
 
@@ -122,7 +124,8 @@ def rebound(trip: Trip, tangent: Any, delay: float) -> None:
         kick[0] = j
         call(trip.kick, (z, trip.data, kick))
         call(trip.energy, (z, trip.data, energy))
-        z[mode], amount, step = trip.state[mode], trip.amount, NUDGE * trip.amount
+        put_mode(trip, z, j, trip.state[mode])
+        amount, step = trip.amount, NUDGE * trip.amount
         for _ in range(3):
             gain = _gain(trip, z, kick, amount, energy[0])
             amount -= gain * step / (_gain(trip, z, kick, amount + step, energy[0]) - gain)

@@ -14,14 +14,15 @@ from typing import Any
 
 import numpy as np
 
-from symham.integrators.flow import mode_across, side_of, sliding_order
-from symham.integrators.trip import DOWN, EPSILON, EVENT, TINY, Trip
+from symham.integrators.flow import mode_across, put_mode, side_of, sliding_order
+from symham.integrators.trip import DOWN, EPSILON, EVENT, SWITCH, TINY, Trip
 from symham.integrators.vectors import add_multiple, copy, copy_spaced, fill
 from symham.runtime.addresses import call
 from symham.runtime.jit import compiled
 from symham.runtime.pointers import at
 
 DEPENDENT = 1e-12  # Of its row: a smaller entry is rounding.
+LEAST_JUMP = 1e-6  # Of its terms. A guard that changes by less has a kink there.
 ADDITIVE = 1e-9  # Of their terms: jumps that miss their joint effect by less add up.
 
 
@@ -53,6 +54,23 @@ def set_modes(trip: Trip, z: Any, is_strict: bool) -> None:
 
 
 @compiled
+def follow(trip: Trip, z: Any, j: int, mode: float) -> None:
+    """Change the mode of guard j, and then those of the later guards that this makes jump."""
+    count, own = trip.guard_count, int(trip.kinds[3 * j + 1])
+    before, after, is_stale = trip.chained, at(trip.chained, 2 * count), True
+    call(trip.guards, (z, trip.data, before))
+    z[own] = mode
+    for other in range(j + 1, count):
+        if is_stale:
+            call(trip.guards, (z, trip.data, after))
+        kind, place, value = trip.kinds[3 * other], int(trip.kinds[3 * other + 1]), after[other]
+        has_jumped = abs(value - before[other]) > LEAST_JUMP * (before[count + other] + after[count + other])
+        is_stale = has_jumped and place != own and kind in (SWITCH, DOWN)
+        if is_stale:
+            z[place] = z[place] + value // 1 if kind == DOWN else (value > 0) - (value < 0)
+
+
+@compiled
 def take_rates(trip: Trip, z: Any, vector: Any, clock: float, m: int) -> None:
     """Set `speeds` along a change of the coordinates and of the clock, and the residuals of m members."""
     copy(trip.change, vector, trip.coordinates)
@@ -75,16 +93,16 @@ def linearise(trip: Trip, z: Any, field: Any) -> int:
     m, width = 0, trip.width
     for j in range(trip.guard_count):
         if sliding_order(trip, j, z):
-            jump, mode, trip.members[m] = at(trip.jumps, m * width), int(trip.kinds[3 * j + 1]), j
+            jump, trip.members[m] = at(trip.jumps, m * width), j
             if trip.ramps[j]:
                 kick, kick[0] = trip.change, j
                 call(trip.kick, (z, trip.data, kick))
                 fill(jump, 0.0, width)
                 add_multiple(jump, -side_of(trip, j, z) * trip.ramps[j], kick, trip.coordinates)
             else:
-                own, z[mode] = z[mode], mode_across(trip, j, z)
-                call(trip.field, (z, trip.data, jump))
-                z[mode] = own
+                copy(trip.far, z, trip.dimension)
+                put_mode(trip, trip.far, j, mode_across(trip, j, z))
+                call(trip.field, (trip.far, trip.data, jump))
                 add_multiple(jump, -1.0, field, trip.dimension)
             m += 1
     fill(trip.tableau, 0.0, m * (2 * m + 1))
@@ -103,7 +121,7 @@ def _add_up(trip: Trip, field: Any, first: int, end: int, step: int) -> bool:
     for k in range(first, end, step):
         j = int(trip.members[k])
         if not trip.ramps[j]:
-            point[int(trip.kinds[3 * j + 1])] = mode_across(trip, j, trip.state)
+            put_mode(trip, point, j, mode_across(trip, j, trip.state))
     call(trip.field, (point, trip.data, across))
     for i in range(trip.coordinates):
         missed, terms = across[i] - field[i], abs(field[i])

@@ -91,6 +91,7 @@ class Trip:
     schedule_width: int  # ...and their number. Each of its rows has an elapsed time before them.
     invariant_count: int
     guard_count: int
+    is_chained: int  # Whether a guard may jump at another's switch, as that of Mod(q, 1) < 1/2 does.
     stops: int  # Whether a trajectory ends at its event.
     event_sense: int  # The sign of the rate at which the event counts, or 0 for both.
     tolerance: float  # The error allowed in a step, relative to the range that each component has covered.
@@ -155,6 +156,7 @@ class Trip:
     linearise: Callable[[Pointer, Pointer], int]
     pivot: Callable[[int, int, int], None]
     add_jumps: Callable[[Pointer, int, int, Pointer], None]
+    follow: Callable[[Pointer, int, float], None]
     group: Callable[[Pointer, int], None]
     tend_cones: Callable[[], bool]
     confine: Callable[[Pointer], None]
@@ -209,6 +211,8 @@ class Trip:
     residuals: Vector  # ...and the right-hand sides.
     change: Vector  # The argument of `rates`...
     speeds: Vector  # ...and its result.
+    far: Vector  # A point on the far side of a switch...
+    chained: Vector  # ...and the guards before and after it got there.
     spare: Vector  # Two more rows, for sliding.
 
 
@@ -251,6 +255,8 @@ def plan_of(
         "tableau": (switches + 4) * (2 * switches + 1),
         "change": 3 * d + 1,
         "speeds": 3 * count,
+        "far": width,
+        "chained": 4 * count,
         "spare": 2 * width,
     }
     *places, size = np.cumsum([FIELDS, *lengths.values()]).tolist()

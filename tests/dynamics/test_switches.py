@@ -129,6 +129,17 @@ def test_a_step_of_the_energy_refracts_or_reflects():
     assert np.allclose(step.simulate(ends, [3, 0], parameters={a: heights})[:, 1], [0, 2], rtol=0, atol=1e-12)
 
 
+@pytest.mark.slow
+def test_a_switch_may_stand_in_the_condition_of_another():
+    teeth = sp.Piecewise((1.5, sp.Mod(q, 1) < 0.5), (0, True))
+    lattice = sh.exact(PLANE, p**2 / 2 + teeth)
+    ends = lattice.simulate([[0.75, 2], [0.75, 1]], [0, 6])[:, 1]  # The first takes 3/4 for each cell.
+    assert np.allclose(ends, [[8.75, 2], [0.75, 1]], rtol=0, atol=1e-10)
+    assert np.allclose(lattice.flow_jacobian([0.75, 2], [0, 0.75])[1], [[1, 2.25], [0, 1]], atol=1e-6)
+    creeping = sh.exact(PLANE, 0, [[1 - teeth, 1]]).simulate([0.75, 0], [0, 6])
+    assert np.allclose(creeping[1], [1, 6], rtol=0, atol=1e-12)
+
+
 def test_a_belt_that_jumps_leaves_its_block_behind():
     belt = sh.exact(PLANE, p**2 / 2, forces=[[0, -sp.sign(p - u)]], inputs=[u])
     path = belt.simulate([0, 1], [0, 2, 4], inputs={u: sh.Signal([0, 2, 5], [1, 2, 2], "step")})
