@@ -152,7 +152,9 @@ def test_the_tail_of_a_power_law_is_summed():
         assert float(yule.g[0, 0].subs(a, shape)) == pytest.approx(expected, rel=1e-6 if shape < 1 else 1e-9)
 
 
-@pytest.mark.parametrize("survival", [x**-a, sp.exp(2 - 2 * x**a)], ids=["Pareto", "Weibull"])
+@pytest.mark.parametrize(
+    "survival", [x**-a, pytest.param(sp.exp(2 - 2 * x**a), marks=pytest.mark.slow)], ids=["Pareto", "Weibull"]
+)
 def test_probabilities_that_are_differences_keep_their_digits_far_out(survival):
     mass = survival - survival.subs(x, x + 1)
     term = sp.lambdify(x, (mass.diff(a) ** 2 / mass).subs(a, sp.Rational(3, 10)), "mpmath")
