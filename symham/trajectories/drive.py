@@ -54,9 +54,7 @@ class Drive:
                 }
             )
         drive = cls(dynamics, runs)
-        return replace(
-            drive, holds={u: dynamics.holds.get(u) or _likely_hold(drive._signals(u)) for u in drive.open}
-        )
+        return replace(drive, holds={u: dynamics.holds.get(u, "linear") for u in drive.open})
 
     @cached_property
     def open(self) -> list[sp.Symbol]:
@@ -111,12 +109,6 @@ class Drive:
         clock = Field(self.dynamics.system, time)
         points = np.column_stack([np.zeros((times.size, clock.system.dimension)), times.ravel()])
         return values_of([source], clock, points).reshape(times.shape)
-
-
-def _likely_hold(signals: Sequence[Signal]) -> str:
-    """That which stands unless the record speaks against it."""
-    slopes, kinks = (sum(np.sum(np.diff(x.values, order) ** 2) for x in signals) for order in (1, 4))
-    return "smooth" if kinks < slopes / 10 else "linear"
 
 
 def _source(given: Any, times: Array, what: str) -> Source:

@@ -10,12 +10,12 @@ from symham.runtime.progress import progress
 from symham.runtime.states import SingularStateError
 from symham.trajectories.readings import Readings
 from symham.trajectories.start import kinematic
-from symham.trajectories.tuning import GAIN, Progress
+from symham.trajectories.tuning import Progress
 
-_MOST_PASSES, _MOST_TUNINGS, _MOST_STALLS, _MOST_REMESHES = 40, 4, 2, 12
+_MOST_PASSES, _MOST_TUNINGS, _MOST_STALLS = 40, 4, 2
+GAIN = 0.2  # For each row: a step that changes so much calls for another search.
 NEGLIGIBLE, _ROUNDING = 1e-5, 2e-7  # In spreads.
 _LARGE, _FEW_PASSES = 800, 4
-_CREEPING = 0.85  # Of the last pass's level.
 _GROWTH = 1.1  # Of the mesh.
 _CORRELATED, _LONG_RUN = 0.2, 20  # Between neighbouring residuals, and in samples.
 _CORRELATION = 3.0  # Times the variance of white residuals.
@@ -30,7 +30,7 @@ def converged(state: Progress) -> Progress:
             before, state = state, state.reweighed()
             if state.level < _ROUNDING:
                 return replace(state.stepped(), settled=True)
-            state = state.remeshed() if count < _MOST_REMESHES else state
+            state = state.remeshed()
             # The search waits until the path has caught up with the last one.
             if gained and tunings < _MOST_TUNINGS and (count % 3 == 2 or not has_gained(before)):
                 state, tunings, gained = state.retuned(), tunings + 1, False
@@ -44,8 +44,7 @@ def converged(state: Progress) -> Progress:
                 before.smoothing.grid.mesh
             )
             # A large basis is cut short, so passes are dear and soon gain nothing.
-            basis, creeps = len(state.stepper.span.basis), state.level > _CREEPING * before.level
-            if count >= _FEW_PASSES and basis > _LARGE / (2 if creeps else 1):
+            if count >= _FEW_PASSES and len(state.stepper.span.basis) > _LARGE:
                 return replace(state, settled=not has_gained(state))
             if stalls == _MOST_STALLS or (state.stride.is_settled and not changes):
                 return replace(

@@ -30,7 +30,7 @@ from symham.trajectories.smoothing import Smoothing
 _CHUNK_ENTRIES = 2**19
 _FLOPS_A_PASS, _RANKS = 8e9, (200, 3000)
 _CANDIDATES = 1000  # Elements whose nodes may become pivots.
-_LEAST_VARIANCE, _PRICE = 1e-2, 4.0
+_LEAST_VARIANCE = 1e-2  # One step cannot be trusted to gain more.
 _BLOCKS, _BLOCK_ROWS = 24, 20
 
 
@@ -118,11 +118,9 @@ class Regression:
                     raise
                 shift *= 10
 
-    def likeliest(self) -> tuple[float, float]:
-        """Minus twice the log of the marginal likelihood at the best shift, and that for unit noise.
-
-        Each degree of freedom has a price too. A run passes each state once, so a kernel with enough of them
-        could learn any flaw of a record by heart.
+    def likeliest(self) -> tuple[float, float, float]:
+        """Minus twice the log of the marginal likelihood at the best shift, that shift for unit noise, and
+        the degrees of freedom.
         """
         scale = self.products.diagonal()[: len(self.span.basis)].sum() / max(self.rows, 1)
 
@@ -136,8 +134,7 @@ class Regression:
             return float(score), shift / max(variance, _LEAST_VARIANCE)
 
         power = descended(lambda power: trial(power)[0], -4, 2, 0.5, (LEAST_SHIFT, GREATEST_SHIFT))
-        score, shift = trial(power)
-        return score + _PRICE * self.freedom(*self.step(scale * 10**power)), shift
+        return *trial(power), self.freedom(*self.step(scale * 10**power))
 
     def seen_from(self, dynamics: Field) -> Array:
         """The products without the residuals, for changes of the parameters from their values in a model."""

@@ -10,7 +10,7 @@ from symham.trajectories.readings import Readings
 from symham.trajectories.smoothing import Smoothing
 
 # Of the noise. Errors at the ends add up along a run, until the model's own errors drown them.
-_AT_ENDS, _DROWNED, _INSIDE = 0.002, 0.05, 0.5
+_OF_SAMPLES, _OF_MODEL = 0.002, 0.05
 _MOST_FOR_A_STEP, _SPARE = 1.5, 1000  # Elements.
 _NEGLIGIBLE = 1e-8  # In spreads.
 
@@ -47,6 +47,4 @@ def _errors(smoothing: Smoothing) -> Any:
     weights = grid.readings.weights
     least = np.sqrt(noise.measurement[weights.any(axis=(0, 2))].min() / weights.max(axis=(1, 2)).clip(1))
     least, shocks = least[:, None], smoothing.shocks.max(axis=1, keepdims=True) + _NEGLIGIBLE
-    has_inner = ((weights > 0) & (grid.readings.places % 1 > 0)).any(axis=(1, 2)).reshape(-1, 1)
-    at_ends = ends / (_AT_ENDS * least + _DROWNED * shocks)
-    return np.maximum(at_ends, has_inner * inside / _INSIDE / (least + shocks)).max(axis=1)
+    return (ends / (_OF_SAMPLES * least + _OF_MODEL * shocks)).max(axis=1)

@@ -19,7 +19,7 @@ _MEDIAN = 0.6745  # Of the size of a standard normal variable.
 _KICK = 0.3  # Of the usual move over an element.
 _LEAST_KICKS = (0.02, 0.3)  # In spreads. Where forces switch, the mesh makes small jumps of its own.
 _MOST_DISPLACED = 0.25  # Of the samples. A ball between two walls is no flaw.
-_SUDDEN, _LIVELY = 4.0, 0.05  # The ratio of the moves after and before a release, and the least after it.
+_SUDDEN = 4.0  # The ratio of the moves after and before a release.
 _AS_WELL = 0.1  # In the logarithm of an error.
 _CALM = 15.0  # Coarse spans. What happens more often than that belongs to the dynamics.
 
@@ -54,7 +54,7 @@ def _rough(times: Array, signal: Any, piece: Indices) -> Any:
     windows = starts[:, None] + np.arange(_ORDER + 1)
     sizes = np.abs(np.sum(difference_weights(times[windows]) * signal[windows], axis=1))
     spread = np.quantile(np.abs(signal - np.median(signal.real) - 1j * np.median(signal.imag)), 0.75)
-    smooth = sizes <= np.minimum(_bound(sizes, _HARMLESS * spread), _wild(sizes, spread))
+    smooth = sizes <= _bound(sizes, _HARMLESS * spread)
     found[windows] = True
     # Two spikes can cancel in one window.
     found[windows[smooth & (np.roll(smooth, 1) | np.roll(smooth, -1))]] = False
@@ -116,9 +116,7 @@ def waits(recording: Recording, x: Array, resolution: Resolution, at_ends: bool)
         if last - first < _NEIGHBOURS:
             continue
         times, piece = recording.times[first : last + 1], x[first : last + 1]
-        found[first : first + max(_still(times, piece, resolution), _handled(times, piece, resolution))] = (
-            True
-        )
+        found[first : first + _handled(times, piece, resolution)] = True
         if at_ends:
             found[last + 1 - _handled(-times[::-1], piece[::-1], resolution) : last + 1] = True
     return found
@@ -135,18 +133,8 @@ def explains_as_well(whole: Smoothing, part: Smoothing) -> bool:
     return bool(kicked <= before and error(whole) < error(part) + _AS_WELL)
 
 
-def _still(times: Array, x: Array, resolution: Resolution) -> int:
-    """The number of first rows that stand still, if they do so for far longer than a turning point does."""
-    rest = np.ma.median(np.ma.masked_invalid(x[: _ORDER + 1]), axis=0).filled(np.nan)
-    away = np.nan_to_num(np.abs(x - rest) / np.maximum(_GROSS * resolution.noise, _HARMLESS)).max(axis=1)
-    leaves, gone = int(np.argmax(away > 1)), int(np.argmax(away > 4))
-    rise = times[gone] - times[leaves - 1]
-    is_sudden = gone >= leaves > _ORDER and rise < min((times[leaves] - times[0]) / 3, resolution.coarse / 2)
-    return leaves if is_sudden else 0
-
-
 def _handled(times: Array, x: Array, resolution: Resolution) -> int:
-    """Likewise of those that move, as in a hand, but all far more slowly than what follows at once."""
+    """The number of first rows that move, if at all, far more slowly than what follows at once."""
     span, moves = resolution.coarse, np.zeros(len(times))
     for column in x.T:
         if (known := np.isfinite(column)).any():
@@ -158,7 +146,7 @@ def _handled(times: Array, x: Array, resolution: Resolution) -> int:
     starts, stops = np.searchsorted(times, [times + span / 2, times + 2 * span])
     sums = np.append(0, np.cumsum(moves))
     soon = (sums[stops] - sums[starts]) / np.maximum(stops - starts, 1)
-    is_calm = (soon > _SUDDEN * np.maximum.accumulate(moves)) & (times > times[0] + span) & (soon > _LIVELY)
+    is_calm = (soon > _SUDDEN * np.maximum.accumulate(moves)) & (times > times[0] + span)
     return int(np.flatnonzero(is_calm).max(initial=-1)) + 1
 
 
@@ -186,11 +174,6 @@ def kicks(smoothing: Smoothing, coarse: float) -> Array:
         mesh.opens.sum() + mesh.lengths.sum() / coarse / _CALM, len(mesh) / _NEIGHBOURS
     )
     return jumps.max(axis=1) * (gross & is_rare & (len(mesh) >= _NEIGHBOURS))
-
-
-def _wild(sizes: Array, spread: float) -> float:
-    """A difference that no motion explains, however rough its neighbours are."""
-    return max(spread / 4, 4 * _GROSS * float(np.quantile(sizes, 0.25))) or np.inf
 
 
 def _bound(sizes: Array, floor: float) -> Array:

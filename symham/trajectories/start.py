@@ -26,7 +26,7 @@ from symham.trajectories.switches import Switches
 # The sizes of a spline's first derivatives, which decide its shape where too few readings cannot.
 _STRAIGHTENING = np.array([1, 1e-1, 5e-3, 2e-4])
 _RATES = 1e-3  # The weight of the readings' slopes, which only decide what the readings leave open.
-_FIRST_STEPS, _MOST_STEPS = 3, 20
+_MOST_STEPS = 20
 _DAMPING = 1e-3
 _PROBES = 200
 
@@ -171,7 +171,7 @@ def _explaining(
     rates = mesh.scheme.slopes(mesh.scheme.points) @ splines / mesh.lengths[:, None, None]
     weights = np.hstack([near, near * _RATES * coarse])[:, None, :, None]
     limits = np.where(scales.angles | scales.logarithmic, 1 / scales.spreads, np.inf)
-    for step in range(_MOST_STEPS):
+    for _ in range(_MOST_STEPS):
         values, slopes = grid.sensors.linearised(dynamics, path.reshape(-1, d), free)
         slopes, of_free = np.split(slopes.reshape(count, points, -1, d + len(free)), [d], axis=3)
         field = grid.field(dynamics, path, mesh.scheme.points)
@@ -187,20 +187,14 @@ def _explaining(
         sizes = np.sqrt(np.mean(rows**2, axis=(0, 1, 2)))
         rows /= (sizes := np.where(sizes > 0, sizes, np.inf))
         moves = np.linalg.solve(rows.mT @ rows + 1e-10 * np.eye(d), rows.mT @ right)
-        change = (
-            _constants_step(right, right - rows @ moves)
-            if free and step >= _FIRST_STEPS
-            else np.zeros(len(free))
-        )
+        change = _constants_step(right, right - rows @ moves) if free else np.zeros(0)
         with suppress(InputError):
             dynamics = dynamics.with_values(
                 {s: dynamics.parameters[s] + x for s, x in zip(free, change, strict=True)}
             )
         move = moves @ np.append(1, -change) / sizes
         path = grid.kept_inside(dynamics, path + move.clip(-limits, limits), path)
-        if (move.std(axis=(0, 1)) <= 1e-3 * path.std(axis=(0, 1))).all() and (
-            step >= _FIRST_STEPS or not free
-        ):
+        if (move.std(axis=(0, 1)) <= 1e-3 * path.std(axis=(0, 1))).all():
             break
     joined = np.column_stack([~mesh.opens, np.ones((count, points - 1), bool)]).ravel()[1:]
     return scales.unwrapped(path.reshape(-1, d), joined).reshape(path.shape), dynamics

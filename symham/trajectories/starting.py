@@ -15,11 +15,11 @@ from symham.trajectories.descent import Descent
 from symham.trajectories.doubts import MATERIAL, unexplained
 from symham.trajectories.forecasts import held_out_error
 from symham.trajectories.measurements import Measurements
-from symham.trajectories.passes import has_gained
+from symham.trajectories.passes import GAIN, has_gained
 from symham.trajectories.regression import Regression
 from symham.trajectories.simulations import Simulation
 from symham.trajectories.start import Start
-from symham.trajectories.tuning import GAIN, Progress
+from symham.trajectories.tuning import Progress
 
 _WARMING = 6  # Passes.
 _MOST_TRIES, _WORK = 16, 20_000_000  # Other guesses, and the entries of their linearisations in all.

@@ -14,7 +14,7 @@ from symham.trajectories.noise import affordable
 from symham.trajectories.regression import Regression, Span
 from symham.trajectories.smoothing import Smoothing
 
-_SHARES = (0.3, 0.1, 0.02)
+_SHARE = 0.1  # Of a step that failed.
 _WORSE = 3.0
 _ROUNDING = 1e-14
 
@@ -75,10 +75,9 @@ class Stepper:
                 promised,
                 distance,
             )
-        for share in _SHARES:
-            with suppress(InputError):
-                trial, promised, distance = self.full(smoothing, regression, share)
-                yield trial.settled(3), promised, distance
+        with suppress(InputError):
+            trial, promised, distance = self.full(smoothing, regression, _SHARE)
+            yield trial.settled(3), promised, distance
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from operator import itemgetter
 
 import numpy as np
 import sympy as sp
@@ -12,7 +11,7 @@ from symham.dynamics.field import Field
 from symham.dynamics.unknown_forces import force_kernels
 from symham.errors import InputError, NumericalError
 from symham.integrators.signals import HOLDS
-from symham.learning.estimation import Identifiability, Step, without_kernel_part
+from symham.learning.estimation import Identifiability, Step
 from symham.learning.fitting import Settings, first_settings, guessed, retuned
 from symham.learning.integrals import Integrals
 from symham.learning.knobs import has_unknowns
@@ -20,7 +19,7 @@ from symham.learning.problem import Problem
 from symham.solvers.observations import Gram
 from symham.trajectories import screening
 from symham.trajectories.identifiability import examined
-from symham.trajectories.kernel_choice import proposed_kernels
+from symham.trajectories.kernel_choice import Judge
 from symham.trajectories.measurements import Measurements
 from symham.trajectories.noise import affordable, estimated_noise, process_freedom
 from symham.trajectories.readings import Readings
@@ -30,15 +29,13 @@ from symham.trajectories.smoothing import Noise, Smoothing
 from symham.trajectories.start import Start, kinematic
 from symham.trajectories.stepping import Stepper, Stride, bias
 
-_HANDFUL, SCARCE = 20, 150  # Rows.
-_INTERPOLATING, _LIGHT, _FIRM = 1e-10, 1e-7, 1e-4  # Shifts, as shares of the Gram diagonal.
+_HANDFUL = 20  # Rows.
+_INTERPOLATING, _LIGHT = 1e-10, 1e-7  # Shifts, as shares of the Gram diagonal.
 _TUNING_ROWS = 3000
 _STRETCH, _UNKNOWNS = 12, 240  # The elements of a stretch, and the most values of the field on it.
 _MISSED = 1e-2  # The trace that the basis may miss, in shifts.
 _ROUGHER, _MOST_RUNGS = 3, 6  # Octaves, and the kernels that are tried over them.
-_CLEARLY, _HOPELESS = 8.0, 100.0  # In twice the log likelihood.
-_FAINT, _TRIAL_RANK = 1e-6, 400  # What a trial's basis may miss, beside the noise, and its most functions.
-GAIN = 0.2  # For each row: a step that changes so much calls for another search.
+_CLEARLY = 8.0  # In twice the log likelihood.
 _MOSTLY = 0.8  # Of a column's variance.
 _MODEST = 3.0  # Times the field.
 _ROUGH = 1e-2  # The shift, beside the Gram diagonal, is about the square of the relative misfit.
@@ -144,10 +141,6 @@ class Progress:
         )
 
     @property
-    def _smooth_share(self) -> float:
-        return _INTERPOLATING if self.is_exact else _FIRM if self.smoothing.rows < SCARCE else _LIGHT
-
-    @property
     def freedom(self) -> float:
         """The degrees of freedom of the model."""
         if self.stride is None:
@@ -193,7 +186,8 @@ class Progress:
         evidence, unit = integrals_of(self.smoothing)
         scale = Gram(evidence.observations(tuned), tuned.loops).scale / unit**2
         likeliest = self.stride.regression.likeliest()[1] if self.stride and not self.is_exact else 0
-        return replace(self, shift=max(self._smooth_share * scale, likeliest) or 1.0)
+        least = (_INTERPOLATING if self.is_exact else _LIGHT) * scale
+        return replace(self, shift=max(least, likeliest) or 1.0)
 
     def retuned(self, first: bool = False) -> "Progress":
         """With the kernel and the shift that the marginal likelihood of some short stretches chooses.
@@ -225,28 +219,13 @@ class Progress:
 
     def _restructured(self, first: bool) -> "Progress":
         """With the best of the present kernel and some proposed ones, and with its shift."""
-        smoothing, seen = self.smoothing, sp.Tuple(*self.smooth_kernel.form.features).free_symbols
-        sample, missed = affordable(smoothing), _FAINT * self.level**2 / smoothing.rows
-
-        def trial(kernel: Kernel | None, price: float) -> tuple[float, float, Field]:
-            tuned = without_kernel_part(replace(smoothing.dynamics, kernel=kernel))
-            span = Span.along(smoothing, tuned, missed, _TRIAL_RANK)
-            score, shift = Regression.of(sample, span, self.free).likeliest()
-            # A basis that is cut short makes every pass dear, which only a large gain is worth.
-            return score + price + GAIN / 2 * sample.rows * (len(span.basis) >= _TRIAL_RANK), shift, tuned
-
-        best = trial(self.settings.dynamics.kernel, 0)
-        for kernel in proposed_kernels(smoothing, self.measurements.resolution.coarse, self.free, first):
-            if not sp.Tuple(*replace(smoothing.dynamics, kernel=kernel).form.features).free_symbols <= seen:
-                continue
-            with suppress(InputError):  # The path may leave the range of a logarithm.
-                if (found := trial(kernel, _CLEARLY))[0] > best[0] + _HOPELESS:
-                    break
-                best = min(best, found, key=itemgetter(0))
-        (_, shift, tuned), problem = best, self.problem
-        if tuned.kernel != self.settings.dynamics.kernel:
-            problem = replace(problem, blank=replace(problem.blank, kernel=tuned.kernel))
-        return replace(self, problem=problem, settings=replace(self.settings, dynamics=tuned), shift=shift)
+        smoothing, problem, present = self.smoothing, self.problem, self.settings.dynamics.kernel
+        judge = Judge(smoothing, self.free, self.level, self.smooth_kernel)
+        best = judge.best(present, self.measurements.resolution.coarse, first)
+        if best.dynamics.kernel != present:
+            problem = replace(problem, blank=replace(problem.blank, kernel=best.dynamics.kernel))
+        settings = replace(self.settings, dynamics=best.dynamics)
+        return replace(self, problem=problem, settings=settings, shift=best.shift)
 
     def smoother_kernels(self) -> list[Kernel]:
         """Those on the way from the tuned kernel back to where the search started, if it is much rougher."""
