@@ -27,6 +27,7 @@ MAX_LENGTH = 200
 # A term must cut the logarithm of what is left unexplained by this much, and what is left never counts as
 # less than so many variances of the noise. Together they ask for four standard errors or more.
 _PRICE, _NOISE_FLOOR = 0.25, 60
+_PRICE_OF_DEGREE = 0.1  # Among the many terms of a high degree, some fit by chance.
 SIGNIFICANT = 16  # Variances of the noise, by which a higher degree must do better than a lower.
 _ABOVE_FLAWS = 6  # In squares: how far a term must stand out from errors of the data that are not noise.
 _MOST_COMPONENTS, _LARGEST_FRAMES = 24_000, 2 * 10**7
@@ -190,7 +191,15 @@ def _best(candidates: list[_Candidate], data: Whitened, most: int, negligible: f
     spare = (1 - 2 * lengths / len(data.target)).clip(1e-150)
     noise = min(float(data.unexplained @ data.unexplained), float(np.min((squares + 1e-300) / spare**2)))
     floor = negligible + _NOISE_FLOOR * noise / len(data.target)
-    length = int(np.argmin((np.log((squares - noise).clip(0) + floor) + _PRICE * lengths)[: most + 1]))
+
+    def cost(c: _Candidate) -> float:
+        price = sum(_PRICE + _PRICE_OF_DEGREE * max(term.degree - 1, 0) for term in c.terms)
+        return math.log(max(c.fit.squares - noise, 0) + floor) + price
+
+    def cheapest(most: int) -> _Candidate:
+        return min((c for c in candidates if len(c.terms) <= most), key=cost)
+
+    length = len((best := cheapest(most)).terms)
 
     # Measured data have flaws, such as a lag or a drift, that look like many small terms. What further terms
     # would explain beyond chance shows their size.
@@ -199,10 +208,10 @@ def _best(candidates: list[_Candidate], data: Whitened, most: int, negligible: f
     bar = _ABOVE_FLAWS * max(flaws, data.unresolved**2)
     if flaws > margin:  # Then a slight term must also outweigh all that is left.
         bar = max(bar, min(_ABOVE_FLAWS * squares[length], (_SLIGHT * data.size) ** 2))
-    while length and squares[length - 1] - squares[length] < min(bar, _POOR * data.size**2):
-        length -= 1
-    allowed = squares[length] + margin + data.unresolved**2
-    return next(c for c in candidates if len(c.terms) == length and c.fit.squares <= allowed)
+    while best.terms and min(best.fit.coefficients**2 / best.fit.variances) < min(bar, _POOR * data.size**2):
+        best = cheapest(len(best.terms) - 1)
+    allowed = best.fit.squares + margin + data.unresolved**2
+    return next(c for c in candidates if len(c.terms) == len(best.terms) and c.fit.squares <= allowed)
 
 
 def _report(model: Fitted, data: Whitened, best: _Candidate) -> Formula:

@@ -21,14 +21,14 @@ from symham.learning.default_kernel import chosen_kernel
 from symham.learning.estimation import without_kernel_part
 from symham.learning.neighbours import MOST_SEPARATE
 from symham.learning.problem import KernelChoice, Problem
-from symham.trajectories.noise import affordable, process_freedom
+from symham.trajectories.noise import affordable
 from symham.trajectories.recording import Recording
 from symham.trajectories.regression import Regression, Span
 from symham.trajectories.scales import Scales
 from symham.trajectories.smoothing import Smoothing
 from symham.trajectories.velocities import velocities
 
-_OUTLINE = 2e-2  # Of the field.
+_OUTLINE, _MUCH = 0.02, 0.05  # Of the field.
 _FEWEST, _FINER = 40, 3  # Velocities, and the ratio of their numbers in two searches.
 _FAINT, _MOST_FUNCTIONS = 1e-6, 400  # What a trial's basis may miss, beside the noise, and its size.
 _CLEARLY, _HOPELESS = 8.0, 100.0  # In twice the log likelihood.
@@ -76,16 +76,17 @@ class Judge:
                     if (found := self._trial(kernel)).cost > best.cost + _HOPELESS:
                         break
                     best = min(best, found, key=attrgetter("cost"))
-        if first or process_freedom(self._sample) < _CLEARLY:
+        missed = self.smoothing.noise.process / self.smoothing.grid.mesh.usual_length
+        if first or (missed < _MUCH**2 * np.mean(self.smoothing.shot.field**2, axis=(0, 1))).all():
             return best
-        # Something is missing, and may be too faint for velocities to show it.
-        kernel, lengths = self.smooth.kernel, np.array([s.value for s in self.smooth.layout.settings], float)
-        assert kernel is not None
+        # Much is missing, and the velocities may be too few or too noisy to show it.
+        plain, lengths = self.smooth.kernel, np.array([s.value for s in self.smooth.layout.settings], float)
+        assert plain is not None
         for octave in range(1, _OCTAVES + 1):
-            found = self._trial(kernel.with_settings(self.smooth.system.chart, lengths / 2**octave))
-            best = min(best, found, key=attrgetter("score"))
+            found = self._trial(plain.with_settings(self.smooth.system.chart, lengths / 2**octave))
             if found.is_dear:
                 break
+            best = min(best, found, key=attrgetter("score"))
         return best
 
     @cached_property

@@ -24,7 +24,7 @@ _LONG_STEP = 2.2  # Times the median. Such a step is a gap if the motion turns f
 MANY_GAPS, _RELATED = 8, 0.9  # Unrelated states are 1.4 spreads apart.
 _FINER = 6
 _PARDON = 0.05  # In spreads.
-_FAR = 4.0  # Standard deviations.
+_MOST_HALVINGS, _FAR, _CLOSE = 4, 4.0, 3e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,10 +79,17 @@ class Measurements:
         return np.where(self.aside, np.nan, self.values)
 
     def first_readings(self) -> tuple[Mesh, Readings]:
+        """On a mesh whose elements are halved where a polynomial misses the samples more than elsewhere."""
         # Where a force switches, the path is far smoother than its slope.
         finer = _FINER if Switches.of(self.drive.dynamics).arguments else 1
         fine = self.resolution.fine / finer if self.drive.is_affine else 0.0
         mesh = Mesh.over(self.recording, replace(self.resolution, fine=fine))
+        for _ in range(_MOST_HALVINGS):
+            readings = Readings.on(mesh, self.used)
+            missed = (readings.remainders > _FAR * self.resolution.noise + _CLOSE).any(axis=1)
+            if not (long := missed | (mesh.lengths > 1.5 * self.resolution.coarse / finer)).any():
+                return mesh, readings
+            mesh = mesh.halved(long)[0]
         return mesh, Readings.on(mesh, self.used)
 
     def residuals(self, grid: Grid, dynamics: Field, path: Array) -> Array:

@@ -12,7 +12,7 @@ from symham.trajectories.mesh import Mesh
 
 @dataclass(frozen=True, eq=False)
 class Readings:
-    """For n elements and c columns, up to t readings each. All attributes are (n, c, t).
+    """For n elements and c columns, up to t readings each. All attributes but the last are (n, c, t).
 
     Many samples give way to the Gauss rule of their own times, with the values of the polynomial that fits
     them. For a path of that degree this changes the sum of squared errors only by a constant.
@@ -21,11 +21,13 @@ class Readings:
         places: From 0 to 1 in the element.
         values: What was read.
         weights: For how many samples each stands: 0 where there is no reading.
+        remainders: (n, c): the root mean square of what that polynomial missed.
     """
 
     places: Array
     values: Array
     weights: Array
+    remainders: Array
 
     @classmethod
     def on(cls, mesh: Mesh, values: Array) -> "Readings":
@@ -37,7 +39,7 @@ class Readings:
         places, values = places[sample][order], values[rows[sample], column][order]
         counts = np.bincount(cells, minlength=len(mesh) * c)
         firsts, slots = np.cumsum(counts) - counts, int(np.clip(counts.max(), 1, len(mesh.scheme.points)))
-        out = np.zeros((3, len(counts), slots))
+        out, remainders = np.zeros((3, len(counts), slots)), np.zeros(len(counts))
         sizes = slots * 2 ** np.ceil(np.log2(np.maximum(counts / slots, 1))).astype(int)
         for size in np.unique(sizes[counts > 0]):
             some = np.flatnonzero((sizes == size) & (counts > 0))
@@ -46,14 +48,15 @@ class Readings:
             if size == slots:
                 out[:, some] = places[index], values[index] * present, present
             else:
-                out[:, some] = _gauss(places[index], values[index], present, slots)
-        return cls(*out.reshape(3, len(mesh), c, slots))
+                *out[:, some], remainders[some] = _gauss(places[index], values[index], present, slots)
+        places, values, weights = out.reshape(3, len(mesh), c, slots)
+        return cls(places, values, weights, remainders.reshape(-1, c))
 
     def take(self, elements: Indices | slice) -> "Readings":
         return Readings(*(array[elements] for array in vars(self).values()))
 
 
-def _gauss(places: Array, values: Array, present: Any, count: int) -> tuple[Array, Array, Array]:
+def _gauss(places: Array, values: Array, present: Any, count: int) -> tuple[Array, Array, Array, Array]:
     """Golub and Welsch's rule for each row of places, and the fitted values at its nodes."""
     low, high = places.min(axis=1, keepdims=True), places.max(axis=1, keepdims=True)
     powers = legendre.legvander(2 * (places - low) / (high - low) - 1, count - 1)
@@ -61,4 +64,6 @@ def _gauss(places: Array, values: Array, present: Any, count: int) -> tuple[Arra
     nodes, vectors = np.linalg.eigh(basis.mT @ (places[..., None] * basis))
     basis = basis @ vectors
     roots, moments = basis.sum(axis=1), np.einsum("bjk,bj->bk", basis, values)
-    return nodes, moments / roots, roots**2
+    misses = present * values - np.einsum("bjk,bk->bj", basis, moments)
+    spare = present.sum(axis=1) - count
+    return nodes, moments / roots, roots**2, np.sqrt(np.sum(misses**2, axis=1) / spare)
