@@ -27,7 +27,7 @@ MAX_LENGTH = 200
 # A term must cut the logarithm of what is left unexplained by this much, and what is left never counts as
 # less than so many variances of the noise. Together they ask for four standard errors or more.
 _PRICE, _NOISE_FLOOR = 0.25, 60
-_PRICE_OF_DEGREE = 0.1  # Among the many terms of a high degree, some fit by chance.
+_PRICE_OF_DEGREE = 0.15  # Above the second. Among the many terms of a high degree, some fit by chance.
 SIGNIFICANT = 16  # Variances of the noise, by which a higher degree must do better than a lower.
 _ABOVE_FLAWS = 6  # In squares: how far a term must stand out from errors of the data that are not noise.
 _MOST_COMPONENTS, _LARGEST_FRAMES = 24_000, 2 * 10**7
@@ -193,7 +193,7 @@ def _best(candidates: list[_Candidate], data: Whitened, most: int, negligible: f
     floor = negligible + _NOISE_FLOOR * noise / len(data.target)
 
     def cost(c: _Candidate) -> float:
-        price = sum(_PRICE + _PRICE_OF_DEGREE * max(term.degree - 1, 0) for term in c.terms)
+        price = sum(_PRICE + _PRICE_OF_DEGREE * max(term.degree - 2, 0) for term in c.terms)
         return math.log(max(c.fit.squares - noise, 0) + floor) + price
 
     def cheapest(most: int) -> _Candidate:
