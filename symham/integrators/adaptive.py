@@ -142,7 +142,8 @@ def explicit_step(trip: Trip) -> None:
         trip.next_step = min(max(longer, trip.next_step) if end == trip.limit else longer, longest)
         trip.rejected = 0
     else:
-        trip.next_step = step * (factor if status == RUNNING and factor > MOST_SHRINKING else MOST_SHRINKING)
+        shrinking = factor if status == RUNNING and factor > MOST_SHRINKING else MOST_SHRINKING
+        trip.next_step = min(step, trip.next_step) * shrinking  # Rounding may have lengthened the step.
         trip.rejected = 1
 
     vanished = trip.elapsed < trip.span and trip.next_step <= 2 * EPSILON * start + TINY

@@ -191,7 +191,9 @@ def implicit_step(trip: Trip) -> None:
         longer = (end - start) * min(factor, 1.0 if trip.rejected else MOST_GROWTH)
         trip.next_step = max(longer, trip.next_step) if end == trip.limit else longer
     else:
-        trip.next_step = (end - start) * (factor if factor > MOST_SHRINKING else MOST_SHRINKING)
+        trip.next_step = min(end - start, trip.next_step) * (
+            factor if factor > MOST_SHRINKING else MOST_SHRINKING
+        )
     trip.rejected = not error <= 1
     if trip.next_step <= 2 * EPSILON * start + TINY:
         trip.status = STEP_VANISHED
