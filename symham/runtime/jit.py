@@ -30,8 +30,10 @@ from typing import Any
 import llvmlite
 import numba
 import numpy as np
+from llvmlite.binding import Linkage
 from numba.core.caching import NullCache
-from numba.core.compiler import CompileResult
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler, CompileResult
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 from numba.core.runtime import rtsys
@@ -133,6 +135,29 @@ def _without_collections() -> Iterator[None]:
         yield
 
 
+class _Library(JITCodeLibrary):
+    """Runs its own copies of its callees, so that it gives the same bits whether it was compiled or loaded.
+
+    They are optimised a second time here. LLVM would rather call the originals, if the process has those.
+    """
+
+    def _finalize_final_module(self) -> None:
+        copies = [x for x in self._final_module.functions if x.linkage == Linkage.linkonce_odr]
+        for function in copies:
+            function.linkage = Linkage.internal
+        super()._finalize_final_module()
+        for function in copies:
+            function.linkage = Linkage.linkonce_odr
+
+
+class _Compiler(Compiler):
+    def __init__(self, typing: Any, target: Any, library: Any, *others: Any) -> None:
+        if library is None:
+            library = _Library(target.codegen(), "symham")
+            library.enable_object_caching()
+        super().__init__(typing, target, library, *others)
+
+
 class _Function(CPUDispatcher):
     @_with_safe_interrupts()
     @_without_collections()
@@ -152,7 +177,7 @@ class _Callee(_Function):
 def _dispatcher(function: Callable[..., Any], options: dict[str, Any]) -> Any:
     shared = {"nopython": True, "nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
     kind = _Callee if options.get("no_cpython_wrapper") else _Function
-    return kind(function, targetoptions=shared | options)
+    return kind(function, targetoptions=shared | options, pipeline_class=_Compiler)
 
 
 def jit(**options: Any) -> Callable[[Callable[..., Any]], Any]:

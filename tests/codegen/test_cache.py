@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 import sympy as sp
 
+import symham as sh
 from symham.codegen import render
 from symham.codegen.cache import load_module, source_of
 from symham.codegen.routines import compile_routine
@@ -203,5 +204,22 @@ def slope_after_an_upgrade(factor):
     return slope(factor)
 
 
+@pytest.mark.slow
 def test_a_process_whose_files_were_replaced_leaves_no_machine_code_for_others():
     assert in_new_processes(slope_after_an_upgrade, 2) == in_new_processes(slope, 2) == [(2, True)]
+
+
+def bits_of_a_long_field(_):
+    """Too long to be inlined, so that its callers hold copies of it."""
+    z = x, y, w = sp.symbols("x y w", real=True)
+    force = [
+        sum(sp.sin(0.7 * a + b / k) * sp.cos(c + k) + 0.42 * sp.atan2(1.99 * a - c, b + k) for k in (1, 2, 3))
+        for a, b, c in ((x, y, w), (y, w, x), (w, x, y))
+    ]
+    field = sh.exact(sh.System(z, -sp.eye(3) / 4), (x**2 + y**2 + w**2) / 2, [force])
+    return field.vector_field(np.random.default_rng(0).normal(size=(200, 3))).tobytes()
+
+
+@pytest.mark.slow
+def test_loaded_code_gives_the_bits_that_it_gave_when_it_was_compiled():
+    assert in_new_processes(bits_of_a_long_field, 0) == in_new_processes(bits_of_a_long_field, 0)

@@ -63,7 +63,7 @@ def test_friction_may_stand_in_the_bundle_map():
     "barrier",
     [
         1e5 * sp.exp(-((q / 0.001) ** 2)),
-        1e5 * sp.exp(-((q / 0.00001) ** 4)),
+        pytest.param(1e5 * sp.exp(-((q / 0.00001) ** 4)), marks=pytest.mark.slow),
         5 / sp.cosh(q / 0.001) ** 2 + 1 / (1 + sp.exp((q + 0.9) / 0.001)),  # Their parts overflow.
         1e5 * sp.exp(-((q / 0.001) ** 2)) + 1e-9 * sp.besselj(0, q),  # This has no Taylor steps.
         5 * (1 - sp.tanh(q / 0.001)),
@@ -164,6 +164,7 @@ def test_stacked_blocks_stick_move_as_one_and_part():
     assert np.allclose(paths[1, 1:, 2:], [[0, 0], [3.25**2 / 2, 0], [4.75**2 / 2, 0]], rtol=0, atol=1e-10)
 
 
+@pytest.mark.slow
 def test_dependent_frictions_agree_with_small_implicit_steps():
     rng, count, h = np.random.default_rng(0), 100, 2e-3
     limits, speeds = np.c_[np.ones(count), rng.uniform(0, 2, (count, 2))], rng.normal(size=(count, 2))
@@ -190,6 +191,7 @@ def test_switches_that_come_ever_faster_end_at_rest_and_let_go_again():
     assert np.abs(rattle.simulate([1, 0], [0, 60], inputs={u: 0}, parameters={b: 0})[1]).max() < 1e-12
 
 
+@pytest.mark.slow
 def test_a_spiral_of_switches_reaches_its_centre_and_leaves_along_one():
     turning = [2 * sp.sign(p) - sp.sign(q), sh.time / 10 - 2 * sp.sign(q) - sp.sign(p)]
     path = sh.exact(PLANE, 0, forces=[turning]).simulate([1, 1], [0, 24, 29, 40])
