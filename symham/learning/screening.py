@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -144,8 +145,9 @@ def outlying(
     floors = np.clip(gross * _ROUGHNESS * _usual(residuals, 0.8), _NEGLIGIBLE * usual, _GROSS * usual)
     sizes, fitted = standardised(residuals, floors), observed - residuals
     crowded = peeling and np.count_nonzero(sizes > _SUSPICIOUS) > 4 + 0.005 * sizes.size
-    # A scale from few samples may be too small.
-    bar = (_SUSPICIOUS if crowded else FAR) * (1 + 10 / len(states))
+    # Among many values chance reaches further, and a scale from few samples may be too small.
+    far = max(FAR, -NormalDist().inv_cdf(_RARE / 10 / sizes.size))
+    bar = (_SUSPICIOUS if crowded else far) * (1 + 10 / len(states))
     if not (suspects := sizes > bar).any():
         return aside
     spikes, vouched = _along_lines(states, observed, residuals * suspects)

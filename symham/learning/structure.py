@@ -46,12 +46,20 @@ class Search(Scoring):
 
     def _glance(self) -> None:
         """One smooth piece on each group that asks for any, before any one group gets all the attention."""
-        for piece in list(self.variances):  # A high degree may only be the start of a series.
-            if piece.degree > 2 and len(piece.group) > 2 and not self.is_exact(piece.group):
-                self.attempt(new=[Piece.radial(piece.group, 1)])
+        series = sorted((piece for piece in self.variances if piece.degree > 2), key=lambda p: len(p.group))
+        for piece in series:  # A high degree may only be the start of a series.
+            if piece in self.variances and len(piece.group) > 2 and not self.is_exact(piece.group):
+                if self.attempt(new=[smooth := Piece.radial(piece.group, 1)]) > 0:
+                    self._leanest(smooth)
+            elif self._glanced_at(piece.group):
+                self._prune()
         for group in self._groups():
-            if self._is_open(group) and (found := self._agreement(group))[0] > 2 * AGREEMENT:
-                self.attempt(new=[Piece.radial(group, np.clip(round(found[1]), 0, 1))])
+            self._glanced_at(group)
+
+    def _glanced_at(self, group: Group) -> bool:
+        if not self._is_open(group) or (found := self._agreement(group))[0] <= 2 * AGREEMENT:
+            return False
+        return self.attempt(new=[Piece.radial(group, np.clip(round(found[1]), 0, 1))]) > _DECISIVE
 
     def sweep(self) -> bool:
         """Try every kind of move, and tell whether any was made."""
@@ -93,11 +101,7 @@ class Search(Scoring):
         """Vary a piece until no variation gains, unless that was done at about the present noise."""
         if piece not in self.variances or self.polished.get(piece, np.inf) < self._level(piece.group) + 0.5:
             return piece
-        # These have a far lower rank, so they come before any shorter scale.
-        while others := next(
-            filter(None, (self._varied([piece], new, 0) for new in self._leaner(piece))), []
-        ):
-            piece = others[0]
+        piece = self._leanest(piece)
         while True:
             piece, arrived = self._descended(piece)
             # A trend of its own lets a short scale serve the ripple alone.
@@ -111,6 +115,13 @@ class Search(Scoring):
                 self.polished[piece] = self._level(piece.group)
                 return piece
             piece = others[0] if others else piece
+
+    def _leanest(self, piece: Piece) -> Piece:
+        """Leaner forms have a far lower rank, so they come before any shorter scale or other piece."""
+        for new in self._leaner(piece):
+            if self._varied([piece], new, 0):
+                return self._leanest(new[0])
+        return piece
 
     def _varied(self, old: list[Piece], new: list[Piece], price: float) -> list[Piece]:
         """The pieces that took the old ones' place, if any did. Another shape has another best scale."""
@@ -243,20 +254,21 @@ class Search(Scoring):
         momenta = self._commuting(open_)
         yield from filter(None, [tuple(sorted(set(every) - set(momenta))), momenta, every])
 
-    def _separations(self) -> list[Group]:
-        """Sets of differences that may be a vector between two bodies, whose pulls on them are opposite."""
+    def _separations(self) -> Iterator[Group]:
+        """Differences whose ends are pulled opposite ways, and sets of them: vectors between two bodies."""
         opposed = [
             difference
             for pair, difference in self.variables.differences.items()
             if not self.is_exact(pair) and _cosine(*map(self._pull, pair)) < _OPPOSED
         ][:_MOST_OPPOSED]
+        yield from combinations(opposed, 1)
         sets = (group for size in (2, 3) for group in combinations(opposed, size))
         scores = {
             group: self._agreement(group)[0]
             for group in sets
             if len(self.variables.columns(group)) == 2 * len(group)
         }
-        return sorted(scores, key=lambda group: -scores[group])[: len(opposed) // 2]
+        yield from sorted(scores, key=lambda group: -scores[group])[: len(opposed) // 2]
 
     def _commuting(self, variables: Sequence[int]) -> Group:
         """Some that do not move each other, such as the momenta."""
