@@ -74,9 +74,9 @@ def _is_worth_joining(state: Progress) -> bool:
 def _joined(state: Progress) -> Outcome:
     assert state.stride is not None
     anchor = _BESIDE_A_CURVE if state.smoothing.dynamics.layout.unknown_forces else ANCHOR
-    descent = Descent.at(state.smoothing.dynamics, state.stride.regression, state.shift, anchor)
-    descent, whole = _lengthened(state, descent)
-    descent, whole = descent.fitted(whole, *_ROUGHLY)
+    descent, whole = _first_fit(
+        state, Descent.at(state.smoothing.dynamics, state.stride.regression, state.shift, anchor)
+    )
     if state.smoothing.grid.switches.width and state.smoothing.grid.slack.any():
         with suppress(InputError, NumericalError):  # A switch that the mesh missed looks like a kick.
             calm = replace(state.smoothing.grid, slack=0 * state.smoothing.grid.slack)
@@ -112,16 +112,27 @@ def _require_good(state: Progress, simulation: Simulation) -> None:
         raise NumericalError("No simulation follows the record.")
 
 
-def _lengthened(state: Progress, descent: Descent) -> tuple[Descent, Simulation]:
-    """A simulation that is near the record, if need be after fits to ever longer stretches."""
+def _first_fit(state: Progress, descent: Descent) -> tuple[Descent, Simulation]:
+    """To whole runs at once. If they start or end far from the record, to ever longer stretches first."""
+    found = None
     with suppress(InputError, NumericalError):
         if _excess(state, whole := _simulation(state, descent.dynamics)) < _PROMISING:
-            return descent, whole
+            found = descent.fitted(whole, *_ROUGHLY)
+    if found is None:
+        return _lengthened(state, descent)
+    with suppress(InputError, NumericalError):
+        if _excess(state, found[1]) > _GOOD / 3:  # It may be in a local optimum.
+            other = _lengthened(state, descent)
+            return other if other[1].squares.max() < found[1].squares.max() / 4 else found
+    return found
+
+
+def _lengthened(state: Progress, descent: Descent) -> tuple[Descent, Simulation]:
     for share in _SHARES:
         stretches = _simulation(state, descent.dynamics, share, 0.0)
         descent, stretches = descent.fitted(stretches, *_ON_THE_WAY)
         _require_good(state, stretches)
-    return descent, _simulation(state, descent.dynamics)
+    return descent.fitted(_simulation(state, descent.dynamics), *_ROUGHLY)
 
 
 def _simulation(state: Progress, dynamics: Field, share: float = 1.0, doubt: float = UNKNOWN) -> Simulation:
