@@ -1,7 +1,7 @@
-"""Default fits on 200 generated problems, beside the best of a scan of fixed kernels that knows the truth.
+"""Default fits on 210 generated problems, beside the best of a scan of fixed kernels that knows the truth.
 
-``python benchmarks/corpus.py FIRST LAST`` prints a line for each of some seeds. Those from 2000 are of
-`textbook.py`. The method was tuned on others than `SEEDS`.
+``python benchmarks/corpus.py FIRST LAST`` prints a line for each of some seeds. Those from 2,000 are of
+`textbook.py`, and those from 10,000 of `composed.py`. The method was tuned on others than `SEEDS`.
 """
 
 import sys
@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+import composed
 import numpy as np
 import problems
 import textbook
@@ -18,13 +19,17 @@ from problems import Problem
 
 import symham as sh
 
-SEEDS = [*range(1122, 1222), *range(3000, 3100)]
+SEEDS = [*range(1300, 1370), *range(3200, 3270), *range(11_000, 11_070)]
 _BARS = 300  # States at which error bars are tried.
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """How a default fit did on one problem. Errors are relative, and a mean over the components."""
+    """How a default fit did on one problem. Errors are relative, and a mean over the components.
+
+    Attributes:
+        spoilt: The error once 5% of the samples have a gross one, on some of the problems.
+    """
 
     name: str
     noisy: bool
@@ -34,6 +39,7 @@ class Outcome:
     understated: bool
     covered: float
     width: float
+    spoilt: float | None
 
     @property
     def accurate(self) -> bool:
@@ -56,7 +62,20 @@ def outcome(case: Problem, best: float) -> Outcome:
         bool(np.any(errors > 3 * reported + 0.01)),
         float(np.mean(misses <= 3 * bars)),
         float(np.median(bars[bars > 0] / np.maximum(misses, np.finfo(float).eps * bars)[bars > 0])),
+        _spoilt_error(case) if 100 <= len(case.z) <= 300 else None,
     )
+
+
+def _spoilt_error(case: Problem) -> float:
+    """One cell in each of those rows is off by two to six times its component's spread."""
+    rng, (count, d), zdot = np.random.default_rng(0), case.z.shape, case.zdot.copy()
+    rows, columns = rng.choice(count, some := count // 20, replace=False), rng.integers(d, size=some)
+    zdot[rows, columns] += (
+        case.clean.std(axis=0)[columns] * rng.choice([-1, 1], some) * rng.uniform(2, 6, some)
+    )
+    with warnings.catch_warnings(action="ignore"):
+        field = sh.fit(case.system, case.z, zdot).vector_field(case.fresh)
+    return float(np.sqrt(np.mean(case.errors(field) ** 2)))
 
 
 def table(outcomes: list[Outcome]) -> Iterator[Row]:
@@ -73,12 +92,14 @@ def table(outcomes: list[Outcome]) -> Iterator[Row]:
         "the same, with an error below 10%", (x.warned for x in good if x.error < 0.1), 0.02 * len(good)
     )
     yield count("under 90% within three error bars", (x.covered < 0.9 for x in outcomes), 0)
+    harmed = [x.spoilt > max(2 * x.error, 1e-4) for x in outcomes if x.spoilt is not None]
+    yield count(f"of {len(harmed)} with 5% of gross errors, over twice as wrong", harmed, 0)
     width = float(np.median([x.width for x in noisy]))
     yield Row("median error bar under noise", width, 1, "the error", unit="error")
 
 
 def problem(seed: int) -> Problem:
-    return (problems if seed < 2000 else textbook).problem(seed)
+    return (problems if seed < 2000 else textbook if seed < 10_000 else composed).problem(seed)
 
 
 def outcomes_of(seeds: Iterable[int]) -> Iterator[Outcome]:

@@ -16,7 +16,7 @@ from symham.dynamics.field import Field
 from symham.errors import FitWarning, InputError, NumericalError, UndeterminedWarning
 from symham.learning.evidence import Samples
 from symham.learning.integrals import Integrals
-from symham.learning.screening import absurd, outlying
+from symham.learning.outliers import absurd, outlying
 from symham.model.trajectories import fit_trajectories
 from symham.trajectories.recording import Recording
 
@@ -31,7 +31,7 @@ def from_velocities(chart: Chart, z: Any, zdot: Any, highest: int | None) -> Fre
     states, velocities, free = samples.states, samples.velocities, None
     if len(states) < 2:
         return None
-    aside = absurd(states, velocities).aside
+    aside = absurd(states, velocities)
     for _ in range(_SCREENINGS):
         library = Library(chart, states := states[~aside])
         rows = Velocities(

@@ -24,8 +24,8 @@ from symham.learning.evidence import Noise, Samples
 from symham.learning.fitted import Fitted, Training
 from symham.learning.frames import Frames, energy_at, energy_columns
 from symham.learning.knobs import half_width
+from symham.learning.outliers import FAR, outlying
 from symham.learning.posterior import Posterior
-from symham.learning.screening import FAR, outlying
 from symham.runtime.functionals import Array, Indices
 from symham.solvers.dense import exact_factor
 from symham.solvers.likelihood import descended

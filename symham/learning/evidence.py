@@ -12,7 +12,8 @@ from symham.dynamics.field import Field
 from symham.dynamics.states import as_states
 from symham.errors import InputError
 from symham.learning.frames import Frames, Whitening, check_states, energy_columns, free_columns
-from symham.learning.screening import outlying, steadiness_under
+from symham.learning.outliers import outlying
+from symham.learning.screening import steadiness_under
 from symham.learning.typos import marked, stranded
 from symham.runtime.functionals import Array, Indices
 from symham.runtime.states import as_numbers

@@ -13,8 +13,8 @@ import sympy as sp
 from symham.dynamics.field import Field
 from symham.learning.evidence import Evidence, Noise, Samples
 from symham.learning.neighbours import CLEAR, Cells, views_of
+from symham.learning.outliers import outlying
 from symham.learning.panel import Panel
-from symham.learning.screening import outlying
 from symham.runtime.functionals import Array
 from symham.solvers.likelihood import LEAST_SHIFT
 from symham.solvers.observations import Gram

@@ -11,7 +11,8 @@ import sympy as sp
 from symham.dynamics.field import Field
 from symham.learning.evidence import Samples
 from symham.learning.frames import Frames, Whitening, free_columns
-from symham.learning.screening import WORTH_A_KNEE, Screening, absurd, far_off, screened
+from symham.learning.outliers import absurd, far_off
+from symham.learning.screening import WORTH_A_KNEE, Screening, screened
 from symham.learning.typos import rounding_errors
 from symham.runtime.functionals import Array, Indices
 from symham.solvers.variances import Columns, Term, Weighing
@@ -36,7 +37,7 @@ class Panel:
     ) -> None:
         self.dynamics, self.samples, self.estimated, self.screening = dynamics, samples, estimated, screening
         self.frames, self.count = Frames(dynamics, samples.states), int(np.sum(~screening.aside))
-        steadiness = (
+        self._steadiness = steadiness = (
             np.ones(samples.velocities.shape) if screening.steadiness is None else screening.steadiness
         )
         self.sizes = _sizes(self.frames, samples, ~screening.aside, steadiness)
@@ -53,8 +54,8 @@ class Panel:
     def first(cls, dynamics: Field, samples: Samples, estimated: Sequence[sp.Symbol]) -> "Panel":
         """Without what can be told from the velocities alone to be outliers."""
         panel = cls(dynamics, samples, estimated, Screening.none(samples.groups))
-        screening = absurd(samples.states, panel.velocities)
-        return panel.under(screening) if screening.aside.any() else panel
+        aside = absurd(samples.states, panel.velocities)
+        return panel.under(Screening(aside)) if aside.any() else panel
 
     def under(self, screening: Screening) -> "Panel":
         return Panel(self.dynamics, self.samples, self.estimated, screening)
@@ -85,8 +86,7 @@ class Panel:
 
     def surcharge(self, weighings: Sequence[Weighing]) -> float:
         """What makes the scores of two screenings comparable: their units, outliers and prices."""
-        screening, aside = self.screening, self.screening.aside
-        steadiness = np.where(aside[:, None], self._factors / _ASIDE, self._factors)
+        screening, aside, steadiness = self.screening, self.screening.aside, self._steadiness
         residuals, noise = self.residuals(weighings).T[aside] / _ASIDE, self._noise(weighings)
         # Each cell of an outlier is either noise, or anything as large as itself or as the data.
         spread = np.mean(self.velocities[~aside] ** 2, axis=0) + np.finfo(float).tiny

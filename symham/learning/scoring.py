@@ -10,9 +10,9 @@ import numpy as np
 
 from symham.kernels import Gaussian, Matern32, Matern52
 from symham.learning.neighbours import Cells, in_company, nearest_others, normalised
+from symham.learning.outliers import FAR, standardised
 from symham.learning.panel import Panel
 from symham.learning.pieces import SHAPES, Piece, Sampled
-from symham.learning.screening import FAR, standardised
 from symham.learning.variables import Group, Variables, linked
 from symham.runtime.functionals import Array
 from symham.solvers.variances import Term, Weigher, Weighing

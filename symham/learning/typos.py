@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from symham.learning.screening import FEWEST
+from symham.learning.outliers import FEWEST
 from symham.runtime.functionals import Array
 
 _STRANDED = 10.0  # Times the range of most values.

@@ -13,9 +13,9 @@ from symham.learning.estimation import Step, settled
 from symham.learning.evidence import Noise, Samples
 from symham.learning.fitted import Fitted, Request, Training
 from symham.learning.fitting import inexact, learned, reported
+from symham.learning.outliers import FAR
 from symham.learning.posterior import Posterior
 from symham.learning.problem import Problem
-from symham.learning.screening import FAR
 from symham.runtime.threads import serial_blas
 from symham.solvers.dense import refined
 from symham.solvers.lowrank import Reduction

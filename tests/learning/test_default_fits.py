@@ -138,7 +138,8 @@ def test_the_end_of_a_wall_is_fitted_and_errors_on_it_are_found():
     z, zdot = drawn(wall, 300, 0.003, seed=3)
     clean = sh.fit(PLANE, z, zdot)
     assert error(clean, wall) < 0.01 and not len(clean.outliers)
-    assert clean.formula(degree=3, z=z[z[:, 0] > 0]).is_polynomial(q, p)
+    law = clean.formula(degree=3, z=z[z[:, 0] > 0])
+    assert not law.has(sp.exp) and float(-law.diff(q).subs({q: 1, p: 0})) == pytest.approx(wall(1), abs=0.01)
     rows = np.sort(z[:, 0].argsort()[[9, 20, 45, 100, 250]])
     zdot[rows, 1] -= 3 * zdot[:, 1].std()
     model = sh.fit(PLANE, z, zdot)
@@ -153,6 +154,13 @@ def test_a_spike_high_on_a_wall_is_an_outlier_and_its_lone_top_is_none(noise):
     zdot[row := z[:, 0].argsort()[6], 1] *= 2
     model = sh.fit(PLANE, z, zdot)
     assert list(model.outliers) == [row] and error(model, wall, 1.9) < 0.02
+
+
+def test_an_error_in_the_first_row_of_a_sweep_is_no_wall():
+    z = np.c_[np.linspace(-2, 2, 400), drawn(swing, 400)[0][:, 1]]
+    zdot = np.c_[z[:, 1], swing(z[:, 0])] + np.random.default_rng(0).normal(0, 0.01, z.shape)
+    zdot[0, 1] = 8
+    assert list(sh.fit(PLANE, z, zdot).outliers) == [0]
 
 
 def test_the_samples_beside_a_jump_are_no_outliers():
