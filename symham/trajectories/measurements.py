@@ -23,6 +23,7 @@ from symham.trajectories.switches import Switches
 _LONG_STEP = 2.2  # Times the median. Such a step is a gap if the motion turns far in it.
 MANY_GAPS, _RELATED = 8, 0.9  # Unrelated states are 1.4 spreads apart.
 _FINER = 6
+_FEWEST_MOVING = 50  # Rows. Fewer give no model by which to judge a longer wait.
 _PARDON = 0.05  # In spreads.
 _MOST_HALVINGS, _FAR, _CLOSE = 4, 4.0, 3e-4
 
@@ -65,7 +66,8 @@ class Measurements:
     def without_waits(self) -> "Measurements | None":
         """Without the rows that look as if a hand held the apparatus, if there are any."""
         may_stick = bool(Switches.of(self.drive.dynamics).arguments)
-        if not (rows := screening.waits(self.recording, self.used, self.resolution, not may_stick)).any():
+        rows = screening.waits(self.recording, self.used, self.resolution, not may_stick)
+        if not rows.any() or np.sum(~rows) < min(_FEWEST_MOVING, rows.sum()):
             return None
         return replace(self, aside=self.aside | (rows[:, None] & np.isfinite(self.values)))._parted()
 
