@@ -149,8 +149,10 @@ class Posterior:
             return np.sqrt(self.model.report.variance * np.maximum(variance, 0))
 
         # The second term makes a chunk's entries count as its time, which bounds its memory.
-        cost = rows_each * (self.order**2 / FLOPS + (self.order + TILE) * LONGEST_CHUNK / _ENTRIES_AT_ONCE)
-        pieces = slices(count, max(min(-(-count // thread_count()), int(2 * LONGEST_CHUNK / cost)), 1))
+        cost = rows_each * (
+            self.order**2 / FLOPS / 2 + (self.order + TILE) * LONGEST_CHUNK / _ENTRIES_AT_ONCE
+        )
+        pieces = slices(count, max(min(-(-count // thread_count()), int(LONGEST_CHUNK / cost)), 1))
         return np.concatenate([np.empty(0), *parallel_map(spread, pieces)])
 
 
