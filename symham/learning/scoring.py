@@ -23,6 +23,7 @@ TRIAL_WORK = 2e9  # Rows times squared rank, for one piece.
 _PRICE_OF_POLYNOMIAL, _PRICE_OF_RADIAL, INDIFFERENCE = 5.0, 8.0, 0.7
 AGREEMENT = 3.0  # Standard deviations.
 _EXACT = 1e-12  # A relative variance of the noise at which only rounding errors are left.
+_UNEVEN = 1.15  # By how much the errors of rounding may pass their variance, where samples crowd.
 _STEEP = 3.5  # Times the root mean square of a force.
 _POWERS, _MOST_DEGREE = (-11.0, 6.0), 4
 
@@ -221,6 +222,6 @@ class Scoring:
         left = np.where(spare > self.panel.count / 4, np.sum(residuals**2, axis=1) / spare.clip(1), np.inf)
         self._exact = left < _EXACT
         # Neighbours agree on the steps that rounding leaves, but those are no part of the field.
-        self._rounded = left < (1 + AGREEMENT / math.sqrt(self.panel.count)) * self.panel.rounding
+        self._rounded = left < (_UNEVEN + AGREEMENT / math.sqrt(self.panel.count)) * self.panel.rounding
         self._pull = cache(partial(self.sampled.pull, residuals=residuals / self.noise[:, None]))
         self._sizes = standardised(residuals.T, math.sqrt(_EXACT))
