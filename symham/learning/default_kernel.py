@@ -115,6 +115,8 @@ def _beside_other_noise(search: Search, first: Panel, bar: tqdm) -> Search:
     afresh = partial(_afresh, search.variables, bar=bar, patience=2)
     if np.any(found.aside > first.screening.aside):
         rivals.append(afresh(search.panel, _WORK / 2))
+    if np.any(first.screening.aside > found.aside):  # A poor early fit may have taken back true outliers.
+        rivals.append(afresh(first, _WORK / 8))
     if found.growth is not None or 0 < found.aside.sum() <= _FEW_OUTLIERS:
         plain = Screening(found.aside & (found.aside.sum() > _FEW_OUTLIERS))
         rivals.append(afresh(first.under(plain), _WORK / 8, growing=False))

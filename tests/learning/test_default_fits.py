@@ -105,6 +105,14 @@ def test_problems_of_the_corpus_are_fitted_as_well_as_by_a_scan(seed, best, repo
     assert covered(model, case.fresh[:200], case.truth[:200]) > 0.9
 
 
+@pytest.mark.slow
+def test_outliers_that_a_poor_early_fit_takes_back_do_not_shape_the_kernel(repository, monkeypatch):
+    monkeypatch.syspath_prepend(repository / "benchmarks")
+    corpus = importlib.import_module("corpus")
+    outcome = corpus.outcome(corpus.problem(11_043), np.nan)
+    assert outcome.spoilt < 2 * outcome.error
+
+
 def test_the_chosen_kernel_shows_the_structure_and_gives_the_fit_again():
     z, zdot = drawn(swing, 400, 0.02)
     model = sh.fit(PLANE, z, zdot)
