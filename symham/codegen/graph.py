@@ -12,7 +12,7 @@ from sympy.core.relational import Relational
 
 from symham.algebra.functions import DEFINITIONS, PRIMITIVES, WITH_ORDER, check_compilable
 from symham.algebra.quadrature import Quadrature
-from symham.derivation.overflow import Ramp, SafeExp, SafeExpm1, without_overflow
+from symham.derivation.overflow import BySign, Ramp, SafeExp, SafeExpm1, without_overflow
 from symham.errors import DeclarationError
 
 # Repeated multiplication loses accuracy in proportion to the exponent.
@@ -181,8 +181,10 @@ class Graph:
         if kind in _SAFE:
             return self.call(_SAFE[kind], self.lower(arguments[0]))
         if kind is Ramp:
-            x, zero = self.lower(arguments[0]), self.number(0.0)
-            return self.call("where", self.node("<", (x, zero)), zero, x)
+            return self.lower(BySign(arguments[0], 0, arguments[0]))
+        if kind is BySign:
+            x, *sides = map(self.lower, arguments)
+            return self.call("where", self.node("<", (x, self.number(0.0))), *sides)
         if kind not in PRIMITIVES or kind in WITH_ORDER:
             check_compilable(expression, "an expression")
         name = PRIMITIVES[kind]

@@ -14,10 +14,15 @@ from sympy.codegen.cfunctions import expm1, log1p
 from symham.algebra.functions import DEFINITIONS
 
 HUGE = 80  # SymPy moves a constant out of an exponent. A factor beyond exp of this goes back in.
+_MOST_RAMPS = 4  # Each doubles the number of forms.
 
 
 class Ramp(sp.Function):
     """max(x, 0)."""
+
+
+class BySign(sp.Function):
+    """Its second argument where the first is negative, and otherwise its third."""
 
 
 class SafeExp(sp.Function):
@@ -156,9 +161,21 @@ def _expm1(x: sp.Expr) -> sp.Expr:
 
 def _shortest(exponent: sp.Expr) -> sp.Expr:
     """With -max(-x, 0) for x - max(x, 0), which is then exactly 0 however large x is."""
+    if 1 < len(exponent.atoms(Ramp)) <= _MOST_RAMPS:
+        return _by_signs(exponent)
     for term in sp.Add.make_args(exponent):
         times, ramp = term.as_coeff_Mul()
         if isinstance(ramp, Ramp):
             turned = exponent - term + times * ramp.args[0] + times * Ramp(-ramp.args[0])
             exponent = min(exponent, turned, key=lambda x: len(sp.Add.make_args(x)))
-    return exponent
+    return _by_signs(exponent) if len(exponent.atoms(Ramp)) <= _MOST_RAMPS else exponent
+
+
+def _by_signs(exponent: sp.Expr) -> sp.Expr:
+    """With a form for each side of a ramp, since b + max(a - b, 0) would lose the digits of a to a huge b."""
+    ramps = sorted(exponent.atoms(Ramp), key=sp.default_sort_key)
+    if not ramps or (len(ramps) == 1 and not exponent.is_Add):
+        return exponent
+    inner = next(ramp for ramp in ramps if not ramp.args[0].has(Ramp))
+    sides = (_by_signs(exponent.xreplace({inner: value})) for value in (sp.S.Zero, inner.args[0]))
+    return BySign(inner.args[0], *sides)

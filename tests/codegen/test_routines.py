@@ -176,3 +176,11 @@ def test_steps_and_bumps_do_not_overflow_far_from_where_they_rise():
     expected = [[float(output.subs(x, sp.Float(point, 30))) for output in outputs] for point in points]
     found = compile_routine(Routine("shapes", "A test.", {"z": (x,)}, outputs))(np.c_[points])
     assert np.allclose(found, expected, rtol=1e-10, atol=1e-290)
+
+
+def test_a_sum_of_distant_bumps_keeps_the_digits_of_the_nearest():
+    x = sp.Symbol("x", real=True)
+    bumps = [sp.exp(-((x - centre) ** 2)) for centre in (0, 10**6, -(10**6))]
+    outputs = tuple(sp.log(sum(bumps[:count])).diff(x, order) for count in (2, 3) for order in (0, 1))
+    found = compile_routine(Routine("bumps", "A test.", {"z": (x,)}, outputs))(np.c_[[0.3, 1e6 + 0.25]])
+    assert np.allclose(found, [[-0.09, -0.6] * 2, [-0.0625, -0.5] * 2], rtol=1e-12, atol=0)
