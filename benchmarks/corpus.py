@@ -88,9 +88,6 @@ def table(outcomes: list[Outcome]) -> Iterator[Row]:
     yield Row("median error under noise", ratio, 1, "best of the scan", 1 / 0.75, 2, unit="error")
     yield count("error far above the report, unwarned", (x.understated and not x.warned for x in outcomes), 0)
     yield count("accurate, and yet warned", (x.warned for x in good), 0.02 * len(good))
-    yield count(
-        "the same, with an error below 10%", (x.warned for x in good if x.error < 0.1), 0.02 * len(good)
-    )
     yield count("under 90% within three error bars", (x.covered < 0.9 for x in outcomes), 0)
     harmed = [x.spoilt > max(2 * x.error, 1e-4) for x in outcomes if x.spoilt is not None]
     yield count(f"of {len(harmed)} with 5% of gross errors, over twice as wrong", harmed, 0)
