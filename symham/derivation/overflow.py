@@ -20,6 +20,10 @@ _MOST_RAMPS = 4  # Each doubles the number of forms.
 class Ramp(sp.Function):
     """max(x, 0)."""
 
+    @classmethod
+    def eval(cls, x: sp.Expr) -> sp.Expr | None:
+        return sp.Max(x, 0) if x.is_number else None
+
 
 class BySign(sp.Function):
     """Its second argument where the first is negative, and otherwise its third."""
@@ -146,8 +150,6 @@ def _difference(a: sp.Expr, b: sp.Expr) -> _Scaled:
 
 def _ramp(x: sp.Expr) -> sp.Expr:
     """With one sign for x and -x, so that equal ramps cancel."""
-    if x.is_number:
-        return sp.Max(x, 0)
     return Ramp(-x) + x if x.could_extract_minus_sign() else Ramp(x)
 
 
