@@ -8,7 +8,10 @@ kernel's matrix, and so single precision often serves for the rest, even if the 
 """
 
 import threading
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
+from operator import call
 from typing import Any
 
 import numpy as np
@@ -21,6 +24,7 @@ from symham.solvers.observations import Gram
 
 _ROWS_AT_ONCE = 512
 _SMALLEST_SINGLE = 700
+_NO_SUBNORMALS = 1e-9  # In shifts. It is far below rounding, and keeps slow numbers out of the products.
 
 
 def precision(rows: int, scale: float, shift: float) -> type:
@@ -73,26 +77,42 @@ class Cholesky:
     def solve(self, columns: Array) -> Array:
         """(G + shift I)^-1 times it, in each panel's own precision."""
         sizes = np.abs(columns).max(axis=0) + np.finfo(float).tiny  # Single precision has a short range.
-        x, pieces = columns / sizes, []
-        for panel in self.panels:
-            x = np.asarray(x[-len(panel) :], panel.dtype)
-            _eliminate(panel, x)
-            pieces.append(x[: panel.shape[1]])
-        x = x[:0]
+        pieces = self._eliminated(columns / sizes)
+        x = pieces[-1][:0]
         for panel, piece in zip(self.panels[::-1], pieces[::-1], strict=True):
             piece -= panel[len(piece) :].T @ x
             trsm(panel[: len(piece)], piece, transposed=True)
-            x = np.vstack([piece, x])
+            x = np.concatenate([piece, x])
         return x * (sizes / self.scale)
 
     def extended(self, gram: Gram, shift: float) -> "Cholesky | None":
         """The factor of a matrix with further rows, at a cost in proportion to those."""
         if len(self.panels) == 1:
             return cholesky(gram, shift, np.float64)
+        old, more, width = len(self), len(gram) - len(self), self.panels[0].shape[1]
+        grown = [np.empty((len(panel) + more, width), panel.dtype) for panel in self.panels[:-1]]
+
+        def copy_old_rows() -> None:
+            for new, panel in zip(grown, self.panels, strict=False):
+                new[:-more] = panel
+
+        def add_rows(rows: slice) -> None:
+            block = gram.block(slice(old + rows.start, old + rows.stop), slice(0, old))
+            pieces = self._eliminated((block.T + _NO_SUBNORMALS * shift) / self.scale)
+            for new, piece in zip(grown, pieces, strict=False):
+                new[-more:][rows] = piece.T
+
+        parallel_map(call, [*(partial(add_rows, rows) for rows in slices(more, TILE)), copy_old_rows])
         doubles = len(gram) if self.double_panels == len(self.panels) else self.double_panels
-        return _Factoring(
-            gram, shift, self.scale, self.panels[0].shape[1], doubles, self.panels[:-1]
-        ).result()
+        return _Factoring(gram, shift, self.scale, width, doubles).result(grown)
+
+    def _eliminated(self, x: Matrix) -> list[Matrix]:
+        """The panels' own inverse times a matrix, which is overwritten: a piece for each, in its precision."""
+        pieces = []
+        for panel in self.panels:
+            _eliminate(panel, x := np.asarray(x[-len(panel) :], panel.dtype))
+            pieces.append(x[: panel.shape[1]])
+        return pieces
 
 
 def _eliminate(panel: Matrix, x: Matrix) -> None:
@@ -106,7 +126,7 @@ def _eliminate(panel: Matrix, x: Matrix) -> None:
 
 def cholesky(gram: Gram, shift: float, least: Any) -> Cholesky | None:
     """The factor, or ``None`` if there is none. Panels take the ``least`` precision from where it serves."""
-    factoring = _Factoring(gram, shift, gram.scale + shift, panel_width(len(gram)), len(gram), [])
+    factoring = _Factoring(gram, shift, gram.scale + shift, panel_width(len(gram)), len(gram))
     if least is np.float32:
         if precision(len(gram), gram.scale, shift) is np.float32:
             factoring.doubles = 0
@@ -121,7 +141,6 @@ class _Factoring:
 
     Attributes:
         doubles: How many panels take double precision.
-        tops: The first rows of the first panels, if they are known.
         left: The trace of what is left to factor, while that may still lower ``doubles``.
     """
 
@@ -130,38 +149,39 @@ class _Factoring:
     scale: float
     width: int
     doubles: int
-    tops: list[Matrix]
     left: float | None = None
 
-    def result(self) -> Cholesky | None:
+    def result(self, known: Sequence[Matrix] = ()) -> Cholesky | None:
+        """The factor, whose first panels may be ``known``."""
         heights = range(len(self.gram), 0, -self.width)
-        self.panels: list[Any] = [None] * len(heights)
+        self.panels: list[Any] = [*known, *[None] * (len(heights) - len(known))]
         self.ready, self.abort = [threading.Event() for _ in heights], threading.Event()
-        with progress("Factoring", sum(k * height for k, height in enumerate(heights, 1))) as self.bar:
-            parallel_map(self._factor, range(len(heights)), self.abort)
+        for event in self.ready[: len(known)]:
+            event.set()
+        work = sum(k * height for k, height in enumerate(heights, 1) if k > len(known))
+        with progress("Factoring", work) as self.bar:
+            parallel_map(self._factor, range(len(known), len(heights)), self.abort)
         return None if self.abort.is_set() else Cholesky(self.panels, self.scale)
 
     def _factor(self, index: int) -> None:
-        top = self.tops[index] if index < len(self.tops) else None
-        height = len(self.gram) - index * self.width
-        side, new = min(self.width, height), self._filled(index, 0 if top is None else len(top))
-        own = side if top is None else 0  # The rows of the corner among the new ones.
-        new[np.diag_indices(own)] += self.shift / self.scale
+        new = self._filled(index)
+        height, side = new.shape
+        new[np.diag_indices(side)] += self.shift / self.scale
         for earlier in range(index):
             while not (self.abort.is_set() or self.ready[earlier].wait(0.05)):
                 pass
             if self.abort.is_set():
                 return
             beside = self.panels[earlier][-height:]
-            syrk(new[:own], -1, beside[:own])
-            gemm(new[own:], -1, beside[height - len(new) + own :], beside[:side].T)
+            syrk(new[:side], -1, beside[:side])
+            gemm(new[side:], -1, beside[side:], beside[:side].T)
             if earlier + 1 == self.doubles:
                 new = self._single(new)
-        if self.abort.is_set() or not potrf(new[:own]):
+        if self.abort.is_set() or not potrf(new[:side]):
             self.abort.set()
             return
-        trsm(new[:side] if top is None else top[:side], new[own:].T)
-        self.panels[index] = new if top is None else np.vstack([top, new])
+        trsm(new[:side], new[side:].T)
+        self.panels[index] = new
         if self.left is not None and index < self.doubles and height > side:
             squares = np.linalg.norm(np.tril(new[:side])) ** 2 + np.linalg.norm(new[side:]) ** 2
             self.left -= self.scale * squares - side * self.shift
@@ -170,18 +190,17 @@ class _Factoring:
         self.ready[index].set()
         self.bar.update(height * (index + 1))
 
-    def _filled(self, index: int, skipped: int) -> Matrix:
+    def _filled(self, index: int) -> Matrix:
         start, order = index * self.width, len(self.gram)
-        columns, first = slice(start, min(start + self.width, order)), start + skipped
-        new = np.empty((order - first, columns.stop - start), np.float64 if self.doubles else np.float32)
+        columns = slice(start, min(start + self.width, order))
+        new = np.empty((order - start, columns.stop - start), np.float64 if self.doubles else np.float32)
         for rows in slices(len(new), _ROWS_AT_ONCE):
             if not self.abort.is_set():
-                block = self.gram.block(slice(first + rows.start, first + rows.stop), columns)
+                block = self.gram.block(slice(start + rows.start, start + rows.stop), columns)
                 np.multiply(block, 1 / self.scale, out=new[rows], casting="same_kind")
         return new if self.doubles else self._single(new)
 
     def _single(self, panel: Matrix) -> Matrix:
-        """What is added is far below rounding, and keeps slow subnormal numbers out of the products."""
         panel = np.asarray(panel, np.float32)
-        panel += np.float32(1e-9 * self.shift / self.scale)
+        panel += np.float32(_NO_SUBNORMALS * self.shift / self.scale)
         return panel
