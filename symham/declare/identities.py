@@ -27,10 +27,11 @@ def check_transpose(entries: Entries, sign: int, chart: Chart, pair: str = "({},
 
     def verdicts() -> Iterator[Verdict]:
         for i, j in sorted({(min(key), max(key)) for key in matrix}):
-            a, b = chart.coordinates[i].name, chart.coordinates[j].name
-            subject = f"{pair.format(a, b)} {'-' if sign > 0 else '+'} {pair.format(b, a)}"
-            terms = [matrix.get((i, j), zero), -sign * matrix.get((j, i), zero)]
-            yield cancels(terms, chart, subject, rounded=rounded, dust=dust)
+            upper, lower = matrix.get((i, j), zero), matrix.get((j, i), zero)
+            if lower != sign * upper:
+                a, b = chart.coordinates[i].name, chart.coordinates[j].name
+                subject = f"{pair.format(a, b)} {'-' if sign > 0 else '+'} {pair.format(b, a)}"
+                yield cancels([upper, -sign * lower], chart, subject, rounded=rounded, dust=dust)
 
     return combined(verdicts())
 
