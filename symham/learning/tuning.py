@@ -46,6 +46,7 @@ class Tuned:
         rank: That of the kernel matrix there.
         misfit: That of the fit there, relative to the data.
         dynamics: The fit to that part.
+        observations: That part.
     """
 
     position: Position
@@ -56,6 +57,7 @@ class Tuned:
     rank: int
     misfit: float
     dynamics: Field
+    observations: Observations
 
 
 class _Search:
@@ -101,9 +103,9 @@ class _Search:
     def afresh(self, source: Source, share: float) -> Position:
         """Scan and descend. At full rank the long scans cost much, and a few rows serve them as well."""
         if self.knobs.of_kind(OTHERS) and len(self.observations) > _FIRST_ROWS / 2:
-            self.score(self.knobs.start)
-            if self._is_crowded():
-                position = (few := self.on(source, share / 4))._from_scans()
+            (few := self.on(source, share / 4)).score(self.knobs.start)
+            if few._is_crowded():
+                position = few._from_scans()
                 if few._is_crowded():
                     return self.polished(position, 0.5)
         return self._from_scans()
@@ -223,6 +225,7 @@ class _Search:
             best.factorisation.rank,
             best.misfit,
             fitted,
+            self.observations,
         )
 
 
@@ -249,6 +252,14 @@ def tuned(
         by_feature: Whether to try other length scales for single features too.
     """
     observations, share = source.cross_section(earlier.share if earlier else _first_share(source))
+    is_settled = earlier and earlier.score < np.inf and not (by_feature and knobs.of_kind(ONE_FEATURE))
+    if (
+        earlier
+        and is_settled
+        and shift in (None, earlier.shift)
+        and observations.equals(earlier.observations)
+    ):
+        return earlier
     with progress("Tuning") as bar:
         search = _Search(blank, knobs, observations, shift, earlier.level if earlier else -4.0, bar)
         position = earlier.position if earlier else knobs.start

@@ -109,8 +109,8 @@ def best_level_densely(gram: Gram, guess: float) -> float:
     """The best level near a guess, at full rank, where a few Cholesky factors cost less than pivots."""
 
     @cache
-    def score(level: float) -> float:
-        shift, observations = gram.scale * 10**level, gram.observations
+    def score(power: float) -> float:
+        shift, observations = gram.scale * 10 ** (guess + power), gram.observations
         if (factor := cholesky(gram, shift, least_precision(gram, shift))) is None:
             return np.inf
         whitened = factor.forward(observations.targets)
@@ -118,7 +118,13 @@ def best_level_densely(gram: Gram, guess: float) -> float:
         misfit = observations.count * np.log(least_objective(normal, squares))
         return float(misfit + factor.log_determinant - len(gram) * np.log(shift))
 
-    return descended(score, guess, 0.5, 0.5, (LEAST_SHIFT, GREATEST_SHIFT), INDIFFERENCE)
+    least, greatest = LEAST_SHIFT - guess, GREATEST_SHIFT - guess
+    best = descended(score, 0.0, 1.0, 1.0, (least, greatest), INDIFFERENCE)
+    if not least + 1 <= best <= greatest - 1:
+        return guess + best
+    # A parabola through the last three scores spares the factors of a finer search.
+    below, above = (max(score(best + step) - score(best), INDIFFERENCE) for step in (-1.0, 1.0))
+    return guess + best + ((below - above) / (below + above) / 2 if below + above < np.inf else 0)
 
 
 def descended(

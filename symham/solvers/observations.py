@@ -42,6 +42,13 @@ class Observations:
         """The number of rows, the unreached ones included."""
         return len(self.targets) + len(self.unreached) - self.blank
 
+    def equals(self, other: "Observations") -> bool:
+        def arrays(rows: Observations) -> list[Array]:
+            atoms = [array for part in rows.atoms for array in (part.points, part.directions)]
+            return [rows.targets, rows.unreached, *atoms, *(weights.data for weights in rows.mixing or ())]
+
+        return all(map(np.array_equal, arrays(self), arrays(other)))
+
     def with_unreached(self, products: Array) -> tuple[Array, Array]:
         """Some products of the targets' columns, and their plain ones, each plus the unreached rows'."""
         outside = self.unreached.T @ self.unreached
