@@ -201,5 +201,7 @@ def steep_poles(exprs: Sequence[sp.Expr], moving: Collection[sp.Symbol]) -> Iter
 
     for power in sp.ordered({x for x in sp.Tuple(*exprs).atoms(sp.Pow) if not x.exp.is_nonnegative}):
         steepness = -power.exp if power.exp.is_Number else _STEEP * power.exp.could_extract_minus_sign()
-        if steepness * degree(power.base) >= _STEEP:
+        # A pole that a constant softens can be passed, like that in the slope of atan(x).
+        is_soft = power.base.is_Add and not all(map(degree, power.base.args))
+        if steepness * degree(power.base) >= (_STEEP / 2 if is_soft else _STEEP):
             yield power.base

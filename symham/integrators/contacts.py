@@ -21,6 +21,7 @@ from symham.runtime.pointers import at
 DRIFT = 1e3  # Allowed errors. A sliding state that is further from its switch has been left by it.
 UNDECIDED = 1e-13  # Of its terms: a smaller rate leaves a switch as it is.
 OVERSTAY = 1e-12  # The slack of a weight, beyond the field's noise.
+LONGEST_FLIGHT = 8.0  # In speeds over pulls. A free bounce takes 2.
 MOST_TURNS = 1024  # At finding the sides from which a group of switches can be decided.
 
 # What `samples` holds of each guard here, after its value and the size of its terms.
@@ -79,9 +80,12 @@ def _sort_out(trip: Trip, field: Any) -> int:
             elif stage == 1 and z[flag] == 2:
                 own, far = abs(rate), abs(rate if trip.ramps[j] else rate + jump)
                 pull = min(own, far, own if trip.ramps[j] else abs(jump))
-                lift = trip.tolerance * values[SPREAD * count + j] * pull
+                speed, flight = abs(values[SPEED * count + j]), trip.elapsed - trip.met_at[j]
+                # In a narrow well the pull ends within an allowed error, so only a real bounce shows its reach.
+                has_bounced = flight * pull <= LONGEST_FLIGHT * speed
+                lift = has_bounced * trip.tolerance * values[SPREAD * count + j] * pull
                 lift += values[MARGIN * count + j] * max(own, far)
-                z[flag], is_final = 2.0 * (values[SPEED * count + j] ** 2 <= 2 * lift), False
+                z[flag], is_final = 2.0 * (speed**2 <= 2 * lift), False
                 if trip.ramps[j] and 0 < own / abs(jump) < math.inf:
                     trip.ramps[j] = own / abs(jump)
         if is_final or not m:
@@ -244,6 +248,7 @@ def switch(trip: Trip, is_on: bool) -> None:
         if not sliding_order(trip, j, z) and not (gap and trip.bounces(j, gap)):
             j = _flip(trip, j)
     trip.resolve(j if is_on or not is_free else -1)
+    trip.met_at[j] = trip.elapsed
     if trip.carry_tangents:
         trip.carry_tangents(has_arrived)
 

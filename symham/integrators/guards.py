@@ -11,7 +11,7 @@ import numpy as np
 
 from symham.integrators.flow import side_of, widen
 from symham.integrators.projection import REACH
-from symham.integrators.roots import BINOMIALS, MOST_TERMS, first_exit, from_powers
+from symham.integrators.roots import BINOMIALS, MOST_TERMS, ROUNDING, first_exit, from_powers
 from symham.integrators.rows import REACHED
 from symham.integrators.trip import (
     APPROACH,
@@ -31,7 +31,7 @@ from symham.integrators.trip import (
     Trip,
 )
 from symham.integrators.vectors import copy
-from symham.runtime.jit import compiled
+from symham.runtime.jit import compiled, inlined
 from symham.runtime.pointers import at, scratch
 
 # After a Runge-Kutta step the guards are sampled at Chebyshev's nodes.
@@ -42,8 +42,20 @@ TO_BERNSTEIN = np.linalg.inv(_BASIS).ravel()
 TO_LAST_TERMS = np.linalg.inv(np.polynomial.chebyshev.chebvander(2 * NODES - 1, SAMPLES - 1))[-2:].ravel()
 
 LONGEST_POLISH = 1e-5
+CLEAR = 1e-7  # Of the depth to which a guard would dip past its root: the error at which that root stands.
+CLOSER = 0.25  # Of a Runge-Kutta step that ended at a less clear one: the next step.
 GATE_ERROR = 1e-3  # Of its first value. A gate only bounds steps, so its roots need not be sharp.
 PRECEDENCE = 1 - 1e-12  # An event comes before a switch at the same place, which might hold the state on it.
+
+
+@inlined
+def _unresolved(trip: Trip, j: int) -> float:
+    """How much of a guard its samples may miss."""
+    last = before = 0.0
+    for node in range(SAMPLES):
+        last += TO_LAST_TERMS[SAMPLES + node] * trip.samples[2 * trip.guard_count * node + j]
+        before += TO_LAST_TERMS[node] * trip.samples[2 * trip.guard_count * node + j]
+    return abs(last) + abs(before) / 32
 
 
 @compiled
@@ -56,23 +68,21 @@ def sample(trip: Trip) -> None:
             trip.guard_values(trip.point, at(samples, 2 * count * node))
         resolved = True
         for j in range(count):
-            last = before = size = terms = 0.0
+            size = terms = 0.0
             for node in range(SAMPLES):
                 value = samples[2 * count * node + j]
-                last += TO_LAST_TERMS[SAMPLES + node] * value
-                before += TO_LAST_TERMS[node] * value
                 size, terms = max(size, abs(value)), max(terms, samples[2 * count * node + count + j])
             allowed = 10 * trip.tolerance * size + 64 * EPSILON * terms + trip.slack[j] + TINY
             allowed += (trip.kinds[3 * j] == GATE) * GATE_ERROR * (1 + abs(samples[j]))
-            resolved &= trip.kinds[3 * j] == EDGE or not abs(last) + abs(before) / 32 > allowed
+            resolved &= trip.kinds[3 * j] == EDGE or not _unresolved(trip, j) > allowed
         if resolved or trip.cut * trip.last_step < SHORTEST_SHARE * trip.span:
             return
         trip.cut /= 2
 
 
 @compiled
-def _polynomial(trip: Trip, j: int, terms: Any) -> int:
-    """Write the Bernstein coefficients of a guard over the last step. Returns their degree."""
+def _polynomial(trip: Trip, j: int, terms: Any) -> tuple[int, float]:
+    """Write the Bernstein coefficients of a guard over the last step. Returns their degree and their error."""
     if trip.method != TAYLOR:
         for k in range(SAMPLES):
             terms[k] = first = trip.samples[j]
@@ -80,38 +90,49 @@ def _polynomial(trip: Trip, j: int, terms: Any) -> int:
                 terms[k] += TO_BERNSTEIN[k * SAMPLES + node] * (
                     trip.samples[2 * trip.guard_count * node + j] - first
                 )
-        return SAMPLES - 1
+        return SAMPLES - 1, _unresolved(trip, j)
     power = 1.0
     for k in range(trip.order + 1):
         terms[k] = power * trip.lane[(trip.series + k * trip.per_order + trip.coordinates + j) * trip.lanes]
         power *= trip.lane[REACHED * trip.lanes]
+    error = abs(terms[trip.order]) + abs(terms[trip.order - 1])
     from_powers(terms, trip.order)
-    return trip.order
+    return trip.order, error
 
 
 @compiled
 def find_exit(trip: Trip, j: int, earliest: float, covered: float) -> float:
-    """The fraction of the step's `covered` part at which a guard ends it. If the `earliest`, it is noted."""
+    """The fraction of the step's `covered` part at which a guard ends it. If the `earliest`, it is noted.
+
+    A dip may be narrower than the polynomial's error. So where the guard comes that near to zero without
+    clearly passing it, the step is only cut, and the next one has a closer look.
+    """
     terms, signed = scratch(MOST_TERMS), scratch(MOST_TERMS)
-    kind, side, degree = trip.kinds[3 * j], side_of(trip, j, trip.state), _polynomial(trip, j, terms)
+    kind, side, (degree, error) = trip.kinds[3 * j], side_of(trip, j, trip.state), _polynomial(trip, j, terms)
     if not abs(terms[0]) <= trip.slack[j]:
         trip.slack[j] = 0.0
-    margin, first = trip.slack[j] + 1e3 * TINY * (kind == EDGE), 2.0
+    margin, first, size = trip.slack[j] + 1e3 * TINY * (kind == EDGE), 2.0, 0.0
     if kind == GATE:
         side, margin = (
             math.copysign(1.0, terms[0]),
             GATE_STEP - min(abs(terms[0]), max(FLAT, APPROACH * abs(terms[0]))),
         )
+    for k in range(degree + 1):
+        size = max(size, abs(terms[k]))
+    error = error if kind < EDGE and not trip.slack[j] and error > ROUNDING * size else 0.0
+    flawless = degree if trip.method == TAYLOR else 1  # The terms that do not share in the error.
     for turn in range(1 if side else 2):
         sign = side if side else 1.0 - 2 * turn
         for k in range(degree + 1):
-            signed[k] = sign * terms[k] + margin
+            signed[k] = sign * terms[k] + margin - min(error, abs(terms[0]) / 2) * (k >= flawless)
         fraction, slope = first_exit(signed, degree)
         if kind == GATE:  # One with a pole would let no step pass.
             fraction = max(fraction, SHORTEST_SHARE * trip.span / (covered * trip.last_step))
         first = min(first, fraction * PRECEDENCE if kind == EVENT else fraction)
         if first < earliest:
-            earliest, trip.guard, trip.cut, trip.side, trip.slope = first, j, fraction, sign, sign * slope
+            is_vague = error * fraction**flawless * size > CLEAR * slope**2
+            trip.guard, trip.cut, trip.side, trip.slope = -1 if is_vague else j, fraction, sign, sign * slope
+            earliest = first
     return first
 
 
@@ -129,10 +150,11 @@ def search(trip: Trip) -> None:
             fraction = trip.find_exit(j, earliest, resolved)
             earliest = min(earliest, fraction)
             doubted |= kind == GATE and not in_lane and min(fraction, resolved) < 1
+    is_vague = trip.cut < 1 and trip.guard < 0 and not in_lane
     trip.cut *= resolved
     trip.slope /= resolved
-    if resolved < 1:
-        trip.next_step = max(1.5 * resolved * trip.last_step, shortest)
+    if resolved < 1 or is_vague:
+        trip.next_step = max((CLOSER if is_vague else 1.5) * resolved * trip.last_step, shortest)
     # Stages past a gate may have missed what it lets through, or spoilt the interpolant: try a shorter step.
     if doubted and trip.last_step > 4 * shortest:
         trip.next_step = max(0.9 * max(trip.cut, 0.01) * trip.last_step, shortest)

@@ -82,6 +82,7 @@ def begin(trip: Trip, start: Any, row: int) -> None:
     copy(trip.high, start, trip.dimension)
     fill(trip.targets, math.nan, trip.invariant_count)
     fill(trip.slack, 0.0, trip.guard_count)
+    fill(trip.met_at, 0.0, trip.guard_count)
     follow_schedule(trip)
     while not next_output(trip):
         copy(at(trip.out, trip.written * trip.shown), start, trip.shown)

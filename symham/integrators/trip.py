@@ -202,6 +202,7 @@ class Trip:
     gradients: Vector  # What `invariants` writes.
     samples: Vector  # Room for the guards at a few points.
     slack: Vector  # For each guard that the state is on, how far it must pass it to count. Otherwise 0.
+    met_at: Vector  # When each guard was last met. The start counts.
     ramps: Vector  # For each wall that it rests on, the unit of the force. Otherwise 0.
     weights: Vector  # For each guard that it slides along, the weight of the far side.
     groups: Vector  # For each guard, the one that stands for all with whose jumps its own does not add up.
@@ -250,7 +251,7 @@ def plan_of(
         "targets": invariants,
         "gradients": invariants * (d + 2),
         "samples": 2 * SAMPLES * count,
-        **dict.fromkeys(("slack", "ramps", "weights", "groups", "members", "residuals"), count),
+        **dict.fromkeys(("slack", "met_at", "ramps", "weights", "groups", "members", "residuals"), count),
         "jumps": switches * width,
         "tableau": (switches + 4) * (2 * switches + 1),
         "change": 3 * d + 1,

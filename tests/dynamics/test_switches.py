@@ -340,6 +340,29 @@ def test_loose_steps_and_tangents_feel_a_narrow_bump(shape):
     assert np.allclose(carried, np.c_[ends[:, 1].round(), np.zeros(12)], rtol=0, atol=1e-3)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "shape",
+    [
+        sp.Max(0, 1 - abs(q)),
+        sp.exp(-abs(q)),
+        sp.Piecewise(((1 - q**2) ** 3, q**2 < 1), (0, True)),
+        (sp.atan(q + 1) - sp.atan(q - 1)) * 2 / sp.pi,
+    ],
+)
+@pytest.mark.parametrize("without_series", [0, 1e-9 * sp.besselj(0, q)])
+def test_bumps_and_wells_narrower_than_the_tolerance_are_felt(shape, without_series):
+    bump = sh.exact(PLANE, (p**2 + q**2) / 2 + b * shape.subs(q, q / a) + without_series)
+    values = {a: np.logspace(-5, -3, 40), b: np.resize([20, -0.7], 40)}
+    starts = np.c_[np.linspace(0.8, 1, 40), -np.ones(40)]
+    ends = bump.simulate(starts, [0, 2], parameters=values, tolerance=1e-3)[:, 1]
+    free = starts @ [
+        [np.cos(2), -np.sin(2)],
+        [np.sin(2), np.cos(2)],
+    ]  # A bump mirrors it, and a well does not.
+    assert np.allclose(ends, -np.sign(values[b])[:, None] * free, rtol=0, atol=0.1)
+
+
 def test_a_smooth_pulse_wakes_a_state_from_zero():
     x, widths, times = (sh.time - b) / a, np.logspace(-6, -4, 9), np.linspace(1, 9, 9)
     pulse = (sp.erf(x + 1) - sp.erf(x - 1)) / (4 * a)
