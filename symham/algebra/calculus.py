@@ -13,6 +13,7 @@ from symham.errors import DeclarationError
 
 Partials = dict[int, sp.Expr]
 
+_LONG_PRODUCT = 16
 _LOCALLY_CONSTANT = (sp.sign, sp.Heaviside, sp.floor, sp.ceiling, sp.im)
 
 
@@ -95,7 +96,7 @@ class _Differentiator:
             if inner := self(argument):
                 outer = _partial(expr, position)
                 for i, partial in inner.items():
-                    terms[i].append(outer * partial)
+                    terms[i].append(_times(outer, partial))
         return {i: sp.Add(*summands) for i, summands in terms.items()}
 
     def _branches(self, branches: Sequence[tuple[sp.Expr, sp.Basic]]) -> Partials:
@@ -106,13 +107,20 @@ class _Differentiator:
         }
 
 
+def _times(a: sp.Expr, b: sp.Expr) -> sp.Expr:
+    """SymPy would sort all factors again, even for a product with one."""
+    return b if a is sp.S.One else a if b is sp.S.One else a * b
+
+
 def _partial(expr: sp.Expr, position: int) -> sp.Expr:
     """The derivative of one operation with respect to one of its arguments."""
     arguments = expr.args
     if expr.is_Add:
         return sp.S.One
     if expr.is_Mul:
-        return sp.Mul(*arguments[:position], *arguments[position + 1 :])
+        others = arguments[:position] + arguments[position + 1 :]
+        # A long product's other factors are in order already, and to sort them again is most of the work.
+        return sp.Mul(*others, evaluate=len(others) < _LONG_PRODUCT)
     if expr.is_Pow:
         base, exponent = arguments
         return expr * sp.log(base) if position else exponent * _power(base, exponent - 1)

@@ -44,7 +44,7 @@ def run(options: Namespace) -> int:
         "parameters": system.parameters,
         "dimension": system.dimension,
         "rank": system.rank,
-        "J": system.J.tolist(),
+        "J": system.J.tolist() if options.json else None,
         "jacobi": None if jacobi is None else jacobi.status,
         "casimirs": list(casimirs),
         "complete": casimirs.complete,

@@ -225,7 +225,8 @@ class System(Value):
         # A step in H kicks the state as it is crossed.
         values, rounded = exact_values(self._parameters), (quantity + energy).has(sp.Float)
         shifts = product(transposed(self._differential(exact(quantity))), exact_entries(self._entries))
-        kicks = [(f.xreplace(values), exact(energy).xreplace(values), j) for (_, j), f in shifts.items()]
+        stepped = whole.xreplace(values)
+        kicks = [(f.xreplace(values), stepped, j) for (_, j), f in shifts.items()]
         return combined([verdict, *jumps_cancel(kicks, self.chart, "its rate of change", rounded)])
 
     def _check_constant(

@@ -80,3 +80,11 @@ def test_sinc_has_its_derivatives_at_zero():
     slope = derivative(sp.sinc(2 * q), q)
     assert (slope.subs(q, 0), derivative(slope, q).subs(q, 0)) == (0, -sp.Rational(4, 3))
     assert sp.simplify(slope.subs(q, 1) - sp.diff(sp.sin(2 * q) / (2 * q), q).subs(q, 1)) == 0
+
+
+def test_the_partials_of_a_long_product_are_in_sympys_own_form():
+    factors = sp.symbols("x:20")
+    product = (
+        -3 * sp.sqrt(2) * sp.Mul(*factors) * (factors[0] + factors[1]) * sp.exp(factors[2]) / factors[3] ** 3
+    )
+    assert gradient(product, factors) == {i: product.diff(factor) for i, factor in enumerate(factors)}
