@@ -1,6 +1,7 @@
 """Polynomial brackets with unknown coefficients, and the Jacobi identity as quadratic equations in those."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations, combinations_with_replacement
@@ -67,13 +68,20 @@ class Ansatz:
         tensor[*self.indices] = coefficients
         return tensor - tensor.swapaxes(0, 1)
 
-    def lie_derivative(self, points: Array, field: Array, jacobian: Array) -> Array:
-        """(n, entries, unknowns): that of each term along an (n, d) field with an (n, d, d) Jacobian."""
-        (i, j, k), (a, b) = self.indices, np.array(np.triu_indices(self.dimension, 1))[:, :, None]
-        turned = jacobian[:, a, i] * (b == j) - jacobian[:, a, j] * (b == i)
-        turned += jacobian[:, b, j] * (a == i) - jacobian[:, b, i] * (a == j)
-        carried = field[:, None] @ self.slopes(points)
-        return carried[:, :, k] * ((a == i) & (b == j)) - self.values(points)[:, None, k] * turned
+    def lie_derivatives(
+        self, points: Array, fields: Array, jacobians: Array
+    ) -> Iterator[tuple[Indices, Array]]:
+        """Those of the terms along (k, n, d) fields with (k, n, d, d) Jacobians, an entry at a time.
+
+        For each come the unknowns that bear on it, and their (k, n, unknowns) rates.
+        """
+        values, carried = self.values(points), (fields[:, :, None] @ self.slopes(points))[:, :, 0]
+        for a, b in combinations(range(self.dimension), 2):
+            own = np.flatnonzero(np.isin(self.indices[:2], (a, b)).any(axis=0))
+            (i, j, k), first, second = self.indices[:, own], jacobians[:, :, a], jacobians[:, :, b]
+            turned = first[..., i] * (b == j) - first[..., j] * (b == i)
+            turned += second[..., j] * (a == i) - second[..., i] * (a == j)
+            yield own, carried[..., k] * ((a == i) & (b == j)) - values[:, k] * turned
 
     @cached_property
     def jacobi(self) -> Indices:

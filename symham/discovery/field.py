@@ -151,19 +151,19 @@ class FreeField:
         return float(np.sqrt(np.mean(values[1:] ** 2) / (np.mean(values[0] ** 2) or np.inf)))
 
 
-def null_space(rates: Array, errors: Array) -> tuple[Array, Array]:
+def null_space(rates: Array, covariance: Array) -> tuple[Array, Array]:
     """The combinations of T columns from the one that is nearest to vanishing, in units of its error.
 
     Args:
         rates: (rows, T).
-        errors: (rows, draws, T): the same for draws of the error, divided by the root of their number.
+        covariance: (T, T): the mean products of those columns, for draws of the error.
 
     Returns:
         The (T,) squared ratios of rate to error, and the (T, T) combinations as columns.
     """
-    lengths = np.linalg.norm(errors := errors.reshape(-1, errors.shape[-1]), axis=0)
+    lengths = np.sqrt(covariance.diagonal())
     lengths = np.where(lengths > 0, lengths, lengths.max())
-    values, vectors = np.linalg.eigh(errors.T @ errors / np.outer(lengths, lengths))
+    values, vectors = np.linalg.eigh(covariance / np.outer(lengths, lengths))
     whitening = vectors / np.sqrt(np.maximum(values, 1e-13)) / lengths[:, None]
     _, ratios, turn = np.linalg.svd(triangle_of(rates @ whitening))
     return np.pad(ratios, (0, len(turn) - len(ratios)))[::-1] ** 2, whitening @ turn[::-1].T

@@ -132,7 +132,7 @@ def _along_the_field(free: FreeField, degree: int) -> _Rates | None:
     # Where the field is known only on a surface, only the samples there can refute anything.
     if np.count_nonzero(np.mean(values**2, axis=1) > _GAP * free.chance) < 1.2 * count and values.any():
         return None
-    ratios, vectors = null_space(values, errors)
+    ratios, vectors = null_space(values, _covariance(errors))
     k = int(np.count_nonzero(ratios < free.chance))
     is_clear = k in (0, len(ratios)) or ratios[k] > _GAP * ratios[k - 1]
     return _Rates(
@@ -154,7 +154,7 @@ def _along_the_data(free: FreeField, degree: int) -> _Rates | None:
         (rows.rates[:, None] @ slopes)[:, 0],
         speeds * np.random.default_rng(0).normal(size=draws) @ slopes,
     )
-    ratios, vectors = null_space(values, errors)
+    ratios, vectors = null_space(values, _covariance(errors))
     ratios = np.maximum(ratios, EXACT**2)
     is_noise = (
         r < 1e4 * EXACT**2 or not library.is_shared(values @ v[:, None])
@@ -171,8 +171,13 @@ def _level(free: FreeField, terms: Functions, combinations: Array) -> Array:
     if not combinations.size:
         return combinations
     values, slopes = terms.values @ combinations, terms.slopes @ combinations
-    ratios, vectors = null_space(values - values.mean(axis=0), free.library.spread @ slopes)
+    ratios, vectors = null_space(values - values.mean(axis=0), _covariance(free.library.spread @ slopes))
     return combinations @ vectors[:, ratios < np.clip(3 * free.noise, *_THIN) ** 2]
+
+
+def _covariance(errors: Array) -> Array:
+    """That of T columns, from (rows, draws, T) errors that are divided by the root of their number."""
+    return (rows := errors.reshape(-1, errors.shape[-1])).T @ rows
 
 
 def _echelon(combinations: Array) -> tuple[Array, Indices]:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from scipy.linalg import solve_triangular
+from scipy.sparse import csr_array
 
 from symham.discovery.ansatz import Ansatz
 from symham.discovery.field import FreeField, by_chance, null_space
@@ -16,6 +17,7 @@ from symham.runtime.functionals import Array
 
 _WEIGHTS = (1.0, 100.0)  # Of the Jacobi identity against the data, one after the other.
 _MOST_STEPS = 40
+_SPARSE = 0.02
 _DRAWS, _SPARES, _RANK_POINTS = 3, 3, 12
 _FREE = 0.3  # A standard error, of coefficients near one, from which the data count as silent.
 
@@ -26,10 +28,16 @@ def starting_brackets(free: FreeField, ansatz: Ansatz, count: int) -> tuple[list
     needed = library.count(free.degree + ansatz.degree - 1) + free.basis.shape[1] * free.reciprocals
     states = library.probes(int(1.5 * needed) + 10, 1.5)
     points, (fields, jacobians) = (states - library.origin) / library.scales, free.at(states)
-    change, *draws = (ansatz.lie_derivative(points, fields[k], jacobians[k]) for k in range(1 + _DRAWS))
-    errors = np.stack(draws, axis=2) / _DRAWS**0.5
-    sizes = np.linalg.norm(errors, axis=(2, 3))[..., None] + 1e-300
-    ratios, vectors = null_space((change / sizes).reshape(-1, change.shape[2]), errors / sizes[..., None])
+    size, triangles = len(ansatz.unknowns), []
+    covariance = np.zeros((size, size))
+    for own, rates in ansatz.lie_derivatives(points, fields[: 1 + _DRAWS], jacobians[: 1 + _DRAWS]):
+        rates[1:] /= _DRAWS**0.5
+        rates /= np.linalg.norm(rates[1:], axis=(0, 2))[:, None] + 1e-300
+        errors, triangle = rates[1:].reshape(-1, len(own)), triangle_of(rates[0])
+        covariance[np.ix_(own, own)] += errors.T @ errors
+        triangles.append(np.zeros((len(triangle), size)))
+        triangles[-1][:, own] = triangle
+    ratios, vectors = null_space(np.vstack(triangles), covariance)
     if ratios[0] > 3 * free.chance:
         return [], []
     preserved = span(vectors[:, (is_kept := ratios <= max(free.chance, ratios[0]))])
@@ -62,6 +70,9 @@ class Bilinear:
             1 / size,
         )
         self.root, self.target = reduced.root * self.speed / size, reduced.target / size
+        # That of velocities mixes only components.
+        if np.count_nonzero(self.root) < _SPARSE * self.root.size:
+            self.root = csr_array(self.root)
         self._products = np.zeros((*used.shape, basis.shape[1], len(self.terms.sizes)))
         for j, k in np.argwhere(used):
             self._products[j, k] = (basis.T * factors[:, k]) @ self.terms.slopes[:, j]

@@ -5,16 +5,20 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import solve_triangular
+from scipy.linalg.lapack import dgeqrt
 
 from symham.runtime.functionals import Array
 
 _INDEPENDENT = 1e-9
+_BLOCK = 96
 _LARGEST_FULL_START, _MOST_EXCHANGED = 130, 8
 
 
 def triangle_of(columns: Array) -> Array:
     """As few rows as there are columns, with the same least squares."""
-    return np.asarray(np.linalg.qr(columns, mode="r"))
+    if min(columns.shape) < _BLOCK:
+        return np.asarray(np.linalg.qr(columns, mode="r"))
+    return np.triu(dgeqrt(_BLOCK, columns)[0][: columns.shape[1]])  # Its recursive panels are faster.
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from symham.formulas.subsets import SubsetSearch
+from symham.formulas.subsets import SubsetSearch, triangle_of
 
 
 def test_the_search_matches_exhaustion_where_greed_alone_fails():
@@ -41,3 +41,10 @@ def test_there_may_be_more_columns_than_rows():
     search = SubsetSearch(powers, powers[:, 14])
     search.explore(list(range(21)), 30)
     assert search.best[1].columns == (14,) and max(search.best) <= 12
+
+
+@pytest.mark.parametrize("shape", [(30, 8), (300, 120), (100, 150)])
+def test_a_triangle_has_the_products_of_its_columns(shape):
+    triangle = triangle_of(columns := np.random.default_rng(0).normal(size=shape))
+    assert triangle.shape == (min(shape), shape[1]) and not np.tril(triangle, -1).any()
+    np.testing.assert_allclose(triangle.T @ triangle, columns.T @ columns, atol=1e-10)
