@@ -81,7 +81,7 @@ def _sort_out(trip: Trip, field: Any) -> int:
                 own, far = abs(rate), abs(rate if trip.ramps[j] else rate + jump)
                 pull = min(own, far, own if trip.ramps[j] else abs(jump))
                 speed, flight = abs(values[SPEED * count + j]), trip.elapsed - trip.met_at[j]
-                # In a narrow well the pull ends within an allowed error, so only a real bounce shows its reach.
+                # A narrow well's pull ends within an allowed error, so only a real bounce shows its reach.
                 has_bounced = flight * pull <= LONGEST_FLIGHT * speed
                 lift = has_bounced * trip.tolerance * values[SPREAD * count + j] * pull
                 lift += values[MARGIN * count + j] * max(own, far)

@@ -82,7 +82,7 @@ def sample(trip: Trip) -> None:
 
 @compiled
 def _polynomial(trip: Trip, j: int, terms: Any) -> tuple[int, float]:
-    """Write the Bernstein coefficients of a guard over the last step. Returns their degree and their error."""
+    """Write the Bernstein coefficients of a guard over the last step. Returns their degree and error."""
     if trip.method != TAYLOR:
         for k in range(SAMPLES):
             terms[k] = first = trip.samples[j]

@@ -59,6 +59,18 @@ class Tuned:
     dynamics: Field
     observations: Observations
 
+    def stands_for(self, observations: Observations, shift: float | None) -> bool:
+        """Whether another search from here would only repeat the last trial."""
+        return self.score < np.inf and shift in (None, self.shift) and observations.equals(self.observations)
+
+    def on(self, blank: Field) -> "Tuned":
+        """With the same fit in dynamics whose other parts may have changed."""
+        fit = self.dynamics
+        dynamics = replace(
+            blank, kernel=fit.kernel, expansions=fit.expansions, force_coefficients=fit.force_coefficients
+        )
+        return replace(self, dynamics=dynamics)
+
 
 class _Search:
     """Trials of kernel settings on one set of observations."""
@@ -252,14 +264,9 @@ def tuned(
         by_feature: Whether to try other length scales for single features too.
     """
     observations, share = source.cross_section(earlier.share if earlier else _first_share(source))
-    is_settled = earlier and earlier.score < np.inf and not (by_feature and knobs.of_kind(ONE_FEATURE))
-    if (
-        earlier
-        and is_settled
-        and shift in (None, earlier.shift)
-        and observations.equals(earlier.observations)
-    ):
-        return earlier
+    has_new_knobs = by_feature and knobs.of_kind(ONE_FEATURE)
+    if earlier and not has_new_knobs and earlier.stands_for(observations, shift):
+        return earlier.on(blank)
     with progress("Tuning") as bar:
         search = _Search(blank, knobs, observations, shift, earlier.level if earlier else -4.0, bar)
         position = earlier.position if earlier else knobs.start

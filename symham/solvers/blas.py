@@ -44,14 +44,10 @@ def syrk(out: Matrix, alpha: float, a: Matrix) -> None:
 
 def trsm(lower: Matrix, b: Matrix, transposed: bool = False) -> None:
     """b = L^-1 b, or L^-T b."""
-    if b.size and b.shape[1] == 1:  # For a matrix, BLAS would first copy the triangle.
-        op, (order, step) = (
-            b"T" if transposed ^ _by_rows(lower) else b"N",
-            _integers(len(b), b.strides[0] // b.itemsize),
-        )
-        _routine("blas", "trsv", b)(
-            _lower(lower), op, b"N", order, *_stored(lower), ctypes.c_void_p(b.ctypes.data), step
-        )
+    if len(b) > 1 and b.shape[1] == 1:  # For a matrix, BLAS would first copy the triangle.
+        op = b"T" if transposed ^ _by_rows(lower) else b"N"
+        vector = ctypes.c_void_p(b.ctypes.data), *_integers(b.strides[0] // b.itemsize)
+        _routine("blas", "trsv", b)(_lower(lower), op, b"N", *_integers(len(b)), *_stored(lower), *vector)
     else:
         _triangular("trsm", lower, b, transposed)
 

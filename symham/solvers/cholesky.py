@@ -11,7 +11,6 @@ import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from operator import call
 from typing import Any
 
 import numpy as np
@@ -102,12 +101,13 @@ class Cholesky:
             for new, piece in zip(grown, pieces, strict=False):
                 new[-more:][rows] = piece.T
 
-        parallel_map(call, [*(partial(add_rows, rows) for rows in slices(more, TILE)), copy_old_rows])
+        jobs = [partial(add_rows, rows) for rows in slices(more, TILE)] + [partial(copy_old_rows)]
+        parallel_map(lambda job: job(), jobs)
         doubles = len(gram) if self.double_panels == len(self.panels) else self.double_panels
         return _Factoring(gram, shift, self.scale, width, doubles).result(grown)
 
     def _eliminated(self, x: Matrix) -> list[Matrix]:
-        """The panels' own inverse times a matrix, which is overwritten: a piece for each, in its precision."""
+        """The panels' inverse times a matrix, which is overwritten: a piece for each, in its precision."""
         pieces = []
         for panel in self.panels:
             _eliminate(panel, x := np.asarray(x[-len(panel) :], panel.dtype))

@@ -45,9 +45,15 @@ class Observations:
     def equals(self, other: "Observations") -> bool:
         def arrays(rows: Observations) -> list[Array]:
             atoms = [array for part in rows.atoms for array in (part.points, part.directions)]
-            return [rows.targets, rows.unreached, *atoms, *(weights.data for weights in rows.mixing or ())]
+            weights = [
+                array for part in rows.mixing or () for array in (part.data, part.indices, part.indptr)
+            ]
+            return [rows.targets, rows.unreached, *atoms, *weights]
 
-        return all(map(np.array_equal, arrays(self), arrays(other)))
+        ours, theirs = arrays(self), arrays(other)
+        return (self.blank, len(ours)) == (other.blank, len(theirs)) and all(
+            map(np.array_equal, ours, theirs)
+        )
 
     def with_unreached(self, products: Array) -> tuple[Array, Array]:
         """Some products of the targets' columns, and their plain ones, each plus the unreached rows'."""
