@@ -28,6 +28,7 @@ class Outcome:
     """How a default fit did on one problem. Errors are relative, and a mean over the components.
 
     Attributes:
+        lost: The samples that were set aside, unless the noise has heavy tails.
         spoilt: The error once 5% of the samples have a gross one, on some of the problems.
     """
 
@@ -39,6 +40,7 @@ class Outcome:
     understated: bool
     covered: float
     width: float
+    lost: int
     spoilt: float | None
 
     @property
@@ -62,6 +64,7 @@ def outcome(case: Problem, best: float) -> Outcome:
         bool(np.any(errors > 3 * reported + 0.01)),
         float(np.mean(misses <= 3 * bars)),
         float(np.median(bars[bars > 0] / np.maximum(misses, np.finfo(float).eps * bars)[bars > 0])),
+        0 if case.name.endswith(("heavy", "Laplace")) else len(model.outliers),
         _spoilt_error(case) if 100 <= len(case.z) <= 300 else None,
     )
 
@@ -89,6 +92,7 @@ def table(outcomes: list[Outcome]) -> Iterator[Row]:
     yield count("error far above the report, unwarned", (x.understated and not x.warned for x in outcomes), 0)
     yield count("accurate, and yet warned", (x.warned for x in good), 0.02 * len(good))
     yield count("under 90% within three error bars", (x.covered < 0.9 for x in outcomes), 0)
+    yield count("clean samples set aside", (x.lost > 0 for x in outcomes), 0)
     harmed = [x.spoilt > max(2 * x.error, 1e-4) for x in outcomes if x.spoilt is not None]
     yield count(f"of {len(harmed)} with 5% of gross errors, over twice as wrong", harmed, 0)
     width = float(np.median([x.width for x in noisy]))

@@ -18,7 +18,15 @@ from symham.declare.kernel import Kernel, Typed, positive_number
 from symham.declare.kernel_parts import Scope, Site, Term, numbered
 from symham.errors import DeclarationError
 
-__all__ = ["Gaussian", "InverseMultiquadric", "Matern32", "Matern52", "Polynomial", "RationalQuadratic"]
+__all__ = [
+    "Cosine",
+    "Gaussian",
+    "InverseMultiquadric",
+    "Matern32",
+    "Matern52",
+    "Polynomial",
+    "RationalQuadratic",
+]
 
 LengthScale = float | Sequence[float] | None
 MAX_DEGREE = 50
@@ -76,6 +84,13 @@ class BuiltIn(Kernel):
 
     def _latex(self) -> str:
         return sp.latex(self._formula(sp.Symbol("r", positive=True) ** 2, None))
+
+
+def _finite(given: Any, name: str) -> tuple[float, ...]:
+    values = as_sequence(given, f"the {name}")
+    if not all(isinstance(x, numbers.Real) and math.isfinite(x) for x in values):
+        raise DeclarationError(f"The {name} must be finite numbers, but got {shown(given)}.")
+    return tuple(map(float, values))
 
 
 def _brief(value: Any) -> str:
@@ -165,10 +180,7 @@ class Polynomial(BuiltIn):
             )
         self.__dict__["degree"] = int(self.degree)
         if self.centre is not None:
-            centre = as_sequence(self.centre, "the centre")
-            if not all(isinstance(x, numbers.Real) and math.isfinite(x) for x in centre):
-                raise DeclarationError(f"The centre must be finite numbers, but got {shown(self.centre)}.")
-            self.__dict__["centre"] = tuple(map(float, centre))
+            self.__dict__["centre"] = _finite(self.centre, "centre")
 
     def _summands(self, width: int, scope: Scope) -> list[sp.Expr]:
         if self.centre is not None and len(self.centre) != width:
@@ -186,6 +198,32 @@ class Polynomial(BuiltIn):
 
     def _latex(self) -> str:
         return rf"\left(1 + u \cdot v / l^2\right)^{{{self.degree}}}"
+
+
+@dataclass(frozen=True, repr=False)
+class Cosine(Kernel):
+    """cos(k.(u - v)), for a plane wave. A Gaussian factor lets its amplitude and its phase drift."""
+
+    wavevector: Sequence[float]
+
+    def __post_init__(self) -> None:
+        self.__dict__["wavevector"] = _finite(self.wavevector, "wavevector")
+
+    def _terms(self, features: Site, scope: Scope) -> list[Term]:
+        if (width := len(features)) != len(self.wavevector):
+            raise DeclarationError(f"{self} needs a wavevector of {width} numbers, one for each feature.")
+        wavevector = [scope.setting(scope.name("k"), k, signed=True) for k in self.wavevector]
+        phases = zip(wavevector, numbered("u", width), numbered("v", width), strict=True)
+        return [Term((features,), sp.cos(sp.Add(*(k * (u - v) for k, u, v in phases))))]
+
+    def _filled(self, values: Iterator[float], width: int) -> Kernel:
+        return Cosine([next(values) for _ in self.wavevector])
+
+    def __repr__(self) -> str:
+        return f"Cosine(wavevector={_brief(self.wavevector)})"
+
+    def _latex(self) -> str:
+        return r"\cos\left(k \cdot (u - v)\right)"
 
 
 def with_length_scale(kernel: Kernel, length_scale: Any) -> Kernel:

@@ -136,6 +136,7 @@ _KERNELS: dict[str, tuple[type, dict[str, Any]]] = {
         kernels.Polynomial,
         {"degree": WHOLE, "length_scale": LENGTHS, "centre": Maybe(Many(NUMBER))},
     ),
+    "cosine": (kernels.Cosine, {"wavevector": Many(NUMBER)}),
     "formula": (
         kernel.Typed,
         {"expr": EXPRESSION, "x": Many(SYMBOL), "y": Many(SYMBOL), "parameters": VALUES},

@@ -104,7 +104,7 @@ def _settled(search: Search, bar: tqdm, patience: int = 0, growing: bool = True)
             search, changed = _moved(search, panel), True
         if search.left < 0 or not (changed or sweeps < patience):
             break
-        changed = search.sweep()
+        changed = search.sweep() or search.ripple()
         bar.update()
     return search
 

@@ -13,7 +13,7 @@ import sympy as sp
 
 from symham.codegen.pairs import pair_loops
 from symham.declare.kernel import Kernel
-from symham.kernels import Gaussian, Matern32, Matern52, Polynomial
+from symham.kernels import Cosine, Gaussian, Matern32, Matern52, Polynomial
 from symham.learning.panel import Panel
 from symham.learning.variables import Group, Variables
 from symham.runtime.functionals import Array, Functionals, PairLoops
@@ -35,12 +35,14 @@ class Piece:
         group: The variables.
         powers: The length scale of each, as a power of two times its half-width, or `QUADRATIC`.
         degree: That of a polynomial.
+        wave: The wavevector of a cosine that multiplies it, if one does, in radians per half-width.
     """
 
     shape: type
     group: Group
     powers: tuple[float, ...]
     degree: int = 0
+    wave: tuple[float, ...] = ()
 
     @classmethod
     def polynomial(cls, group: Group, degree: int) -> "Piece":
@@ -55,8 +57,24 @@ class Piece:
         return min(self.powers)
 
     @property
+    def order(self) -> tuple[Any, ...]:
+        """A key under which sums of one build are alike, and so share their compiled code."""
+        shapes = [factor.shape.__name__ for factor in self.factors[1:]]
+        return (
+            SHAPES.index(self.shape),
+            shapes,
+            self.degree,
+            len(self.group),
+            self.group,
+            self.powers,
+            self.wave,
+        )
+
+    @property
     def factors(self) -> "list[Piece]":
-        """Itself, or its radial factor and its quadratic one."""
+        """Itself, or its radial factor and a wave or a quadratic."""
+        if self.wave and self.shape is not Cosine:
+            return [replace(self, wave=()), replace(self, shape=Cosine)]
         if QUADRATIC not in self.powers:
             return [self]
         quadratic = tuple(v for v, x in zip(self.group, self.powers, strict=True) if x == QUADRATIC)
@@ -83,6 +101,8 @@ class Piece:
 
     def scales(self, variables: Variables) -> Array:
         """The length scale of each feature of a factor, in half-widths. Distances grow with their number."""
+        if self.shape is Cosine:
+            return 1 / np.array(self.wave)
         powers = np.repeat(self.powers, [len(variables.widths[v]) for v in self.group])
         return 2.0**powers * math.sqrt(max(len(powers) / 3, 1))
 
@@ -91,16 +111,19 @@ class Piece:
             return reduce(mul, (factor.kernel(variables) for factor in factors))
         scales = tuple(self.scales(variables) * np.concatenate([variables.widths[v] for v in self.group]))
         centre = np.concatenate([variables.centres[v] for v in self.group]).tolist()
-        kernel = Polynomial(self.degree, scales, centre) if self.degree else self.shape(scales)
+        kernel = _shaped(self.shape, scales, self.degree, centre)
         features = variables.expressions(self.group)
         return kernel if tuple(features) == tuple(variables.chart.embedding) else kernel.on(features)
 
 
+def _shaped(shape: type, scales: tuple[float, ...], degree: int, centre: list[float] | None) -> Kernel:
+    if shape is Polynomial:
+        return Polynomial(degree, scales, centre)
+    return Cosine([1 / scale for scale in scales]) if shape is Cosine else shape(scales)
+
+
 def summed(variances: dict[Piece, float], variables: Variables) -> Kernel:
-    """The sum, in a fixed order so that kernels of one build share their compiled code."""
-    first, *others = sorted(
-        variances, key=lambda p: (SHAPES.index(p.shape), p.degree, len(p.group), p.group, p.powers)
-    )
+    first, *others = sorted(variances, key=lambda piece: piece.order)
     scaled = (piece.kernel(variables).scaled(variances[piece] / variances[first]) for piece in others)
     return reduce(add, scaled, first.kernel(variables))
 
@@ -141,8 +164,8 @@ class Sampled:
         width = len(self.variables.chart.embedding)
         widths = tuple(max(x.shape[1], width // len(points)) for x in points)
         atoms = Functionals(_padded(points, widths), _padded(directions, widths))
-        nothing = np.empty((len(atoms), 0))
-        gram = Gram(Observations((atoms,), None, nothing, nothing[:0]), [_loops(piece.shape, widths)])
+        nothing, shapes = np.empty((len(atoms), 0)), tuple(factor.shape for factor in piece.factors)
+        gram = Gram(Observations((atoms,), None, nothing, nothing[:0]), [_loops(shapes, widths)])
         return KernelTerm(gram, components, most_rank)
 
     def _scaled(self, factor: Piece, components: tuple[int, ...]) -> tuple[Array, Array]:
@@ -152,12 +175,11 @@ class Sampled:
 
 
 @cache
-def _loops(shape: type, widths: tuple[int, ...]) -> PairLoops:
-    """With unit scales, on so many radial features and perhaps so many quadratic ones."""
-    features, radial = sp.symbols(f"x:{sum(widths)}", real=True), widths[0]
-    kernel = shape().on(features[:radial])
-    if len(widths) > 1:
-        kernel *= Polynomial(2).on(features[radial:])
+def _loops(shapes: tuple[type, ...], widths: tuple[int, ...]) -> PairLoops:
+    """For a product with unit scales, whose factors have so many features each."""
+    features = sp.symbols(f"x:{sum(widths)}", real=True)
+    factors = zip(shapes, (features[: widths[0]], features[widths[0] :]), strict=False)
+    kernel = reduce(mul, (_shaped(shape, (1.0,) * len(own), 2, None).on(own) for shape, own in factors))
     (part,) = kernel.parts(features)
     return pair_loops(part.formula, np.ones(len(part.settings)))
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
 
@@ -14,6 +14,7 @@ from symham.learning.outliers import FAR, standardised
 from symham.learning.panel import Panel
 from symham.learning.pieces import SHAPES, Piece, Sampled
 from symham.learning.variables import Group, Variables, linked
+from symham.learning.waves import strongest_wave
 from symham.runtime.functionals import Array
 from symham.solvers.variances import Term, Weigher, Weighing
 
@@ -21,9 +22,11 @@ TRIAL_WORK = 2e9  # Rows times squared rank, for one piece.
 
 # In units of the score, which is minus twice the log likelihood.
 _PRICE_OF_POLYNOMIAL, _PRICE_OF_RADIAL, INDIFFERENCE = 5.0, 8.0, 0.7
+_PRICE_OF_WAVENUMBER = 8.0  # It is the best of many.
 AGREEMENT = 3.0  # Standard deviations.
 _EXACT = 1e-12  # A relative variance of the noise at which only rounding errors are left.
 _UNEVEN = 1.15  # By how much the errors of rounding may pass their variance, where samples crowd.
+_MUCH = 0.2  # Of a variance.
 _STEEP = 3.5  # Times the root mean square of a force.
 _POWERS, _MOST_DEGREE = (-11.0, 6.0), 4
 
@@ -93,6 +96,7 @@ class Scoring:
         pieces = [piece for piece in self.variances if piece not in old] + list(new)
         keys, blocks = list(self._keys(pieces)), dict(self.blocks)
         score = sum(_PRICE_OF_POLYNOMIAL if piece.degree else _PRICE_OF_RADIAL for piece in pieces)
+        score += _PRICE_OF_WAVENUMBER * sum(len(piece.wave) for piece in pieces)
         bar = self.score - price - INDIFFERENCE
         for key in sorted(keys, key=lambda key: (key not in self._scores, len(key[0]))):
             if key not in self._scores:
@@ -133,6 +137,22 @@ class Scoring:
         if len(places) < 2 or np.mean(np.sum(pulls * pulls[nearest_others(places)], axis=1) > 0) < 0.8:
             return 0.0, 1.0
         return AGREEMENT, float(places.std(axis=0).mean())
+
+    def _wave(self, group: Group, imitation: Piece | None = None) -> Piece | None:
+        """A wave that stands out of the residuals, or that makes up much of them and a piece together."""
+        if (
+            self.variables.width(group) > len(group)
+            or self._rounded[list(self.sampled.components(group))].all()
+        ):
+            return None
+        rows, kept = self.panel.residuals(self.weighings), ~self.panel.screening.aside
+        for block in self.blocks.values():
+            if imitation in block.pieces:
+                k = block.pieces.index(imitation)
+                rows[list(block.weighing.terms[k].components)] += block.weighing.share(k)
+        pulls = np.hstack([self.sampled.pull(v, rows / self.noise[:, None]) for v in group])
+        wave = strongest_wave(self.sampled.points(group)[kept], pulls[kept], _MUCH * bool(imitation))
+        return replace(Piece.radial(group, 2), wave=wave) if wave else None
 
     def _lopsidedness(self, variable: int) -> float:
         """Where the force in a variable is strong, from -1 to 1 over its range. Zero if it is nowhere."""
@@ -192,9 +212,7 @@ class Scoring:
 
     def _weighed(self, key: Any, old: Sequence[Piece], rival: float) -> _Block:
         # A set's order would change from one process to the next, and rounding errors with it.
-        pieces = sorted(
-            key[0], key=lambda p: (p not in self.variances, p.group, p.degree, p.powers, p.shape.__name__)
-        )
+        pieces = sorted(key[0], key=lambda piece: (piece not in self.variances, piece.order))
         inherited = max((self.variances[p] * self.terms[p].columns.squares.mean() for p in old), default=0)
         variances = []
         for piece in pieces:

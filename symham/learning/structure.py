@@ -21,6 +21,7 @@ from symham.runtime.functionals import Array
 _PRICE_OF_SCALE = 5.0
 _PROMISING, _LONGEST_WALK = 15.0, 3
 _DECISIVE = 100.0  # A gain after which other pieces may be idle, and would slow every trial.
+_MOST_PAIRED = 8
 FEW = 100  # Samples.
 _OPPOSED, _MOST_OPPOSED = -0.3, 9  # A cosine, and a count.
 _WALL = 0.4  # How far towards one end a force must be strong, to be that of a wall.
@@ -82,6 +83,24 @@ class Search(Scoring):
         self._prune()
         return set(self.variances) != before
 
+    def ripple(self) -> bool:
+        """Put waves in the place of their imitations, add those that are left, and tell whether any came."""
+        before, every = set(self.variances), sorted(self.variables.preferred)
+        for piece in list(self.variances):
+            if piece.power < 1 and not piece.degree and len(piece.factors) == 1 and len(piece.group) <= 2:
+                self._in_place_of(piece)
+        for group in (*combinations(every, 1), *combinations(every[:_MOST_PAIRED], 2)):
+            if self._is_open(group) and (wave := self._wave(group)) and self.attempt(new=[wave]) > 0:
+                self.polish(wave)
+        return set(self.variances) != before
+
+    def _in_place_of(self, piece: Piece) -> None:
+        if wave := self._wave(piece.group, piece):
+            for old, trend in (([piece], []), ([piece], [Piece.radial(piece.group, 1)]), ([], [])):
+                if self.attempt(old, [wave, *trend]) > 0:
+                    self.polish(wave)
+                    return
+
     def scan(self, group: Group) -> None:
         """Try a piece at every scale that the samples resolve. Few samples agree too weakly to ask."""
         finest = -math.log2(self.panel.count) / len(group) + 1.5
@@ -135,6 +154,8 @@ class Search(Scoring):
 
     def _variations(self, piece: Piece, regrouping: bool) -> Iterator[tuple[list[Piece], float]]:
         group, exact = piece.group, self.is_exact(piece.group)
+        if piece.wave:
+            return
         if piece.degree:
             for degree in (piece.degree - 1, *[piece.degree + 1, piece.degree + 2] * (not exact)):
                 yield [Piece.polynomial(group, degree)], 0
@@ -172,7 +193,7 @@ class Search(Scoring):
         if not piece.degree and radial is piece and 0 < len(momenta) < len(piece.group):
             yield [piece.quadratic_in(momenta)]
             yield [piece.quadratic_in(tuple(set(piece.group) - set(momenta)))]
-        if (difference := self.variables.differences.get(radial.group)) is not None:
+        if (difference := self.variables.differences.get(radial.group)) is not None and not piece.wave:
             potential = [Piece.radial(radial.group, 1)] * (radial is not piece)
             yield [piece.exchanged(radial.group[0]).exchanged(radial.group[1], difference), *potential]
 

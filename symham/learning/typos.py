@@ -50,11 +50,12 @@ def marked(velocities: Array) -> Any:
 def rounding_errors(values: Array) -> Array:
     """(d,): the root mean square error of rounding, in each column whose values are multiples of one step.
 
-    A few levels are no sign of that, since a force may jump between them.
+    Few levels are a sign of that only if they follow each other, and three may be a force's own.
     """
     errors = np.zeros(values.shape[1])
     for c, column in enumerate(values[:_MOST_SAMPLES].T):
-        if FEWEST < len(gaps := np.diff(np.unique(column))) < len(column) - 2:
+        if 2 < len(gaps := np.diff(np.unique(column))) < len(column) - 2:
             steps = gaps / (step := np.quantile(gaps, 0.2))
-            errors[c] = step / 12**0.5 * (np.median(np.abs(steps - steps.round().clip(1))) < 1e-4)
+            misses = np.median(np.abs(steps - steps.round().clip(1))) if len(gaps) > FEWEST else np.ptp(steps)
+            errors[c] = step / 12**0.5 * (misses < 1e-4)
     return errors

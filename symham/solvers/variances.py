@@ -108,6 +108,7 @@ class Weighing:
         freedoms: The number of weights of each term that the data determine.
         noise: (k,) variances.
         spare: (k,) degrees of freedom that are left for the noise.
+        weights: Those of all columns.
         fitted: (k, n) values.
         triangle: The Cholesky factor of the weights' precision, in units of their priors.
     """
@@ -119,8 +120,13 @@ class Weighing:
     freedoms: Array
     noise: Array
     spare: Array
+    weights: Array
     fitted: Array
     triangle: Array
+
+    def share(self, k: int) -> Array:
+        """What one term adds to the fit, in its own components."""
+        return self.weights[_spans(self.terms)[k]] @ self.terms[k].values
 
     def leverages(self, samples: Any) -> Array:
         """(k, len(samples)): the posterior variance of some rows, over their noise."""
@@ -222,7 +228,18 @@ class Weigher:
             spare = self.count - freedoms.sum() * shares / shares.sum()
             gain = np.inf if best is None else best.score - score
             if gain > 0:
-                best = Weighing(score, components, terms, variances, freedoms, noise, spare, fitted, triangle)
+                best = Weighing(
+                    score,
+                    components,
+                    terms,
+                    variances,
+                    freedoms,
+                    noise,
+                    spare,
+                    scales * weights,
+                    fitted,
+                    triangle,
+                )
             if gain < _SETTLED or score - rival > 10 * gain + 5:
                 break
             growth = np.bincount(owners, weights**2, len(terms)) / freedoms
