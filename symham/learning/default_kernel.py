@@ -1,6 +1,7 @@
 """The default kernel of a fit to velocities: searches for its structure, on ever larger samples."""
 
 from collections.abc import Collection, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -104,9 +105,20 @@ def _settled(search: Search, bar: tqdm, patience: int = 0, growing: bool = True)
             search, changed = _moved(search, panel), True
         if search.left < 0 or not (changed or sweeps < patience):
             break
-        changed = search.sweep() or search.ripple()
+        if not (changed := search.sweep()) and (rippled := _beside_waves(search)) is not search:
+            search, changed = rippled, True
         bar.update()
     return search
+
+
+def _beside_waves(search: Search) -> Search:
+    """Waves can also patch the wiggles that a smooth piece leaves, but those end with the samples."""
+    other = copy(search)
+    if not other.ripple():
+        return search
+    other.sweep()
+    ratios = (other.left_out_errors() + _NEGLIGIBLE) / (search.left_out_errors() + _NEGLIGIBLE)
+    return other if np.log(ratios).sum() < 0 else search
 
 
 def _beside_other_noise(search: Search, first: Panel, bar: tqdm) -> Search:
@@ -168,15 +180,19 @@ def _beside_rougher(search: Search) -> Search:
     for block in list(search.blocks.values()):
         smooth = [piece for piece in block.pieces if piece.shape is Gaussian]
         noise, components = block.weighing.noise.sum(), block.weighing.components
-        if not smooth or (error := search.left_out_error(components)) < _CLEARLY * noise + _NEGLIGIBLE:
+        if not smooth or (error := _left_out(search, components)) < _CLEARLY * noise + _NEGLIGIBLE:
             continue
         other = _without(search, smooth, _WORK / 4)
         for group in dict.fromkeys(search.variables.unwarped(piece.group) for piece in smooth):
             if other.attempt(new=[piece := replace(Piece.radial(group, 1), shape=Matern52)]) > 0:
                 other.polish(piece, regrouping=False)
-        if _CLEARLY * other.left_out_error(components) < error:
+        if _CLEARLY * _left_out(other, components) < error:
             search = other
     return search
+
+
+def _left_out(search: Search, components: list[int]) -> float:
+    return float(search.left_out_errors()[components].sum())
 
 
 def _at_full_rank(search: Search, piece: Piece) -> dict[Piece, float]:

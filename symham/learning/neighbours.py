@@ -15,6 +15,7 @@ CLEAR = 6.0  # Standard deviations of agreement that chance does not reach.
 MOST_SEPARATE = 24  # With more coordinates, they are only looked at together.
 _MOST_PAIRED = 8
 _NEAREST, _MOST_QUERIES = 9, 2000
+_RUNS, _LONGEST_RUN = 12, 8
 _SMOOTH = 0.5
 _NEIGHBOURS, _CHANCE, _WINDOW = 32, 0.02, 7
 
@@ -81,6 +82,15 @@ def normalised(scores: Array) -> Array:
     """Scores of agreement with normal tails, by Wilson and Hilferty's cube root. Few cells skew them."""
     variances = 2 / 9 / 2.0 ** np.arange(len(scores))[::-1, None]
     return (np.cbrt(1 + 3 * scores * np.sqrt(variances)) - 1 + variances) / np.sqrt(variances)
+
+
+def outer_runs(places: Array) -> Indices:
+    """(2, k): the few lowest and the few highest of n places. New ones pass each end with chance 1 / n.
+
+    Left out together, a run lies beyond the rest as such places would.
+    """
+    order, count = places.argsort(), min(len(places) // _RUNS, _LONGEST_RUN)
+    return np.stack([order[:count], order[::-1][:count]])
 
 
 def nearest_others(points: Array) -> Indices:

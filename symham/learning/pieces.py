@@ -60,15 +60,8 @@ class Piece:
     def order(self) -> tuple[Any, ...]:
         """A key under which sums of one build are alike, and so share their compiled code."""
         shapes = [factor.shape.__name__ for factor in self.factors[1:]]
-        return (
-            SHAPES.index(self.shape),
-            shapes,
-            self.degree,
-            len(self.group),
-            self.group,
-            self.powers,
-            self.wave,
-        )
+        build = SHAPES.index(self.shape), shapes, self.degree, len(self.group)
+        return *build, self.group, self.powers, self.wave
 
     @property
     def factors(self) -> "list[Piece]":

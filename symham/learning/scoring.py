@@ -4,17 +4,18 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from itertools import product
 from typing import Any
 
 import numpy as np
 
 from symham.kernels import Gaussian, Matern32, Matern52
-from symham.learning.neighbours import Cells, in_company, nearest_others, normalised
+from symham.learning.neighbours import Cells, in_company, nearest_others, normalised, outer_runs
 from symham.learning.outliers import FAR, standardised
 from symham.learning.panel import Panel
 from symham.learning.pieces import SHAPES, Piece, Sampled
 from symham.learning.variables import Group, Variables, linked
-from symham.learning.waves import strongest_wave
+from symham.learning.waves import wavevectors
 from symham.runtime.functionals import Array
 from symham.solvers.variances import Term, Weigher, Weighing
 
@@ -37,6 +38,16 @@ class _Block:
 
     pieces: tuple[Piece, ...]
     weighing: Weighing
+
+
+def _price(pieces: Sequence[Piece]) -> float:
+    """A radial piece includes its trend. Without one, it would fall back to nothing past the samples."""
+    trends = {Piece.polynomial(piece.group, 2) for piece in pieces if not piece.degree and not piece.wave}
+    return sum(
+        _PRICE_OF_POLYNOMIAL if piece.degree else _PRICE_OF_RADIAL + _PRICE_OF_WAVENUMBER * len(piece.wave)
+        for piece in pieces
+        if piece not in trends
+    )
 
 
 class Scoring:
@@ -81,13 +92,15 @@ class Scoring:
         """The work that may still be done."""
         return self.budget - self.weigher.work
 
-    def left_out_error(self, components: Sequence[int]) -> float:
-        """The mean square of some components' residuals, with each sample left out in turn."""
-        rows = np.zeros(self.panel.observed.shape)
-        for weighing in self.weighings:
-            if not set(components).isdisjoint(weighing.components):
-                rows[weighing.components] = weighing.left_out(self.panel.observed)
-        return float(np.sum(rows[list(components)] ** 2) / self.panel.count)
+    def left_out_errors(self) -> Array:
+        """(d,): new samples' mean squared residuals, from leaving out each sample and each axis's ends."""
+        kept, observed = np.flatnonzero(~self.panel.screening.aside), self.panel.observed
+        ends = kept[np.vstack([outer_runs(axis) for axis in self.panel.samples.coordinates[kept].T])]
+        squares = np.zeros(len(observed))
+        for weighing, runs in product(self.weighings, filter(np.size, (kept[:, None], ends))):
+            residuals = weighing.left_out(observed, runs)
+            squares[weighing.components] += np.sum(residuals**2, axis=1).mean(axis=1)
+        return squares / len(kept)
 
     def attempt(self, old: Sequence[Piece] = (), new: Sequence[Piece] = (), price: float = 0.0) -> float:
         """Exchange some pieces if that gains more than a price. Returns the gain, negative if they stay."""
@@ -95,8 +108,7 @@ class Scoring:
             return -np.inf
         pieces = [piece for piece in self.variances if piece not in old] + list(new)
         keys, blocks = list(self._keys(pieces)), dict(self.blocks)
-        score = sum(_PRICE_OF_POLYNOMIAL if piece.degree else _PRICE_OF_RADIAL for piece in pieces)
-        score += _PRICE_OF_WAVENUMBER * sum(len(piece.wave) for piece in pieces)
+        score = _price(pieces)
         bar = self.score - price - INDIFFERENCE
         for key in sorted(keys, key=lambda key: (key not in self._scores, len(key[0]))):
             if key not in self._scores:
@@ -111,7 +123,7 @@ class Scoring:
 
     def _agreement(self, group: Group) -> tuple[float, float]:
         """How clearly neighbours in some variables ask for the same change, and at what power of length."""
-        if self._rounded[list(self.sampled.components(group))].all():
+        if self._is_rounded(group):
             return 0.0, 0.0
         cells, shortening = self._cells_of(group), math.sqrt(max(self.variables.width(group) / 3, 1))
         pulls = np.hstack(list(map(self._pull, group)))
@@ -138,21 +150,18 @@ class Scoring:
             return 0.0, 1.0
         return AGREEMENT, float(places.std(axis=0).mean())
 
-    def _wave(self, group: Group, imitation: Piece | None = None) -> Piece | None:
-        """A wave that stands out of the residuals, or that makes up much of them and a piece together."""
-        if (
-            self.variables.width(group) > len(group)
-            or self._rounded[list(self.sampled.components(group))].all()
-        ):
-            return None
+    def _waves(self, group: Group, imitation: Piece | None = None) -> list[Piece]:
+        """Those that stand out of the residuals, or that make up much of them and a piece together."""
+        if self.variables.width(group) > len(group) or self._is_rounded(group):
+            return []
         rows, kept = self.panel.residuals(self.weighings), ~self.panel.screening.aside
         for block in self.blocks.values():
             if imitation in block.pieces:
                 k = block.pieces.index(imitation)
                 rows[list(block.weighing.terms[k].components)] += block.weighing.share(k)
         pulls = np.hstack([self.sampled.pull(v, rows / self.noise[:, None]) for v in group])
-        wave = strongest_wave(self.sampled.points(group)[kept], pulls[kept], _MUCH * bool(imitation))
-        return replace(Piece.radial(group, 2), wave=wave) if wave else None
+        waves = wavevectors(self.sampled.points(group)[kept], pulls[kept], _MUCH * bool(imitation))
+        return [replace(Piece.radial(group, 2), wave=wave) for wave in waves]
 
     def _lopsidedness(self, variable: int) -> float:
         """Where the force in a variable is strong, from -1 to 1 over its range. Zero if it is nowhere."""
@@ -176,6 +185,9 @@ class Scoring:
 
     def is_exact(self, group: Group) -> bool:
         return bool(self._exact[list(self.sampled.components(group))].all())
+
+    def _is_rounded(self, group: Group) -> bool:
+        return bool(self._rounded[list(self.sampled.components(group))].all())
 
     def _most_rank(self, group: Group) -> float:
         return math.sqrt(TRIAL_WORK / (self.panel.count * len(self.sampled.components(group))))

@@ -87,19 +87,15 @@ class Search(Scoring):
         """Put waves in the place of their imitations, add those that are left, and tell whether any came."""
         before, every = set(self.variances), sorted(self.variables.preferred)
         for piece in list(self.variances):
-            if piece.power < 1 and not piece.degree and len(piece.factors) == 1 and len(piece.group) <= 2:
-                self._in_place_of(piece)
+            is_short = piece.power < 1 and not piece.degree and len(piece.factors) == 1
+            if is_short and len(piece.group) <= 2 and (waves := self._waves(piece.group, piece)):
+                trend = Piece.radial(piece.group, 1)
+                trials = waves, [*waves, Piece.polynomial(piece.group, 2)], [*waves, trend]
+                any(self.attempt([piece], new) > 0 for new in trials)
         for group in (*combinations(every, 1), *combinations(every[:_MOST_PAIRED], 2)):
-            if self._is_open(group) and (wave := self._wave(group)) and self.attempt(new=[wave]) > 0:
-                self.polish(wave)
+            if self._is_open(group) and (waves := self._waves(group)):
+                self.attempt(new=waves[:1])
         return set(self.variances) != before
-
-    def _in_place_of(self, piece: Piece) -> None:
-        if wave := self._wave(piece.group, piece):
-            for old, trend in (([piece], []), ([piece], [Piece.radial(piece.group, 1)]), ([], [])):
-                if self.attempt(old, [wave, *trend]) > 0:
-                    self.polish(wave)
-                    return
 
     def scan(self, group: Group) -> None:
         """Try a piece at every scale that the samples resolve. Few samples agree too weakly to ask."""

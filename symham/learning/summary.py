@@ -15,6 +15,7 @@ from symham.learning.estimation import Step
 from symham.learning.evidence import Samples
 from symham.learning.fitted import Fitted
 from symham.learning.frames import Frames
+from symham.learning.neighbours import outer_runs
 from symham.runtime.functionals import Array, Indices
 from symham.runtime.threads import serial_blas
 from symham.solvers.lowrank import Reduction
@@ -22,7 +23,7 @@ from symham.solvers.lowrank import Reduction
 _MOST_GROUPS = 20_000
 _FOLDS, _WORK = 8, 2e10
 _LINE_FOLDS, _MOST_LINES, _MOST_AXES = 4, 100, 12
-_MOST_LISTED = 12
+_MOST_TAILS, _MOST_LISTED = 3, 12
 
 
 @dataclass(frozen=True, repr=False)
@@ -154,13 +155,27 @@ def moving(samples: Samples) -> Any:
 
 
 def held_out_errors(model: Fitted) -> Array | None:
-    """(d,): the greater of the errors on random folds and, if the states form a grid, between its lines."""
+    """(d,): on random folds and past the samples' ends, or between the lines of a grid if that is more."""
     if (samples := _velocities(model)) is None or samples.groups < 2:
         return None
     folds = min(samples.groups, _FOLDS if samples.groups > 3 * _FOLDS else 3 * _FOLDS)
-    if (errors := _errors(model, samples, _shuffled(samples.coordinates) % folds)) is None:
+    order = np.random.default_rng(0).permutation(samples.groups)
+    if (errors := _errors(model, samples, order % folds)) is None:
         return None
-    return np.maximum(errors, errors_between_lines(model))
+    return np.maximum(np.hypot(errors, _errors_past_the_ends(model, samples)), errors_between_lines(model))
+
+
+def _errors_past_the_ends(model: Fitted, samples: Samples) -> Any:
+    """(d,): what the few new states outside the samples add, along the axes with the longest tails."""
+    columns = [(column, outer_runs(column)) for column in samples.coordinates.T if np.ptp(column)]
+    if not columns or not columns[0][1].size:
+        return 0.0
+    columns.sort(key=lambda pair: -np.ptp(pair[0][pair[1]], axis=1).max() / pair[0].std())
+    folds = np.full(samples.groups, -1)
+    for fold, (_, runs) in reversed([*enumerate(columns[:_MOST_TAILS])]):
+        folds[runs] = fold
+    errors = _errors(model, samples, folds)
+    return 0.0 if errors is None else errors * np.sqrt(2 * (folds.max() + 1) / samples.groups)
 
 
 def errors_between_lines(model: Fitted) -> Array:
@@ -201,14 +216,6 @@ def _errors(model: Fitted, samples: Samples, folds: Indices) -> Array | None:
         squares, count = squares + test.count * np.average(misses**2, 0, test.weights), count + test.count
     sizes = count * np.average(samples.velocities**2, 0, samples.weights)
     return np.sqrt(np.divide(squares, sizes, out=np.zeros(len(sizes)), where=sizes > 0))
-
-
-def _shuffled(states: Array) -> Indices:
-    """Numbers that assign the folds. New states may lie past the outermost, which so joins its neighbour."""
-    order, ranked = np.random.default_rng(0).permutation(len(states)), states.argsort(axis=0)
-    if len(states) > 2 * _FOLDS * states.shape[1]:
-        order[ranked[[0, -1]]] = order[ranked[[1, -2]]]
-    return order
 
 
 def _refit(model: Fitted, samples: Samples) -> Field:

@@ -11,38 +11,43 @@ from symham.runtime.functionals import Array
 _FEWEST_SAMPLES, _FEWEST_PERIODS = 20, 2
 _MOST_BINS = 2**14
 _CHANCE = 0.02  # That noise alone passes for a wave.
-_STEPS = 6
+_NOTHING = 1e-8  # Of the values.
+_MOST_WAVES, _STEPS = 4, 5
 
 
-def strongest_wave(points: Array, values: Array, share: float) -> tuple[float, ...]:
-    """The wavevector of the highest peak in the periodograms of (n, k) values, once a cubic is taken out.
+def wavevectors(points: Array, values: Array, share: float) -> list[tuple[float, ...]]:
+    """Those of the peaks beyond chance in the periodograms of (n, k) values, once a cubic is taken out.
 
-    It is empty unless the peak is beyond chance, and holds a ``share`` of its column's variance.
+    Each must hold a ``share`` of the variance that the stronger ones leave.
     """
     (count, d), spans = points.shape, np.ptp(points, axis=0)
     if count < _FEWEST_SAMPLES or not spans.all():
-        return ()
+        return []
     places = (points - points.min(axis=0)) / spans
-    trends = _cubics(places - 0.5)
-    values = values - trends @ np.linalg.lstsq(trends, values)[0]
     # Past half the number of a grid's lines, every wave has an alias.
     lines = min(len(np.unique(column)) for column in places.T)
     periods = min(lines // 3, int(_MOST_BINS ** (1 / d)) // 8)
-    powers, cycles = _periodograms(places, values, periods)
-    powers *= np.linalg.norm(cycles, axis=-1) >= _FEWEST_PERIODS
-    column, *peak = np.unravel_index(powers.argmax(), powers.shape)
-    if powers.max() < max(math.log((2 * periods + 1) ** d * len(powers) / _CHANCE), share * count / 2):
-        return ()
-    wavevector = _refined(2 * np.pi * cycles[tuple(peak)], places - 0.5, trends, values[:, column])
-    return tuple((wavevector / spans).tolist())
+    bar = max(math.log((2 * periods + 1) ** d * values.shape[1] / _CHANCE), share * count / 2)
+    found, basis = list[tuple[float, ...]](), _cubics(places - 0.5)
+    while len(found) < _MOST_WAVES:
+        rest = values - basis @ np.linalg.lstsq(basis, values)[0]
+        powers, cycles = _periodograms(places, rest, periods)
+        powers *= np.linalg.norm(cycles, axis=-1) >= _FEWEST_PERIODS
+        if powers.max() < bar or np.abs(rest).max() < _NOTHING * np.abs(values).max():
+            break
+        column, *peak = np.unravel_index(powers.argmax(), powers.shape)
+        wavevector, columns = _refined(
+            2 * np.pi * cycles[tuple(peak)], places - 0.5, basis, values[:, column]
+        )
+        basis = np.c_[basis, columns]
+        found.append(tuple((wavevector / spans).tolist()))
+    return found
 
 
 def _cubics(places: Array) -> Array:
     exponents = [each for each in product(range(4), repeat=places.shape[1]) if sum(each) <= 3]
-    return np.prod(
-        [np.vander(x, 4, True)[:, own] for x, own in zip(places.T, np.transpose(exponents), strict=True)],
-        axis=0,
-    )
+    powers = zip(places.T, np.transpose(exponents), strict=True)
+    return np.prod([np.vander(x, 4, True)[:, own] for x, own in powers], axis=0)
 
 
 def _periodograms(places: Array, values: Array, periods: int) -> tuple[Array, Array]:
@@ -57,13 +62,12 @@ def _periodograms(places: Array, values: Array, periods: int) -> tuple[Array, Ar
     return (np.abs(spectra.T) ** 2 / totals).T, np.stack(np.meshgrid(*steps, indexing="ij"), axis=-1) / 2
 
 
-def _refined(wavevector: Array, places: Array, trends: Array, values: Array) -> Array:
-    """By Gauss-Newton steps, none of which leaves the peak."""
+def _refined(wavevector: Array, places: Array, basis: Array, values: Array) -> tuple[Array, Array]:
+    """By Gauss-Newton steps that stay on the peak. Then the wave's columns, and those of a small detuning."""
     for _ in range(_STEPS):
         cosine, sine = np.cos(phases := places @ wavevector), np.sin(phases)
-        a, b = np.linalg.lstsq(basis := np.c_[cosine, sine, trends], values)[0][:2]
-        slopes = (b * cosine - a * sine)[:, None] * places
-        wavevector = wavevector + np.linalg.lstsq(np.c_[slopes, basis], values)[0][: len(wavevector)].clip(
-            -1, 1
-        )
-    return wavevector
+        a, b = np.linalg.lstsq(np.c_[cosine, sine, basis], values)[0][:2]
+        columns = np.c_[(b * cosine - a * sine)[:, None] * places, cosine, sine]
+        step = np.linalg.lstsq(np.c_[columns, basis], values)[0][: len(wavevector)]
+        wavevector = wavevector + step.clip(-1, 1)
+    return wavevector, columns

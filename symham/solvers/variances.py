@@ -14,7 +14,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotri, dpotrs, dtrtrs
 
-from symham.runtime.functionals import Array
+from symham.runtime.functionals import Array, Indices
 from symham.solvers.likelihood import LEAST_SHIFT
 from symham.solvers.observations import Gram
 from symham.solvers.reduced import Factorisation
@@ -132,12 +132,14 @@ class Weighing:
         """(k, len(samples)): the posterior variance of some rows, over their noise."""
         return np.sum(self._spreads(samples) ** 2, axis=0)
 
-    def left_out(self, observed: Array) -> Array:
-        """(k, n): the residuals of each sample, had it been left out of the fit to (d, n) rows."""
-        spreads, deviations = self._spreads(np.arange(observed.shape[1])).T, np.sqrt(self.noise)[:, None]
-        kept = (1 + _LEAST_KEPT) * np.eye(len(deviations)) - spreads @ spreads.mT
-        residuals = (observed[self.components] - self.fitted) / deviations
-        return deviations * np.linalg.solve(kept, residuals.T[:, :, None])[:, :, 0].T
+    def left_out(self, observed: Array, runs: Indices) -> Array:
+        """(k, m, size): the residuals of (m, size) samples, had each run been left out of (d, n) rows."""
+        deviations, (count, size) = np.sqrt(self.noise)[:, None, None], runs.shape
+        spreads = self._spreads(runs.ravel()).T.reshape(count, size * len(deviations), -1)
+        kept = (1 + _LEAST_KEPT) * np.eye(spreads.shape[1]) - spreads @ spreads.mT
+        residuals = (observed[self.components] - self.fitted)[:, runs] / deviations
+        left = np.linalg.solve(kept, residuals.transpose(1, 2, 0).reshape(count, -1, 1))
+        return deviations * left.reshape(count, size, -1).transpose(2, 0, 1)
 
     def _spreads(self, samples: Any) -> Array:
         """(rank, k, len(samples)): a root of some rows' posterior covariance, in units of their noise."""

@@ -333,9 +333,10 @@ def test_the_weighing_maximises_the_marginal_likelihood():
     assert found.score == pytest.approx(score(best))
     assert all(score(best * factor**step) > found.score for step in np.eye(4) for factor in (0.7, 1.4))
     matrix = sum(a * x.T @ x for a, x in zip(best, designs, strict=False)) + np.diag(np.repeat(best[2:], 40))
-    held = np.arange(80) % 40 == 7
+    held = np.isin(np.arange(80) % 40, run := [7, 11])
     expected = matrix[held][:, ~held] @ np.linalg.solve(matrix[~held][:, ~held], observed.ravel()[~held])
-    assert found.left_out(observed)[:, 7] == pytest.approx(observed[:, 7] - expected)
+    left = found.left_out(observed, np.array([[0, 1], run]))[:, 1]
+    assert left == pytest.approx(observed[:, run] - expected.reshape(2, 2))
 
 
 def test_agreement_is_standard_under_noise_of_any_shape():
