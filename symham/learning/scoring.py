@@ -70,7 +70,8 @@ class Scoring:
     ) -> None:
         self.variables, self.panel, self.sampled = variables, panel, Sampled(variables, panel)
         self.variances, self.noise, self.polished, self.budget = variances, noise, polished, budget
-        self.weigher, self.terms = Weigher(panel.observed, panel.count, _EXACT / 2), dict[Piece, Term]()
+        self.weigher = Weigher(panel.observed, panel.count, _EXACT / 2, panel.rounding)
+        self.terms: dict[Piece, Term] = {}
         self.blocks: dict[Any, _Block] = {}
         self._scores: dict[Any, float] = {}
         self._cells: dict[Group, Cells] = {}

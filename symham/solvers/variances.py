@@ -159,10 +159,13 @@ class Weigher:
         observed: (d, n).
         count: The number of the n samples that have any weight.
         floor: The least variance of the noise.
+        steps: (d,) variances of the errors with which the data were rounded. A closer fit scores no better,
+            since it could only follow their steps.
     """
 
-    def __init__(self, observed: Array, count: int, floor: float = LEAST_NOISE) -> None:
+    def __init__(self, observed: Array, count: int, floor: float = LEAST_NOISE, steps: Any = 0.0) -> None:
         self.observed, self.count, self.floor, self.work = observed, count, floor, 0.0
+        self.steps = np.broadcast_to(steps, len(observed))
         self._products: WeakKeyDictionary[Columns, WeakKeyDictionary[Columns, Any]] = WeakKeyDictionary()
 
     def weighed(
@@ -200,12 +203,13 @@ class Weigher:
             prior[place] = 0 if term.fixed else term.squares
         fixed, rounding, best = np.array([term.fixed for term in terms], bool), 10**LEAST_SHIFT, None
         least = 1e-6 * LEAST_NOISE / np.maximum(priors.max(axis=1, initial=0), 1e-100)
+        floors = np.maximum(steps := self.steps[components], self.floor)
 
         for _ in range(_MOST_ITERATIONS):
             self.work += _CALL + len(owners) ** 3 + 30 * moments.size + 20 * sum(t.values.size for t in terms)
             scales = np.sqrt(variances)[owners]
             while True:
-                noise = np.maximum(noise, np.maximum(rounding * (variances @ priors), self.floor))
+                noise = np.maximum(noise, np.maximum(rounding * (variances @ priors), floors))
                 precision = (1 / noise @ moments.reshape(len(noise), -1)).reshape(moments.shape[1:])
                 precision *= scales * scales[:, None]
                 precision.flat[:: len(owners) + 1] += 1
@@ -217,9 +221,6 @@ class Weigher:
             fitted = np.zeros_like(observed)
             for term, span, place in zip(terms, spans, places, strict=True):
                 fitted[place] += (scales * weights)[span] @ term.values
-            squares = np.sum((observed - fitted) ** 2, axis=1)
-            score = np.sum(self.count * np.log(noise) + squares / noise) + weights @ weights
-            score += 2 * np.log(triangle.diagonal()).sum()
 
             freedoms = np.maximum(np.bincount(owners, 1 - covariance.diagonal(), len(terms)), 1e-9)
             shares = np.ones(1)
@@ -228,20 +229,13 @@ class Weigher:
                 covariance.flat[:: len(owners) + 1] /= 2
                 shares = np.maximum(moments.reshape(len(noise), -1) @ covariance.T.ravel() / noise, 1e-9)
             spare = self.count - freedoms.sum() * shares / shares.sum()
+            squares = np.maximum(np.sum((observed - fitted) ** 2, axis=1), spare * steps)
+            score = np.sum(self.count * np.log(noise) + squares / noise) + weights @ weights
+            score += 2 * np.log(triangle.diagonal()).sum()
             gain = np.inf if best is None else best.score - score
             if gain > 0:
-                best = Weighing(
-                    score,
-                    components,
-                    terms,
-                    variances,
-                    freedoms,
-                    noise,
-                    spare,
-                    scales * weights,
-                    fitted,
-                    triangle,
-                )
+                fit = scales * weights, fitted, triangle
+                best = Weighing(score, components, terms, variances, freedoms, noise, spare, *fit)
             if gain < _SETTLED or score - rival > 10 * gain + 5:
                 break
             growth = np.bincount(owners, weights**2, len(terms)) / freedoms

@@ -16,7 +16,8 @@ x, y = sp.symbols("x:2"), sp.symbols("y:2")
 inner = x[0] * y[0] + x[1] * y[1]
 squared_distance = (x[0] - y[0]) ** 2 + (x[1] - y[1]) ** 2
 
-BUILT_IN = {name: getattr(kernels, name)(*[3] * (name == "Polynomial")) for name in kernels.__all__}
+ARGUMENTS = {"Polynomial": [3], "Cosine": [(2, -3)]}
+BUILT_IN = {name: getattr(kernels, name)(*ARGUMENTS.get(name, ())) for name in kernels.__all__}
 KERNELS = {
     **BUILT_IN,
     "sum": kernels.Gaussian(1.0) + kernels.Matern52(2.0),

@@ -6,7 +6,7 @@ import sympy as sp
 from reference import Reference, gaussian, mismatch
 
 import symham as sh
-from symham.kernels import Gaussian, Matern52, Polynomial, RationalQuadratic, with_length_scale
+from symham.kernels import Cosine, Gaussian, Matern52, Polynomial, RationalQuadratic, with_length_scale
 
 x, y = sp.symbols("x:2"), sp.symbols("y:2")
 q, p, a = sp.symbols("q p a")
@@ -55,6 +55,12 @@ def test_kernels_are_values_that_pickle_and_print():
         own.expr = 1
     filled = kernel.with_settings([q, p], [0.5, 2, 3, 4, 1])
     assert [setting.value for setting in filled.layout([q, p]).settings] == [0.5, 2, 3, 4, 1]
+
+
+def test_a_cosine_is_a_plane_wave_with_a_wavenumber_for_each_feature():
+    assert float(Cosine([2, -0.5]).expression([1, 3], [0.25, 1])) == pytest.approx(float(sp.cos(0.5)))
+    with pytest.raises(sh.DeclarationError, match="wavevector of 2 numbers"):
+        Cosine([2]).layout([q, p])
 
 
 def test_a_length_scale_goes_where_one_is_missing():

@@ -36,6 +36,7 @@ KERNELS = {
     "sum": 2 * kernels.Matern52(0.7) + kernels.Matern32(2.0) + kernels.Polynomial(2, 1.0),
     "product": (1 + kernels.Matern32(0.7).on(q)) * kernels.Gaussian(2.0) * kernels.Gaussian(1.0).on(p),
     "separate materns": kernels.Matern52(0.7).on(q) + 2 * kernels.Matern52(1.9).on(p),
+    "wave": kernels.Gaussian(2.0) * kernels.Cosine([1.3, -2]),
     "centred": kernels.Polynomial(3, 0.7, centre=[0.3, -2]),
     "periodic": typed(sp.exp(-2 * sp.sin(e[0] / 2) ** 2 - e[1] ** 2)),
     "tensor matern": typed(matern32(abs(e[0])) * matern32(abs(e[1]))),

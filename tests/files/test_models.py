@@ -166,6 +166,7 @@ def test_random_declarations_return(seed, tmp_path):
             kernels.Matern32(draw.random()),
             kernels.RationalQuadratic(1.5, alpha=draw.random()),
             kernels.Polynomial(3, 2.0).on([x + y]),
+            kernels.Cosine([draw.random(), -2]).on([x, y]),
             kernels.InverseMultiquadric(0.3).summed_over([(x,), (y,)]),
             kernels.Gaussian(1.0).on([x, y]).averaged_over([{x: y, y: x}]),
             sh.Kernel(sp.exp(-k * (u - v) ** 2), [u], [v], {k: draw.random()}).on([c * x]),

@@ -9,8 +9,9 @@ import sympy as sp
 from reference import mismatch
 
 import symham as sh
-from symham.kernels import Gaussian, Matern52
+from symham.kernels import Cosine, Gaussian, Matern52
 from symham.learning.neighbours import Cells
+from symham.learning.waves import wavevectors
 from symham.solvers.variances import Columns, Term, Weigher
 
 pytestmark = pytest.mark.filterwarnings("error::symham.FitWarning", "error::RuntimeWarning")
@@ -65,6 +66,24 @@ def test_an_exact_ripple_past_a_barrier_in_the_scale_is_not_left_to_a_rough_kern
     assert error(sh.fit(PLANE, *drawn(force, 300)), force, 1.9) < 1e-6
 
 
+@pytest.mark.slow
+def test_an_oblique_wave_is_found_from_two_samples_to_each_of_its_cells():
+    field = lambda x: x[:, ::-1] * [1, -1] + 0.01 * np.outer(np.cos(x @ [14, 9]), [9, -14])  # noqa: E731
+    z, far = drawn(swing, 150)[0], drawn(swing, 100, seed=1, reach=3)[0]
+    model = sh.fit(PLANE, z, field(z) + np.random.default_rng(0).normal(0, 0.01, z.shape))
+    (wave,) = (piece for piece in model.kernel.pieces() if isinstance(piece, Cosine))
+    assert np.abs(wave.wavevector) == pytest.approx([14, 9], rel=0.01)
+    assert np.std(model.vector_field(far) - field(far)) < 0.005
+
+
+def test_a_periodogram_finds_each_wave_on_a_trend_and_none_in_noise():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-2, 2, (300, 1))
+    found = wavevectors(x, x**3 + np.sin(31 * x) + 0.1 * np.cos(80 * x) + rng.normal(0, 0.02, x.shape), 0)
+    assert np.ravel(found) == pytest.approx([31, 80], rel=0.002)
+    assert sum(bool(wavevectors(x, x**3 + rng.normal(size=x.shape), 0)) for _ in range(100)) < 8
+
+
 def test_exact_samples_that_thin_out_are_fitted_there_too():
     rng, force = np.random.default_rng(2), lambda x: -x / np.sqrt(x**2 + 0.01)
     z = np.c_[4.8 * rng.beta(1.5, 4, 2600) - 2, rng.uniform(-1, 1, 2600)]
@@ -72,9 +91,10 @@ def test_exact_samples_that_thin_out_are_fitted_there_too():
     assert np.std(sh.fit(PLANE, z[:500], zdot[:500]).vector_field(z) - zdot) < 5e-4
 
 
-def test_the_steps_of_rounded_velocities_are_no_part_of_the_field():
+@pytest.mark.parametrize(("step", "bound"), [(0.1, 0.01), pytest.param(0.25, 0.04, marks=pytest.mark.slow)])
+def test_the_steps_of_rounded_velocities_are_no_part_of_the_field(step, bound):
     z, zdot = drawn(swing, 400)
-    assert error(sh.fit(PLANE, z, zdot.round(1)), swing) < 0.01
+    assert error(sh.fit(PLANE, z, step * np.round(zdot / step)), swing) < bound
 
 
 @pytest.mark.parametrize(("lines", "bound"), [(9, 1), (40, 1e-4)])
