@@ -11,7 +11,7 @@ from symham.learning.evidence import Samples
 from symham.learning.fitted import Fitted
 from symham.learning.frames import Frames
 from symham.learning.neighbours import Cells, normalised, views_of
-from symham.learning.summary import held_out_errors, moving, off_leaves
+from symham.learning.summary import errors_between_lines, held_out_errors, moving, off_leaves
 from symham.learning.typos import rounding_errors
 from symham.runtime.functionals import Array
 
@@ -21,6 +21,7 @@ _MATERIAL = 0.004  # Of a component's size.
 _LEAST = 2e-6  # Of that size: searches end at about this misfit.
 _HANDFUL, _FEW, _SOME = 12, 30, 100  # Samples.
 _STRUCTURES = 30.0
+_COARSE, _LOST = 10, 0.9  # Lines of a grid, and the error at which one that is left out is lost.
 _UNSEEN = 16.0  # Degrees of freedom: a misfit as large as they would cause goes unnoticed.
 
 
@@ -66,6 +67,14 @@ def findings(model: Fitted, samples: Samples) -> Findings:
                 f"{given} samples cannot settle the rate of {names[c]}, whose held-out error is "
                 f"{errors[c]:.2g}. Give more samples, or what you know of the Hamiltonian."
             )
+    gaps = np.sqrt(np.maximum(errors_between_lines(model, _COARSE) ** 2 - 2 * left, 0))
+    if gaps.max() > _LOST:
+        # Then the other components may be right on the lines alone, as where they see a difference.
+        unresolved += (sizes / 8 * (gaps > _LEAST)) ** 2
+        doubts.append(
+            f"The states lie on a grid that is too coarse for the rate of {names[gaps.argmax()]}: the "
+            "other lines say nothing of one that is left out. Give states between the lines."
+        )
     return Findings(
         np.sqrt(unresolved + (sizes * max(model.rounding_floor, _LEAST * bool(model.kernel))) ** 2),
         tuple(doubts),

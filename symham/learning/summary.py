@@ -178,14 +178,14 @@ def _errors_past_the_ends(model: Fitted, samples: Samples) -> Any:
     return 0.0 if errors is None else errors * np.sqrt(2 * (folds.max() + 1) / samples.groups)
 
 
-def errors_between_lines(model: Fitted) -> Array:
+def errors_between_lines(model: Fitted, most: int = _MOST_LINES) -> Array:
     """(d,) errors on whole lines of a grid, or zeros. A sample leaves its line's others behind to answer."""
     worst = np.zeros(model.system.dimension)
     if (samples := _velocities(model)) is None:
         return worst
     for column in samples.coordinates.T[moving(samples)][:_MOST_AXES]:
         levels, lines = np.unique(column, return_inverse=True)
-        if 2 < len(levels) <= min(samples.groups / 3, _MOST_LINES):
+        if 2 < len(levels) <= min(samples.groups / 3, most):
             # New states lie inside the grid, so its outer lines stay unless there is little else.
             is_outer = np.isin(lines, [0, len(levels) - 1]) & (len(levels) > _LINE_FOLDS)
             if (errors := _errors(model, samples, np.where(is_outer, -1, lines % _LINE_FOLDS))) is not None:

@@ -106,6 +106,14 @@ def test_a_grid_reports_what_it_misses_between_its_lines(lines, bound):
     assert covered(model, *drawn(force, 300, seed=1)) > 0.9
 
 
+def test_a_grid_whose_lines_say_nothing_of_each_other_is_too_coarse():
+    z = np.stack(np.meshgrid(np.linspace(-2, 2, 7), np.linspace(-1.5, 1.5, 20)), axis=-1).reshape(-1, 2)
+    force = lambda x: np.cos(4 * x) / np.cosh(2 * x)  # noqa: E731
+    with pytest.warns(sh.FitWarning, match="grid that is too coarse for the rate of p"):
+        model = sh.fit(PLANE, z, np.c_[z[:, 1], force(z[:, 0])], Gaussian())
+    assert covered(model, *drawn(force, 300, seed=1)) > 0.9
+
+
 def test_a_given_kernel_finds_a_ripple_too():
     assert error(sh.fit(PLANE, *drawn(ripple, 500, 0.01), Gaussian()), ripple) < 0.01
 
