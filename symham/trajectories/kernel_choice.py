@@ -1,10 +1,10 @@
 """The default kernel of a fit to trajectories."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
-from operator import attrgetter
+from functools import cached_property, partial
+from operator import attrgetter, itemgetter
 from typing import Any
 
 import numpy as np
@@ -16,40 +16,36 @@ from symham.declare.lagrangian import LagrangianSystem
 from symham.declare.system import System
 from symham.dynamics.field import Field
 from symham.errors import InputError
-from symham.kernels import Gaussian
+from symham.kernels import BuiltIn, Gaussian, Polynomial
 from symham.learning.default_kernel import chosen_kernel
 from symham.learning.estimation import without_kernel_part
+from symham.learning.frames import Frames
 from symham.learning.neighbours import MOST_SEPARATE
 from symham.learning.problem import KernelChoice, Problem
-from symham.trajectories.noise import affordable
+from symham.trajectories.detail import likeliest_detail
+from symham.trajectories.noise import affordable, freedoms
 from symham.trajectories.recording import Recording
 from symham.trajectories.regression import Regression, Span
 from symham.trajectories.scales import Scales
 from symham.trajectories.smoothing import Smoothing
 from symham.trajectories.velocities import velocities
 
-_OUTLINE, _MUCH = 0.02, 0.05  # Of the field.
-_FEWEST, _FINER = 40, 3  # Velocities, and the ratio of their numbers in two searches.
+_FEWEST, _MOST_SCANS = 40, 2  # Velocities, and features in which detail is sought.
+_CHANCE = 3.0  # Degrees of freedom that errors of the model take by chance.
 _FAINT, _MOST_FUNCTIONS = 1e-6, 400  # What a trial's basis may miss, beside the noise, and its size.
-_CLEARLY, _HOPELESS = 8.0, 100.0  # In twice the log likelihood.
+_CLEARLY = 8.0  # In twice the log likelihood.
 _DEAR, _PRICE = 0.1, 4.0  # Likewise, for each row and for each degree of freedom.
-_OCTAVES = 6
 
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """A kernel's score and its best shift. It ``is_dear`` if it needs more functions than a trial allows."""
+    """A kernel in a blank model, its functions, its best shift, its score, and that with prices."""
 
     dynamics: Field
-    score: float
+    span: Span
     shift: float
-    freedom: float
-    is_dear: bool
-
-    @property
-    def cost(self) -> float:
-        """A run passes each state once, so a kernel with enough freedom could learn any flaw by heart."""
-        return self.score + _PRICE * self.freedom
+    score: float
+    cost: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,26 +64,35 @@ class Judge:
     level: float
     smooth: Field
 
-    def best(self, present: Kernel | None, coarse: float, first: bool) -> Trial:
-        best = self._trial(present, 0)
-        for kernel in _proposed(self.smoothing, coarse, self.free, first):
-            with suppress(InputError):  # The path may leave the range of a logarithm.
-                if _seen_by(replace(self.smooth, kernel=kernel)) <= _seen_by(self.smooth):
-                    if (found := self._trial(kernel)).cost > best.cost + _HOPELESS:
-                        break
-                    best = min(best, found, key=attrgetter("cost"))
-        missed = self.smoothing.noise.process / self.smoothing.grid.mesh.usual_length
-        if first or (missed < _MUCH**2 * np.mean(self.smoothing.shot.field**2, axis=(0, 1))).all():
-            return best
-        # Much is missing, and the velocities may be too few or too noisy to show it.
-        plain, lengths = self.smooth.kernel, np.array([s.value for s in self.smooth.layout.settings], float)
-        assert plain is not None
-        for octave in range(1, _OCTAVES + 1):
-            found = self._trial(plain.with_settings(self.smooth.system.chart, lengths / 2**octave))
-            if found.is_dear:
+    def best(self, present: Kernel | None, coarse: float) -> Trial:
+        trials, kernel = [self._trial(present, 0)], _proposed(self.smoothing, coarse, self.free)
+        with suppress(InputError):  # The path may leave the range of a logarithm.
+            if _seen_by(replace(self.smooth, kernel=kernel)) <= _seen_by(self.smooth):
+                trials.append(self._trial(kernel))
+        best = self._with_detail(min(trials, key=attrgetter("cost")))
+        # Sooner, a short Gaussian would stand in for the structure that is still missing.
+        return self._sharpened(best) if best.cost > trials[0].cost - _CLEARLY else best
+
+    def _sharpened(self, best: Trial) -> Trial:
+        """With shorter length scales while that pays. Whole runs resolve more than the velocities did."""
+        while (kernel := best.dynamics.kernel) and any(map(is_radial, kernel.pieces())):
+            trial = self._trial(kernel.mapped(_shorter))
+            if trial.score >= best.score - 1:
                 break
-            best = min(best, found, key=attrgetter("score"))
+            best = trial
         return best
+
+    def _with_detail(self, best: Trial) -> Trial:
+        """With one more summand, if the model's errors are those of detail in one feature."""
+        sample, kernel = self._sample, best.dynamics.kernel
+        frames = Frames(self.smooth, sample.grid.points(sample.shot.path[:, 1:])).dense(0)
+        errors = (frames.any(axis=0) * freedoms(sample)[:, None]).max(axis=0)
+        features = [k for k in np.argsort(-errors)[:_MOST_SCANS] if errors[k] > _CHANCE]
+        scan = partial(likeliest_detail, sample, best.span, self.free, best.shift, self.smooth)
+        gain, detail = max(map(scan, features), key=itemgetter(0), default=(0, None))
+        if not (kernel and detail and gain > 2 * _CLEARLY):
+            return best
+        return min(best, self._trial(kernel + detail), key=attrgetter("cost"))
 
     @cached_property
     def _sample(self) -> Smoothing:
@@ -99,8 +104,19 @@ class Judge:
         span = Span.along(smoothing, tuned, _FAINT * self.level**2 / smoothing.rows, _MOST_FUNCTIONS)
         score, shift, freedom = Regression.of(self._sample, span, self.free).likeliest()
         # A large basis makes every pass slow, which only a large gain is worth.
-        is_dear = len(span.basis) >= _MOST_FUNCTIONS
-        return Trial(tuned, score + price + _DEAR * self._sample.rows * is_dear, shift, freedom, is_dear)
+        price += _DEAR * self._sample.rows * (len(span) >= _MOST_FUNCTIONS)
+        # A run passes each state once, so a kernel with enough freedom could learn any flaw by heart.
+        return Trial(tuned, span, shift, score, score + price + _PRICE * freedom)
+
+
+def is_radial(piece: Kernel) -> bool:
+    return isinstance(piece, BuiltIn) and not isinstance(piece, Polynomial)
+
+
+def _shorter(piece: Any) -> Kernel | None:
+    if not is_radial(piece):
+        return None
+    return replace(piece, length_scale=tuple(np.atleast_1d(piece.length_scale) / np.sqrt(2)))
 
 
 def _seen_by(dynamics: Field) -> set[sp.Symbol]:
@@ -114,22 +130,12 @@ def may_choose(problem: Problem) -> bool:
     return is_small and problem.ridge is None and not blank.layout.unknown_forces
 
 
-def _proposed(
-    smoothing: Smoothing, coarse: float, free: Sequence[sp.Symbol], first: bool
-) -> Iterator[Kernel]:
-    """Those that `fit` would choose for velocities along the path: a few with little noise, and then more.
-
-    The ``first`` search looks only for the outline of the law.
-    """
-    dynamics, mesh = smoothing.dynamics, smoothing.grid.mesh
-    system = _with_relative_errors(dynamics.system, smoothing.grid.sensors.states)
-    plain, count = without_kernel_part(replace(dynamics, system=system, kernel=Gaussian(1.0))), 0
-    widest = min(coarse / 2, mesh.lengths.sum() / _FEWEST)
-    for spacing in (widest,) if first else (widest, widest / _FINER):
-        samples = velocities(smoothing, spacing, first * _OUTLINE)
-        if samples.groups > 1.5 * count:
-            count = samples.groups
-            yield chosen_kernel(plain, samples, free)
+def _proposed(smoothing: Smoothing, coarse: float, free: Sequence[sp.Symbol]) -> Kernel:
+    """That which `fit` would choose for velocities along the path."""
+    system = _with_relative_errors(smoothing.dynamics.system, smoothing.grid.sensors.states)
+    plain = without_kernel_part(replace(smoothing.dynamics, system=system, kernel=Gaussian(1.0)))
+    spacing = min(coarse / 2, smoothing.grid.mesh.lengths.sum() / _FEWEST)
+    return chosen_kernel(plain, velocities(smoothing, spacing), free)
 
 
 def _with_relative_errors(system: System, scales: Scales) -> System:

@@ -15,7 +15,7 @@ from symham.trajectories.tuning import Progress
 _MOST_PASSES, _MOST_TUNINGS, _MOST_STALLS = 40, 4, 2
 GAIN = 0.2  # For each row: a step that changes so much calls for another search.
 NEGLIGIBLE, _ROUNDING = 1e-5, 2e-7  # In spreads.
-_LARGE, _FEW_PASSES = 800, 4
+_WORK, _FEW_PASSES = 3e10, 4  # Products of two entries of the regressions, in all passes.
 _GROWTH = 1.1  # Of the mesh.
 _CORRELATED, _LONG_RUN = 0.2, 20  # Between neighbouring residuals, and in samples.
 _CORRELATION = 3.0  # Times the variance of white residuals.
@@ -23,7 +23,9 @@ _CORRELATION = 3.0  # Times the variance of white residuals.
 
 def converged(state: Progress) -> Progress:
     """After passes until the model stands still, or until they run out."""
-    tunings, stalls, gained = 1, 0, state.settings.dynamics.kernel is not None
+    tunings, stalls, work = 1, 0, 0
+    in_vain = np.inf  # The level at which a search last changed nothing.
+    gained = has_gained(state, GAIN / 4) if state.structure else state.settings.dynamics.kernel is not None
     # A path may leave the range of a logarithm that the kernel took of a coordinate with no declared bound.
     with progress("Refining") as bar, suppress(SingularStateError):
         for count in range(_MOST_PASSES):
@@ -34,24 +36,27 @@ def converged(state: Progress) -> Progress:
             # The search waits until the path has caught up with the last one.
             if gained and tunings < _MOST_TUNINGS and (count % 3 == 2 or not has_gained(before)):
                 state, tunings, gained = state.retuned(), tunings + 1, False
+                if state.settings.dynamics.kernel == before.settings.dynamics.kernel:
+                    in_vain = state.level
             state = state.stepped()
             assert state.stride is not None
-            gained |= has_gained(state) and state.settings.dynamics.kernel is not None
+            may_gain = state.settings.dynamics.kernel is not None and state.level < in_vain / 2
+            gained |= may_gain and has_gained(state, GAIN / 4)
             if NEGLIGIBLE / 10 > state.level > before.level / 2:  # What is left is rounding error.
                 return replace(state, settled=True)
             stalls = stalls + 1 if state.stride.stalled else 0
             changes = (gained and tunings < _MOST_TUNINGS) or len(state.smoothing.grid.mesh) > _GROWTH * len(
                 before.smoothing.grid.mesh
             )
-            # A large basis is cut short, so passes are dear and soon gain nothing.
-            if count >= _FEW_PASSES and len(state.stepper.span.basis) > _LARGE:
+            work += state.smoothing.rows * len(state.stepper.span) ** 2
+            if count >= _FEW_PASSES and work > _WORK:
                 return replace(state, settled=not has_gained(state))
             if stalls == _MOST_STALLS or (state.stride.is_settled and not changes):
                 return replace(
                     state,
                     settled=not stalls
                     or state.stride.distance < GAIN * state.smoothing.rows
-                    or state.level < NEGLIGIBLE,
+                    or state.level < 10 * NEGLIGIBLE,
                 )
             bar.update()
     return replace(state, settled=False)

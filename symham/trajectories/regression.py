@@ -4,7 +4,7 @@ The kernel's functions are those of a basis, and go through the filter with the 
 the length of the record, fits whole runs.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
@@ -29,25 +29,34 @@ from symham.trajectories.smoothing import Smoothing
 
 _CHUNK_ENTRIES = 2**19
 _FLOPS_A_PASS, _RANKS = 8e9, (200, 3000)
-_CANDIDATES = 1000  # Elements whose nodes may become pivots.
+_CANDIDATES = 10_000  # Values of the field that may become pivots.
 _LEAST_VARIANCE = 1e-2  # One step cannot be trusted to gain more.
 _BLOCKS, _BLOCK_ROWS = 24, 20
 
 
 @dataclass(frozen=True, eq=False)
 class Span:
-    """A kernel with numbers for its settings, and the functions of it that are used."""
+    """A kernel with numbers for its settings, and the functions of it that are used.
+
+    ``further`` gives (n, d, count) more fields at n points.
+    """
 
     kernel: Kernel | None = None
     loops: Sequence[PairLoops] = ()
     basis: Basis = Basis((), ())  # noqa: RUF009  # It is frozen.
+    further: Callable[[Array], Array] | None = None
+    count: int = 0
+
+    def __len__(self) -> int:
+        return len(self.basis) + self.count
 
     @classmethod
     def along(cls, smoothing: Smoothing, tuned: Field, missed: float, most: float = np.inf) -> "Span":
         """With pivots on the path, until a share of the prior variance is missed or the work is too much."""
         if tuned.kernel is None:
             return cls()
-        path, (elements, _) = smoothing.shot.path, smoothing.grid.mesh.stretches(1, _CANDIDATES)
+        path = smoothing.shot.path
+        elements, _ = smoothing.grid.mesh.stretches(1, _CANDIDATES / path[0, 1:].size)
         elements = np.unique([*elements, *path[:, -1].argmin(axis=0), *path[:, -1].argmax(axis=0)])
         rows = _plain_rows(smoothing.grid.take(elements, np.ones(len(elements), bool)), path[elements])
         factorisation = Factorisation(Gram(rows.observations(tuned), tuned.loops))
@@ -168,7 +177,7 @@ class Regression:
 def design(smoothing: Smoothing, span: Span, free: Sequence[sp.Symbol]) -> Iterator[Array]:
     """The whitened rows of a regression, a chunk at a time."""
     grid, shot, m = smoothing.grid, smoothing.shot, smoothing.filter.readings
-    width = len(span.basis) + len(smoothing.dynamics.forces) + len(free) + 1
+    width = len(span) + len(smoothing.dynamics.forces) + len(free) + 1
     sites = max([len(part.sites) for part in smoothing.dynamics.layout.parts], default=1)
     per_element = max(shot.field[0].size, sites * shot.field.shape[1]) * max(width, 16)
     pieces, means = (
@@ -202,7 +211,8 @@ def _effects(smoothing: Smoothing, span: Span, free: Sequence[sp.Symbol], some: 
         if span.loops
         else observations.targets[:, :0]
     )
-    columns = np.hstack([values, observations.targets]).reshape(*shot.field[some].shape, -1)
+    further = [rows.weights @ span.further(rows.states).reshape(-1, span.count)] if span.further else []
+    columns = np.hstack([values, *further, observations.targets]).reshape(*shot.field[some].shape, -1)
     columns[..., -1] += shot.field[some]
     effects = shot.weights[some.start * stride : some.stop * stride] @ shot.by_block(columns)
     if any(quantity.has(*free) for quantity in grid.sensors.measured):

@@ -35,15 +35,10 @@ def _errors(smoothing: Smoothing) -> Any:
     """(n,): each element's error over what is allowed, from the field between its nodes."""
     grid, shot, noise = smoothing.grid, smoothing.shot, smoothing.noise
     scheme, lengths = grid.mesh.scheme, grid.mesh.lengths[:, None]
-    stages, mirrored = len(scheme.nodes), 1 - scheme.nodes
+    mirrored = 1 - scheme.nodes
     x = grid.kept_inside(smoothing.dynamics, scheme.from_points(mirrored) @ shot.path, shot.path[:, 1:])
     defects = grid.field(smoothing.dynamics, x, mirrored) - scheme.from_nodes(mirrored) @ shot.field
-    inside = lengths * np.abs(defects).max(axis=1) / stages**2
-    moves = lengths * np.abs(shot.field).max(axis=(1, 2))[:, None] + _NEGLIGIBLE
-    # A rule of the same order shows what a nonlinear field costs. The rest follows from the error inside.
-    ends = np.maximum(
-        lengths * np.abs(scheme.integrals[-1] @ defects), inside * (inside / moves) ** (1 - 1 / stages)
-    )
+    ends = lengths * np.abs(scheme.integrals[-1] @ defects)  # By another rule of the same order.
     weights = grid.readings.weights
     least = np.sqrt(noise.measurement[weights.any(axis=(0, 2))].min() / weights.max(axis=(1, 2)).clip(1))
     least, shocks = least[:, None], smoothing.shocks.max(axis=1, keepdims=True) + _NEGLIGIBLE

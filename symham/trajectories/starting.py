@@ -15,7 +15,7 @@ from symham.trajectories.descent import Descent
 from symham.trajectories.doubts import MATERIAL, unexplained
 from symham.trajectories.forecasts import held_out_error
 from symham.trajectories.measurements import Measurements
-from symham.trajectories.passes import GAIN, has_gained
+from symham.trajectories.passes import has_gained
 from symham.trajectories.regression import Regression
 from symham.trajectories.simulations import Simulation
 from symham.trajectories.start import Start
@@ -86,9 +86,10 @@ def _by_simulations(state: Progress, guess: Field) -> tuple[float, Field]:
 
 def _warmed(state: Progress) -> Progress:
     """With the path put right. A search for the kernel on wrong paths would end in a rough one."""
-    for _ in range(_WARMING * (1 + state.hides)):
-        state = state.reweighed().remeshed().smooth().stepped().with_best_holds()
-        if not has_gained(state, GAIN / (1 + 3 * state.hides)):
+    for count in range(_WARMING):
+        before, state = state, state.reweighed().remeshed().smooth().stepped().with_best_holds()
+        is_stuck = count and not state.hides and state.level > _BETTER * before.level
+        if is_stuck or not has_gained(state):
             break
     return state
 
@@ -100,7 +101,7 @@ def tuned(state: Progress) -> Progress:
     heart, and its simulations go astray.
     """
     before = state.reweighed().remeshed()
-    best = before.retuned(first=True).stepped().with_best_holds()
+    best = before.retuned().stepped().with_best_holds()
     if best.is_exact or not (kernels := best.smoother_kernels()):
         return best
     best = best.reweighed().stepped()

@@ -34,6 +34,7 @@ _INTERPOLATING, _LIGHT = 1e-10, 1e-7  # Shifts, as shares of the Gram diagonal.
 _TUNING_ROWS = 3000
 _STRETCH, _UNKNOWNS = 12, 240  # The elements of a stretch, and the most values of the field on it.
 _MISSED = 1e-2  # The trace that the basis may miss, in shifts.
+_SPARE_FUNCTIONS = 200  # Far more functions than the data determine only make passes slow.
 _ROUGHER, _MOST_RUNGS = 3, 6  # Octaves, and the kernels that are tried over them.
 _CLEARLY = 8.0  # In twice the log likelihood.
 _MOSTLY = 0.8  # Of a column's variance.
@@ -82,7 +83,9 @@ class Progress:
         problem = replace(problem, blank=problem.blank.with_values(start.dynamics.parameters))
         smoothing = start.smoothing(measurements.resolution)
         smoothing = smoothing.settled() if start.hidden.any() else smoothing
-        settings = first_settings(problem, evidence := integrals_of(smoothing, 2 * _TUNING_ROWS, 1)[0])
+        # In many dimensions even a smooth kernel has full rank, and the work grows with the cube of the rows.
+        evidence = integrals_of(smoothing, _TUNING_ROWS * max(4 / blank.system.dimension, 1 / 3), 1)[0]
+        settings = first_settings(problem, evidence)
         smoothing = smoothing.of(settings.dynamics)
         state = cls(problem, measurements, settings, settings.dynamics, smoothing)
         everything, of_sensors = (
@@ -189,23 +192,14 @@ class Progress:
         least = (_INTERPOLATING if self.is_exact else _LIGHT) * scale
         return replace(self, shift=max(least, likeliest) or 1.0)
 
-    def retuned(self, first: bool = False) -> "Progress":
-        """With the kernel and the shift that the marginal likelihood of some short stretches chooses.
-
-        The ``first`` search weighs the coordinates evenly, or one that a smooth kernel happens to explain
-        forbids the detail that another needs.
-        """
+    def retuned(self) -> "Progress":
+        """With the kernel and the shift that the marginal likelihood chooses."""
         if self.settings.dynamics.kernel is None or self.is_exact:
             return self.smooth()
-        if self.structure and not has_unknowns((state := self._restructured(first)).problem.blank):
+        if self.structure and not has_unknowns((state := self._restructured()).problem.blank):
             return state
-        smoothing, noise = self.smoothing, self.smoothing.noise
-        even = Noise(
-            np.full_like(noise.measurement, noise.measurement.max()),
-            noise.process.max() * (noise.process > 0),
-        )
-        evidence, unit = integrals_of(smoothing.under(even) if first and noise.process.all() else smoothing)
-        settings = replace(self.settings, dynamics=smoothing.dynamics)
+        evidence, unit = integrals_of(self.smoothing)
+        settings = replace(self.settings, dynamics=self.smoothing.dynamics)
         settings = retuned(self.problem, settings, evidence, widely=True)
         variance = Step.taken(
             settings.dynamics, evidence, self.free, settings.shift, "auto"
@@ -217,11 +211,11 @@ class Progress:
             shift = max(shift, Gram(rows, tuned.loops).scale / np.mean(rows.targets[:, -1] ** 2) / _MODEST**2)
         return replace(self, settings=settings, shift=shift)
 
-    def _restructured(self, first: bool) -> "Progress":
+    def _restructured(self) -> "Progress":
         """With the best of the present kernel and some proposed ones, and with its shift."""
         smoothing, problem, present = self.smoothing, self.problem, self.settings.dynamics.kernel
         judge = Judge(smoothing, self.free, self.level, self.smooth_kernel)
-        best = judge.best(present, self.measurements.resolution.coarse, first)
+        best = judge.best(present, self.measurements.resolution.coarse)
         if best.dynamics.kernel != present:
             problem = replace(problem, blank=replace(problem.blank, kernel=best.dynamics.kernel))
         settings = replace(self.settings, dynamics=best.dynamics)
@@ -258,7 +252,8 @@ class Progress:
             count = smoothing.rows / tuned.system.dimension
             shift = ridge * count / unit**2 if (ridge := self.problem.ridge_for(count)) else shift
             trace = smoothing.rows * Gram(evidence.observations(tuned), tuned.loops).scale / unit**2
-            span = Span.along(smoothing, tuned, _MISSED * shift / trace if trace else 1)
+            missed, most = _MISSED * shift / trace if trace else 1, _SPARE_FUNCTIONS + 2 * self.freedom
+            span = Span.along(smoothing, tuned, missed, most)
         stepper = Stepper(span, self.free, shift)
         regression = Regression.of(smoothing, span, self.free)
         if (
@@ -288,7 +283,7 @@ def reweighed(
 
 
 def integrals_of(
-    smoothing: Smoothing, most: int = _TUNING_ROWS, longest: int = _STRETCH
+    smoothing: Smoothing, most: float = _TUNING_ROWS, longest: int = _STRETCH
 ) -> tuple[Integrals, float]:
     """About ``most`` rows, from stretches of up to ``longest`` elements, and their standard deviation.
 
