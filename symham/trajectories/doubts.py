@@ -6,6 +6,7 @@ import numpy as np
 
 from symham.errors import InputError
 from symham.runtime.functionals import Array
+from symham.trajectories.detail import jumps
 from symham.trajectories.identifiability import simulated
 from symham.trajectories.joining import Outcome
 from symham.trajectories.smoothing import Smoothing
@@ -33,11 +34,30 @@ def doubts(state: Progress, best: Outcome) -> Iterator[str]:
             "coordinate that was not declared, a wrong bracket, a drifting sensor, or a local optimum from "
             "poor first guesses."
         )
+    for feature, place in dict(jumps(state.smoothing) if state.structure else ()).items():
+        yield (
+            f"The field jumps near {feature} = {place:.3g}, more sharply than the fit resolves, and is wrong "
+            "close by. If the Hamiltonian has a kink there, give it in `known`."
+        )
     if not state.settled:
         yield "The fit ran out of passes before the model settled. Try other first guesses, or more data."
     aside = state.measurements.aside[state.smoothing.grid.mesh.samples[0]]
     if (share := aside.any(axis=1).mean()) > _MANY:
         yield f"The fit set aside {share:.0%} of the samples, which the model does not explain."
+
+
+def vagueness(state: Progress, z: Array, spreads: Array) -> Iterator[str]:
+    """A warning if the field's error bars, at some states of the record, are wide beside the noise."""
+    smoothing, noise = state.smoothing, np.sqrt(state.smoothing.noise.measurement.max())
+    rates = np.sqrt(np.mean(smoothing.shot.field**2, axis=(0, 1)))
+    errors = np.sqrt(np.mean((spreads / smoothing.grid.sensors.states.stretch(z)) ** 2, axis=0))
+    shares = errors / np.maximum(rates, MATERIAL * rates.max() or np.inf)  # A coordinate may stand still.
+    if shares.max() > np.hypot(MATERIAL, 2 * noise) and not state.is_exact:
+        yield (
+            f"The record leaves the rate of {smoothing.dynamics.system.chart.names[shares.argmax()]} "
+            f"uncertain by {shares.max():.0%}, though its noise is {noise:.1%}. Detail that passes quickly "
+            "hardly moves the states. Give denser samples, more runs, or what you know of the Hamiltonian."
+        )
 
 
 def _samples_a_period(state: Progress) -> float:

@@ -27,7 +27,7 @@ from symham.trajectories.recording import Recording
 from symham.trajectories.screening import explains_as_well
 from symham.trajectories.switches import Switches
 from symham.trajectories.tuning import Progress
-from symham.trajectories.uncertainty import uncertainty
+from symham.trajectories.uncertainty import with_uncertainty
 
 
 def learned_from_runs(
@@ -95,17 +95,18 @@ def _checked(problem: Problem, state: Progress, best: joining.Outcome, columns: 
     model = replace(best.smoothing.dynamics, forces=blank.forces, inputs=blank.inputs, holds=holds)
     is_open = has_unknowns(blank) and not state.structure
     request = Request(state.structure, blank.kernel if is_open else None, problem.ridge is None)
-    report, training = uncertainty(state, best, request)
+    fitted = with_uncertainty(model, state, best, request)
+    assert fitted.training is not None
     report = replace(
-        report,
+        fitted.report,
         measured=columns,
         states=measurements.recording.by_run(states.at_samples(measurements, *best.states, model)),
         forecast_error=held_out_error(state),
         outliers=states.outliers(measurements, best.smoothing),
-        doubts=tuple(doubts(state, best)),
+        doubts=tuple(doubts(state, best)) or fitted.report.doubts,
     )
     runs = tuple(_as_measured(measurements, columns or model.system.coordinates))
-    return announced(Fitted.of(model, report, replace(training, runs=runs)))
+    return announced(replace(fitted, report=report, training=replace(fitted.training, runs=runs)))
 
 
 def _as_measured(measurements: Measurements, columns: Sequence[sp.Expr]) -> Iterator[Run]:

@@ -4,8 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from symham.learning.fitted import Report, Request, Training
+from symham.declare.kernel import Kernel, Typed
+from symham.dynamics.field import Field
+from symham.kernels import BuiltIn, Polynomial
+from symham.learning.fitted import Fitted, Request, Training
+from symham.learning.posterior import Posterior
 from symham.runtime.functionals import Array
+from symham.solvers.sources import spread_choice
+from symham.trajectories.doubts import vagueness
 from symham.trajectories.identifiability import examined
 from symham.trajectories.joining import ANCHOR, Outcome
 from symham.trajectories.regression import Regression
@@ -13,11 +19,12 @@ from symham.trajectories.tuning import Progress, integrals_of
 
 _BRIEF = 1 / 8  # Of a coarse span.
 _LEAST = 2e-6  # Of the field: searches end at about this error.
+_PROBES = 200
 _KEPT_ROWS = 12_000  # For formulas. Error bars use the sums over all rows.
 
 
-def uncertainty(state: Progress, best: Outcome, request: Request) -> tuple[Report, Training]:
-    """Those of the ``best`` model. They grow where residuals are correlated, and never shrink."""
+def with_uncertainty(model: Field, state: Progress, best: Outcome, request: Request) -> Fitted:
+    """The ``best`` model with its errors. They grow where residuals are correlated, and never shrink."""
     problem, smoothing, dynamics = state.problem, state.smoothing, best.smoothing.dynamics
     unit, d = integrals_of(smoothing)[1], dynamics.system.dimension
     regression, count = _regression(state, best), smoothing.rows / d
@@ -55,9 +62,21 @@ def uncertainty(state: Progress, best: Outcome, request: Request) -> tuple[Repor
         evidence, weights=evidence.weights * (unit / own), values=evidence.values * (unit / own)
     )
     points = np.delete(evidence.states, np.arange(d, d + smoothing.grid.switches.width), axis=1)
-    if request.structure or request.kernel:
-        report = replace(report, unresolved=_unresolved(state))
-    return report, Training(replace(evidence, states=points), step.solution.factor, request)
+    training = Training(replace(evidence, states=points), step.solution.factor, request)
+    fitted = Fitted.of(model, report, training)
+    if not (request.structure or request.kernel):
+        return fitted
+    z, inputs = model.split(points[spread_choice(len(points), min(len(points), _PROBES))])
+    spreads = Posterior.of(fitted).field_std(z, inputs)
+    # The posterior spreads its doubt evenly, but errors gather at a kink or a peak, wherever that is.
+    unresolved = np.hypot(_unresolved(state), np.mean(spreads, axis=0) * _has_radial_piece(model.kernel))
+    found = vagueness(state, z, spreads) if request.structure else ()
+    return replace(fitted, report=replace(report, unresolved=unresolved, doubts=tuple(found)))
+
+
+def _has_radial_piece(kernel: Kernel | None) -> bool:
+    shapes = (piece for piece in kernel.pieces() if isinstance(piece, (BuiltIn, Typed))) if kernel else ()
+    return not all(isinstance(shape, Polynomial) for shape in shapes)
 
 
 def _unresolved(state: Progress) -> Array:

@@ -58,8 +58,17 @@ def test_a_hard_record_is_right(kind, seed):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("seed", "bound"),
-    [(0, 0.02), (5, 0.01), (6, 1e-6), (19, 3e-3), (24, 0.01)],
-    ids=["turns", "a slow approach is no wait", "gross errors", "mesh errors must not add up", "decades"],
+    [
+        pytest.param(0, 0.02, id="turns"),
+        pytest.param(5, 0.01, id="a slow approach is no wait"),
+        pytest.param(6, 1e-6, id="gross errors"),
+        pytest.param(19, 3e-3, id="mesh errors must not add up"),
+        pytest.param(24, 0.01, id="decades"),
+        pytest.param(2, 0.15, id="a ripple below the noise"),
+        pytest.param(11, 0.04, id="a step"),
+        pytest.param(12, 0.06, id="a narrow bump"),
+        pytest.param(18, 0.015, id="shorter scales than the velocities show"),
+    ],
 )
 def test_a_textbook_system_is_right_within_its_error_bars(seed, bound):
     case = orbits.drawn(seed)
@@ -69,6 +78,14 @@ def test_a_textbook_system_is_right_within_its_error_bars(seed, bound):
     assert np.mean(np.abs(misses) < 3 * model.vector_field_std(z)) > 0.9
     for found, spoilt in zip(model.outliers, case.spoilt, strict=True):
         assert set(spoilt) <= set(found) and len(found) <= 2 * len(spoilt)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("seed", "message"), [(9, "jumps near q0"), (48, "rate of p0 uncertain")])
+def test_detail_that_the_samples_do_not_resolve_warns(seed, message):
+    case = orbits.drawn(seed)
+    with pytest.warns(sh.FitWarning, match=message):
+        sh.fit_trajectories(case.system, case.runs)
 
 
 @pytest.mark.parametrize(
