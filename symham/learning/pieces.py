@@ -135,6 +135,10 @@ class Sampled:
         """Those of the velocity that a function of these variables moves."""
         return tuple(sorted({c for k in self.variables.columns(group) for c in self._reach[k]}))
 
+    def moves(self, variable: int, other: int) -> bool:
+        """Whether it has more effect on the velocities than rounding, beside another one."""
+        return bool(np.abs(self._seen(variable)[1]).max() > 1e-9 * np.abs(self._seen(other)[1]).max())
+
     def points(self, group: Group) -> Array:
         return np.hstack([self._seen(v)[0] for v in group])
 

@@ -162,6 +162,10 @@ class Search(Scoring):
         if exact:
             return
         yield from ((new, 0) for new in self._leaner(piece))
+        for variable in self.variables.radii.keys() & group:
+            vector, share = self.variables.radii[variable]
+            for other in (x for x in (share / 4, share * 4) if 1e-4 < x < 5):
+                yield [piece.exchanged(variable, self.variables.radius(vector, other))], 0
         if regrouping and self.variables.width(group) == 1 and piece.degree not in (1, 2):
             yield from self._walls(piece)
         for variable in group if regrouping else ():
@@ -192,6 +196,14 @@ class Search(Scoring):
         if (difference := self.variables.differences.get(radial.group)) is not None and not piece.wave:
             potential = [Piece.radial(radial.group, 1)] * (radial is not piece)
             yield [piece.exchanged(radial.group[0]).exchanged(radial.group[1], difference), *potential]
+        if piece.degree not in (1, 2) and radial is piece and (radius := self._radius(piece.group)):
+            central = Piece.radial(radius, min(piece.power, 0))
+            yield from ([central], [central, Piece.polynomial(piece.group, 2)])
+
+    def _radius(self, group: Group) -> Group:
+        """That of some variables, unless they have none or it is a Casimir."""
+        radius = self.variables.radius(group)
+        return (radius,) if radius is not None and self.sampled.moves(radius, group[0]) else ()
 
     def _walls(self, piece: Piece) -> Iterator[tuple[list[Piece], float]]:
         """The piece on an exponential of its one variable, or on another one."""
@@ -201,7 +213,7 @@ class Search(Scoring):
             for other in (steepness * 1.5, steepness / 1.5):
                 if 0.4 < abs(other) < 8:
                     yield [piece.exchanged(variable, warped(inner, other))], 0
-        elif abs(side := self._lopsidedness(variable)) > _WALL:
+        elif variable not in self.variables.radii and abs(side := self._lopsidedness(variable)) > _WALL:
             for steepness, power in ((1.0, 2), (2.25, 2), (2.25, 0)):
                 yield [Piece.radial((warped(variable, math.copysign(steepness, side)),), power)], 0
 
@@ -252,6 +264,11 @@ class Search(Scoring):
         return False
 
     def _groups(self) -> Iterator[Group]:
+        """Each set of variables, after its radius."""
+        for group in self._sets():
+            yield from filter(None, [self._radius(group), group])
+
+    def _sets(self) -> Iterator[Group]:
         """Single variables, then those that pairwise agreement links, then large natural sets."""
         yield from ((variable,) for variable in self.variables.singles)
         yield from self._separations()

@@ -7,6 +7,7 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
+import scipy
 import sympy as sp
 
 from symham.declare.chart import Chart
@@ -90,6 +91,28 @@ class Exponential(Variable):
         return self.inner.frames(points, frames) * float(self.rate) * self.values(points)[:, None]
 
 
+@dataclass(frozen=True)
+class Radius(Variable):
+    """log(core + a squared length), which is all that a central force sees. Far out, a power is smooth in it.
+
+    Attributes:
+        axes: Each component of the vector, as a combination of the features.
+    """
+
+    axes: tuple[tuple[int, ...], ...]
+    core: sp.Rational
+
+    def expressions(self, features: Sequence[sp.Expr]) -> list[sp.Expr]:
+        return [sp.log(self.core + sum(x**2 for x in sp.Matrix(self.axes) * sp.Matrix(features)))]
+
+    def values(self, points: Array) -> Array:
+        return np.log(float(self.core) + np.sum(np.inner(points, self.axes) ** 2, axis=1, keepdims=True))
+
+    def frames(self, points: Array, frames: Array) -> Array:
+        slopes = 2 * np.inner(points, self.axes) @ self.axes * np.exp(-self.values(points))
+        return frames @ slopes[:, :, None]
+
+
 class Variables:
     """Those that a chart offers, each with a centre and a half-width from the data.
 
@@ -99,6 +122,7 @@ class Variables:
         twins: For a feature that has a logarithm, that logarithm, and the other way round.
         differences: For each pair of features that could be in one unit, their difference.
         warps: For each exponential that was asked for, its inner variable and its rate per half-width.
+        radii: For each radius that was asked for, its components and its core over their mean square.
     """
 
     def __init__(self, chart: Chart, points: Array, least: Array) -> None:
@@ -117,7 +141,7 @@ class Variables:
                 self.differences[i, j] = len(self.all)
                 self.all.append(Difference(tuple(pair)))
         self._some, self.warps = points[:: len(points) // _MOST_SAMPLES + 1], dict[int, tuple[int, float]]()
-        self.centres, self.widths = list[Array](), list[Array]()
+        self.centres, self.widths, self.radii = list[Array](), list[Array](), dict[int, tuple[Group, float]]()
         for variable in self.all:
             self._measure(variable)
 
@@ -131,11 +155,35 @@ class Variables:
         inner, centre, width = self.all[v], self.centres[v].item(), self.widths[v].item()
         unit = sp.Integer(10) ** math.floor(math.log10(width))
         rate, origin = sp.Rational(f"{steepness / width:.1e}"), unit * round(centre / float(unit))
-        if (warp := Exponential(inner.columns, inner, rate, origin)) not in self.all:
-            self.warps[len(self.all)] = v, steepness
-            self.all.append(warp)
-            self._measure(warp)
-        return self.all.index(warp)
+        self.warps.setdefault(
+            warp := self._place(Exponential(inner.columns, inner, rate, origin)), (v, steepness)
+        )
+        return warp
+
+    def radius(self, group: Group, share: float = 0.25) -> int | None:
+        """That of the vector which some features or differences make, if they could be in one unit."""
+        members = [self.all[v] for v in group]
+        columns = tuple(k for member in members for k in member.columns)
+        are_linear = all(type(member) in (Variable, Difference) for member in members)
+        if not (are_linear and 1 < len(group) == self.width(group) and len(set(columns)) == len(columns)):
+            return None
+        sizes = np.concatenate([np.hypot(self.centres[v], self.widths[v] / 3**0.5) for v in group])
+        if sizes.max() > _COMPARABLE * sizes.min():
+            return None
+        axes = scipy.linalg.block_diag(
+            *(member.values(np.eye(len(member.columns), dtype=int)).T for member in members)
+        )
+        core = sp.Rational(f"{share * sizes @ sizes:.0e}")
+        self.radii.setdefault(
+            v := self._place(Radius(columns, tuple(map(tuple, axes.tolist())), core)), (group, share)
+        )
+        return v
+
+    def _place(self, variable: Variable) -> int:
+        if variable not in self.all:
+            self.all.append(variable)
+            self._measure(variable)
+        return self.all.index(variable)
 
     def unwarped(self, group: Group) -> Group:
         return tuple(self.warps[v][0] if v in self.warps else v for v in group)
