@@ -54,11 +54,10 @@ def chosen_kernel(plain: Field, evidence: Evidence, estimated: Sequence[sp.Symbo
             )
         if search.panel.observed.size <= _FEW_ROWS or not search.variances:
             search = _beside_one_piece(search)
-        search = _beside_rougher(_beside_whole_blocks(search))
+        search = _beside_rougher(_beside_merged(_beside_whole_blocks(search), bar))
         variances = dict(search.variances)
         for piece in [piece for piece, term in search.terms.items() if term.truncated]:
-            del variances[piece]
-            variances.update(_at_full_rank(search, piece))
+            variances = _at_full_rank(search, piece, variances)
     return summed(variances or {Piece.radial(tuple(sorted(variables.preferred)), 2): 1.0}, variables)
 
 
@@ -167,6 +166,18 @@ def _beside_whole_blocks(search: Search) -> Search:
     return search
 
 
+def _beside_merged(search: Search, bar: tqdm) -> Search:
+    """A radius or a direction may do the work of several wide pieces, though not that of any one of them."""
+    for block in list(search.blocks.values()):
+        wide = [piece for piece in block.pieces if len(piece.group) > 1 and piece.degree not in (1, 2)]
+        groups = [piece.group for piece in wide if not piece.degree]
+        if groups := list(filter(search.variables.are_linear, dict.fromkeys(groups))):
+            other = _without(search, wide, _WORK / 4)
+            if any([other.merge(group) for group in groups]) or other.score < search.score:
+                search = min(search, _settled(other, bar, _MOST_SWEEPS // 2), key=lambda each: each.score)
+    return search
+
+
 def _without(search: Search, pieces: Collection[Piece], budget: float) -> Search:
     variances = {piece: x for piece, x in search.variances.items() if piece not in pieces}
     return Search(search.variables, search.panel, variances, np.ones(len(search.noise)), {}, budget)
@@ -195,7 +206,7 @@ def _left_out(search: Search, components: list[int]) -> float:
     return float(search.left_out_errors()[components].sum())
 
 
-def _at_full_rank(search: Search, piece: Piece) -> dict[Piece, float]:
+def _at_full_rank(search: Search, piece: Piece, variances: dict[Piece, float]) -> dict[Piece, float]:
     """A piece that the limit on rank cut short is varied on samples few enough for all its rank.
 
     Short scales show only among close samples, so those come from a few windows.
@@ -214,5 +225,12 @@ def _at_full_rank(search: Search, piece: Piece) -> dict[Piece, float]:
         search, Panel(panel.dynamics, panel.samples.take(chosen), panel.estimated, screening), _WORK / 2
     )
     small.polished = {}
-    piece = small.polish(piece, regrouping=False)
-    return {piece: small.variances[piece]}
+    varied = small.polish(piece, regrouping=False)
+    others = {other: variance for other, variance in variances.items() if other != piece}
+    if varied.factors[0].group != piece.factors[0].group:  # A leaner form leaves more to the others.
+        others |= {
+            p: max(x, others.get(p, 0))
+            for p, x in small.variances.items()
+            if p in others or p not in search.variances
+        }
+    return others | {varied: small.variances[varied]}

@@ -146,6 +146,11 @@ class Sampled:
         """The (n, width) gradient in a variable that (d, n) residuals ask for."""
         return np.einsum("ndw,dn->nw", self._seen(variable)[1], residuals)
 
+    def information(self, group: Group, noise: Array) -> Array:
+        """The mean covariance that (d,) variances of noise give to the pulls on some variables."""
+        frames = np.concatenate([self._seen(v)[1] for v in group], axis=2) / np.sqrt(noise)[:, None]
+        return np.tensordot(frames, frames, ((0, 1), (0, 1))) / len(frames)
+
     def _see(self, v: int) -> tuple[Array, Array]:
         variable, centre, width = self.variables.all[v], self.variables.centres[v], self.variables.widths[v]
         features, frames = self._features[:, variable.columns], self._feature_frames[:, :, variable.columns]

@@ -1,7 +1,7 @@
 """A sum of pieces on one panel: its score, what its residuals ask for, and exchanges of its pieces."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import product
@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from symham.kernels import Gaussian, Matern32, Matern52
+from symham.learning.directions import only_direction
 from symham.learning.neighbours import Cells, in_company, nearest_others, normalised, outer_runs
 from symham.learning.outliers import FAR, standardised
 from symham.learning.panel import Panel
@@ -105,6 +106,7 @@ class Scoring:
 
     def attempt(self, old: Sequence[Piece] = (), new: Sequence[Piece] = (), price: float = 0.0) -> float:
         """Exchange some pieces if that gains more than a price. Returns the gain, negative if they stay."""
+        new = [*new[:1], *(piece for piece in new[1:] if piece not in self.variances)]
         if new and (self.left < 0 or not all(map(self._is_allowed, new))):
             return -np.inf
         pieces = [piece for piece in self.variances if piece not in old] + list(new)
@@ -155,14 +157,26 @@ class Scoring:
         """Those that stand out of the residuals, or that make up much of them and a piece together."""
         if self.variables.width(group) > len(group) or self._is_rounded(group):
             return []
+        waves = wavevectors(*self._demand(group, [imitation]), _MUCH * bool(imitation))
+        return [replace(Piece.radial(group, 2), wave=wave) for wave in waves]
+
+    def _direction(self, group: Group) -> Group:
+        """The one combination of some features, if there is one, by which the data couple them."""
+        if not self.variables.are_linear(group) or len(self.variables.columns(group)) > len(group):
+            return ()
+        features = self.variables.columns
+        own = [piece for piece in self.variances if features(piece.group) <= features(group)]
+        direction = only_direction(*self._demand(group, own), self.sampled.information(group, self.noise))
+        return () if direction is None else (self.variables.along(group, direction),)
+
+    def _demand(self, group: Group, without: Collection[Piece | None]) -> tuple[Array, Array]:
+        """The samples' points, and the pulls there that would be left without some pieces."""
         rows, kept = self.panel.residuals(self.weighings), ~self.panel.screening.aside
         for block in self.blocks.values():
-            if imitation in block.pieces:
-                k = block.pieces.index(imitation)
+            for k in (k for k, piece in enumerate(block.pieces) if piece in without):
                 rows[list(block.weighing.terms[k].components)] += block.weighing.share(k)
         pulls = np.hstack([self.sampled.pull(v, rows / self.noise[:, None]) for v in group])
-        waves = wavevectors(self.sampled.points(group)[kept], pulls[kept], _MUCH * bool(imitation))
-        return [replace(Piece.radial(group, 2), wave=wave) for wave in waves]
+        return self.sampled.points(group)[kept], pulls[kept]
 
     def _lopsidedness(self, variable: int) -> float:
         """Where the force in a variable is strong, from -1 to 1 over its range. Zero if it is nowhere."""

@@ -24,6 +24,7 @@ _DECISIVE = 100.0  # A gain after which other pieces may be idle, and would slow
 _MOST_PAIRED = 8
 FEW = 100  # Samples.
 _OPPOSED, _MOST_OPPOSED = -0.3, 9  # A cosine, and a count.
+_MOST_OF_IT = 2.0  # The logarithm of a ratio of variances.
 _WALL = 0.4  # How far towards one end a force must be strong, to be that of a wall.
 
 
@@ -196,9 +197,23 @@ class Search(Scoring):
         if (difference := self.variables.differences.get(radial.group)) is not None and not piece.wave:
             potential = [Piece.radial(radial.group, 1)] * (radial is not piece)
             yield [piece.exchanged(radial.group[0]).exchanged(radial.group[1], difference), *potential]
-        if piece.degree not in (1, 2) and radial is piece and (radius := self._radius(piece.group)):
-            central = Piece.radial(radius, min(piece.power, 0))
-            yield from ([central], [central, Piece.polynomial(piece.group, 2)])
+        if not piece.degree and radial is piece:
+            yield from self._on_one_number(piece.group, min(piece.power, 1) - 1)
+
+    def _on_one_number(self, group: Group, power: float) -> Iterator[list[Piece]]:
+        """A piece on the radius of some variables, or on one direction among them, beside their trend."""
+        group = self.variables.directions.get(group[0], group) if len(group) == 1 else group
+        for single in filter(None, [self._direction(group), self._radius(group)]):
+            yield [Piece.radial(single, power), Piece.polynomial(group, 2)]
+
+    def merge(self, group: Group) -> bool:
+        """Add a piece on one number for some variables, and tell whether it leaves little."""
+        level = self._level(group)
+        for new in self._on_one_number(group, -1):
+            if self.attempt(new=new) > 0 and self._level(group) < level - _MOST_OF_IT:
+                self.polish(new[0])
+                return True
+        return False
 
     def _radius(self, group: Group) -> Group:
         """That of some variables, unless they have none or it is a Casimir."""
@@ -264,11 +279,6 @@ class Search(Scoring):
         return False
 
     def _groups(self) -> Iterator[Group]:
-        """Each set of variables, after its radius."""
-        for group in self._sets():
-            yield from filter(None, [self._radius(group), group])
-
-    def _sets(self) -> Iterator[Group]:
         """Single variables, then those that pairwise agreement links, then large natural sets."""
         yield from ((variable,) for variable in self.variables.singles)
         yield from self._separations()

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
+from operator import mul
 from typing import Any
 
 import numpy as np
@@ -60,17 +61,19 @@ class Logarithm(Variable):
 
 
 @dataclass(frozen=True)
-class Difference(Variable):
-    """One feature less another, as a force between two bodies sees them."""
+class Combination(Variable):
+    """A weighted sum of features, such as the difference that a force between two bodies sees."""
+
+    weights: tuple[float, ...]
 
     def expressions(self, features: Sequence[sp.Expr]) -> list[sp.Expr]:
-        return [features[0] - features[1]]
+        return [sp.Add(*map(mul, self.weights, features))]
 
     def values(self, points: Array) -> Array:
-        return points[:, :1] - points[:, 1:]
+        return np.inner(points, [self.weights])
 
     def frames(self, points: Array, frames: Array) -> Array:
-        return frames[:, :, :1] - frames[:, :, 1:]
+        return np.inner(frames, [self.weights])
 
 
 @dataclass(frozen=True)
@@ -139,9 +142,10 @@ class Variables:
             pair = [*left.columns, *right.columns]
             if len(pair) == 2 and spreads[pair].max() < _COMPARABLE * spreads[pair].min():
                 self.differences[i, j] = len(self.all)
-                self.all.append(Difference(tuple(pair)))
+                self.all.append(Combination(tuple(pair), (1, -1)))
         self._some, self.warps = points[:: len(points) // _MOST_SAMPLES + 1], dict[int, tuple[int, float]]()
         self.centres, self.widths, self.radii = list[Array](), list[Array](), dict[int, tuple[Group, float]]()
+        self.directions = dict[int, Group]()
         for variable in self.all:
             self._measure(variable)
 
@@ -162,11 +166,10 @@ class Variables:
 
     def radius(self, group: Group, share: float = 0.25) -> int | None:
         """That of the vector which some features or differences make, if they could be in one unit."""
+        if not self.are_linear(group):
+            return None
         members = [self.all[v] for v in group]
         columns = tuple(k for member in members for k in member.columns)
-        are_linear = all(type(member) in (Variable, Difference) for member in members)
-        if not (are_linear and 1 < len(group) == self.width(group) and len(set(columns)) == len(columns)):
-            return None
         sizes = np.concatenate([np.hypot(self.centres[v], self.widths[v] / 3**0.5) for v in group])
         if sizes.max() > _COMPARABLE * sizes.min():
             return None
@@ -178,6 +181,21 @@ class Variables:
             v := self._place(Radius(columns, tuple(map(tuple, axes.tolist())), core)), (group, share)
         )
         return v
+
+    def along(self, group: Group, direction: Array) -> int:
+        """The combination of some features that changes in a direction, which is given in half-widths."""
+        weights = direction / np.concatenate([self.widths[v] for v in group])
+        weights = np.round(weights / weights[np.abs(direction).argmax()], 30)
+        columns = tuple(self.all[v].columns[0] for v in group)
+        v = self._place(Combination(columns, tuple(float(f"{x:.7g}") for x in weights)))
+        self.directions[v] = group
+        return v
+
+    def are_linear(self, group: Group) -> bool:
+        """Whether they are several numbers, each a feature or a combination of its own features."""
+        columns = [k for v in group for k in self.all[v].columns]
+        is_plain = all(type(self.all[v]) in (Variable, Combination) for v in group)
+        return is_plain and 1 < len(group) == self.width(group) and len(set(columns)) == len(columns)
 
     def _place(self, variable: Variable) -> int:
         if variable not in self.all:
