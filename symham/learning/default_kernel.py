@@ -57,7 +57,8 @@ def chosen_kernel(plain: Field, evidence: Evidence, estimated: Sequence[sp.Symbo
         search = _beside_rougher(_beside_merged(_beside_whole_blocks(search), bar))
         variances = dict(search.variances)
         for piece in [piece for piece, term in search.terms.items() if term.truncated]:
-            variances = _at_full_rank(search, piece, variances)
+            del variances[piece]
+            variances.update(_at_full_rank(search, piece))
     return summed(variances or {Piece.radial(tuple(sorted(variables.preferred)), 2): 1.0}, variables)
 
 
@@ -173,7 +174,7 @@ def _beside_merged(search: Search, bar: tqdm) -> Search:
         groups = [piece.group for piece in wide if not piece.degree]
         if groups := list(filter(search.variables.are_linear, dict.fromkeys(groups))):
             other = _without(search, wide, _WORK / 4)
-            if any([other.merge(group) for group in groups]) or other.score < search.score:
+            if sum(map(other.merge, groups)) or other.score < search.score:
                 search = min(search, _settled(other, bar, _MOST_SWEEPS // 2), key=lambda each: each.score)
     return search
 
@@ -206,7 +207,7 @@ def _left_out(search: Search, components: list[int]) -> float:
     return float(search.left_out_errors()[components].sum())
 
 
-def _at_full_rank(search: Search, piece: Piece, variances: dict[Piece, float]) -> dict[Piece, float]:
+def _at_full_rank(search: Search, piece: Piece) -> dict[Piece, float]:
     """A piece that the limit on rank cut short is varied on samples few enough for all its rank.
 
     Short scales show only among close samples, so those come from a few windows.
@@ -224,13 +225,9 @@ def _at_full_rank(search: Search, piece: Piece, variances: dict[Piece, float]) -
     small = _moved(
         search, Panel(panel.dynamics, panel.samples.take(chosen), panel.estimated, screening), _WORK / 2
     )
-    small.polished = {}
+    small.polished, small.keeps_variables = {}, True  # The other pieces were weighed beside those.
     varied = small.polish(piece, regrouping=False)
-    others = {other: variance for other, variance in variances.items() if other != piece}
-    if varied.factors[0].group != piece.factors[0].group:  # A leaner form leaves more to the others.
-        others |= {
-            p: max(x, others.get(p, 0))
-            for p, x in small.variances.items()
-            if p in others or p not in search.variances
-        }
-    return others | {varied: small.variances[varied]}
+    # Fewer samples favour a longer scale, and so did the limit on rank.
+    if varied.shape is piece.shape and varied.power > piece.power:
+        return {piece: search.variances[piece]}
+    return {varied: small.variances[varied]}

@@ -112,7 +112,7 @@ def _unlike(samples: Samples, pilot: Fitted, noise: Noise, unseen: bool = True) 
     misses = roots * (misses - np.median(misses))
     spread, usual = fitted.std(), np.quantile(np.abs(misses), 0.8) / 1.28
 
-    def widened(rows: Indices) -> Array:
+    def widened(rows: Indices, _: Array) -> Array:
         some, states = known.take(rows), pilot.split(own.states)[0]
         offsets = np.abs(states - states.mean(axis=0)) / list(map(half_width, states.T))
         (z, inputs), middle = pilot.split(some.states), states[offsets.max(axis=1).argmin()]

@@ -28,6 +28,9 @@ _STEEPEST = 30.0  # The most by which a fit falls short.
 _RARE, _ROOM = 0.01, 0.01  # A chance, and a share of a coordinate's range.
 _MOST_SAMPLES = 5000
 
+# For some samples and (d,) standard deviations: the factors by which a fit's own uncertainty widens those.
+Widening = Callable[[Indices, Array], Array]
+
 
 def absurd(states: Array, observed: Array) -> Any:
     """(n,): before any fit, the lone values that would swamp one, or that a rough kernel would bend to."""
@@ -44,15 +47,17 @@ def absurd(states: Array, observed: Array) -> Any:
         misses, spreads = off_the_line(places, values, chosen)
         far = np.abs(misses) > FAR * spreads
         residuals[order[chosen[far]], c] = misses[far]
-    doubled = lambda samples: np.full((len(samples), 1), 2.0)  # noqa: E731
+    doubled = lambda samples, _: np.full((len(samples), 1), 2.0)  # noqa: E731
     return outlying(states, observed, residuals, doubled, gross=True)
 
 
 def standardised(residuals: Array, floors: Any) -> Array:
     """Their sizes in standard deviations, of which the largest fifth have no say in the measure."""
-    return np.abs(residuals) / np.maximum(
-        size_at(residuals, 0.8) / 1.28, floors / FAR + np.finfo(float).tiny ** 0.25
-    )
+    return np.abs(residuals) / _deviations(residuals, floors)
+
+
+def _deviations(residuals: Array, floors: Any) -> Array:
+    return np.maximum(size_at(residuals, 0.8) / 1.28, floors / FAR + np.finfo(float).tiny ** 0.25)
 
 
 def far_off(observed: Array, residuals: Array) -> Any:
@@ -69,7 +74,7 @@ def outlying(
     states: Array,
     observed: Array,
     residuals: Array,
-    widened: Callable[[Indices], Array] | None = None,
+    widened: Widening | None = None,
     peeling: bool = False,
     gross: bool = False,
 ) -> Any:
@@ -95,12 +100,12 @@ def outlying(
     # A smooth fit falls short of a peak or a singularity, though it shows that the speed there is unusual.
     short = (observed * fitted > 0) & (np.abs(observed) < _STEEPEST * np.abs(fitted))
     rows = np.flatnonzero(suspects.any(axis=1))
-    factors = widened(rows) if widened else 1
+    factors = widened(rows, _deviations(residuals, floors)) if widened else 1
     # Where the fit is less sure than the noise, as at a wall's end, it can judge no more than the magnitude.
     near = (np.abs(fitted) > usual) & (short | (np.abs(residuals) < _GROSS * np.abs(fitted)))
     # Far above the usual size, any fit or noise may be off by a share of the value itself.
     steep = np.abs(fitted) > np.maximum(_WILD * usual, 2 / _GROSS * np.abs(residuals))
-    suspects[rows] &= (sizes[rows] > bar * factors) & ~(near[rows] & (factors > 2))
+    suspects[rows] &= sizes[rows] > bar * factors * np.where(near[rows] & (factors > 2), _STEEPEST, 1)
     rows, components = np.nonzero(suspects & ~steep & ~vouched)
     if not len(rows):
         return spikes

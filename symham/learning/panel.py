@@ -19,6 +19,7 @@ from symham.solvers.variances import Columns, Term, Weighing
 
 _ASIDE = 1e-20  # An outlier's rows shrink to nothing, but still tell what the fit predicts there.
 _PRICE_OF_OUTLIER = 10.0  # In units of the score: about one sample in 150.
+_OVERCONFIDENT = 30.0  # The most by which a posterior's standard deviation falls short.
 _FREE = 100.0  # The prior variance of a free column, beside that of the data.
 
 
@@ -109,9 +110,11 @@ class Panel:
                 found[:, weighing.components] = weighing.leverages(samples).T
             return found
 
-        def widened(samples: Indices) -> Array:
+        def widened(samples: Indices, deviations: Array) -> Array:
             # As if each were left out, and with room for a prior that is too sure of a steep end.
             kept = np.sqrt(np.maximum((1 - (shares := leverages(samples))) * (1 + 3 * shares), 0.1))
+            # Leverages are in units of the noise, which in exact data is far below those deviations.
+            shares *= np.minimum(_OVERCONFIDENT**2 * self._noise(weighings) / deviations**2, 1)
             return np.where(aside[samples, None], np.sqrt(1 + 4 * shares / _ASIDE**2), kept)
 
         growth, spare = None, min((weighing.spare.min() for weighing in weighings), default=0)

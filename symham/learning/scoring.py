@@ -76,6 +76,7 @@ class Scoring:
         self.blocks: dict[Any, _Block] = {}
         self._scores: dict[Any, float] = {}
         self._cells: dict[Group, Cells] = {}
+        self._places = cache(lambda group: len(np.unique(self.sampled.points(group), axis=0)))
         self._links: set[Group] = set()
         self.score, self._shapes = np.inf, SHAPES
         self.attempt()
@@ -258,13 +259,16 @@ class Scoring:
 
     def _adopt(self, blocks: dict[Any, _Block], score: float) -> None:
         self.blocks, self.score, self.variances = blocks, score, {}
-        self.noise, spare = np.empty((2, len(self.noise)))
+        self.noise, spare, places = np.empty((3, len(self.noise)))
         for block in blocks.values():
             weighing = block.weighing
             self.variances.update(zip(block.pieces, weighing.variances.tolist(), strict=False))
             self.noise[weighing.components], spare[weighing.components] = weighing.noise, weighing.spare
+            places[weighing.components] = max((self._places(p.group) for p in block.pieces), default=np.inf)
         residuals = self.panel.residuals(self.weighings)
-        left = np.where(spare > self.panel.count / 4, np.sum(residuals**2, axis=1) / spare.clip(1), np.inf)
+        # Any kernel can pass through all the samples, or through all the lines of a grid.
+        is_loose = self.panel.count - spare < 3 / 4 * np.minimum(places, self.panel.count)
+        left = np.where(is_loose, np.sum(residuals**2, axis=1) / spare.clip(1), np.inf)
         self._exact = left < _EXACT
         # Neighbours agree on the steps that rounding leaves, but those are no part of the field.
         self._rounded = left < (_UNEVEN + AGREEMENT / math.sqrt(self.panel.count)) * self.panel.rounding

@@ -1,13 +1,12 @@
 """Reads two things off a fit's residuals: which samples are outliers, and whether noise grows with speed."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from symham.learning.outliers import FEWEST, outlying, size_at
-from symham.runtime.functionals import Array, Indices
+from symham.learning.outliers import FEWEST, Widening, outlying, size_at
+from symham.runtime.functionals import Array
 
 _FAINT = 2e-3  # Of a component's usual size: noise that is not worth a model of its own.
 _KNEES = 4.0 ** np.arange(-8, 11)
@@ -49,7 +48,7 @@ def screened(
     observed: Array,
     residuals: Array,
     sizes: tuple[Array, Array] | None = None,
-    widened: Callable[[Indices], Array] | None = None,
+    widened: Widening | None = None,
     peeling: bool = False,
     gross: bool = False,
 ) -> Screening:
@@ -57,7 +56,6 @@ def screened(
 
     Args:
         sizes: Those of the noise and of the field at each sample, if one may be found to grow with the other.
-        widened: For some samples, the factors by which the fit's own uncertainty widens their residuals.
         peeling: Whether to be stricter where many residuals are large. Outliers hide each other.
     """
     aside = outlying(states, observed, residuals, widened, peeling, gross)

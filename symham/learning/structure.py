@@ -29,7 +29,13 @@ _WALL = 0.4  # How far towards one end a force must be strong, to be that of a w
 
 
 class Search(Scoring):
-    """The moves that improve a structure."""
+    """The moves that improve a structure.
+
+    Attributes:
+        keeps_variables: Whether a piece may change in scale and shape alone.
+    """
+
+    keeps_variables = False
 
     def begin(self) -> None:
         """Simple shapes come first, or rough pieces would be spent on what a missing simple one leaves."""
@@ -165,8 +171,10 @@ class Search(Scoring):
         yield from ((new, 0) for new in self._leaner(piece))
         for variable in self.variables.radii.keys() & group:
             vector, share = self.variables.radii[variable]
-            for other in (x for x in (share / 4, share * 4) if 1e-4 < x < 5):
-                yield [piece.exchanged(variable, self.variables.radius(vector, other))], 0
+            for factor, octaves in ((1 / 16, 1), (1 / 4, 0), (4, 0)):
+                if 1e-5 < share * factor < 5:
+                    other = self.variables.radius(vector, share * factor)
+                    yield [piece.stretched(octaves * (not piece.degree)).exchanged(variable, other)], 0
         if regrouping and self.variables.width(group) == 1 and piece.degree not in (1, 2):
             yield from self._walls(piece)
         for variable in group if regrouping else ():
@@ -190,6 +198,8 @@ class Search(Scoring):
 
     def _leaner(self, piece: Piece) -> Iterator[list[Piece]]:
         """The piece with its momenta, whichever those are, in a quadratic factor. Or on a difference."""
+        if self.keeps_variables:
+            return
         momenta, radial = self._commuting(piece.group), piece.factors[0]
         if not piece.degree and radial is piece and 0 < len(momenta) < len(piece.group):
             yield [piece.quadratic_in(momenta)]

@@ -21,11 +21,11 @@ def wavevectors(points: Array, values: Array, share: float) -> list[tuple[float,
     Each must hold a ``share`` of the variance that the stronger ones leave.
     """
     (count, d), spans = points.shape, np.ptp(points, axis=0)
-    if count < _FEWEST_SAMPLES or not spans.all():
+    lines = min(len(np.unique(column)) for column in points.T)
+    if min(count, lines**d) < _FEWEST_SAMPLES:
         return []
     places = (points - points.min(axis=0)) / spans
     # Past half the number of a grid's lines, every wave has an alias.
-    lines = min(len(np.unique(column)) for column in places.T)
     periods = min(lines // 3, int(_MOST_BINS ** (1 / d)) // 8)
     bar = max(math.log((2 * periods + 1) ** d * values.shape[1] / _CHANCE), share * count / 2)
     found, basis = list[tuple[float, ...]](), _cubics(places - 0.5)
