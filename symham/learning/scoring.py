@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from symham.kernels import Gaussian, Matern32, Matern52
-from symham.learning.directions import only_direction
+from symham.learning.levels import normal_of_planes, shape_of_ellipsoids
 from symham.learning.neighbours import Cells, in_company, nearest_others, normalised, outer_runs
 from symham.learning.outliers import FAR, standardised
 from symham.learning.panel import Panel
@@ -30,6 +30,7 @@ _EXACT = 1e-12  # A relative variance of the noise at which only rounding errors
 _UNEVEN = 1.15  # By how much the errors of rounding may pass their variance, where samples crowd.
 _MUCH = 0.2  # Of a variance.
 _STEEP = 3.5  # Times the root mean square of a force.
+_REGULAR = 1e8  # A condition number.
 _POWERS, _MOST_DEGREE = (-11.0, 6.0), 4
 
 
@@ -161,14 +162,21 @@ class Scoring:
         waves = wavevectors(*self._demand(group, [imitation]), _MUCH * bool(imitation))
         return [replace(Piece.radial(group, 2), wave=wave) for wave in waves]
 
-    def _direction(self, group: Group) -> Group:
-        """The one combination of some features, if there is one, by which the data couple them."""
-        if not self.variables.are_linear(group) or len(self.variables.columns(group)) > len(group):
-            return ()
-        features = self.variables.columns
-        own = [piece for piece in self.variances if features(piece.group) <= features(group)]
-        direction = only_direction(*self._demand(group, own), self.sampled.information(group, self.noise))
-        return () if direction is None else (self.variables.along(group, direction),)
+    def _numbers(self, group: Group) -> Iterator[int]:
+        """Single variables that may stand for several: a direction among them, or a radius."""
+        variables, features = self.variables, self.variables.columns(group)
+        if not variables.are_linear(group):
+            return
+        own = [piece for piece in self.variances if variables.columns(piece.group) <= features]
+        radii = [variables.radius(group)] if variables.are_alike(group) else []
+        spreads = np.sqrt((metric := self.sampled.information(group, self.noise)).diagonal())
+        if spreads.all() and np.linalg.cond(metric / np.outer(spreads, spreads)) < _REGULAR:
+            demand = *self._demand(group, own), metric
+            if len(features) == len(group) and (normal := normal_of_planes(*demand)) is not None:
+                yield variables.along(group, normal)
+            if shape := shape_of_ellipsoids(*demand):
+                radii.append(variables.radius(group, shape))
+        yield from (radius for radius in radii if self.sampled.moves(radius, group[0]))  # Not a Casimir.
 
     def _demand(self, group: Group, without: Collection[Piece | None]) -> tuple[Array, Array]:
         """The samples' points, and the pulls there that would be left without some pieces."""

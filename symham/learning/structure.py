@@ -15,7 +15,7 @@ import sympy as sp
 from symham.kernels import Gaussian, Matern32, Matern52
 from symham.learning.pieces import SHAPES, Piece
 from symham.learning.scoring import AGREEMENT, INDIFFERENCE, Scoring
-from symham.learning.variables import Group, linked
+from symham.learning.variables import Group, Radius, linked
 from symham.runtime.functionals import Array
 
 _PRICE_OF_SCALE = 5.0
@@ -169,13 +169,11 @@ class Search(Scoring):
         if exact:
             return
         yield from ((new, 0) for new in self._leaner(piece))
-        for variable in self.variables.radii.keys() & group:
-            vector, share = self.variables.radii[variable]
-            for factor, octaves in ((1 / 16, 1), (1 / 4, 0), (4, 0)):
-                if 1e-5 < share * factor < 5:
-                    other = self.variables.radius(vector, share * factor)
-                    yield [piece.stretched(octaves * (not piece.degree)).exchanged(variable, other)], 0
-        if regrouping and self.variables.width(group) == 1 and piece.degree not in (1, 2):
+        if isinstance(self.variables.all[group[0]], Radius):
+            for factor, octaves in ((1 / 16, 0), (4, 0), (1 / 4, 0), (16, -1)):
+                other = self.variables.softened(group[0], factor)
+                yield [piece.stretched(octaves * (not piece.degree)).exchanged(group[0], other)], 0
+        elif regrouping and self.variables.width(group) == 1 and piece.degree not in (1, 2):
             yield from self._walls(piece)
         for variable in group if regrouping else ():
             if variable in self.variables.twins:
@@ -212,9 +210,8 @@ class Search(Scoring):
 
     def _on_one_number(self, group: Group, power: float) -> Iterator[list[Piece]]:
         """A piece on the radius of some variables, or on one direction among them, beside their trend."""
-        group = self.variables.directions.get(group[0], group) if len(group) == 1 else group
-        for single in filter(None, [self._direction(group), self._radius(group)]):
-            yield [Piece.radial(single, power), Piece.polynomial(group, 2)]
+        for number in self._numbers(group):
+            yield [Piece.radial((number,), power), Piece.polynomial(group, 2)]
 
     def merge(self, group: Group) -> bool:
         """Add a piece on one number for some variables, and tell whether it leaves little."""
@@ -225,11 +222,6 @@ class Search(Scoring):
                 return True
         return False
 
-    def _radius(self, group: Group) -> Group:
-        """That of some variables, unless they have none or it is a Casimir."""
-        radius = self.variables.radius(group)
-        return (radius,) if radius is not None and self.sampled.moves(radius, group[0]) else ()
-
     def _walls(self, piece: Piece) -> Iterator[tuple[list[Piece], float]]:
         """The piece on an exponential of its one variable, or on another one."""
         (variable,), warped = piece.group, self.variables.warped
@@ -238,7 +230,7 @@ class Search(Scoring):
             for other in (steepness * 1.5, steepness / 1.5):
                 if 0.4 < abs(other) < 8:
                     yield [piece.exchanged(variable, warped(inner, other))], 0
-        elif variable not in self.variables.radii and abs(side := self._lopsidedness(variable)) > _WALL:
+        elif abs(side := self._lopsidedness(variable)) > _WALL:
             for steepness, power in ((1.0, 2), (2.25, 2), (2.25, 0)):
                 yield [Piece.radial((warped(variable, math.copysign(steepness, side)),), power)], 0
 
@@ -318,9 +310,9 @@ class Search(Scoring):
         yield from combinations(opposed, 1)
         sets = (group for size in (2, 3) for group in combinations(opposed, size))
         scores = {
-            group: self._agreement(group)[0]
+            group: self._agreement((self.variables.radius(group),))[0]
             for group in sets
-            if len(self.variables.columns(group)) == 2 * len(group)
+            if self.variables.are_linear(group)
         }
         yield from sorted(scores, key=lambda group: -scores[group])[: len(opposed) // 2]
 

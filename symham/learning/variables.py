@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from operator import mul
 from typing import Any
@@ -16,7 +16,8 @@ from symham.learning.knobs import half_width
 from symham.runtime.functionals import Array
 
 _COMPARABLE = 3.0  # The ratio of two spreads, below which they may be in one unit.
-_MOST_SAMPLES = 10_000
+_CORE = 1 / 64  # Of a radius's mean square.
+_MOST_SAMPLES, _DIGITS = 10_000, 9
 
 Group = tuple[int, ...]
 
@@ -100,20 +101,25 @@ class Radius(Variable):
 
     Attributes:
         axes: Each component of the vector, as a combination of the features.
+        origin: What is taken from each.
     """
 
-    axes: tuple[tuple[int, ...], ...]
+    axes: tuple[tuple[float, ...], ...]
+    origin: tuple[float, ...]
     core: sp.Rational
 
     def expressions(self, features: Sequence[sp.Expr]) -> list[sp.Expr]:
-        return [sp.log(self.core + sum(x**2 for x in sp.Matrix(self.axes) * sp.Matrix(features)))]
+        vector = sp.Matrix(self.axes) * sp.Matrix(features) - sp.Matrix(self.origin)
+        return [sp.log(self.core + vector.dot(vector))]
+
+    def vectors(self, points: Array) -> Array:
+        return np.inner(points, self.axes) - self.origin
 
     def values(self, points: Array) -> Array:
-        return np.log(float(self.core) + np.sum(np.inner(points, self.axes) ** 2, axis=1, keepdims=True))
+        return np.log(float(self.core) + np.sum(self.vectors(points) ** 2, axis=1, keepdims=True))
 
     def frames(self, points: Array, frames: Array) -> Array:
-        slopes = 2 * np.inner(points, self.axes) @ self.axes * np.exp(-self.values(points))
-        return frames @ slopes[:, :, None]
+        return frames @ (2 * self.vectors(points) @ self.axes * np.exp(-self.values(points)))[:, :, None]
 
 
 class Variables:
@@ -125,7 +131,6 @@ class Variables:
         twins: For a feature that has a logarithm, that logarithm, and the other way round.
         differences: For each pair of features that could be in one unit, their difference.
         warps: For each exponential that was asked for, its inner variable and its rate per half-width.
-        radii: For each radius that was asked for, its components and its core over their mean square.
     """
 
     def __init__(self, chart: Chart, points: Array, least: Array) -> None:
@@ -144,8 +149,7 @@ class Variables:
                 self.differences[i, j] = len(self.all)
                 self.all.append(Combination(tuple(pair), (1, -1)))
         self._some, self.warps = points[:: len(points) // _MOST_SAMPLES + 1], dict[int, tuple[int, float]]()
-        self.centres, self.widths, self.radii = list[Array](), list[Array](), dict[int, tuple[Group, float]]()
-        self.directions = dict[int, Group]()
+        self.centres, self.widths = list[Array](), list[Array]()
         for variable in self.all:
             self._measure(variable)
 
@@ -164,32 +168,44 @@ class Variables:
         )
         return warp
 
-    def radius(self, group: Group, share: float = 0.25) -> int | None:
-        """That of the vector which some features or differences make, if they could be in one unit."""
-        if not self.are_linear(group):
-            return None
+    def radius(self, group: Group, shape: tuple[Array, Array] | None = None) -> int:
+        """That of the vector which some variables make.
+
+        Args:
+            shape: The stretch and the origin of each, in half-widths. By default they have none.
+        """
+        centres, widths = (np.concatenate([each[v] for v in group]) for each in (self.centres, self.widths))
+        stretches, origin = np.ones(len(group)), np.zeros(len(group))
+        if shape:
+            stretches = np.array(_short(stretches := shape[0] / widths * widths[0], stretches))
+            origin = stretches * (centres + shape[1] * widths)
         members = [self.all[v] for v in group]
+        blocks = (member.values(np.eye(len(member.columns))).T for member in members)
+        axes = stretches[:, None] * scipy.linalg.block_diag(*blocks)
         columns = tuple(k for member in members for k in member.columns)
-        sizes = np.concatenate([np.hypot(self.centres[v], self.widths[v] / 3**0.5) for v in group])
-        if sizes.max() > _COMPARABLE * sizes.min():
-            return None
-        axes = scipy.linalg.block_diag(
-            *(member.values(np.eye(len(member.columns), dtype=int)).T for member in members)
-        )
-        core = sp.Rational(f"{share * sizes @ sizes:.0e}")
-        self.radii.setdefault(
-            v := self._place(Radius(columns, tuple(map(tuple, axes.tolist())), core)), (group, share)
-        )
-        return v
+        radius = Radius(columns, tuple(map(_short, axes, stretches)), _short(origin, widths[0]), sp.S.Zero)
+        squares = np.sum(radius.vectors(self._some[:, columns]) ** 2, axis=1)
+        return self._cored(radius, _CORE * squares.mean() or 1)
+
+    def softened(self, v: int, factor: float) -> int:
+        """A radius with its core times a factor."""
+        radius = self.all[v]
+        assert isinstance(radius, Radius)
+        return self._cored(radius, factor * float(radius.core))
+
+    def _cored(self, radius: Radius, core: float) -> int:
+        return self._place(replace(radius, core=sp.Rational(f"{core:.0e}")))
 
     def along(self, group: Group, direction: Array) -> int:
         """The combination of some features that changes in a direction, which is given in half-widths."""
-        weights = direction / np.concatenate([self.widths[v] for v in group])
-        weights = np.round(weights / weights[np.abs(direction).argmax()], 30)
-        columns = tuple(self.all[v].columns[0] for v in group)
-        v = self._place(Combination(columns, tuple(float(f"{x:.7g}") for x in weights)))
-        self.directions[v] = group
-        return v
+        widths, lead = np.concatenate([self.widths[v] for v in group]), np.abs(direction).argmax()
+        units, columns = widths[lead] / widths, tuple(self.all[v].columns[0] for v in group)
+        return self._place(Combination(columns, _short(units * direction / direction[lead], units)))
+
+    def are_alike(self, group: Group) -> bool:
+        """Whether they could be in one unit, and measured from their centre of force."""
+        sizes = np.concatenate([np.hypot(self.centres[v], self.widths[v] / 3**0.5) for v in group])
+        return bool(sizes.max() < _COMPARABLE * sizes.min())
 
     def are_linear(self, group: Group) -> bool:
         """Whether they are several numbers, each a feature or a combination of its own features."""
@@ -248,6 +264,14 @@ def _logarithm(chart: Chart, variable: Variable, points: Array, least: Array) ->
     crowds = ordered[quarter] < ordered[-quarter] / 10
     shuns_zero = ordered[8] / 2 < ordered[0] < ordered[-1] / 10
     return Logarithm(variable.columns, sp.S.Zero, 1) if crowds or shuns_zero else None
+
+
+def _short(numbers: Array, units: Any) -> tuple[float, ...]:
+    """To as many digits of their units as a fit can use, since they are shown."""
+    rounded = (
+        round(float(x), _DIGITS - math.ceil(math.log10(unit))) for x, unit in np.broadcast(numbers, units)
+    )
+    return tuple(int(x) if x.is_integer() else x for x in rounded)
 
 
 def _skew(values: Array) -> float:
