@@ -29,6 +29,7 @@ _WORK = 8e10  # Floating-point operations: a few seconds.
 _FIRST_SAMPLES, _FIRST_ROWS, _MOST_SAMPLES, _MOST_ROWS = 2000, 8000, 64_000, 400_000
 _MOST_SWEEPS = 12
 _FEW_ROWS, _FEW_OUTLIERS = 200, 4
+_SPARSE = 3 * FEW  # Samples, which in several variables agree too weakly on what is left.
 _WINDOWS = 3
 _CLEARLY, _NEGLIGIBLE = 4.0, 1e-9  # A ratio of squared errors, and such an error.
 
@@ -52,6 +53,8 @@ def chosen_kernel(plain: Field, evidence: Evidence, estimated: Sequence[sp.Symbo
             search = _settled(
                 _moved(search, Panel.first(plain, samples.at_most(size := more), estimated)), bar
             )
+        if search.panel.count <= _SPARSE and search.couple():
+            search = _settled(search, bar)
         if search.panel.observed.size <= _FEW_ROWS or not search.variances:
             search = _beside_one_piece(search)
         search = _beside_rougher(_beside_merged(_beside_whole_blocks(search), bar))

@@ -104,6 +104,16 @@ class Search(Scoring):
                 self.attempt(new=waves[:1])
         return set(self.variances) != before
 
+    def couple(self) -> bool:
+        """Try wide pieces that no agreement asks for, and tell whether any came."""
+        before = set(self.variances)
+        for group in self._natural():
+            if len(group) > 1 and self.attempt(new=[piece := Piece.polynomial(group, 4)]) > 0:
+                self.polish(piece)
+            elif len(group) > 1:
+                self.scan(group)
+        return set(self.variances) != before
+
     def scan(self, group: Group) -> None:
         """Try a piece at every scale that the samples resolve. Few samples agree too weakly to ask."""
         finest = -math.log2(self.panel.count) / len(group) + 1.5
@@ -284,9 +294,7 @@ class Search(Scoring):
         """Single variables, then those that pairwise agreement links, then large natural sets."""
         yield from ((variable,) for variable in self.variables.singles)
         yield from self._separations()
-        open_ = [variable for variable in self.variables.preferred if not self.is_exact((variable,))]
-        every = tuple(sorted(open_))
-        scores = {pair: self._agreement(pair)[0] for pair in combinations(every, 2)}
+        scores = {pair: self._agreement(pair)[0] for pair in combinations(sorted(self._inexact()), 2)}
         links = sorted(
             (pair for pair in scores if scores[pair] > AGREEMENT + 1), key=lambda pair: -scores[pair]
         )
@@ -297,8 +305,15 @@ class Search(Scoring):
         for members in linked(list(map(set, links))):
             yield tuple(sorted({variable for k in members for variable in links[k]}))
         yield from links
-        momenta = self._commuting(open_)
-        yield from filter(None, [tuple(sorted(set(every) - set(momenta))), momenta, every])
+        yield from self._natural()
+
+    def _inexact(self) -> list[int]:
+        return [variable for variable in self.variables.preferred if not self.is_exact((variable,))]
+
+    def _natural(self) -> list[Group]:
+        """Of the variables with something left to explain: the positions, the momenta, and all."""
+        every, momenta = tuple(sorted(self._inexact())), self._commuting(self._inexact())
+        return list(filter(None, dict.fromkeys([tuple(sorted(set(every) - set(momenta))), momenta, every])))
 
     def _separations(self) -> Iterator[Group]:
         """Differences whose ends are pulled opposite ways, and sets of them: vectors between two bodies."""
