@@ -133,4 +133,4 @@ def _between_lines(model: Fitted) -> Array:
     samples = model.evidence_for("error bars").at_most(_MOST_GROUPS)
     assert isinstance(samples, Samples)
     seen = np.mean((samples.velocities - samples.field_of(model)) ** 2, axis=0)
-    return np.sqrt(np.maximum(errors**2 * np.mean(samples.velocities**2, axis=0) - seen, 0)) / 4
+    return np.sqrt(np.maximum(errors**2 * np.mean(samples.velocities**2, axis=0) - seen, 0)) * 2 / 3

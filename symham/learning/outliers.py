@@ -5,6 +5,7 @@ from statistics import NormalDist
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from symham.learning.neighbours import (
     MOST_SEPARATE,
@@ -26,6 +27,7 @@ _NEGLIGIBLE, _GROSS, _ROUGHNESS = 0.01, 0.5, 25.0
 _WILD = 2.0  # A share that no fit would leave.
 _STEEPEST = 30.0  # The most by which a fit falls short.
 _RARE, _ROOM = 0.01, 0.01  # A chance, and a share of a coordinate's range.
+_SIDE = 5  # Samples.
 _MOST_SAMPLES = 5000
 
 # For some samples and (d,) standard deviations: the factors by which a fit's own uncertainty widens those.
@@ -140,9 +142,11 @@ def _along_lines(states: Array, observed: Array, residuals: Array) -> tuple[Any,
         agrees = np.abs(misses) > np.maximum(2 * FAR * spreads, sizes[chosen] / 2)
         spikes[order[chosen[sticks_out & agrees]]] = True
         for way in (order, order[::-1]):
-            values = observed[way, c]
-            gaps = np.maximum(np.abs(values[1:-1] - values[:-2]), np.abs(values[2:] - values[:-2]))
-            vouched[way[:-2], c] |= gaps < np.abs(residuals[way[:-2], c]) / FAR
+            runs = sliding_window_view(np.pad(observed[way, c], _SIDE, constant_values=np.inf), 2 * _SIDE + 1)
+            gaps = np.abs(runs - runs[:, [_SIDE]])
+            # With agreement on both sides there is no jump, and the value may be of an orbit's other branch.
+            near, far = gaps[:, _SIDE + 1 : _SIDE + 3].max(axis=1), np.median(gaps[:, :_SIDE], axis=1)
+            vouched[way, c] |= (near < (bars := np.abs(residuals[way, c]) / FAR)) & (far > bars)
     return spikes, vouched
 
 

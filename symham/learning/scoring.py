@@ -30,6 +30,7 @@ _EXACT = 1e-12  # A relative variance of the noise at which only rounding errors
 _UNEVEN = 1.15  # By how much the errors of rounding may pass their variance, where samples crowd.
 _MUCH = 0.2  # Of a variance.
 _STEEP = 3.5  # Times the root mean square of a force.
+_CIRCLES = 25
 _REGULAR = 1e8  # A condition number.
 _POWERS, _MOST_DEGREE = (-11.0, 6.0), 4
 
@@ -77,7 +78,7 @@ class Scoring:
         self.blocks: dict[Any, _Block] = {}
         self._scores: dict[Any, float] = {}
         self._cells: dict[Group, Cells] = {}
-        self._places = cache(lambda group: len(np.unique(self.sampled.points(group), axis=0)))
+        self._places = cache(lambda group: len(np.unique(self.sampled.points(group).round(9), axis=0)))
         self._links: set[Group] = set()
         self.score, self._shapes = np.inf, SHAPES
         self.attempt()
@@ -176,7 +177,11 @@ class Scoring:
                 yield variables.along(group, normal)
             if shape := shape_of_ellipsoids(*demand):
                 radii.append(variables.radius(group, shape))
-        yield from (radius for radius in radii if self.sampled.moves(radius, group[0]))  # Not a Casimir.
+        for radius in radii:  # It may be a Casimir, and a grid's few circles say nothing of its centre.
+            if self.sampled.moves(radius, group[0]) and self._places((radius,)) >= min(
+                self.panel.count / 2, _CIRCLES
+            ):
+                yield radius
 
     def _demand(self, group: Group, without: Collection[Piece | None]) -> tuple[Array, Array]:
         """The samples' points, and the pulls there that would be left without some pieces."""

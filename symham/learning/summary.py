@@ -183,14 +183,28 @@ def errors_between_lines(model: Fitted, most: int = _MOST_LINES) -> Array:
     worst = np.zeros(model.system.dimension)
     if (samples := _velocities(model)) is None:
         return worst
-    for column in samples.coordinates.T[moving(samples)][:_MOST_AXES]:
-        levels, lines = np.unique(column, return_inverse=True)
-        if 2 < len(levels) <= min(samples.groups / 3, most):
-            # New states lie inside the grid, so its outer lines stay unless there is little else.
-            is_outer = np.isin(lines, [0, len(levels) - 1]) & (len(levels) > _LINE_FOLDS)
-            if (errors := _errors(model, samples, np.where(is_outer, -1, lines % _LINE_FOLDS))) is not None:
-                worst = np.maximum(worst, errors)
+    for lines in _lines(model, samples, min(samples.groups / 3, most)):
+        # New states lie inside the grid, so its outer lines stay unless there is little else.
+        is_outer = np.isin(lines, [0, lines.max()]) & (lines.max() >= _LINE_FOLDS)
+        if (errors := _errors(model, samples, np.where(is_outer, -1, lines % _LINE_FOLDS))) is not None:
+            worst = np.maximum(worst, errors)
     return worst
+
+
+def _lines(model: Fitted, samples: Samples, most: float) -> list[Indices]:
+    """Each sample's line along each axis of a grid, and the diagonals or circles that the kernel sees."""
+
+    def partitions(columns: Array) -> dict[bytes, Indices]:
+        levels = (
+            np.unique((x / (np.ptp(x) or 1)).round(9), return_inverse=True)[1] for x in columns[:_MOST_AXES]
+        )
+        return {lines.tobytes(): lines for lines in levels if 2 <= lines.max() <= most - 1}
+
+    if found := partitions(samples.coordinates.T[moving(samples)]):
+        frames = Frames(model, samples.states)
+        for k, part in enumerate(model.layout.parts):
+            found |= partitions(frames.points(k).T) if len(part.sites) == 1 else {}
+    return list(found.values())
 
 
 def _velocities(model: Fitted) -> Samples | None:
