@@ -20,7 +20,7 @@ def normal_of_planes(points: Array, pulls: Array, metric: Array) -> Array | None
         return None
     coupled = _beyond(chebvander(points / np.abs(points).max(), degree).reshape(count, -1), pulls)
     variances, directions = scipy.linalg.eigh(coupled.T @ coupled / count, metric)
-    return directions[:, -1] if _are_apart(*variances[-2:], count) else None
+    return directions[:, -1] if _are_apart(variances[-2:], count) else None
 
 
 def shape_of_ellipsoids(points: Array, pulls: Array, metric: Array) -> tuple[Array, Array] | None:
@@ -41,7 +41,7 @@ def shape_of_ellipsoids(points: Array, pulls: Array, metric: Array) -> tuple[Arr
             torques.T @ torques, arms.T @ arms * covariance[axes][:, axes]
         )
         own, own_offset, first, first_offset = mixtures[:, 0]
-        if own * first <= 0 or not _are_apart(*variances[:2], count):
+        if own * first <= 0 or not _are_apart(variances[:2], count):
             return None
         squares[k], centre[k] = own / first, -own_offset / own
         centre[0] -= first_offset / first / (width - 1)
@@ -52,7 +52,7 @@ def _beyond(basis: Array, values: Array) -> Array:
     return values - basis @ np.linalg.lstsq(basis, values)[0]
 
 
-def _are_apart(low: float, high: float, count: int) -> bool:
-    """Whether one variance holds far more signal than another. Noise adds at most 1 to each."""
-    noise = min(low, 1)
-    return high - noise > _DOMINANT * max(low - noise, noise / count**0.5)
+def _are_apart(variances: Array, count: int) -> bool:
+    """Whether the greater of two holds far more signal than the less. Noise adds at most 1 to each."""
+    (low, high), noise = variances, min(variances[0], 1)
+    return bool(high - noise > _DOMINANT * max(low - noise, noise / count**0.5))

@@ -377,3 +377,16 @@ def test_agreement_is_standard_under_noise_of_any_shape():
 def test_a_very_long_scale_does_not_turn_its_component_into_noise():
     quartic = lambda x: -(x**3)  # noqa: E731
     assert error(sh.fit(PLANE, *drawn(quartic, 200, 0.003), Gaussian((37.0, 1200.0))), quartic) < 0.003
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("seed", "spoilt", "bound"),
+    [(1423, True, 4e-4), (1463, True, 0.008), (1450, False, 0.1), (12_025, False, 5e-4)],
+    ids=["exact data", "an orbit's other branch", "a weak coupling", "a limit on rank"],
+)
+def test_hard_problems_of_the_corpus(seed, spoilt, bound, repository, monkeypatch):
+    monkeypatch.syspath_prepend(repository / "benchmarks")
+    corpus = importlib.import_module("corpus")
+    outcome = corpus.outcome(corpus.problem(seed), bound)
+    assert (outcome.spoilt if spoilt else outcome.error) < bound and not outcome.lost
