@@ -108,7 +108,7 @@ def _agreement(states: Array, residuals: Array) -> tuple[Array, Array]:
 def _cause(model: Fitted, samples: Samples, residuals: Array) -> str:
     """Friction shrinks volumes, so what it leaves points towards the middle of the data."""
     offsets = samples.coordinates - samples.coordinates.mean(axis=0)
-    inward = -np.sum(residuals * offsets / np.maximum(offsets.var(axis=0), np.finfo(float).tiny), axis=1)
+    inward = -np.sum(residuals * offsets / np.where(np.ptp(offsets, axis=0), offsets.var(axis=0), 1), axis=1)
     if inward.mean() > _CLEAR * inward.std() / np.sqrt(len(inward)):
         return "The likely cause is friction that is not among the `forces`, or else a wrong bracket."
     if off_leaves(model, samples) ** 2 > 0.5 * np.sum(residuals**2) / np.sum(samples.velocities**2):

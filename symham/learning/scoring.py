@@ -53,6 +53,11 @@ def _price(pieces: Sequence[Piece]) -> float:
     )
 
 
+def _is_regular(covariance: Array) -> bool:
+    spreads = np.sqrt(covariance.diagonal())
+    return bool(spreads.all() and np.linalg.cond(covariance / np.outer(spreads, spreads)) < _REGULAR)
+
+
 class Scoring:
     """A structure on one panel, which changes only for the better.
 
@@ -170,9 +175,8 @@ class Scoring:
             return
         own = [piece for piece in self.variances if variables.columns(piece.group) <= features]
         radii = [variables.radius(group)] if variables.are_alike(group) else []
-        spreads = np.sqrt((metric := self.sampled.information(group, self.noise)).diagonal())
-        if spreads.all() and np.linalg.cond(metric / np.outer(spreads, spreads)) < _REGULAR:
-            demand = *self._demand(group, own), metric
+        demand = *self._demand(group, own), self.sampled.information(group, self.noise)
+        if _is_regular(demand[2]) and demand[0].std(axis=0).min() > 1 / _REGULAR**0.5:
             if len(features) == len(group) and (normal := normal_of_planes(*demand)) is not None:
                 yield variables.along(group, normal)
             if shape := shape_of_ellipsoids(*demand):
