@@ -24,6 +24,7 @@ from symham.trajectories.smoothing import Smoothing
 
 _KNOTS = np.linspace(0, 1, 257)  # Over the feature's range.
 _WIDTHS = 2.0 ** -np.arange(2, 8)
+_ABRUPT = 0.05  # Of the feature's range.
 _STRENGTHS = np.geomspace(0.3, 1e8, 40)  # Variances of a kernel's best seen function, beside the noise.
 
 
@@ -57,16 +58,16 @@ def likeliest_detail(
 
 
 def jumps(smoothing: Smoothing) -> Iterator[tuple[sp.Expr, float]]:
-    """Each feature and place where a rate changes by more than its usual size within the finest detail."""
+    """Each feature and place where a rate steps by more than its usual size, within some fine detail."""
     dynamics, rates = smoothing.dynamics, np.concatenate(smoothing.shot.field)
     for piece in dynamics.kernel.pieces() if dynamics.kernel else ():
         if isinstance(piece, OnSites) and isinstance(piece.kernel, Typed):
             (feature,), (centre, width) = piece.sites[0], np.array([*piece.kernel.parameters.values()])
             values = values_of([feature], dynamics, smoothing.grid.points(smoothing.shot.path[:, 1:]))[:, 0]
-            sides = [rates[np.abs((values - centre) / width - side) < 1] for side in (-2, 2)]
-            if width < _WIDTHS[-2:].mean() * np.ptp(values) and all(map(len, sides)):
-                change = sides[1].mean(axis=0) - sides[0].mean(axis=0)
-                if np.any(change**2 > np.mean(rates**2, axis=0)):
+            sides = [rates[np.abs((values - centre) / width - side) < 1] for side in (-2, 2, -5, 5)]
+            if width < _ABRUPT * np.ptp(values) and all(map(len, sides)):
+                near, far = np.diff([side.mean(axis=0) for side in sides], axis=0)[::2]
+                if np.any((near**2 > np.mean(rates**2, axis=0)) & (np.abs(far - near) < np.abs(near) / 2)):
                     yield feature, centre
 
 

@@ -37,7 +37,8 @@ def doubts(state: Progress, best: Outcome) -> Iterator[str]:
     for feature, place in dict(jumps(state.smoothing) if state.structure else ()).items():
         yield (
             f"The field jumps near {feature} = {place:.3g}, more sharply than the fit resolves, and is wrong "
-            "close by. If the Hamiltonian has a kink there, give it in `known`."
+            "close by. If the Hamiltonian has a kink there, give it in `known`. If not, the likely cause is "
+            "a force that was not declared, or a wrong bracket."
         )
     if not state.settled:
         yield "The fit ran out of passes before the model settled. Try other first guesses, or more data."

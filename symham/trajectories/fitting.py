@@ -74,7 +74,8 @@ def _learned(
     with suppress(InputError, NumericalError):
         if shorter:
             whole = _converged(state.problem, measurements, False)
-            if explains_as_well(whole.smoothing, state.smoothing):
+            is_perfect = whole.level < passes.NEGLIGIBLE and not whole.smoothing.grid.slack.any()
+            if is_perfect or explains_as_well(whole.smoothing, state.smoothing):
                 state = replace(whole, structure=structure, smooth_kernel=state.smooth_kernel)
     best = joining.Outcome(state.smoothing) if state.is_noise else joining.joined(state)
     return _checked(problem, state, best, columns)

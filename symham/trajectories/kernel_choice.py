@@ -31,7 +31,7 @@ from symham.trajectories.smoothing import Smoothing
 from symham.trajectories.velocities import velocities
 
 _FEWEST, _MOST_SCANS = 40, 2  # Velocities, and features in which detail is sought.
-_CHANCE = 3.0  # Degrees of freedom that errors of the model take by chance.
+_PRECISE = 3e-3  # In spreads.
 _FAINT, _MOST_FUNCTIONS = 1e-6, 400  # What a trial's basis may miss, beside the noise, and its size.
 _CLEARLY = 8.0  # In twice the log likelihood.
 _DEAR, _PRICE = 0.1, 4.0  # Likewise, for each row and for each degree of freedom.
@@ -77,7 +77,7 @@ class Judge:
         """With shorter length scales while that pays. Whole runs resolve more than the velocities did."""
         while (kernel := best.dynamics.kernel) and any(map(is_radial, kernel.pieces())):
             trial = self._trial(kernel.mapped(_shorter))
-            if trial.score >= best.score - 1:
+            if trial.score >= best.score - 1 - self._price_of_detail:
                 break
             best = trial
         return best
@@ -87,12 +87,17 @@ class Judge:
         sample, kernel = self._sample, best.dynamics.kernel
         frames = Frames(self.smooth, sample.grid.points(sample.shot.path[:, 1:])).dense(0)
         errors = (frames.any(axis=0) * freedoms(sample)[:, None]).max(axis=0)
-        features = [k for k in np.argsort(-errors)[:_MOST_SCANS] if errors[k] > _CHANCE]
+        features = np.argsort(-errors)[:_MOST_SCANS]
         scan = partial(likeliest_detail, sample, best.span, self.free, best.shift, self.smooth)
         gain, detail = max(map(scan, features), key=itemgetter(0), default=(0, None))
-        if not (kernel and detail and gain > 2 * _CLEARLY):
+        if not (kernel and detail and gain > 2 * _CLEARLY + self._price_of_detail):
             return best
         return min(best, self._trial(kernel + detail), key=attrgetter("cost"))
+
+    @property
+    def _price_of_detail(self) -> float:
+        """What a precise record leaves are the apparatus's flaws, which detail would learn by heart."""
+        return _DEAR * self._sample.rows * (self.level < _PRECISE)
 
     @cached_property
     def _sample(self) -> Smoothing:

@@ -42,7 +42,8 @@ def converged(state: Progress) -> Progress:
             assert state.stride is not None
             may_gain = state.settings.dynamics.kernel is not None and state.level < in_vain / 2
             gained |= may_gain and has_gained(state, GAIN / 4)
-            if NEGLIGIBLE / 10 > state.level > before.level / 2:  # What is left is rounding error.
+            # What is left is rounding error, or what the basis misses, and further passes can make it grow.
+            if NEGLIGIBLE / 10 > state.level > before.level / 2 or NEGLIGIBLE > state.level > before.level:
                 return replace(state, settled=True)
             stalls = stalls + 1 if state.stride.stalled else 0
             changes = (gained and tunings < _MOST_TUNINGS) or len(state.smoothing.grid.mesh) > _GROWTH * len(

@@ -23,7 +23,8 @@ def test_pendulum(measured_data):
     system = sh.PoissonSystem(sh.Chart([theta, omega], periodic={theta: 2 * sp.pi}), {(theta, omega): 1})
     runs = sh.read_trajectories(measured_data / "pendulum.csv", system)
     model = sh.fit_trajectories(system, [runs[k] for k in (0, 1, 3, 5)], forces=[(0, -omega)])
-    assert max(forecast_error(model, *runs[k], angles=1) for k in (2, 4)) < 0.025
+    assert np.all(np.less([forecast_error(model, *runs[k], angles=1) for k in (2, 4)], [0.005, 0.014]))
+    assert len(list(model.kernel.pieces())) == 1  # The bearing's flaws are no detail of the Hamiltonian.
 
 
 @pytest.mark.slow
