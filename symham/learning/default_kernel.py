@@ -31,7 +31,7 @@ _MOST_SWEEPS = 12
 _FEW_ROWS, _FEW_OUTLIERS = 200, 4
 _SPARSE = 3 * FEW  # Samples, which in several variables agree too weakly on what is left.
 _WINDOWS = 3
-_CLEARLY, _NEGLIGIBLE = 4.0, 1e-9  # A ratio of squared errors, and such an error.
+_CLEARLY, _NEGLIGIBLE, _SMALL = 4.0, 1e-9, 1e-7  # A ratio of squared errors, and two such errors.
 
 
 def chosen_kernel(plain: Field, evidence: Evidence, estimated: Sequence[sp.Symbol]) -> Kernel:
@@ -53,7 +53,7 @@ def chosen_kernel(plain: Field, evidence: Evidence, estimated: Sequence[sp.Symbo
             search = _settled(
                 _moved(search, Panel.first(plain, samples.at_most(size := more), estimated)), bar
             )
-        if search.panel.count <= _SPARSE and search.couple():
+        if search.panel.count <= _SPARSE and search.couple(_WORK / 16):
             search = _settled(search, bar)
         if search.panel.observed.size <= _FEW_ROWS or not search.variances:
             search = _beside_one_piece(search)
@@ -195,7 +195,7 @@ def _beside_rougher(search: Search) -> Search:
     for block in list(search.blocks.values()):
         smooth = [piece for piece in block.pieces if piece.shape is Gaussian]
         noise, components = block.weighing.noise.sum(), block.weighing.components
-        if not smooth or (error := _left_out(search, components)) < _CLEARLY * noise + _NEGLIGIBLE:
+        if not smooth or (error := _left_out(search, components)) < _CLEARLY * noise + _SMALL:
             continue
         other = _without(search, smooth, _WORK / 4)
         for group in dict.fromkeys(search.variables.unwarped(piece.group) for piece in smooth):

@@ -21,7 +21,7 @@ from symham.runtime.functionals import Array
 _PRICE_OF_SCALE = 5.0
 _PROMISING, _LONGEST_WALK = 15.0, 3
 _DECISIVE = 100.0  # A gain after which other pieces may be idle, and would slow every trial.
-_MOST_PAIRED = 8
+_MOST_PAIRED, _MOST_JOINED = 8, 4  # Variables.
 FEW = 100  # Samples.
 _OPPOSED, _MOST_OPPOSED = -0.3, 9  # A cosine, and a count.
 _MOST_OF_IT = 2.0  # The logarithm of a ratio of variances.
@@ -63,6 +63,13 @@ class Search(Scoring):
                 self._prune()
         for group in self._groups():
             self._glanced_at(group)
+        # Pieces that overlap may be patches on one function, and would soon ask for finer patches.
+        wide = [piece for piece in self.variances if len(piece.group) > 1 and not piece.degree]
+        for members in linked([set(piece.group) for piece in wide]):
+            patches = [wide[k] for k in members]
+            union = tuple(sorted({variable for piece in patches for variable in piece.group}))
+            if len(patches) > 1 and len(union) <= _MOST_JOINED:
+                self.attempt(patches, [Piece.radial(union, 1)])
 
     def _glanced_at(self, group: Group) -> bool:
         if not self._is_open(group) or (found := self._agreement(group))[0] <= 2 * AGREEMENT:
@@ -104,14 +111,19 @@ class Search(Scoring):
                 self.attempt(new=waves[:1])
         return set(self.variances) != before
 
-    def couple(self) -> bool:
-        """Try wide pieces that no agreement asks for, and tell whether any came."""
-        before = set(self.variances)
-        for group in self._natural():
-            if len(group) > 1 and self.attempt(new=[piece := Piece.polynomial(group, 4)]) > 0:
+    def couple(self, work: float) -> bool:
+        """Spend some work on wide pieces that no agreement asks for, and tell whether any came."""
+        before, budget = set(self.variances), self.budget
+        self.budget = min(budget, self.weigher.work + work)
+        for group in (group for group in self._natural() if len(group) > 1):
+            if self.attempt(new=[piece := Piece.polynomial(group, 4)]) > 0:
                 self.polish(piece)
-            elif len(group) > 1:
+                continue
+            if all(piece.degree or piece.group != group for piece in self.variances):
                 self.scan(group)
+            for number in self._numbers(group) if self.panel.count > FEW / 3 else ():
+                self.scan((number,))
+        self.budget = budget
         return set(self.variances) != before
 
     def scan(self, group: Group) -> None:

@@ -390,3 +390,11 @@ def test_hard_problems_of_the_corpus(seed, spoilt, bound, repository, monkeypatc
     corpus = importlib.import_module("corpus")
     outcome = corpus.outcome(corpus.problem(seed), bound)
     assert (outcome.spoilt if spoilt else outcome.error) < bound and not outcome.lost
+
+
+@pytest.mark.parametrize("noise", [0, 0.02])
+def test_a_function_of_all_coordinates_is_no_patchwork_of_pairs(noise):
+    example = sh.catalog.gaussian_section()
+    zdot = sh.exact(example.system, example.hamiltonian).vector_field(z := example.sample(600, 3))
+    zdot += noise * zdot.std(axis=0) * np.random.default_rng(1).normal(size=z.shape)
+    assert sh.fit(example.system, z, zdot).kernel.length_scale == pytest.approx([2, 2, 2], rel=0.1)

@@ -96,3 +96,11 @@ def test_a_grid_reports_what_it_misses_between_its_circles():
     model, fresh = sh.fit(canonical(2), z, field(z)), np.random.default_rng(0).uniform(-1, 1, (500, 4))
     error = np.max(np.std(model.vector_field(fresh) - field(fresh), axis=0) / field(fresh).std(axis=0))
     assert error < min(3 * model.summary.held_out_error, 0.1)
+
+
+def test_ripples_around_a_centre_are_found_in_few_samples():
+    system, rng = canonical(1), np.random.default_rng(0)
+    q, p = system.coordinates
+    truth = sh.exact(system, q**2 / 2 + p**2 / 3 + sp.sin(20 * sp.sqrt(q**2 + p**2 + 0.05)) / 50)
+    z, fresh = rng.uniform(-1, 1, (2, 100, 2))
+    assert sh.field_error(sh.fit(system, z, truth.vector_field(z)), truth, fresh) < 0.08
