@@ -121,7 +121,9 @@ def _first_fit(state: Progress, descent: Descent) -> tuple[Descent, Simulation]:
     if found is None:
         return _lengthened(state, descent)
     with suppress(InputError, NumericalError):
-        if _excess(state, found[1]) > _GOOD / 3:  # It may be in a local optimum.
+        # It may be in a local optimum. With dry friction those are close: one swing more before it sticks.
+        noise = np.sqrt(state.smoothing.noise.measurement.max())
+        if _excess(state, found[1]) > (noise if state.smoothing.grid.switches.width else _GOOD / 3):
             other = _lengthened(state, descent)
             return other if other[1].squares.max() < found[1].squares.max() / 4 else found
     return found
