@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from symham.declare.kernel import Kernel
-from symham.kernels import BuiltIn, Polynomial
 from symham.learning.evidence import Samples
 from symham.learning.fitted import Fitted
 from symham.learning.frames import Frames
 from symham.learning.neighbours import Cells, normalised, views_of
+from symham.learning.pieces import degree_of
 from symham.learning.summary import errors_between_lines, held_out_errors, moving, off_leaves
 from symham.learning.typos import rounding_errors
 from symham.runtime.functionals import Array
@@ -60,7 +59,7 @@ def findings(model: Fitted, samples: Samples) -> Findings:
     if everything < _SOME and telling.min() < _FEW and (errors := held_out_errors(model)) is not None:
         unresolved += _luck(errors, everything) * judged * sizes**2 * errors.clip(1, 3) ** 2
         # So few leave a sixth of the states outside their range, where only a simple law can be trusted.
-        is_bare = everything <= _HANDFUL and not _is_quadratic(model.kernel)
+        is_bare = everything <= _HANDFUL and degree_of(model.kernel) > 2
         if (unsettled := judged & ((_luck(errors, telling) > 0.5) | (is_bare & (errors > 0.01)))).any():
             c = int(np.argmax(errors * unsettled))
             doubts.append(
@@ -86,11 +85,6 @@ def _luck(errors: Array, counts: Any) -> Array:
     return np.minimum(_STRUCTURES * np.minimum(errors, 1) ** np.maximum((counts - 3) / 2, 0.5), 1) * (
         counts < _FEW
     )
-
-
-def _is_quadratic(kernel: Kernel | None) -> bool:
-    shapes = [piece for piece in kernel.pieces() if isinstance(piece, BuiltIn)] if kernel else []
-    return all(isinstance(shape, Polynomial) and shape.degree <= 2 for shape in shapes)
 
 
 def _sizes(vectors: Array) -> Array:

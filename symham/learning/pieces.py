@@ -12,8 +12,8 @@ import numpy as np
 import sympy as sp
 
 from symham.codegen.pairs import pair_loops
-from symham.declare.kernel import Kernel
-from symham.kernels import Cosine, Gaussian, Matern32, Matern52, Polynomial
+from symham.declare.kernel import Kernel, Typed
+from symham.kernels import BuiltIn, Cosine, Gaussian, Matern32, Matern52, Polynomial
 from symham.learning.panel import Panel
 from symham.learning.variables import Group, Variables
 from symham.runtime.functionals import Array, Functionals, PairLoops
@@ -119,6 +119,12 @@ def summed(variances: dict[Piece, float], variables: Variables) -> Kernel:
     first, *others = sorted(variances, key=lambda piece: piece.order)
     scaled = (piece.kernel(variables).scaled(variances[piece] / variances[first]) for piece in others)
     return reduce(add, scaled, first.kernel(variables))
+
+
+def degree_of(kernel: Kernel | None) -> float:
+    """The highest among its polynomials, or infinity if it has any other shape."""
+    shapes = (piece for piece in kernel.pieces() if isinstance(piece, (BuiltIn, Typed))) if kernel else ()
+    return max((shape.degree if isinstance(shape, Polynomial) else math.inf for shape in shapes), default=0)
 
 
 class Sampled:

@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from operator import attrgetter, itemgetter
+from functools import cached_property, partial, reduce
+from operator import add, attrgetter, itemgetter
 from typing import Any
 
 import numpy as np
 import sympy as sp
 
 from symham.declare.chart import Chart
-from symham.declare.kernel import Kernel
+from symham.declare.kernel import Kernel, Sum
 from symham.declare.lagrangian import LagrangianSystem
 from symham.declare.system import System
 from symham.dynamics.field import Field
@@ -21,6 +21,7 @@ from symham.learning.default_kernel import chosen_kernel
 from symham.learning.estimation import without_kernel_part
 from symham.learning.frames import Frames
 from symham.learning.neighbours import MOST_SEPARATE
+from symham.learning.pieces import degree_of
 from symham.learning.problem import KernelChoice, Problem
 from symham.trajectories.detail import likeliest_detail
 from symham.trajectories.noise import affordable, freedoms
@@ -30,8 +31,8 @@ from symham.trajectories.scales import Scales
 from symham.trajectories.smoothing import Smoothing
 from symham.trajectories.velocities import velocities
 
-_FEWEST, _MOST_SCANS = 40, 2  # Velocities, and features in which detail is sought.
-_PRECISE = 3e-3  # In spreads.
+_FEWEST, _MOST_SCANS, _MOST_DROPS = 40, 2, 4  # Velocities, features with detail, and summands.
+_PRECISE, _OUTLINE = 3e-3, 0.02  # In spreads.
 _FAINT, _MOST_FUNCTIONS = 1e-6, 400  # What a trial's basis may miss, beside the noise, and its size.
 _CLEARLY = 8.0  # In twice the log likelihood.
 _DEAR, _PRICE = 0.1, 4.0  # Likewise, for each row and for each degree of freedom.
@@ -64,14 +65,30 @@ class Judge:
     level: float
     smooth: Field
 
-    def best(self, present: Kernel | None, coarse: float) -> Trial:
-        trials, kernel = [self._trial(present, 0)], _proposed(self.smoothing, coarse, self.free)
+    def best(self, present: Kernel | None, coarse: float, first: bool) -> Trial:
+        """The ``first`` velocities are blurred by a poor model, and show only the outline of the law."""
+        trials = [self._trial(present, 0)]
+        kernel = _proposed(self.smoothing, coarse, self.free, first * _OUTLINE)
         with suppress(InputError):  # The path may leave the range of a logarithm.
-            if _seen_by(replace(self.smooth, kernel=kernel)) <= _seen_by(self.smooth):
+            seen = _features(replace(self.smooth, kernel=kernel))
+            is_premature = first and seen.has(sp.Float)  # No later pass would refine a centre or a direction.
+            if seen.free_symbols <= _features(self.smooth).free_symbols and not is_premature:
                 trials.append(self._trial(kernel))
-        best = self._with_detail(min(trials, key=attrgetter("cost")))
+        best = self._pruned(min(trials, key=attrgetter("cost")))
+        if self.smoothing.grid.switches.width:  # A kink would imitate dry friction where it sticks.
+            return best
+        best = self._with_detail(best)
         # Sooner, a short Gaussian would stand in for the structure that is still missing.
         return self._sharpened(best) if best.cost > trials[0].cost - _CLEARLY else best
+
+    def _pruned(self, best: Trial) -> Trial:
+        """Without the summands that only follow the velocities' blur."""
+        summands = _summands(best.dynamics.kernel)
+        for summand in [each for each in summands[:0:-1] if degree_of(each) > 2][:_MOST_DROPS]:
+            others = [each for each in summands if each is not summand]
+            if (trial := self._trial(reduce(add, others))).cost < best.cost + self._price_of_detail:
+                best, summands = trial, others
+        return best
 
     def _sharpened(self, best: Trial) -> Trial:
         """With shorter length scales while that pays. Whole runs resolve more than the velocities did."""
@@ -96,8 +113,9 @@ class Judge:
 
     @property
     def _price_of_detail(self) -> float:
-        """What a precise record leaves are the apparatus's flaws, which detail would learn by heart."""
-        return _DEAR * self._sample.rows * (self.level < _PRECISE)
+        """It would learn by heart the flaws of a precise apparatus, and where dry friction sticks."""
+        is_exposed = self.level < _PRECISE or self.smoothing.grid.switches.width > 0
+        return is_exposed * _DEAR / 2 * self._sample.rows
 
     @cached_property
     def _sample(self) -> Smoothing:
@@ -118,14 +136,18 @@ def is_radial(piece: Kernel) -> bool:
     return isinstance(piece, BuiltIn) and not isinstance(piece, Polynomial)
 
 
+def _summands(kernel: Any) -> list[Kernel]:
+    return [*_summands(kernel.left), *_summands(kernel.right)] if isinstance(kernel, Sum) else [kernel]
+
+
 def _shorter(piece: Any) -> Kernel | None:
     if not is_radial(piece):
         return None
     return replace(piece, length_scale=tuple(np.atleast_1d(piece.length_scale) / np.sqrt(2)))
 
 
-def _seen_by(dynamics: Field) -> set[sp.Symbol]:
-    return sp.Tuple(*dynamics.form.features).free_symbols
+def _features(dynamics: Field) -> sp.Tuple:
+    return sp.Tuple(*dynamics.form.features)
 
 
 def may_choose(problem: Problem) -> bool:
@@ -135,12 +157,12 @@ def may_choose(problem: Problem) -> bool:
     return is_small and problem.ridge is None and not blank.layout.unknown_forces
 
 
-def _proposed(smoothing: Smoothing, coarse: float, free: Sequence[sp.Symbol]) -> Kernel:
-    """That which `fit` would choose for velocities along the path."""
+def _proposed(smoothing: Smoothing, coarse: float, free: Sequence[sp.Symbol], least: float) -> Kernel:
+    """That which `fit` would choose for velocities along the path, with at least some relative noise."""
     system = _with_relative_errors(smoothing.dynamics.system, smoothing.grid.sensors.states)
     plain = without_kernel_part(replace(smoothing.dynamics, system=system, kernel=Gaussian(1.0)))
     spacing = min(coarse / 2, smoothing.grid.mesh.lengths.sum() / _FEWEST)
-    return chosen_kernel(plain, velocities(smoothing, spacing), free)
+    return chosen_kernel(plain, velocities(smoothing, spacing, least), free)
 
 
 def _with_relative_errors(system: System, scales: Scales) -> System:

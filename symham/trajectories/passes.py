@@ -25,7 +25,7 @@ def converged(state: Progress) -> Progress:
     """After passes until the model stands still, or until they run out."""
     tunings, stalls, work = 1, 0, 0
     in_vain = np.inf  # The level at which a search last changed nothing.
-    gained = has_gained(state, GAIN / 4) if state.structure else state.settings.dynamics.kernel is not None
+    gained = state.settings.dynamics.kernel is not None
     # A path may leave the range of a logarithm that the kernel took of a coordinate with no declared bound.
     with progress("Refining") as bar, suppress(SingularStateError):
         for count in range(_MOST_PASSES):
@@ -110,9 +110,10 @@ def without_derived_velocities(state: Progress) -> Progress:
     smoothing = smoothing.on(
         replace(smoothing.grid, readings=Readings.on(smoothing.grid.mesh, measurements.used))
     )
-    return converged(
-        replace(state, measurements=measurements, smoothing=smoothing).reweighed().retuned().stepped()
-    )
+    state = replace(state, measurements=measurements, smoothing=smoothing)
+    if state.structure and (smooth := state.smooth_kernel.kernel):  # Its detail may be those columns' errors.
+        state = state.with_kernel(smooth).smooth().stepped()
+    return converged(state.reweighed().retuned().stepped())
 
 
 def tempered(state: Progress) -> Progress:

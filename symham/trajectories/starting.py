@@ -101,7 +101,7 @@ def tuned(state: Progress) -> Progress:
     heart, and its simulations go astray.
     """
     before = state.reweighed().remeshed()
-    best = before.retuned().stepped().with_best_holds()
+    best = before.retuned(first=True).stepped().with_best_holds()
     if best.is_exact or not (kernels := best.smoother_kernels()):
         return best
     best = best.reweighed().stepped()

@@ -192,11 +192,11 @@ class Progress:
         least = (_INTERPOLATING if self.is_exact else _LIGHT) * scale
         return replace(self, shift=max(least, likeliest) or 1.0)
 
-    def retuned(self) -> "Progress":
+    def retuned(self, first: bool = False) -> "Progress":
         """With the kernel and the shift that the marginal likelihood chooses."""
         if self.settings.dynamics.kernel is None or self.is_exact:
             return self.smooth()
-        if self.structure and not has_unknowns((state := self._restructured()).problem.blank):
+        if self.structure and not has_unknowns((state := self._restructured(first)).problem.blank):
             return state
         evidence, unit = integrals_of(self.smoothing)
         settings = replace(self.settings, dynamics=self.smoothing.dynamics)
@@ -211,11 +211,11 @@ class Progress:
             shift = max(shift, Gram(rows, tuned.loops).scale / np.mean(rows.targets[:, -1] ** 2) / _MODEST**2)
         return replace(self, settings=settings, shift=shift)
 
-    def _restructured(self) -> "Progress":
+    def _restructured(self, first: bool) -> "Progress":
         """With the best of the present kernel and some proposed ones, and with its shift."""
         smoothing, problem, present = self.smoothing, self.problem, self.settings.dynamics.kernel
         judge = Judge(smoothing, self.free, self.level, self.smooth_kernel)
-        best = judge.best(present, self.measurements.resolution.coarse)
+        best = judge.best(present, self.measurements.resolution.coarse, first)
         if best.dynamics.kernel != present:
             problem = replace(problem, blank=replace(problem.blank, kernel=best.dynamics.kernel))
         settings = replace(self.settings, dynamics=best.dynamics)

@@ -4,10 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from symham.declare.kernel import Kernel, Typed
 from symham.dynamics.field import Field
-from symham.kernels import BuiltIn, Polynomial
 from symham.learning.fitted import Fitted, Request, Training
+from symham.learning.pieces import degree_of
 from symham.learning.posterior import Posterior
 from symham.runtime.functionals import Array
 from symham.solvers.sources import spread_choice
@@ -19,6 +18,7 @@ from symham.trajectories.tuning import Progress, integrals_of
 
 _BRIEF = 1 / 8  # Of a coarse span.
 _LEAST = 2e-6  # Of the field: searches end at about this error.
+_UNSEEN = 100.0  # Degrees of freedom: a harmonic as large as they would cause goes unnoticed.
 _PROBES = 200
 _KEPT_ROWS = 12_000  # For formulas. Error bars use the sums over all rows.
 
@@ -69,21 +69,18 @@ def with_uncertainty(model: Field, state: Progress, best: Outcome, request: Requ
     z, inputs = model.split(points[spread_choice(len(points), min(len(points), _PROBES))])
     spreads = Posterior.of(fitted).field_std(z, inputs)
     # The posterior spreads its doubt evenly, but errors gather at a kink or a peak, wherever that is.
-    unresolved = np.hypot(_unresolved(state), np.mean(spreads, axis=0) * _has_radial_piece(model.kernel))
+    unresolved = np.hypot(_unresolved(state), np.mean(spreads, axis=0) * np.isinf(degree_of(model.kernel)))
     found = vagueness(state, z, spreads) if request.structure else ()
     return replace(fitted, report=replace(report, unresolved=unresolved, doubts=tuple(found)))
-
-
-def _has_radial_piece(kernel: Kernel | None) -> bool:
-    shapes = (piece for piece in kernel.pieces() if isinstance(piece, (BuiltIn, Typed))) if kernel else ()
-    return not all(isinstance(shape, Polynomial) for shape in shapes)
 
 
 def _unresolved(state: Progress) -> Array:
     """(d,): the error of the field that would cause the model's errors, if it changes quickly on the path."""
     smoothing, scales = state.smoothing, state.smoothing.grid.sensors.states
     brief = max(smoothing.grid.mesh.usual_length, _BRIEF * state.measurements.resolution.coarse)
-    squares = smoothing.noise.process / brief + (_LEAST * smoothing.shot.field[:, -1]) ** 2
+    is_quadratic = state.structure and degree_of(smoothing.dynamics.kernel) <= 2
+    unseen = is_quadratic * _UNSEEN * state.level**2 / smoothing.rows
+    squares = smoothing.noise.process / brief + (_LEAST**2 + unseen) * smoothing.shot.field[:, -1] ** 2
     return np.sqrt(
         np.mean(squares * scales.stretch(scales.unscaled(smoothing.shot.path[:, -1])) ** 2, axis=0)
     )

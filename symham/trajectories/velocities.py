@@ -16,8 +16,8 @@ _UPDATES = 6
 _BLUR = 0.3  # Of what the model misses.
 
 
-def velocities(smoothing: Smoothing, spacing: float) -> Samples:
-    """One to each ``spacing`` of time, or to each element."""
+def velocities(smoothing: Smoothing, spacing: float, least: float) -> Samples:
+    """One to each ``spacing`` of time, or to each element, with a relative noise of ``least`` or more."""
     loose = _loosened(affordable(smoothing), spacing)
     grid, mesh = loose.grid, loose.grid.mesh
     clock = np.cumsum(mesh.lengths)
@@ -28,7 +28,7 @@ def velocities(smoothing: Smoothing, spacing: float) -> Samples:
     missed = (loose.jumps / mesh.lengths[:, None])[chosen]
     rates = some.field(loose.dynamics, x, middle)[:, 0] + missed
     # Without some noise to hide it, the search would spend its pieces on the blur.
-    rates = np.random.default_rng(0).normal(rates, _BLUR * missed.std(axis=0))
+    rates = np.random.default_rng(0).normal(rates, _BLUR * missed.std(axis=0) + least * rates.std(axis=0))
     points = some.points(x, middle)
     return Samples(points, rates * grid.sensors.states.stretch(points[:, : x.shape[2]]))
 

@@ -49,10 +49,19 @@ def test_a_flawed_or_partial_record_is_right(kind, seed):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("kind", "seed"), [("restrained", 3), ("stopping", 200)])
+@pytest.mark.parametrize(("kind", "seed"), [("restrained", 3), ("stopping", 200), ("smoothed", 702)])
 def test_a_hard_record_is_right(kind, seed):
     outcome, figures = verdict(drawn(kind, seed))
     assert outcome == "right", figures
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [201, 211, 400])
+def test_a_swing_that_sticks_gives_both_frictions(seed):
+    """A simulation that swings once more than the record is a local optimum, with errors of a third."""
+    case = drawn("stopping", seed)
+    model = sh.fit_trajectories(case.system, case.runs, **case.options)
+    assert model.force_coefficients == pytest.approx(case.constants, rel=0.01)
 
 
 @pytest.mark.slow
@@ -68,6 +77,7 @@ def test_a_hard_record_is_right(kind, seed):
         pytest.param(11, 0.04, id="a step"),
         pytest.param(12, 0.06, id="a narrow bump"),
         pytest.param(18, 0.015, id="shorter scales than the velocities show"),
+        pytest.param(512, 0.03, id="a harmonic that is too faint to be chosen"),
     ],
 )
 def test_a_textbook_system_is_right_within_its_error_bars(seed, bound):
@@ -81,7 +91,7 @@ def test_a_textbook_system_is_right_within_its_error_bars(seed, bound):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("seed", "message"), [(9, "jumps near q0"), (48, "rate of p0 uncertain")])
+@pytest.mark.parametrize(("seed", "message"), [(9, "jumps near q0"), (516, "rate of p0 uncertain")])
 def test_detail_that_the_samples_do_not_resolve_warns(seed, message):
     case = orbits.drawn(seed)
     with pytest.warns(sh.FitWarning, match=message):
