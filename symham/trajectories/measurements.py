@@ -8,7 +8,7 @@ import numpy as np
 from symham.dynamics.field import Field
 from symham.errors import InputError
 from symham.learning.frames import check_states
-from symham.runtime.functionals import Array
+from symham.runtime.functionals import Array, Indices
 from symham.trajectories import screening
 from symham.trajectories.drive import Drive
 from symham.trajectories.grid import Grid
@@ -129,10 +129,18 @@ def _with_bursts_joined(recording: Recording, plain: Scales) -> Recording:
     gaps = np.flatnonzero(recording.within_runs & ~recording.joined)
     if len(gaps) < MANY_GAPS:
         return recording
-    scales = plain.suited_to(recording.values)
-    changes = scales.scaled(recording.values[gaps + 1]) - scales.scaled(recording.values[gaps])
-    changes = (changes - scales.whole_turns(changes))[np.isfinite(changes)]
-    is_rhythm = len(changes) and np.sqrt(np.mean(changes**2)) < _RELATED
+    scales, times = plain.suited_to(recording.values), recording.times
+
+    def change(first: Indices, last: Indices) -> float:
+        changes = scales.scaled(recording.values[last]) - scales.scaled(recording.values[first])
+        changes = (changes - scales.whole_turns(changes))[np.isfinite(changes)]
+        return np.sqrt(np.mean(changes**2)) if len(changes) else np.nan
+
+    # Bursts that are a period apart look related too, but each moves further than its noise.
+    (firsts, lasts), steps = recording.pieces, np.flatnonzero(recording.joined)
+    inside, gap = change(firsts, lasts), np.mean(times[gaps + 1] - times[gaps])
+    is_quick = inside * gap > np.pi * np.mean(times[lasts] - times[firsts])
+    is_rhythm = change(gaps, gaps + 1) < _RELATED and not (is_quick and inside > 3 * change(steps, steps + 1))
     return replace(recording, joined=recording.within_runs) if is_rhythm else recording
 
 

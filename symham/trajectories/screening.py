@@ -91,8 +91,11 @@ def _displaced(times: Array, values: Array, piece: Indices, period: float) -> An
     least = min(values.std(), period / 6) / 4
     bends = np.abs(np.diff(steps / spans, append=0)) * spans
     places = np.flatnonzero(np.abs(jumps) > _bound(bends, least))
+    # One edge of a small spike may pass for a jump, and that of a later spike for its return.
+    lasts = np.abs(short_way(np.convolve(jumps, np.ones(3), "same"))) > np.abs(jumps) / 2
     for out, back in pairwise(places):
         is_undone = abs(short_way(jumps[out] + jumps[back])) < abs(jumps[out]) / 4
+        is_undone &= back == out + 1 or (lasts[out] and lasts[back])
         if is_undone and piece[out] == piece[back] and not found[out]:
             found[out + 1 : back + 1] = True
     return found & (found.mean() < _MOST_DISPLACED)

@@ -89,7 +89,7 @@ def _warmed(state: Progress) -> Progress:
     for count in range(_WARMING):
         before, state = state, state.reweighed().remeshed().smooth().stepped().with_best_holds()
         is_stuck = count and not state.hides and state.level > _BETTER * before.level
-        if is_stuck or not has_gained(state):
+        if is_stuck or state.is_noise or not has_gained(state):
             break
     return state
 

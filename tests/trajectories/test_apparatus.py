@@ -49,7 +49,17 @@ def test_a_flawed_or_partial_record_is_right(kind, seed):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("kind", "seed"), [("restrained", 3), ("stopping", 200), ("smoothed", 702)])
+@pytest.mark.parametrize(
+    ("kind", "seed"),
+    [
+        ("restrained", 3),
+        ("stopping", 200),
+        ("smoothed", 702),
+        ("spikes", 803),
+        ("spikes", 808),
+        ("clumps", 806),
+    ],
+)
 def test_a_hard_record_is_right(kind, seed):
     outcome, figures = verdict(drawn(kind, seed))
     assert outcome == "right", figures
@@ -99,7 +109,8 @@ def test_detail_that_the_samples_do_not_resolve_warns(seed, message):
 
 
 @pytest.mark.parametrize(
-    ("kind", "seed", "message"), [("undeclared", 2, "does not explain"), ("sparse", 1, "samples to a period")]
+    ("kind", "seed", "message"),
+    [("undeclared", 2, "does not explain"), *(("sparse", k, "samples to a period") for k in (1, 808))],
 )
 def test_a_record_that_cannot_be_explained_warns(kind, seed, message):
     case = with_gaussian(drawn(kind, seed))
