@@ -12,7 +12,7 @@ from symham.trajectories.resolution import Resolution, columns_of, difference_we
 from symham.trajectories.smoothing import Smoothing
 
 _ORDER = 4
-_NEIGHBOURS = 25
+_NEIGHBOURS, _MOST_ROUNDS = 25, 5
 _GROSS = 6.0  # Standard deviations, which white noise does not reach.
 _HARMLESS = 1e-3  # In spreads.
 _MEDIAN = 0.6745  # Of the size of a standard normal variable.
@@ -30,7 +30,8 @@ def spikes(recording: Recording, periods: Array) -> Any:
     A jump or a kink has such a run on each side.
     """
     found = np.zeros(recording.values.shape, bool)
-    for _ in range(2):  # A crowd of spikes hides the smaller ones.
+    for _ in range(_MOST_ROUNDS):  # In a crowd, spikes hide each other.
+        count = found.sum()
         found |= np.column_stack(
             [_sentinels(column) for column in np.where(found, np.nan, recording.values).T]
         )
@@ -38,11 +39,12 @@ def spikes(recording: Recording, periods: Array) -> Any:
             values = recording.values[rows, k]
             signal = np.exp(2j * np.pi * values / periods[k]) if np.isfinite(periods[k]) else values
             found[rows, k] = _rough(recording.times[rows], signal, piece)
-        if not found.any():
+        for k, (rows, piece) in enumerate(columns_of(recording, np.where(found, np.nan, recording.values))):
+            if len(rows) >= _NEIGHBOURS:
+                times, values = recording.times[rows], recording.values[rows, k]
+                found[rows, k] = _displaced(times, values, piece, periods[k])
+        if found.sum() == count:
             break
-    for k, (rows, piece) in enumerate(columns_of(recording, np.where(found, np.nan, recording.values))):
-        if len(rows) >= _NEIGHBOURS:
-            found[rows, k] = _displaced(recording.times[rows], recording.values[rows, k], piece, periods[k])
     return found
 
 
@@ -149,7 +151,9 @@ def _handled(times: Array, x: Array, resolution: Resolution) -> int:
     starts, stops = np.searchsorted(times, [times + span / 2, times + 2 * span])
     sums = np.append(0, np.cumsum(moves))
     soon = (sums[stops] - sums[starts]) / np.maximum(stops - starts, 1)
-    is_calm = (soon > _SUDDEN * np.maximum.accumulate(moves)) & (times > times[0] + span)
+    # A hand's tremor can be quick at moments.
+    sooner = np.maximum(sums[1:] / np.arange(1, len(sums)), 0.6 * np.maximum.accumulate(moves))
+    is_calm = (soon > _SUDDEN * sooner) & (times > times[0] + span)
     return int(np.flatnonzero(is_calm).max(initial=-1)) + 1
 
 

@@ -57,6 +57,8 @@ def test_a_flawed_or_partial_record_is_right(kind, seed):
         ("smoothed", 702),
         ("spikes", 803),
         ("spikes", 808),
+        ("spikes", 816),
+        ("handled", 817),
         ("clumps", 806),
     ],
 )
