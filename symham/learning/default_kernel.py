@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,7 @@ _FIRST_SAMPLES, _FIRST_ROWS, _MOST_SAMPLES, _MOST_ROWS = 2000, 8000, 64_000, 400
 _MOST_SWEEPS = 12
 _FEW_ROWS, _FEW_OUTLIERS = 200, 4
 _SPARSE = 3 * FEW  # Samples, which in several variables agree too weakly on what is left.
+_MOST_BENDS = 0.15  # Of the samples.
 _WINDOWS = 3
 _CLEARLY, _NEGLIGIBLE, _SMALL = 4.0, 1e-9, 1e-7  # A ratio of squared errors, and two such errors.
 
@@ -135,7 +137,15 @@ def _beside_other_noise(search: Search, first: Panel, bar: tqdm) -> Search:
     if found.growth is not None or 0 < found.aside.sum() <= _FEW_OUTLIERS:
         plain = Screening(found.aside & (found.aside.sum() > _FEW_OUTLIERS))
         rivals.append(afresh(first.under(plain), _WORK / 8, growing=False))
-    return min(rivals, key=lambda rival: rival.full_score)
+    best = min(rivals, key=attrgetter("full_score"))
+    # Short scales can pass through an outlier. Its neighbours are set aside with it, and come back.
+    if (
+        0 < (bent_to := best.bent_to()).sum() <= _MOST_BENDS * best.panel.count
+        and best.panel.count >= FEW / 2
+    ):
+        doubting = Screening(best.panel.screening.aside | bent_to)
+        best = min(best, afresh(first.under(doubting), _WORK / 8), key=attrgetter("full_score"))
+    return best
 
 
 def _beside_one_piece(search: Search) -> Search:

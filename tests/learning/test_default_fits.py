@@ -382,8 +382,22 @@ def test_a_very_long_scale_does_not_turn_its_component_into_noise():
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("seed", "spoilt", "bound"),
-    [(1423, True, 4e-4), (1463, True, 0.008), (1450, False, 0.1), (12_025, False, 5e-4)],
-    ids=["exact data", "an orbit's other branch", "a weak coupling", "a limit on rank"],
+    [
+        (1423, True, 4e-4),
+        (1463, True, 0.008),
+        (1450, False, 0.1),
+        (12_025, False, 5e-4),
+        (3623, True, 1e-8),
+        (14_028, True, 2e-4),
+    ],
+    ids=[
+        "exact data",
+        "an orbit's other branch",
+        "a weak coupling",
+        "a limit on rank",
+        "outliers that short scales pass through",
+        "an outlier at the end",
+    ],
 )
 def test_hard_problems_of_the_corpus(seed, spoilt, bound, repository, monkeypatch):
     monkeypatch.syspath_prepend(repository / "benchmarks")
