@@ -74,6 +74,8 @@ class Judge:
             is_premature = first and seen.has(sp.Float)  # No later pass would refine a centre or a direction.
             if seen.free_symbols <= _features(self.smooth).free_symbols and not is_premature:
                 trials.append(self._trial(kernel))
+        if present and degree_of(present) <= 2:  # Whole runs may show a higher degree.
+            trials.append(self._trial(present.mapped(_higher)))
         best = self._pruned(min(trials, key=attrgetter("cost")))
         if self.smoothing.grid.switches.width:  # A kink would imitate dry friction where it sticks.
             return best
@@ -138,6 +140,10 @@ def is_radial(piece: Kernel) -> bool:
 
 def _summands(kernel: Any) -> list[Kernel]:
     return [*_summands(kernel.left), *_summands(kernel.right)] if isinstance(kernel, Sum) else [kernel]
+
+
+def _higher(piece: Kernel) -> Kernel | None:
+    return replace(piece, degree=piece.degree + 2) if isinstance(piece, Polynomial) else None
 
 
 def _shorter(piece: Any) -> Kernel | None:

@@ -60,6 +60,7 @@ def test_a_flawed_or_partial_record_is_right(kind, seed):
         ("spikes", 816),
         ("handled", 817),
         ("clumps", 806),
+        ("clumps", 831),
     ],
 )
 def test_a_hard_record_is_right(kind, seed):
