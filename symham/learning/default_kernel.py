@@ -31,7 +31,6 @@ _FIRST_SAMPLES, _FIRST_ROWS, _MOST_SAMPLES, _MOST_ROWS = 2000, 8000, 64_000, 400
 _MOST_SWEEPS = 12
 _FEW_ROWS, _FEW_OUTLIERS = 200, 4
 _SPARSE = 3 * FEW  # Samples, which in several variables agree too weakly on what is left.
-_MOST_BENDS = 0.15  # Of the samples.
 _WINDOWS = 3
 _CLEARLY, _NEGLIGIBLE, _SMALL = 4.0, 1e-9, 1e-7  # A ratio of squared errors, and two such errors.
 
@@ -138,13 +137,8 @@ def _beside_other_noise(search: Search, first: Panel, bar: tqdm) -> Search:
         plain = Screening(found.aside & (found.aside.sum() > _FEW_OUTLIERS))
         rivals.append(afresh(first.under(plain), _WORK / 8, growing=False))
     best = min(rivals, key=attrgetter("full_score"))
-    # Short scales can pass through an outlier. Its neighbours are set aside with it, and come back.
-    if (
-        0 < (bent_to := best.bent_to()).sum() <= _MOST_BENDS * best.panel.count
-        and best.panel.count >= FEW / 2
-    ):
-        doubting = Screening(best.panel.screening.aside | bent_to)
-        best = min(best, afresh(first.under(doubting), _WORK / 8), key=attrgetter("full_score"))
+    if doubts := best.panel.doubts(best.weighings):
+        best = min(best, afresh(first.under(doubts), _WORK / 8), key=attrgetter("full_score"))
     return best
 
 

@@ -92,7 +92,15 @@ def _screened(panel: Panel, earlier: Weighing | None) -> tuple[Panel, Weighing]:
     found = _screenings(panel, earlier, growing=True)
     if any(each.screening.growth is not None and each.screening.aside.any() for each, _ in found):
         found += _screenings(panel, earlier, growing=False)
-    return min(found, key=lambda pair: pair[1].score + pair[0].surcharge([pair[1]]))
+    best, weighing = min(found, key=_full_score)
+    if doubts := best.doubts([weighing]):
+        found += _screenings(panel.under(doubts), weighing, growing=True)
+    return min(found, key=_full_score)
+
+
+def _full_score(pair: tuple[Panel, Weighing]) -> float:
+    panel, weighing = pair
+    return weighing.score + panel.surcharge([weighing])
 
 
 def _screenings(panel: Panel, earlier: Weighing | None, growing: bool) -> list[tuple[Panel, Weighing]]:

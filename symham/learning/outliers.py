@@ -97,8 +97,7 @@ def outlying(
     bar = (_SUSPICIOUS if crowded else far) * (1 + 10 / len(states))
     if not (suspects := sizes > bar).any():
         return aside
-    spikes, vouched = _along_lines(states, observed, residuals * suspects)
-    vouched &= np.abs(observed) < _WILD * usual
+    spikes, vouched = along_lines(states, observed, residuals * suspects)
     # A smooth fit falls short of a peak or a singularity, though it shows that the speed there is unusual.
     short = (observed * fitted > 0) & (np.abs(observed) < _STEEPEST * np.abs(fitted))
     rows = np.flatnonzero(suspects.any(axis=1))
@@ -125,7 +124,7 @@ def outlying(
     return aside | spikes
 
 
-def _along_lines(states: Array, observed: Array, residuals: Array) -> tuple[Any, Any]:
+def along_lines(states: Array, observed: Array, residuals: Array) -> tuple[Any, Any]:
     """Where one coordinate decides a component, a value's neighbours in it can judge better than a fit.
 
     Returns:
@@ -147,7 +146,7 @@ def _along_lines(states: Array, observed: Array, residuals: Array) -> tuple[Any,
             # With agreement on both sides there is no jump, and the value may be of an orbit's other branch.
             near, far = gaps[:, _SIDE + 1 : _SIDE + 3].max(axis=1), np.median(gaps[:, :_SIDE], axis=1)
             vouched[way, c] |= (near < (bars := np.abs(residuals[way, c]) / FAR)) & (far > bars)
-    return spikes, vouched
+    return spikes, vouched & (np.abs(observed) < _WILD * _usual_sizes(observed))
 
 
 def _on_a_wall(states: Array, observed: Array, cells: Any) -> Indices:

@@ -11,7 +11,7 @@ import sympy as sp
 from symham.dynamics.field import Field
 from symham.learning.evidence import Samples
 from symham.learning.frames import Frames, Whitening, free_columns
-from symham.learning.outliers import absurd, far_off
+from symham.learning.outliers import absurd, along_lines, far_off
 from symham.learning.screening import WORTH_A_KNEE, Screening, screened
 from symham.learning.typos import rounding_errors
 from symham.runtime.functionals import Array, Indices
@@ -20,6 +20,8 @@ from symham.solvers.variances import Columns, Term, Weighing
 _ASIDE = 1e-20  # An outlier's rows shrink to nothing, but still tell what the fit predicts there.
 _PRICE_OF_OUTLIER = 10.0  # In units of the score: about one sample in 150.
 _OVERCONFIDENT = 30.0  # The most by which a posterior's standard deviation falls short.
+_BENT = 1.5  # A sample's residual when it is left out, over that in the fit.
+_MOST_BENDS, _FEWEST_TO_DOUBT = 0.15, 50  # A share of the samples, and a number of them.
 _FREE = 100.0  # The prior variance of a free column, beside that of the data.
 
 
@@ -132,6 +134,25 @@ class Panel:
             return found
         # A fit that misses the neighbours too is no reason to take a sample back.
         return replace(found, aside=found.aside | (aside & far_off(self.velocities, residuals)))
+
+    def doubts(self, weighings: Sequence[Weighing]) -> Screening | None:
+        """A screening that also sets aside the few samples, if any, that the fit bends far to follow.
+
+        Short scales can pass through an outlier. Its neighbours are set aside with it, and come back.
+        """
+        if self.count < _FEWEST_TO_DOUBT:
+            return None
+        kept, left_out = np.flatnonzero(~self.screening.aside), np.zeros(self.observed.shape)
+        for weighing in weighings:
+            residuals = weighing.left_out(self.observed, kept[:, None])
+            left_out[np.ix_(weighing.components, kept)] = residuals[..., 0]
+        left_out *= np.abs(left_out) > _BENT * np.abs(self.residuals(weighings))
+        if not far_off(self.observed.T, left_out.T).any():
+            return None
+        _, beside_jumps = along_lines(self.samples.states, self.velocities, left_out.T / self._factors)
+        bends = far_off(self.observed.T, left_out.T * ~beside_jumps)
+        is_few = 0 < bends.sum() <= _MOST_BENDS * self.count
+        return Screening(self.screening.aside | bends) if is_few else None
 
 
 def _sizes(frames: Frames, samples: Samples, kept: Any, steadiness: Array) -> Array:

@@ -12,7 +12,7 @@ import numpy as np
 from symham.kernels import Gaussian, Matern32, Matern52
 from symham.learning.levels import normal_of_planes, shape_of_ellipsoids
 from symham.learning.neighbours import Cells, in_company, nearest_others, normalised, outer_runs
-from symham.learning.outliers import FAR, far_off, standardised
+from symham.learning.outliers import FAR, standardised
 from symham.learning.panel import Panel
 from symham.learning.pieces import SHAPES, Piece, Sampled
 from symham.learning.variables import Group, Variables, linked
@@ -111,16 +111,6 @@ class Scoring:
             residuals = weighing.left_out(observed, runs)
             squares[weighing.components] += np.sum(residuals**2, axis=1).mean(axis=1)
         return squares / len(kept)
-
-    def bent_to(self) -> Any:
-        """(n,): whether the fit follows a sample that the others would put far away."""
-        panel, kept = self.panel, np.flatnonzero(~self.panel.screening.aside)
-        residuals, left_out = panel.residuals(self.weighings), np.zeros(panel.observed.shape)
-        for weighing in self.weighings:
-            left_out[np.ix_(weighing.components, kept)] = weighing.left_out(panel.observed, kept[:, None])[
-                ..., 0
-            ]
-        return far_off(panel.observed.T, left_out.T) & ~far_off(panel.observed.T, 2 * residuals.T)
 
     def attempt(self, old: Sequence[Piece] = (), new: Sequence[Piece] = (), price: float = 0.0) -> float:
         """Exchange some pieces if that gains more than a price. Returns the gain, negative if they stay."""

@@ -389,6 +389,8 @@ def test_a_very_long_scale_does_not_turn_its_component_into_noise():
         (12_025, False, 5e-4),
         (3623, True, 1e-8),
         (14_028, True, 2e-4),
+        (16_067, True, 0.05),
+        (3834, False, 0.15),
     ],
     ids=[
         "exact data",
@@ -397,6 +399,8 @@ def test_a_very_long_scale_does_not_turn_its_component_into_noise():
         "a limit on rank",
         "outliers that short scales pass through",
         "an outlier at the end",
+        "an outlier that the chosen kernel half follows",
+        "a sample beside a jump",
     ],
 )
 def test_hard_problems_of_the_corpus(seed, spoilt, bound, repository, monkeypatch):
