@@ -25,7 +25,7 @@ _EXACT, _AMPLE = 1e-12, 50  # A relative variance, and rows for each function.
 _MOST_SCREENINGS = 7
 _MOST_MOMENTS = 2e7  # Entries. Past this, the components' noise is weighed as one and compared afterwards.
 _GREATEST_BOOST = 1e3  # No component that fits well may count more than this many times its share.
-_UNEXPLAINED, _HUGE = 0.25, 1e10  # Variances, beside that of the data.
+_MATERIAL, _UNEXPLAINED, _HUGE = 1e-5, 0.25, 1e10  # Variances, beside that of the data.
 _POOLING = 3.0  # Degrees of freedom with which each component's noise leans towards that of all.
 
 
@@ -93,6 +93,8 @@ def _screened(panel: Panel, earlier: Weighing | None) -> tuple[Panel, Weighing]:
     if any(each.screening.growth is not None and each.screening.aside.any() for each, _ in found):
         found += _screenings(panel, earlier, growing=False)
     best, weighing = min(found, key=_full_score)
+    if weighing.noise.max() > _MATERIAL and not _is_white(best, weighing):
+        found.append((best, _weighed(best, weighing, unexplained=0)))
     if doubts := best.doubts([weighing]):
         found += _screenings(panel.under(doubts), weighing, growing=True)
     return min(found, key=_full_score)
@@ -126,7 +128,7 @@ def _is_white(panel: Panel, weighing: Weighing) -> bool:
     return all(Cells(points).agreement(residuals)[0].max() < CLEAR for points in views)
 
 
-def _weighed(panel: Panel, earlier: Weighing | None) -> Weighing:
+def _weighed(panel: Panel, earlier: Weighing | None, unexplained: float = _UNEXPLAINED) -> Weighing:
     (d, n), dynamics = panel.observed.shape, panel.dynamics
     pooled = dynamics.system.declares_metric or d * min(d * n, 3000) ** 2 > _MOST_MOMENTS * 4
     k, terms = 1 if pooled else d, list(panel.free)
@@ -143,7 +145,7 @@ def _weighed(panel: Panel, earlier: Weighing | None) -> Weighing:
         observed = observed.T.reshape(1, -1) if pooled else observed  # As a kernel's rows run.
         weigher, every = Weigher(observed, panel.count * rank // k), list(range(k))
         best = weigher.weighed(terms, every, variances, noise)
-        if len(terms) > len(panel.free) and best.noise.max() > _UNEXPLAINED:
+        if len(terms) > len(panel.free) and best.noise.max() > unexplained:
             # A very long scale shows its feature only under a huge variance, from which to descend.
             huge = np.append(best.variances[:-1], _HUGE / gram.scale)
             other = weigher.weighed(terms, every, huge, np.full(k, _HUGE * 10**LEAST_SHIFT), best.score)

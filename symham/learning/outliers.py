@@ -67,6 +67,16 @@ def far_off(observed: Array, residuals: Array) -> Any:
     return np.any(np.abs(residuals) > _GROSS * _usual_sizes(observed), axis=1)
 
 
+def unforeseen(states: Array, observed: Array, left_out: Array) -> Any:
+    """(n,): whether a residual without its sample is gross, and neither a jump nor a wall accounts for that."""
+    cells = np.abs(left_out) > _GROSS * _usual_sizes(observed)
+    if cells.any():
+        cells &= ~_along_lines(states, observed, left_out)[1]
+    if cells.any():
+        cells[_on_a_wall(states, observed, cells)] = False
+    return cells.any(axis=1)
+
+
 def _usual_sizes(observed: Array) -> Array:
     usual = size_at(observed, 0.9)
     return np.maximum(usual, 1e-7 * usual.max())  # One that is zero but for rounding has no size of its own.
@@ -97,7 +107,7 @@ def outlying(
     bar = (_SUSPICIOUS if crowded else far) * (1 + 10 / len(states))
     if not (suspects := sizes > bar).any():
         return aside
-    spikes, vouched = along_lines(states, observed, residuals * suspects)
+    spikes, vouched = _along_lines(states, observed, residuals * suspects)
     # A smooth fit falls short of a peak or a singularity, though it shows that the speed there is unusual.
     short = (observed * fitted > 0) & (np.abs(observed) < _STEEPEST * np.abs(fitted))
     rows = np.flatnonzero(suspects.any(axis=1))
@@ -124,7 +134,7 @@ def outlying(
     return aside | spikes
 
 
-def along_lines(states: Array, observed: Array, residuals: Array) -> tuple[Any, Any]:
+def _along_lines(states: Array, observed: Array, residuals: Array) -> tuple[Any, Any]:
     """Where one coordinate decides a component, a value's neighbours in it can judge better than a fit.
 
     Returns:

@@ -11,7 +11,7 @@ import sympy as sp
 from symham.dynamics.field import Field
 from symham.learning.evidence import Samples
 from symham.learning.frames import Frames, Whitening, free_columns
-from symham.learning.outliers import absurd, along_lines, far_off
+from symham.learning.outliers import absurd, far_off, unforeseen
 from symham.learning.screening import WORTH_A_KNEE, Screening, screened
 from symham.learning.typos import rounding_errors
 from symham.runtime.functionals import Array, Indices
@@ -147,10 +147,7 @@ class Panel:
             residuals = weighing.left_out(self.observed, kept[:, None])
             left_out[np.ix_(weighing.components, kept)] = residuals[..., 0]
         left_out *= np.abs(left_out) > _BENT * np.abs(self.residuals(weighings))
-        if not far_off(self.observed.T, left_out.T).any():
-            return None
-        _, beside_jumps = along_lines(self.samples.states, self.velocities, left_out.T / self._factors)
-        bends = far_off(self.observed.T, left_out.T * ~beside_jumps)
+        bends = unforeseen(self.samples.states, self.velocities, left_out.T / self._factors)
         is_few = 0 < bends.sum() <= _MOST_BENDS * self.count
         return Screening(self.screening.aside | bends) if is_few else None
 

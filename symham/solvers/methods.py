@@ -70,7 +70,10 @@ def _affordable(source: Source, loops: Sequence[PairLoops], shift: float, gather
             with suppress(NumericalError):
                 if reduction := lowrank(source, loops, shift, budget, leeway):
                     return reduction.solution(shift)
-    return _fastest(source, loops, shift) if exact else truncated(source, loops, rank).solution(shift)
+    if exact:
+        with suppress(LimitError):
+            return _fastest(source, loops, shift)
+    return truncated(source, loops, rank).solution(shift)
 
 
 def _fastest(source: Source, loops: Sequence[PairLoops], shift: float) -> Solution:
