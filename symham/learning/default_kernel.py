@@ -179,6 +179,9 @@ def _beside_merged(search: Search, bar: tqdm) -> Search:
     for block in list(search.blocks.values()):
         wide = [piece for piece in block.pieces if len(piece.group) > 1 and piece.degree not in (1, 2)]
         groups = [piece.group for piece in wide if not piece.degree]
+        # A quadratic may imitate it too, and a wide piece may have dropped a variable of little weight.
+        if any(len(piece.group) > 2 for piece in block.pieces) and len(every := search.inexact()) > 2:
+            groups.append(tuple(sorted(every)))
         if groups := list(filter(search.variables.are_linear, dict.fromkeys(groups))):
             other = _without(search, wide, _WORK / 4)
             if sum(map(other.merge, groups)) or other.score < search.score:

@@ -68,7 +68,7 @@ def far_off(observed: Array, residuals: Array) -> Any:
 
 
 def unforeseen(states: Array, observed: Array, left_out: Array) -> Any:
-    """(n,): whether a residual without its sample is gross, and neither a jump nor a wall accounts for that."""
+    """(n,): whether a sample, if left out, is missed grossly, and no jump or wall accounts for that."""
     cells = np.abs(left_out) > _GROSS * _usual_sizes(observed)
     if cells.any():
         cells &= ~_along_lines(states, observed, left_out)[1]

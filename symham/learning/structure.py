@@ -306,7 +306,7 @@ class Search(Scoring):
         """Single variables, then those that pairwise agreement links, then large natural sets."""
         yield from ((variable,) for variable in self.variables.singles)
         yield from self._separations()
-        scores = {pair: self._agreement(pair)[0] for pair in combinations(sorted(self._inexact()), 2)}
+        scores = {pair: self._agreement(pair)[0] for pair in combinations(sorted(self.inexact()), 2)}
         links = sorted(
             (pair for pair in scores if scores[pair] > AGREEMENT + 1), key=lambda pair: -scores[pair]
         )
@@ -319,12 +319,12 @@ class Search(Scoring):
         yield from links
         yield from self._natural()
 
-    def _inexact(self) -> list[int]:
+    def inexact(self) -> list[int]:
         return [variable for variable in self.variables.preferred if not self.is_exact((variable,))]
 
     def _natural(self) -> list[Group]:
         """Of the variables with something left to explain: the positions, the momenta, and all."""
-        every, momenta = tuple(sorted(self._inexact())), self._commuting(self._inexact())
+        every, momenta = tuple(sorted(self.inexact())), self._commuting(self.inexact())
         return list(filter(None, dict.fromkeys([tuple(sorted(set(every) - set(momenta))), momenta, every])))
 
     def _separations(self) -> Iterator[Group]:

@@ -391,6 +391,9 @@ def test_a_very_long_scale_does_not_turn_its_component_into_noise():
         (14_028, True, 2e-4),
         (16_067, True, 0.05),
         (3834, False, 0.15),
+        (3964, False, 0.03),
+        (3927, False, 1e-3),
+        (1967, False, 1e-7),
     ],
     ids=[
         "exact data",
@@ -401,6 +404,9 @@ def test_a_very_long_scale_does_not_turn_its_component_into_noise():
         "an outlier at the end",
         "an outlier that the chosen kernel half follows",
         "a sample beside a jump",
+        "two samples at the top of a wall",
+        "a narrow peak that looks like noise",
+        "one direction among twelve",
     ],
 )
 def test_hard_problems_of_the_corpus(seed, spoilt, bound, repository, monkeypatch):
@@ -408,6 +414,13 @@ def test_hard_problems_of_the_corpus(seed, spoilt, bound, repository, monkeypatc
     corpus = importlib.import_module("corpus")
     outcome = corpus.outcome(corpus.problem(seed), bound)
     assert (outcome.spoilt if spoilt else outcome.error) < bound and not outcome.lost
+
+
+def test_a_tuned_ridge_makes_do_with_the_rank_that_fits(monkeypatch):
+    monkeypatch.setattr("symham.solvers.lowrank.MAX_RANK", 300)
+    z, zdot = drawn(np.sin, 1100)
+    model = sh.fit(PLANE, z, zdot, Matern52(20).on([q]) + sh.kernels.Polynomial(2, 1).on([p]))
+    assert error(model, np.sin) < 1e-4
 
 
 @pytest.mark.parametrize("noise", [0, 0.02])
