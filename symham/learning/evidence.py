@@ -189,12 +189,15 @@ class Samples(Evidence):
         """A screen for samples that cannot be right."""
         return self, stranded(self.coordinates, self.velocities) | marked(self.velocities)
 
-    def unlike(self, pilot: Field, noise: Noise, gross: bool) -> "tuple[Samples, Any]":
-        """A screen for velocities that a rough fit does not bear out. It gives them a noise model too."""
-        field = self.field_of(pilot)
-        samples = replace(self, noise=noise, steadiness=steadiness_under(noise.growth, field))
-        observed, residuals = (samples.misfit(pilot, x) for x in (np.zeros_like(field), field))
-        return samples, outlying(self.states, observed, residuals, gross=gross)
+    def unlike(self, pilots: Sequence[Field], noise: Noise, gross: bool) -> "tuple[Samples, Any]":
+        """A screen for velocities that none of some rough fits bears out. The last gives a noise model."""
+        aside = np.ones(self.groups, bool)
+        for pilot in pilots:
+            field = self.field_of(pilot)
+            samples = replace(self, noise=noise, steadiness=steadiness_under(noise.growth, field))
+            observed, residuals = (samples.misfit(pilot, x) for x in (np.zeros_like(field), field))
+            aside &= outlying(self.states, observed, residuals, gross=gross)
+        return samples, aside
 
     def merged(self) -> "Samples":
         """Copies of a sample as one, with their weight. Their equal noise would pass for no noise at all."""

@@ -254,7 +254,7 @@ def _screened_by_pilots(
         partial(Samples.unlike, noise=some.noise, gross=rough),
         _roughly(problem, settings, some).dynamics,
     )
-    kept, outliers = samples.parted(partial(screen, pilot=pilot))
+    kept, outliers = samples.parted(partial(screen, pilots=[pilot]))
     if not outliers.groups:
         return kept, outliers
     # Small misses are mostly where samples are sparse, and so few cannot bend a fit where they are not.
@@ -267,7 +267,7 @@ def _screened_by_pilots(
     more = kept.at_most(min(4 * some.groups, _ROUGH_GROUPS - small.groups)).joined(
         small.under(some.noise, pilot)
     )
-    return samples.parted(partial(screen, pilot=_roughly(problem, settings, more).dynamics))
+    return samples.parted(partial(screen, pilots=[pilot, _roughly(problem, settings, more).dynamics]))
 
 
 def _searched(problem: Problem, settings: Settings, given: Samples, request: Request) -> Settings:

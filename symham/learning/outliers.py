@@ -108,6 +108,9 @@ def outlying(
     if not (suspects := sizes > bar).any():
         return aside
     spikes, vouched = _along_lines(states, observed, residuals * suspects)
+    views, signed = [points for _, points in views_of(states)], sizes * np.sign(residuals)
+    # A wall across a corner makes spikes along each coordinate, but those meet.
+    spikes = _alone(views, signed * spikes, spikes).any(axis=1)
     # A smooth fit falls short of a peak or a singularity, though it shows that the speed there is unusual.
     short = (observed * fitted > 0) & (np.abs(observed) < _STEEPEST * np.abs(fitted))
     rows = np.flatnonzero(suspects.any(axis=1))
@@ -117,31 +120,34 @@ def outlying(
     # Far above the usual size, any fit or noise may be off by a share of the value itself.
     steep = np.abs(fitted) > np.maximum(_WILD * usual, 2 / _GROSS * np.abs(residuals))
     suspects[rows] &= sizes[rows] > bar * factors * np.where(near[rows] & (factors > 2), _STEEPEST, 1)
-    rows, components = np.nonzero(suspects & ~steep & ~vouched)
-    if not len(rows):
+    if not (cells := _alone(views, signed, suspects & ~steep & ~vouched)).any():
         return spikes
-    views = [points for _, points in views_of(states)]
-    alone = ~in_company(views, sizes * np.sign(residuals), rows, components).any(axis=0)
-    cells = np.zeros(observed.shape, bool)
-    cells[rows[alone], components[alone]] = True
     aside = cells.any(axis=1)
     aside[_on_a_wall(states, observed, cells)] = False
     if 2 * aside.sum() > len(aside):  # Most samples cannot be the odd ones.
         return spikes
-    speeds = np.linalg.norm((fitted / usual)[:, np.unique(components[alone])], axis=1)
+    speeds = np.linalg.norm((fitted / usual)[:, cells.any(axis=0)], axis=1)
     if aside.sum() > 3 and _are_gathered(views, speeds, aside):  # Then it is the fit that fails there.
         aside &= np.any(np.abs(residuals) > np.where(short, np.inf, _WILD * usual), axis=1)
     return aside | spikes
+
+
+def _alone(views: list[Array], residuals: Array, cells: Any) -> Any:
+    """(n, d): those of some cells whose neighbours do not share their residual."""
+    alone = cells.copy()
+    if cells.any():
+        alone[cells] = ~in_company(views, residuals, *np.nonzero(cells)).any(axis=0)
+    return alone
 
 
 def _along_lines(states: Array, observed: Array, residuals: Array) -> tuple[Any, Any]:
     """Where one coordinate decides a component, a value's neighbours in it can judge better than a fit.
 
     Returns:
-        (n,): whether a residual is a spike between them. Then (n, d): whether the next two on one side agree
-        with the value instead, as they do beside a jump.
+        (n, d): whether a residual is a spike between them. Then (n, d): whether the next two on one side
+        agree with the value instead, as they do beside a jump.
     """
-    spikes, vouched = np.zeros(len(states), bool), np.zeros(observed.shape, bool)
+    spikes, vouched = np.zeros((2, *observed.shape), bool)
     for c, order, places in along_coordinates(states, observed):
         values, sizes = observed[order, c], np.abs(residuals[order, c])
         chosen = np.flatnonzero(sizes[1:-1])[:_MOST_SAMPLES] + 1
@@ -149,7 +155,7 @@ def _along_lines(states: Array, observed: Array, residuals: Array) -> tuple[Any,
         steps = np.sign(misses) * (values[chosen] - values[chosen + np.array([[-1], [1]])])
         sticks_out = np.minimum(steps.min(axis=0), sizes[chosen]) > np.abs(misses) / 2
         agrees = np.abs(misses) > np.maximum(2 * FAR * spreads, sizes[chosen] / 2)
-        spikes[order[chosen[sticks_out & agrees]]] = True
+        spikes[order[chosen[sticks_out & agrees]], c] = True
         for way in (order, order[::-1]):
             runs = sliding_window_view(np.pad(observed[way, c], _SIDE, constant_values=np.inf), 2 * _SIDE + 1)
             gaps = np.abs(runs - runs[:, [_SIDE]])

@@ -79,7 +79,7 @@ def updated(
 
 def _gross_errors(new: Samples, model: Fitted, old: Samples) -> tuple[Samples, Any]:
     """A screen for new samples, however few, beside the old."""
-    return new, old.joined(new).unlike(model, old.noise, gross=True)[1][old.groups :]
+    return new, old.joined(new).unlike([model], old.noise, gross=True)[1][old.groups :]
 
 
 def _is_surprised(model: Fitted, new: Samples) -> bool:

@@ -199,6 +199,15 @@ def test_an_error_in_the_first_row_of_a_sweep_is_no_wall():
     assert list(sh.fit(PLANE, z, zdot).outliers) == [0]
 
 
+@pytest.mark.slow
+def test_a_wall_across_a_corner_is_no_outlier():
+    x = sp.symbols("q1 q2 p1 p2", real=True)
+    z = np.random.default_rng(2).uniform(-1, 1, (1000, 4))
+    wall = 20 * (z[:, [0]] * z[:, [1]] - 0.7).clip(0) ** 2
+    zdot = np.c_[z[:, 2:], -z[:, :2] - wall * z[:, 1::-1]]
+    assert not len(sh.fit(sh.PoissonSystem(x, {(x[0], x[2]): 1, (x[1], x[3]): 1}), z, zdot).outliers)
+
+
 def test_the_samples_beside_a_jump_are_no_outliers():
     assert not len(sh.fit(PLANE, *drawn(np.sign, 200)).outliers)
 
