@@ -19,7 +19,7 @@ from problems import Problem
 
 import symham as sh
 
-SEEDS = [*range(1300, 1370), *range(3200, 3270), *range(11_000, 11_070)]
+SEEDS = [*range(800, 870), *range(5100, 5170), *range(19_000, 19_070)]
 _BARS = 300  # States at which error bars are tried.
 
 

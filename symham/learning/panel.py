@@ -145,7 +145,7 @@ class Panel:
         kept, left_out = np.flatnonzero(~self.screening.aside), np.zeros(self.observed.shape)
         for weighing in weighings:
             residuals = weighing.left_out(self.observed, kept[:, None])
-            left_out[np.ix_(weighing.components, kept)] = residuals[..., 0]
+            left_out[np.c_[weighing.components], kept] = residuals[..., 0]
         left_out *= np.abs(left_out) > _BENT * np.abs(self.residuals(weighings))
         bends = unforeseen(self.samples.states, self.velocities, left_out.T / self._factors)
         is_few = 0 < bends.sum() <= _MOST_BENDS * self.count
