@@ -24,6 +24,7 @@ FEWEST = 12  # Samples, below which none can be called the odd one.
 # Exact data have no noise to measure a residual against, so an outlier must pass a share of the component's
 # usual size too. For a fit that is only rough, the share rises with its own residuals.
 _NEGLIGIBLE, _GROSS, _ROUGHNESS = 0.01, 0.5, 25.0
+_ZERO = 1e-7  # Of the largest component: one that is zero but for rounding has no size of its own.
 _WILD = 2.0  # A share that no fit would leave.
 _STEEPEST = 30.0  # The most by which a fit falls short.
 _RARE, _ROOM = 0.01, 0.01  # A chance, and a share of a coordinate's range.
@@ -69,7 +70,7 @@ def far_off(observed: Array, residuals: Array) -> Any:
 
 def unforeseen(states: Array, observed: Array, left_out: Array) -> Any:
     """(n,): whether a sample, if left out, is missed grossly, and no jump or wall accounts for that."""
-    cells = np.abs(left_out) > _GROSS * _usual_sizes(observed)
+    cells = (np.abs(left_out) > _GROSS * _usual_sizes(observed)) & ~_at_rest(observed)
     if cells.any():
         cells &= ~_along_lines(states, observed, left_out)[1]
     if cells.any():
@@ -79,7 +80,13 @@ def unforeseen(states: Array, observed: Array, left_out: Array) -> Any:
 
 def _usual_sizes(observed: Array) -> Array:
     usual = size_at(observed, 0.9)
-    return np.maximum(usual, 1e-7 * usual.max())  # One that is zero but for rounding has no size of its own.
+    return np.maximum(usual, _ZERO * usual.max())
+
+
+def _at_rest(observed: Array) -> Any:
+    """(n, d): whether a value is zero like nearly all of its component's. Then a residual is the fit's."""
+    zero = _ZERO * (usual := size_at(observed, 0.9)).max()
+    return (usual <= zero) & (np.abs(observed) <= zero)
 
 
 def outlying(
@@ -105,7 +112,7 @@ def outlying(
     # Among many values chance reaches further, and a scale from few samples may be too small.
     far = max(FAR, -NormalDist().inv_cdf(_RARE / 10 / sizes.size))
     bar = (_SUSPICIOUS if crowded else far) * (1 + 10 / len(states))
-    if not (suspects := sizes > bar).any():
+    if not (suspects := (sizes > bar) & ~_at_rest(observed)).any():
         return aside
     spikes, vouched = _along_lines(states, observed, residuals * suspects)
     views, signed = [points for _, points in views_of(states)], sizes * np.sign(residuals)

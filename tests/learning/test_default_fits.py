@@ -208,6 +208,15 @@ def test_a_wall_across_a_corner_is_no_outlier():
     assert not len(sh.fit(sh.PoissonSystem(x, {(x[0], x[2]): 1, (x[1], x[3]): 1}), z, zdot).outliers)
 
 
+@pytest.mark.slow
+def test_zeros_between_two_barely_sampled_walls_are_no_outliers(repository, monkeypatch):
+    monkeypatch.syspath_prepend(repository / "benchmarks")
+    case = importlib.import_module("corpus").problem(5138)
+    model = sh.fit(case.system, case.z, case.zdot)
+    assert not len(model.outliers)
+    assert case.errors(model.vector_field(case.fresh)).max() < 3 * model.summary.held_out_error
+
+
 def test_the_samples_beside_a_jump_are_no_outliers():
     assert not len(sh.fit(PLANE, *drawn(np.sign, 200)).outliers)
 
