@@ -45,6 +45,7 @@ FITS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FITS)
 def test_a_driven_fit_with_an_outlier_is_saved_pickled_and_updated(name, tmp_path):
     model, (z, zdot, inputs, energies) = fitted(**FITS[name]), samples(1)
@@ -57,6 +58,7 @@ def test_a_driven_fit_with_an_outlier_is_saved_pickled_and_updated(name, tmp_pat
         assert not more or abs(grown.hamiltonian(z, inputs) - energies).max() < 5e-3
 
 
+@pytest.mark.slow
 def test_energies_may_first_come_with_an_update():
     model, (z, zdot, inputs, energies) = fitted(), samples(1)
     grown = model.updated(z, zdot, inputs=inputs, energies=energies + 5)

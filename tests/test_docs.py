@@ -18,6 +18,7 @@ BLOCK = re.compile(r'^( *)```(\w*)(?: title="(.*?)")?[^\n]*\n(.*?)^\1```', re.MU
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_examples_of_a_page_run(page, tmp_path, monkeypatch):
     """A block with a title is a file, a Python block is run, as is each `symham` line of a shell block."""

@@ -139,6 +139,7 @@ def test_a_length_scale_applies_to_the_kernel_of_the_declaration(symham):
     assert sh.load("m").kernel == 2 * sh.kernels.Gaussian(3)
 
 
+@pytest.mark.slow
 def test_what_simulate_writes_fit_reads(symham):
     assert (
         symham("simulate oscillator.py --start -1,0 --start p=1,q=0 --time 5 --steps 100 -o runs.csv").status

@@ -163,6 +163,7 @@ print(json.dumps([f([1, 2]).item(), len(f.module.evaluate_rows.stats.cache_misse
 """
 
 
+@pytest.mark.slow
 def test_polygamma_typed_on_standard_input_is_not_recompiled_after_a_restart():
     for misses in (1, 0):
         environment = os.environ | {"PYTHONHASHSEED": str(misses)}

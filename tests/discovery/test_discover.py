@@ -238,6 +238,7 @@ def test_refusals():
         sh.discover(X, cube(3), cube(3))
 
 
+@pytest.mark.slow
 def test_noisy_runs_of_a_pendulum_and_one_run_alone():
     pendulum, t = sh.catalog.pendulum(), np.linspace(0, 6, 60)
     paths = sh.exact(pendulum.system, pendulum.hamiltonian).simulate(pendulum.sample(6), t)

@@ -59,6 +59,7 @@ def test_friction_may_stand_in_the_bundle_map():
     assert np.allclose(rubbing.simulate([1, -1e-9], [0, 20])[1], [-0.2, 0], rtol=0, atol=1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "barrier",
     [
@@ -221,6 +222,7 @@ def test_sticking_forgets_the_speed():
     assert exponents == pytest.approx([0, -np.inf], abs=0.01)
 
 
+@pytest.mark.slow
 def test_a_stiff_flow_may_stick():
     x, y, v, w = coordinates = sp.symbols("x y v w", real=True)
     energy, forces = ((x - y) ** 2 + y**2 + v**2 + w**2) / 2, [[0, 0, -3 * sp.sign(v), -1e8 * w]]

@@ -163,6 +163,7 @@ def test_a_law_does_not_depend_on_units():
     assert found.error < 1e-3
 
 
+@pytest.mark.slow
 def test_a_kernel_on_logarithms_gives_plain_powers_or_powers_of_those():
     species = sh.catalog.lotka_volterra()
     x, y = species.system.coordinates

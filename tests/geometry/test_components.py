@@ -49,6 +49,7 @@ def test_single_precision_is_used_only_where_the_tolerance_allows():
         assert_allclose(scores, exact, atol=10 * tolerance)
 
 
+@pytest.mark.slow
 def test_kernel_pca_with_the_natural_kernel():
     theirs = KernelPCA(2, kernel="precomputed").fit_transform(normal_kernel(NORMALS, NORMALS))
     assert_allclose(both()[0].scores, theirs, atol=1e-9)

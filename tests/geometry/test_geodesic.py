@@ -199,6 +199,7 @@ def test_summation_finds_the_mass_wherever_it_is(size, chance):
     assert_allclose(space("overdispersed").metric([size, chance]), expected, rtol=1e-9)
 
 
+@pytest.mark.slow
 def test_geodesics_of_a_metric_that_needs_quadrature():
     counts, p, q = space("overdispersed"), [2, 0.3], [5, 0.6]
     curve = counts.curve(p, q, np.linspace(0, 1, 401))

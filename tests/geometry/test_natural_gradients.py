@@ -14,6 +14,7 @@ def relative_error(model, truth, states):
     )
 
 
+@pytest.mark.slow
 def test_a_natural_gradient_flow_is_learned():
     normal = family("normal")
     descent = sh.System(normal.chart, -normal.inverse_metric, metric=normal.g)

@@ -52,6 +52,7 @@ def test_a_cluster_gives_the_local_model(client, tmp_path):
     assert all(any(Path(cache).rglob("pairs_*")) for cache in caches)
 
 
+@pytest.mark.slow
 def test_a_streamed_model_updates_only_where_its_pivots_reach(client):
     model = paper_fit(BODY, *scattered(Z[:-500], ZDOT[:-500]))
     assert len(model.samples.states) <= 5000

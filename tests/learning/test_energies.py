@@ -78,6 +78,7 @@ def test_energies_fix_the_casimir_part(with_casimir):
     assert np.median(model.hamiltonian_std(FRESH[1:], FRESH[0])) < 0.02
 
 
+@pytest.mark.slow
 def test_such_a_model_does_what_others_do(with_casimir, tmp_path):
     exact, model = with_casimir
     model.save(tmp_path / "model")

@@ -38,6 +38,7 @@ def test_a_known_kinetic_energy_extrapolates_in_speed():
     )
 
 
+@pytest.mark.slow
 def test_constants_in_the_bracket_and_the_known_part_come_with_true_errors():
     scores = []
     for seed in range(8):

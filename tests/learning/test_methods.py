@@ -51,6 +51,7 @@ def test_streaming_finds_rare_distant_samples():
     assert len(lowrank.expansions[0]) < 300
 
 
+@pytest.mark.slow
 def test_auto_takes_few_centres_where_the_rank_is_low_and_iterates_where_it_is_high():
     model = paper_fit(BODY, *data(BODY, 50_000))
     assert (model.method, len(model.expansions[0]) < 300) == ("lowrank", True)

@@ -37,6 +37,7 @@ def test_error_bars_are_those_of_the_gaussian_process(scale, method):
     assert model.vector_field_std(fresh[0]).shape == (3,)
 
 
+@pytest.mark.slow
 def test_intervals_cover_a_hamiltonian_drawn_from_the_kernel():
     covered = []
     for seed in range(6):

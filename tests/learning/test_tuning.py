@@ -60,6 +60,7 @@ def test_noisy_fits_come_near_the_best_of_a_scan(name, count, powers):
     assert ours < 1.6 * best
 
 
+@pytest.mark.slow
 def test_fine_structure_beside_a_smooth_law_is_not_taken_for_noise():
     truth = sh.exact(PLANE, (q**2 + p**2) / 2 + sp.sin(14 * q) * sp.cos(9 * p) / 300)
     z, fresh = np.random.default_rng(0).uniform(-1, 1, (2, 400, 2))

@@ -203,6 +203,7 @@ def test_no_record_of_the_corpus_is_silently_wrong(kind):
         assert outcome != "WRONG", figures
 
 
+@pytest.mark.slow
 def test_a_friction_curve_is_learned_from_positions():
     t = np.linspace(0, 60, 1200)
 

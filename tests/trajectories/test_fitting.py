@@ -141,6 +141,7 @@ def test_sampling(duffing, times, noise, bound):
     assert field_error(sh.fit_trajectories(PLANE, runs, PLAIN), duffing, states) < bound
 
 
+@pytest.mark.slow
 def test_ripples_on_a_smooth_potential_are_found():
     truth = sh.exact(PLANE, p**2 / 2 + q**2 / 2 + sp.cos(8 * q) / 20)
     runs, states = simulated(truth, 1.5 * STARTS, 0.05 * np.arange(150), noise=0.003)
@@ -203,6 +204,7 @@ def test_a_constant_that_the_kernel_can_absorb_is_named(noisy):
     assert model.parameter_errors[a] == np.inf
 
 
+@pytest.mark.slow
 def test_populations_that_span_orders_of_magnitude():
     example = sh.catalog.lotka_volterra()
     truth, t = sh.exact(example.system, example.hamiltonian), 0.2 * np.arange(80)
